@@ -1,0 +1,72 @@
+//! Generates `crds/`. It is a test so that stale files fail CI; `make generate` rewrites them.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::CueInstance;
+
+const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crds/cue.contrib.flux.io_cueinstances.yaml");
+
+fn definition() -> Value {
+    let mut crd = json!(CueInstance::crd());
+    // Keeps a parent Kustomization's variable substitution out of the patterns.
+    crd["metadata"]["annotations"] = json!({"kustomize.toolkit.fluxcd.io/substitute": "disabled"});
+    crd["spec"]["names"].as_object_mut().unwrap().remove("shortNames");
+    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    tidy(schema);
+    schema["x-kubernetes-validations"] = json!([{
+        "rule": "oldSelf.hasValue() || size(self.metadata.name) <= 63",
+        "optionalOldSelf": true,
+        "message": "the name goes into a label, so it may have 63 characters at most",
+    }]);
+    // Without a status, kstatus would call a new instance healthy at once.
+    schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
+    crd
+}
+
+/// Leaves out what only reflects Rust: nulls, zero defaults and the line breaks of doc comments.
+fn tidy(schema: &mut Value) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    schema.remove("nullable");
+    schema.remove("title");
+    let zeros = [json!(null), json!(false), json!(""), json!([]), json!({})];
+    if schema.get("default").is_some_and(|default| zeros.contains(default)) {
+        schema.remove("default");
+    }
+    if let Some(Value::Array(variants)) = schema.get_mut("enum") {
+        variants.retain(|variant| !variant.is_null());
+    }
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(tidy);
+    }
+    schema.get_mut("items").into_iter().for_each(tidy);
+}
+
+#[test]
+fn the_generated_crd_is_current() {
+    let yaml = serde_saphyr::to_string(&definition()).unwrap();
+    let generated = format!("# Generated from src/api by `make generate`. Do not edit.\n{yaml}");
+    if std::env::var_os("GENERATE").is_some() {
+        std::fs::write(FILE, &generated).unwrap();
+    }
+    assert!(std::fs::read_to_string(FILE).unwrap() == generated, "run `make generate`");
+}
+
+#[test]
+fn every_field_is_in_the_reference() {
+    fn check(schema: &Value, reference: &str) {
+        let schema = schema.get("items").unwrap_or(schema);
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{name} has no description");
+            let forms = [format!("`{name}`"), format!(".{name}`")];
+            assert!(forms.iter().any(|form| reference.contains(form)), "{name} is not documented");
+            check(field, reference);
+        }
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cueinstance.md");
+    let schema = &definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    check(&schema["properties"]["spec"], &std::fs::read_to_string(path).unwrap());
+}

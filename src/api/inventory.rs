@@ -1,0 +1,257 @@
+//! The objects that an instance answers for, in Flux's format.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GroupKind {
+    pub group: String,
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self { group: group.to_owned(), kind: kind.to_owned() }
+    }
+
+    pub fn pair(&self) -> (&str, &str) {
+        (&self.group, &self.kind)
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.pair() == ("", "Secret")
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.pair() == ("", "Namespace")
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.pair() == ("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Whether Kubernetes itself serves the group, so that no operator will define it later.
+    pub fn is_built_in(&self) -> bool {
+        const GROUPS: &str = "admissionregistration apiextensions apiregistration authentication \
+            authorization certificates coordination discovery events flowcontrol.apiserver \
+            internal.apiserver networking node rbac.authorization resource scheduling storage \
+            storagemigration";
+        let known = |name| GROUPS.split_whitespace().any(|group| group == name);
+        !self.group.contains('.') || self.group.strip_suffix(".k8s.io").is_some_and(known)
+    }
+}
+
+/// An object's identity, which does not depend on its API version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId {
+    pub kind: GroupKind,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let kind = GroupKind::new(group, kind);
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    fn encode(&self) -> String {
+        let GroupKind { group, kind } = &self.kind;
+        let is_rbac = group == "rbac.authorization.k8s.io";
+        let name = if is_rbac { self.name.replace(':', "__") } else { self.name.clone() };
+        format!("{}_{name}_{group}_{kind}", self.namespace)
+    }
+
+    fn decode(id: &str) -> Option<Self> {
+        let (namespace, rest) = id.split_once('_')?;
+        let (rest, kind) = rest.rsplit_once('_')?;
+        let (name, group) = rest.rsplit_once('_')?;
+        let whole = !name.is_empty() && !kind.is_empty();
+        whole.then(|| Self::new(group, kind, namespace, &name.replace("__", ":")))
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}/{}", self.kind.kind, self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind.kind, self.name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// Listed ahead of its first write, which may or may not have happened.
+    Pending,
+    /// A Job that ran and was cleaned up by its TTL.
+    Completed,
+    /// Declared, but not ours to write.
+    Skipped,
+    /// No longer declared, and not yet known to be gone.
+    Stale,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    pub version: String,
+    /// Of the manifest, as it was last applied.
+    pub digest: Option<String>,
+    /// `None` is the ordinary state: applied.
+    pub state: Option<State>,
+    pub wave: i32,
+}
+
+impl Entry {
+    /// Whether the entry keeps other instances from deleting the object.
+    pub fn is_claim(&self) -> bool {
+        !matches!(self.state, Some(State::Stale | State::Skipped))
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.state == Some(State::Stale)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inventory {
+    pub entries: BTreeMap<ObjectId, Entry>,
+    /// Entries that name no object. They are kept as they are, for a person to look at.
+    unreadable: Vec<StoredEntry>,
+}
+
+impl Inventory {
+    pub fn claims(&self, id: &ObjectId) -> bool {
+        self.entries.get(id).is_some_and(Entry::is_claim)
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct StoredInventory {
+    /// One entry for each object.
+    #[serde(default)]
+    entries: Vec<StoredEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+struct StoredEntry {
+    /// The object's identity, as `<namespace>_<name>_<group>_<kind>`.
+    id: String,
+    /// The API version at which it was applied.
+    v: String,
+    /// The object's name, when its underscores make the id ambiguous.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    n: Option<String>,
+    /// A digest of the manifest as it was last applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    d: Option<String>,
+    /// The state, unless applied: pending, completed, skipped or stale.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    s: Option<serde_json::Value>,
+    /// The wave, unless 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    w: Option<i32>,
+}
+
+impl Serialize for Inventory {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = self.entries.iter().map(|(id, entry)| {
+            let encoded = id.encode();
+            StoredEntry {
+                n: (ObjectId::decode(&encoded).as_ref() != Some(id)).then(|| id.name.clone()),
+                id: encoded,
+                v: entry.version.clone(),
+                d: entry.digest.clone(),
+                s: entry.state.map(|state| serde_json::json!(state)),
+                w: (entry.wave != 0).then_some(entry.wave),
+            }
+        });
+        let entries = stored.chain(self.unreadable.iter().cloned()).collect();
+        StoredInventory { entries }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Inventory {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut inventory = Self::default();
+        for stored in StoredInventory::deserialize(deserializer)?.entries {
+            let Some(mut id) = ObjectId::decode(&stored.id) else {
+                inventory.unreadable.push(stored);
+                continue;
+            };
+            id.name = stored.n.unwrap_or(id.name);
+            let entry = Entry {
+                version: stored.v,
+                digest: stored.d,
+                // A state from a later release reads as a plain claim, which is the safe side.
+                state: stored.s.and_then(|state| serde_json::from_value(state).ok()),
+                wave: stored.w.unwrap_or(0),
+            };
+            inventory.entries.insert(id, entry);
+        }
+        Ok(inventory)
+    }
+}
+
+impl JsonSchema for Inventory {
+    fn schema_name() -> Cow<'static, str> {
+        "Inventory".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        StoredInventory::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_format_of_flux_and_the_original_reads_and_writes_unchanged() {
+        let stored = json!({"entries": [
+            {"id": "_apps__Namespace", "v": "v1"},
+            {"id": "apps_web__Service", "v": "v1"},
+            {"id": "_system__view_rbac.authorization.k8s.io_ClusterRole", "v": "v1"},
+            {"id": "nonsense", "v": "v1"},
+        ]});
+        let inventory: Inventory = serde_json::from_value(stored.clone()).unwrap();
+        let ids: Vec<_> = inventory.entries.keys().map(ToString::to_string).collect();
+        assert_eq!(ids, ["Namespace/apps", "Service/apps/web", "ClusterRole/system:view"]);
+        assert_eq!(json!(inventory), stored);
+    }
+
+    #[test]
+    fn the_optional_fields_keep_their_stored_names() {
+        let stored = json!({"entries": [
+            {"id": "a_b__c_rbac.authorization.k8s.io_Role", "v": "v1", "n": "b__c", "d": "00ff", "s": "stale", "w": -2},
+        ]});
+        let inventory: Inventory = serde_json::from_value(stored.clone()).unwrap();
+        let entry = &inventory.entries[&ObjectId::new("rbac.authorization.k8s.io", "Role", "a", "b__c")];
+        assert_eq!((entry.is_stale(), entry.wave), (true, -2));
+        assert_eq!(json!(inventory), stored);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_name_survives_storage(
+            group in "|apps|rbac\\.authorization\\.k8s\\.io",
+            namespace in "[a-z]{0,3}",
+            name in "[a_:.é]{1,8}",
+        ) {
+            let mut inventory = Inventory::default();
+            inventory.entries.insert(ObjectId::new(&group, "Role", &namespace, &name), Entry::default());
+            prop_assert_eq!(serde_json::from_value::<Inventory>(json!(inventory)).unwrap(), inventory);
+        }
+    }
+}

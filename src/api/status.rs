@@ -1,0 +1,142 @@
+//! What a CueInstance reports. The doc comments on its fields are the CRD's descriptions.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Inventory;
+
+/// What the controller last saw and did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    /// The last generation that ended Ready or Stalled.
+    pub observed_generation: Option<i64>,
+    /// Ready sums up the instance. Reconciling, Stalled, Drifted and PrunePending are present only
+    /// while true. Healthy and Validated are present when there is something to check.
+    pub conditions: Vec<Condition>,
+    /// The last value of the annotation `reconcile.fluxcd.io/requestedAt` that a run has served.
+    pub last_handled_reconcile_at: Option<String>,
+    /// The last revision that was fetched.
+    pub last_attempted_revision: Option<String>,
+    /// The last revision that built. Other instances of the source wait for it before they prune.
+    pub last_built_revision: Option<String>,
+    /// The last revision that was applied and found healthy.
+    pub last_applied_revision: Option<String>,
+    /// The revision from which the last applied artifact was made, if its source records one.
+    pub last_applied_origin_revision: Option<String>,
+    /// The objects that the instance answers for.
+    pub inventory: Option<Inventory>,
+    /// The cluster that the inventory belongs to.
+    pub target: Option<Target>,
+    /// The last five distinct results of applying a build, newest first.
+    pub history: Vec<Snapshot>,
+}
+
+impl Status {
+    pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
+        let name = kind.to_string();
+        self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    /// The Ready condition's status: `None` for Unknown or absent.
+    pub fn ready(&self) -> Option<bool> {
+        self.condition(ConditionKind::Ready)?.status.to_lowercase().parse().ok()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Target {
+    /// The UID of the cluster's `kube-system` namespace, if it could be read.
+    pub uid: Option<String>,
+    /// The URL of the cluster's API server.
+    pub server: String,
+}
+
+impl Target {
+    pub fn is(&self, other: &Self) -> bool {
+        match (&self.uid, &other.uid) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => self.server == other.server,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    /// A digest of the built objects, less the data of Secrets.
+    pub digest: String,
+    /// When this result was first reached.
+    pub first_reconciled: Time,
+    /// When it was last reached.
+    pub last_reconciled: Time,
+    /// How long that run took.
+    pub last_reconciled_duration: String,
+    /// The reason of the Ready condition.
+    pub last_reconciled_status: String,
+    /// How many runs reached it, not counting those that found nothing to do.
+    pub total_reconciliations: i64,
+    /// The `revision` and `originRevision` of the last of them.
+    #[serde(default)]
+    pub metadata: BTreeMap<String, String>,
+}
+
+/// The conditions, in the order in which a status lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionKind {
+    Stalled,
+    Reconciling,
+    Ready,
+    Healthy,
+    Validated,
+    Drifted,
+    PrunePending,
+}
+
+/// The reasons of conditions and events. Their names are API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    Succeeded,
+    Progressing,
+    ProgressingWithRetry,
+    ReconciliationSucceeded,
+    ReconciliationFailed,
+    ArtifactFailed,
+    BuildFailed,
+    ValidationFailed,
+    GateClosed,
+    DependencyNotReady,
+    OwnershipConflict,
+    PruneFailed,
+    HealthCheckFailed,
+    HealthCheckCanceled,
+    InvalidCELExpression,
+    AccessDenied,
+    DecryptionFailed,
+    DriftCorrected,
+    DriftDetected,
+}
+
+impl Reason {
+    /// Whether Ready=False with this reason tells of waiting rather than of a fault.
+    pub fn is_waiting(name: &str) -> bool {
+        let waiting = [Self::GateClosed, Self::DependencyNotReady, Self::HealthCheckCanceled];
+        waiting.iter().any(|reason| reason.to_string() == name)
+    }
+}
+
+impl fmt::Display for ConditionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
