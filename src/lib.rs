@@ -4,13 +4,22 @@
 //! `source`, `render`, `cluster`, `report`, with `controller` on top.
 
 mod api;
+mod cluster;
+mod controller;
+mod render;
+mod report;
 mod sandbox;
+mod scratch;
+mod selector;
 mod size;
+mod slots;
 mod source;
 mod tree;
 mod watching;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use controller::main as controller_main;
 
 /// Locks a mutex even after a panic, which must stay one run's problem.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -127,7 +127,8 @@ impl Sandbox {
         // Go's collector then works harder near the cap, instead of running into it.
         self.command.env("GOMEMLIMIT", (limits.memory / 5 * 4).to_string());
         let mut child = self.spawn(limits).await.map_err(failed)?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async {
             if let Some(mut stdin) = stdin {
                 // A child that exits without reading says why on its standard error.
@@ -136,7 +137,8 @@ impl Sandbox {
             Ok(())
         };
         let stdout = async {
-            let bytes = read(stdout, limits.output.saturating_add(1), false).await.map_err(failed)?;
+            let bytes =
+                read(stdout, limits.output.saturating_add(1), false).await.map_err(failed)?;
             if bytes.len() as u64 > limits.output { Err(Error::Output) } else { Ok(bytes) }
         };
         let stderr = async { read(stderr, STDERR_LIMIT, true).await.map_err(failed) };
@@ -170,7 +172,11 @@ impl Sandbox {
     }
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64, drain: bool) -> io::Result<Vec<u8>> {
+async fn read(
+    pipe: Option<impl AsyncRead + Unpin>,
+    limit: u64,
+    drain: bool,
+) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if let Some(mut pipe) = pipe {
         (&mut pipe).take(limit).read_to_end(&mut bytes).await?;
@@ -252,7 +258,9 @@ mod os {
         // CPU time ends a child whose parent was killed. It is beyond what the deadline allows.
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let cpu = (limits.time.as_secs() + 2).saturating_mul(cores * 2);
-        for (resource, most) in [(Resource::Data, limits.memory), (Resource::Cpu, cpu), (Resource::Core, 0)] {
+        for (resource, most) in
+            [(Resource::Data, limits.memory), (Resource::Cpu, cpu), (Resource::Core, 0)]
+        {
             let inherited = rustix::process::getrlimit(resource).maximum;
             let most = Some(inherited.map_or(most, |inherited| inherited.min(most)));
             match prlimit(Some(pid), resource, Rlimit { current: most, maximum: most }) {
@@ -280,7 +288,8 @@ mod os {
 mod tests {
     use super::*;
 
-    const LIMITS: Limits = Limits { time: Duration::from_mins(1), memory: 1 << 30, output: 1 << 20 };
+    const LIMITS: Limits =
+        Limits { time: Duration::from_mins(1), memory: 1 << 30, output: 1 << 20 };
 
     fn program(name: &str) -> Sandbox {
         Sandbox::new(&find(name).unwrap())

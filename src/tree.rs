@@ -13,7 +13,12 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(directory: TempDir, mut files: Vec<PathBuf>, links: Vec<PathBuf>, size: u64) -> Self {
+    pub fn new(
+        directory: TempDir,
+        mut files: Vec<PathBuf>,
+        links: Vec<PathBuf>,
+        size: u64,
+    ) -> Self {
         files.sort();
         files.dedup();
         Self { directory, files, links, size }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::CueInstance;
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crds/cue.contrib.flux.io_cueinstances.yaml");
+const FILE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/crds/cue.contrib.flux.io_cueinstances.yaml");
 
 fn definition() -> Value {
     let mut crd = json!(CueInstance::crd());

@@ -28,6 +28,15 @@ impl Failure {
     pub fn new(reason: Reason, retry: Retry, message: impl Into<String>) -> Self {
         Self { reason, message: message.into(), retry, quiet: false }
     }
+
+    /// Joins failures, a line each. The result is retried as soon as any of them would be.
+    pub fn all(failures: Vec<Self>) -> Option<Self> {
+        failures.into_iter().reduce(|mut all, next| {
+            all.message.extend(["\n", &next.message]);
+            all.retry = if next.retry == Retry::Soon { Retry::Soon } else { all.retry };
+            all
+        })
+    }
 }
 
 /// An error and its causes on one line.

@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Entry, FINALIZER, Name, ObjectId, REQUESTED_AT, Spec, Status, Stored, Target, version_of};
+use super::{
+    Entry, FINALIZER, Name, ObjectId, REQUESTED_AT, Spec, Status, Stored, Target, version_of,
+};
 
 #[derive(Debug)]
 pub struct Instance {
@@ -19,13 +21,17 @@ pub struct Instance {
 impl From<Stored> for Instance {
     fn from(stored: Stored) -> Self {
         fn split<T: Default>(parsed: serde_json::Result<T>) -> (T, Option<String>) {
-            parsed.map_or_else(|error| (T::default(), Some(error.to_string())), |value| (value, None))
+            parsed
+                .map_or_else(|error| (T::default(), Some(error.to_string())), |value| (value, None))
         }
-        let ((spec, bad_spec), (status, bad_status)) = (split(stored.spec()), split(stored.status()));
+        let ((spec, bad_spec), (status, bad_status)) =
+            (split(stored.spec()), split(stored.status()));
         let (name, mut metadata) = (stored.name(), stored.metadata);
         // Others, such as kubectl's copy of the whole object, would double what is held.
         if let Some(annotations) = &mut metadata.annotations {
-            annotations.retain(|key, _| key == REQUESTED_AT || key.starts_with("event.toolkit.fluxcd.io/"));
+            annotations.retain(|key, _| {
+                key == REQUESTED_AT || key.starts_with("event.toolkit.fluxcd.io/")
+            });
         }
         metadata.annotations.take_if(|annotations| annotations.is_empty());
         Self { name, metadata, spec, status, bad_spec, bad_status }
@@ -73,6 +79,9 @@ impl Instance {
 
     /// The CueInstances that it depends on.
     pub fn dependencies(&self) -> impl Iterator<Item = Name> {
-        self.spec.depends_on.iter().filter_map(|dependency| dependency.instance(&self.name.namespace))
+        self.spec
+            .depends_on
+            .iter()
+            .filter_map(|dependency| dependency.instance(&self.name.namespace))
     }
 }

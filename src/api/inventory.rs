@@ -235,7 +235,8 @@ mod tests {
             {"id": "a_b__c_rbac.authorization.k8s.io_Role", "v": "v1", "n": "b__c", "d": "00ff", "s": "stale", "w": -2},
         ]});
         let inventory: Inventory = serde_json::from_value(stored.clone()).unwrap();
-        let entry = &inventory.entries[&ObjectId::new("rbac.authorization.k8s.io", "Role", "a", "b__c")];
+        let entry =
+            &inventory.entries[&ObjectId::new("rbac.authorization.k8s.io", "Role", "a", "b__c")];
         assert_eq!((entry.is_stale(), entry.wave), (true, -2));
         assert_eq!(json!(inventory), stored);
     }

@@ -44,6 +44,7 @@ pub enum Control {
     IfNotPresent,
     Merge,
     Force,
+    DecryptDisabled,
 }
 
 impl Control {
@@ -59,6 +60,7 @@ impl Control {
             Self::IfNotPresent => has("ssa", "IfNotPresent"),
             Self::Merge => has("ssa", "Merge"),
             Self::Force => has("force", "enabled"),
+            Self::DecryptDisabled => has("decrypt", "disabled"),
         }
     }
 }
@@ -190,7 +192,10 @@ mod tests {
     fn an_object_that_is_not_whole_says_what_it_lacks() {
         let with = |metadata| json!({"apiVersion": "v1", "kind": "A", "metadata": metadata});
         for (object, cause) in [
-            (json!({"apiVersion": "v1", "knd": "A"}), "kind is missing (the object has: apiVersion, knd)"),
+            (
+                json!({"apiVersion": "v1", "knd": "A"}),
+                "kind is missing (the object has: apiVersion, knd)",
+            ),
             (json!({"apiVersion": "a/b/c"}), "neither VERSION nor GROUP/VERSION"),
             (json!({"apiVersion": "../v1"}), "neither VERSION nor GROUP/VERSION"),
             (json!(["a list"]), "apiVersion is missing"),
@@ -210,7 +215,8 @@ mod tests {
     #[test]
     fn controls_are_labels_or_annotations_in_any_case() {
         let label = json!({"metadata": {"labels": {"cue.contrib.flux.io/prune": "Disabled"}}});
-        let annotation = json!({"metadata": {"annotations": {"cue.contrib.flux.io/ssa": "ignore"}}});
+        let annotation =
+            json!({"metadata": {"annotations": {"cue.contrib.flux.io/ssa": "ignore"}}});
         assert!(Control::PruneDisabled.is_set_on(&label));
         assert!(Control::Ignored.is_set_on(&annotation));
         assert!(!Control::Ignored.is_set_on(&label));

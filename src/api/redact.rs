@@ -67,7 +67,8 @@ impl Redactor {
     pub fn redact(&self, text: &str) -> String {
         // All matches are found first: masking one secret must not split another that overlaps it.
         let found = self.0.iter().flat_map(|secret| text.match_indices(secret.as_str()));
-        let mut spans: Vec<_> = found.map(|(start, secret)| (start, start + secret.len())).collect();
+        let mut spans: Vec<_> =
+            found.map(|(start, secret)| (start, start + secret.len())).collect();
         spans.sort_unstable();
         let (mut redacted, mut done) = (String::new(), 0);
         for (start, end) in spans {

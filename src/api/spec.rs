@@ -1,6 +1,9 @@
 //! What a CueInstance asks for. The doc comments here are the CRD's descriptions.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -168,6 +171,19 @@ impl Spec {
         })
     }
 
+    /// The ConfigMaps and Secrets that a build reads.
+    pub fn references(&self) -> BTreeSet<(DataKind, &str)> {
+        let keys =
+            self.tags.iter().chain(&self.tag_vars).filter_map(|tag| tag.value_from.as_ref()?.key());
+        let values = self.values_from.iter().map(|reference| (reference.kind, &*reference.name));
+        let registry = self.registry.as_ref().and_then(|registry| registry.secret_ref.as_ref());
+        let decryption =
+            self.decryption.as_ref().and_then(|decryption| decryption.secret_ref.as_ref());
+        let secrets =
+            registry.into_iter().chain(decryption).map(|secret| (DataKind::Secret, &*secret.name));
+        keys.map(|(kind, key)| (kind, &*key.name)).chain(values).chain(secrets).collect()
+    }
+
     /// The deletion policy, with `MirrorPrune` resolved.
     pub fn on_deletion(&self) -> DeletionPolicy {
         match self.deletion_policy {
@@ -254,6 +270,13 @@ pub struct ValueFrom {
     pub secret_key_ref: Option<KeyRef>,
 }
 
+impl ValueFrom {
+    pub fn key(&self) -> Option<(DataKind, &KeyRef)> {
+        let secret = self.secret_key_ref.as_ref().map(|key| (DataKind::Secret, key));
+        secret.or(self.config_map_key_ref.as_ref().map(|key| (DataKind::ConfigMap, key)))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KeyRef {
     /// The name of the object.
@@ -293,7 +316,9 @@ pub struct ValuesRef {
     pub optional: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum DataKind {
     ConfigMap,
     Secret,
@@ -377,7 +402,7 @@ pub struct Validate {
     pub subjects: Subjects,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub enum Mode {
     Ignore,
     #[default]
@@ -543,7 +568,8 @@ mod tests {
     use super::*;
 
     fn spec(fields: &Value) -> Spec {
-        let mut spec = json!({"interval": "5m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
+        let mut spec =
+            json!({"interval": "5m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
         spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         serde_json::from_str(&spec.to_string()).unwrap()
     }
@@ -561,7 +587,9 @@ mod tests {
 
     #[test]
     fn whatever_the_original_admitted_opens() {
-        let odd = spec(&json!({"interval": "5 minutes", "validate": {"schema": "#A", "mode": "fail", "type": "json"}}));
+        let odd = spec(
+            &json!({"interval": "5 minutes", "validate": {"schema": "#A", "mode": "fail", "type": "json"}}),
+        );
         assert!(odd.timing().unwrap_err().starts_with("spec.interval: \"5 minutes\" is not"));
         let validate = odd.validate.unwrap();
         assert_eq!((validate.mode, validate.subjects), (Mode::Fail, Subjects::Yaml));

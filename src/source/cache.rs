@@ -49,6 +49,10 @@ impl Artifacts {
         Self { http, directory, limits, slots: Mutex::default() }
     }
 
+    pub fn has(&self, artifact: &Artifact) -> bool {
+        artifact.digest.parse().is_ok_and(|digest: Digest| lock(&self.slots).contains_key(&digest))
+    }
+
     pub async fn fetch(&self, artifact: &Artifact, timeout: Duration) -> Result<Arc<Tree>, Error> {
         let digest: Digest = artifact.digest.parse()?;
         let cell = {

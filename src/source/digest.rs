@@ -32,7 +32,8 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let (name, hex) = text.split_once(':').unwrap_or(("sha256", text));
-        let known = ALGORITHMS.iter().find(|(_, known, length)| (*known, *length) == (name, hex.len()));
+        let known =
+            ALGORITHMS.iter().find(|(_, known, length)| (*known, *length) == (name, hex.len()));
         match known {
             Some(&(algorithm, ..)) if hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
                 Ok(Self { algorithm, hex: hex.to_ascii_lowercase() })

@@ -71,11 +71,16 @@ mod tests {
 
     #[test]
     fn localhost_variables_replace_host_and_port_alone() {
-        let set = |name: &str| Some(if name.contains("WATCHER") { "localhost:2" } else { "localhost:1" }.into());
+        let set = |name: &str| {
+            Some(if name.contains("WATCHER") { "localhost:2" } else { "localhost:1" }.into())
+        };
         let url = "http://source-controller.flux-system.svc.cluster.local./a/b.tar.gz?c";
         assert_eq!(locate(url, |_| None).unwrap().as_str(), url);
         assert_eq!(locate(url, set).unwrap().as_str(), "http://localhost:1/a/b.tar.gz?c");
-        assert_eq!(locate("http://source-watcher:80/a", set).unwrap().as_str(), "http://localhost:2/a");
+        assert_eq!(
+            locate("http://source-watcher:80/a", set).unwrap().as_str(),
+            "http://localhost:2/a"
+        );
         assert!(matches!(locate("file:///etc/passwd", set), Err(Error::BadUrl(_))));
     }
 }

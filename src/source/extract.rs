@@ -49,13 +49,16 @@ pub fn extract(archive: impl Read, parent: &Path, limits: &Limits) -> Result<Tre
             return Err(Error::TooManyFiles(limits.files));
         }
         let stored = |error: io::Error| match error.kind() {
-            io::ErrorKind::AlreadyExists | io::ErrorKind::NotADirectory | io::ErrorKind::IsADirectory => {
-                refuse("is both a file and a directory")
+            io::ErrorKind::AlreadyExists
+            | io::ErrorKind::NotADirectory
+            | io::ErrorKind::IsADirectory => refuse("is both a file and a directory"),
+            io::ErrorKind::InvalidFilename | io::ErrorKind::InvalidInput => {
+                refuse("has an unusable name")
             }
-            io::ErrorKind::InvalidFilename | io::ErrorKind::InvalidInput => refuse("has an unusable name"),
             _ => Error::Store(error),
         };
-        fs::create_dir_all(directory.path().join(holder.unwrap_or(Path::new("")))).map_err(stored)?;
+        fs::create_dir_all(directory.path().join(holder.unwrap_or(Path::new(""))))
+            .map_err(stored)?;
         match kind {
             EntryType::Directory | EntryType::XGlobalHeader => {}
             EntryType::Symlink => links.push(path),
@@ -81,7 +84,10 @@ fn inside(name: &Path) -> Result<PathBuf, &'static str> {
         return Err("lies more than 128 directories deep");
     }
     let parts = name.components().filter(|part| *part != Component::CurDir);
-    parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect::<Option<_>>().ok_or("leads out of the artifact")
+    parts
+        .map(|part| matches!(part, Component::Normal(_)).then_some(part))
+        .collect::<Option<_>>()
+        .ok_or("leads out of the artifact")
 }
 
 /// `io::copy`, but a bad archive and a full disk give different errors.
@@ -178,7 +184,8 @@ mod tests {
 
     #[test]
     fn an_archive_cut_off_anywhere_is_refused() {
-        let bytes = archive(&[("a", EntryType::Regular, b"one"), ("b", EntryType::Regular, b"two")]);
+        let bytes =
+            archive(&[("a", EntryType::Regular, b"one"), ("b", EntryType::Regular, b"two")]);
         for length in 0..bytes.len() {
             assert!(refusal(&bytes[..length]).contains("cut off"), "{length}");
         }

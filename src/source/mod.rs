@@ -36,7 +36,9 @@ impl Artifact {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the cluster does not serve {0}; install Flux's source-controller, in a version that has it")]
+    #[error(
+        "the cluster does not serve {0}; install Flux's source-controller, in a version that has it"
+    )]
     NotInstalled(String),
     #[error("source {0} not found; create it or correct spec.sourceRef")]
     Missing(ObjectId),
@@ -54,13 +56,21 @@ pub enum Error {
     Download { url: String, source: reqwest::Error },
     #[error("the artifact did not arrive within the timeout of {}", Pretty(*.0))]
     Timeout(Duration),
-    #[error("artifact digest is {actual}, expected {expected}; the download is damaged, or the source's status is out of date")]
+    #[error(
+        "artifact digest is {actual}, expected {expected}; the download is damaged, or the source's status is out of date"
+    )]
     DigestMismatch { expected: String, actual: String },
-    #[error("the artifact is larger than {0}; narrow the source with its spec.ignore, or raise --artifact-size-limit")]
+    #[error(
+        "the artifact is larger than {0}; narrow the source with its spec.ignore, or raise --artifact-size-limit"
+    )]
     TooLarge(Size),
-    #[error("the artifact unpacks to more than {0}; narrow the source with its spec.ignore, or raise --artifact-unpacked-limit")]
+    #[error(
+        "the artifact unpacks to more than {0}; narrow the source with its spec.ignore, or raise --artifact-unpacked-limit"
+    )]
     UnpacksTooLarge(Size),
-    #[error("the artifact holds more than {0} files; narrow the source with its spec.ignore, or raise --artifact-file-limit")]
+    #[error(
+        "the artifact holds more than {0} files; narrow the source with its spec.ignore, or raise --artifact-file-limit"
+    )]
     TooManyFiles(usize),
     #[error("the artifact is cut off, or is not a gzip-compressed tar archive")]
     Archive(#[source] io::Error),

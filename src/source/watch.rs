@@ -2,32 +2,40 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use futures::StreamExt;
 use kube::{
     Api, Client,
     core::ApiResource,
-    runtime::{WatchStreamExt, watcher, watcher::Event},
+    runtime::{watcher, watcher::Event},
 };
 use serde::Deserialize;
 use tokio::sync::watch;
 
 use super::{Artifact, Error};
 use crate::{
-    api::{Name, ObjectId, Stored, version_of},
-    lock,
+    api::{Name, ObjectId, Stored, is_name, version_of},
+    lock, watching,
 };
+
+/// A kind, and the namespace to which its watch is confined, if it is.
+type Key = (String, Option<String>);
 
 /// A kind is discovered and watched from its first use, so one that is not installed costs nothing.
 pub struct Sources {
     client: Client,
-    kinds: Arc<Mutex<HashMap<String, Arc<Kind>>>>,
+    by_namespace: bool,
+    kinds: Arc<Mutex<HashMap<Key, Arc<Kind>>>>,
 }
 
 struct Kind {
     resource: ApiResource,
+    is_current: Arc<AtomicBool>,
     sources: Mutex<HashMap<Name, watch::Sender<Seen>>>,
 }
 
@@ -48,57 +56,75 @@ impl Seen {
         let artifact = source.status::<Status>().ok().and_then(|status| status.artifact);
         Self { version: version_of(&source.metadata), exists: true, artifact }
     }
+
+    fn supersedes(&self, read: &Self) -> bool {
+        self.version > read.version
+            && (self.exists, &self.artifact) != (read.exists, &read.artifact)
+    }
 }
 
 /// Tells when a source differs from what a run has read.
-#[derive(Default)]
-pub struct Changes(Option<(watch::Receiver<Seen>, Seen)>);
+#[derive(Clone, Default)]
+pub struct Changes(Option<(watch::Receiver<Seen>, Arc<Seen>, Arc<AtomicBool>)>);
 
 impl Changes {
-    pub async fn changed(&self) {
-        let Some((receiver, read)) = &self.0 else { return std::future::pending().await };
-        let differs = |seen: &Seen| {
-            seen.version > read.version && (seen.exists, &seen.artifact) != (read.exists, &read.artifact)
-        };
+    pub async fn changed(self) {
+        let Some((mut receiver, read, _)) = self.0 else { return std::future::pending().await };
         // An error means that the kind is no longer served, which is a change too.
-        let _ = receiver.clone().wait_for(differs).await;
+        let _ = receiver.wait_for(|seen| seen.supersedes(&read)).await;
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.0.as_ref().is_some_and(|(receiver, read, _)| receiver.borrow().supersedes(read))
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.0.as_ref().is_some_and(|(.., is_current)| is_current.load(Ordering::Relaxed))
     }
 }
 
 impl Sources {
-    pub fn new(client: Client) -> Self {
-        Self { client, kinds: Arc::default() }
+    /// `by_namespace` is for a controller that may not watch the whole cluster.
+    pub fn new(client: Client, by_namespace: bool) -> Self {
+        Self { client, by_namespace, kinds: Arc::default() }
     }
 
-    /// Reads a source's artifact. Even on an error, `changes` tells when to read it again.
-    pub async fn artifact(&self, id: &ObjectId, changes: &mut Changes) -> Result<Artifact, Error> {
+    /// Reads a source's artifact: from the watch, unless `is_fresh` or the watch has none.
+    /// Even on an error, `changes` tells when to read it again.
+    pub async fn artifact(
+        &self,
+        id: &ObjectId,
+        is_fresh: bool,
+        changes: &mut Changes,
+    ) -> Result<Artifact, Error> {
+        if !is_name(&id.name) || !is_name(&id.namespace) {
+            return Err(Error::Missing(id.clone()));
+        }
         let kind = self.kind(id).await?;
         // Subscribing first leaves no gap in which a change could pass unseen.
         let name = Name::new(&id.namespace, &id.name);
         let receiver = lock(&kind.sources).entry(name).or_default().subscribe();
-        let version = receiver.borrow().version;
-        let api = Api::<Stored>::namespaced_with(self.client.clone(), &id.namespace, &kind.resource);
-        let is_name = |text: &str| {
-            let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
-            text.bytes().all(allowed) && text.starts_with(|first: char| first != '.')
-        };
-        let source = if is_name(&id.name) && is_name(&id.namespace) {
-            api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?
-        } else {
-            None
-        };
-        let read = source.as_ref().map_or(Seen { version, ..Seen::default() }, Seen::of);
-        *changes = Changes(Some((receiver, read.clone())));
-        match read.artifact {
-            Some(artifact) => Ok(artifact),
-            None if read.exists => Err(Error::NoArtifact(id.clone())),
-            None => Err(Error::Missing(id.clone())),
+        let mut read = receiver.borrow().clone();
+        if is_fresh || read.artifact.is_none() || !kind.is_current.load(Ordering::Relaxed) {
+            let api =
+                Api::<Stored>::namespaced_with(self.client.clone(), &id.namespace, &kind.resource);
+            let source = api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?;
+            read =
+                source.as_ref().map_or(Seen { version: read.version, ..Seen::default() }, Seen::of);
+            // A watch that lags must not take anyone back to an older revision.
+            kind.note(Name::new(&id.namespace, &id.name), read.clone());
         }
+        let (artifact, exists) = (read.artifact.clone(), read.exists);
+        *changes = Changes(Some((receiver, read.into(), Arc::clone(&kind.is_current))));
+        artifact.ok_or_else(|| {
+            if exists { Error::NoArtifact(id.clone()) } else { Error::Missing(id.clone()) }
+        })
     }
 
     async fn kind(&self, id: &ObjectId) -> Result<Arc<Kind>, Error> {
         let name = &id.kind.kind;
-        if let Some(kind) = lock(&self.kinds).get(name) {
+        let key = (name.clone(), self.by_namespace.then(|| id.namespace.clone()));
+        if let Some(kind) = lock(&self.kinds).get(&key) {
             return Ok(Arc::clone(kind));
         }
         let served = match kube::discovery::group(&self.client, &id.kind.group).await {
@@ -109,12 +135,17 @@ impl Sources {
         let resource = served.into_iter().map(|(resource, _)| resource).find(|r| r.kind == *name);
         let resource = resource.ok_or_else(|| Error::NotInstalled(name.clone()))?;
         let mut kinds = lock(&self.kinds);
-        let kind = kinds.entry(name.clone()).or_insert_with(|| {
-            let kind = Arc::new(Kind { resource, sources: Mutex::default() });
-            let (client, kinds, watched) = (self.client.clone(), self.kinds.clone(), kind.clone());
+        let kind = kinds.entry(key.clone()).or_insert_with(|| {
+            let api = match &key.1 {
+                Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+                None => Api::all_with(self.client.clone(), &resource),
+            };
+            let kind =
+                Arc::new(Kind { resource, is_current: Arc::default(), sources: Mutex::default() });
+            let (kinds, watched) = (Arc::clone(&self.kinds), Arc::clone(&kind));
             tokio::spawn(async move {
-                watched.follow(client).await;
-                lock(&kinds).remove(&watched.resource.kind);
+                watched.follow(api).await;
+                lock(&kinds).remove(&key);
             });
             kind
         });
@@ -127,30 +158,53 @@ fn unreadable(id: &ObjectId, source: kube::Error) -> Error {
 }
 
 impl Kind {
+    fn note(&self, name: Name, new: Seen) {
+        lock(&self.sources).entry(name).or_default().send_if_modified(|seen| {
+            let is_newer = new.version > seen.version;
+            if is_newer {
+                *seen = new;
+            }
+            is_newer
+        });
+    }
+
     /// Returns when the cluster stops serving this version of the kind.
-    async fn follow(&self, client: Client) {
-        let api = Api::<Stored>::all_with(client, &self.resource);
-        let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
-        let mut unlisted = HashSet::new();
-        while let Some(event) = events.next().await {
-            let mut sources = lock(&self.sources);
-            match event {
-                Ok(Event::Init) => unlisted = sources.keys().cloned().collect(),
-                Ok(Event::Apply(source) | Event::InitApply(source)) => {
-                    unlisted.remove(&source.name());
-                    sources.entry(source.name()).or_default().send_replace(Seen::of(&source));
+    async fn follow(&self, api: Api<Stored>) {
+        let mut pause = watching::Pause::default();
+        loop {
+            // After any error the sources are listed again, which also tells when all is well.
+            let mut events = watcher(api.clone(), watcher::Config::default()).boxed();
+            let mut unlisted = HashSet::new();
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(Event::Init) => unlisted = lock(&self.sources).keys().cloned().collect(),
+                    Ok(Event::Apply(source) | Event::InitApply(source)) => {
+                        unlisted.remove(&source.name());
+                        self.note(source.name(), Seen::of(&source));
+                    }
+                    Ok(Event::Delete(source)) => {
+                        self.note(
+                            source.name(),
+                            Seen { version: version_of(&source.metadata), ..Seen::default() },
+                        );
+                        lock(&self.sources)
+                            .retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
+                    }
+                    // What went while the watch was down has no last version; dropping it wakes its readers.
+                    Ok(Event::InitDone) => {
+                        lock(&self.sources).retain(|name, seen| {
+                            !(unlisted.contains(name) && seen.borrow().exists)
+                        });
+                        self.is_current.store(true, Ordering::Relaxed);
+                    }
+                    Err(error) if watching::is_gone(&error) => return,
+                    Err(error) => {
+                        self.is_current.store(false, Ordering::Relaxed);
+                        watching::log(&self.resource.kind, &error);
+                        pause.after(&error).await;
+                        break;
+                    }
                 }
-                Ok(Event::Delete(source)) => {
-                    let gone = Seen { version: version_of(&source.metadata), ..Seen::default() };
-                    sources.entry(source.name()).or_default().send_replace(gone);
-                    sources.retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
-                }
-                // What went while the watch was down has no last version; dropping it wakes its readers.
-                Ok(Event::InitDone) => {
-                    sources.retain(|name, seen| !(unlisted.contains(name) && seen.borrow().exists));
-                }
-                Err(error) if crate::watching::is_gone(&error) => return,
-                Err(error) => crate::watching::log(&self.resource.kind, &error),
             }
         }
     }

@@ -1,0 +1,302 @@
+//! Brings a cluster in line with a plan: wave by wave, then prune, then health.
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::FutureExt;
+
+use super::{
+    Cluster, Directory, Error, Evaluator, Memory, Plan, Waker,
+    health::Subject,
+    memory::Standing,
+    plan::{Desired, Handling},
+};
+use crate::{
+    api::{Failure, GroupKind, Instance, Inventory, ObjectId, Reason, Retry, Target, list},
+    lock,
+};
+
+pub struct Settings {
+    /// How many requests one rollout has in flight.
+    pub concurrency: usize,
+    /// How long a prune waits for other instances of the source.
+    pub prune_wait: Duration,
+    /// Kinds that get a stage of their own, before the rest.
+    pub early_kinds: Vec<GroupKind>,
+}
+
+/// Whoever runs a rollout keeps its inventory, and decides when it must give way.
+pub trait Host: Send + Sync {
+    /// Makes the inventory durable. Fails if someone else has written it meanwhile.
+    fn store(&mut self, inventory: &Inventory) -> impl Future<Output = Result<(), Stop>> + Send;
+
+    /// Waits until the directory holds every write that came before our last one.
+    fn catch_up(&mut self) -> impl Future<Output = Result<(), Stop>> + Send;
+
+    /// Called before each piece of work.
+    fn work(&mut self) -> impl Future<Output = Result<(), Stop>> + Send;
+
+    /// Called before new objects are created, which is pointless for a revision that is outdated.
+    fn may_create(&mut self) -> Result<(), Stop>;
+
+    /// Waits for `until`, and meanwhile shows the inventory and what is awaited.
+    fn wait(
+        &mut self,
+        inventory: &Inventory,
+        message: &str,
+        until: Waker,
+    ) -> impl Future<Output = Result<(), Stop>> + Send;
+
+    fn tell(&mut self, news: News);
+}
+
+#[derive(Debug)]
+pub enum Stop {
+    Failed(Failure),
+    /// There is a new revision, spec or request, or the instance is being deleted.
+    Superseded,
+    /// What the run has read is out of date. It starts again, with nothing to report.
+    Outdated,
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub enum News {
+    Changed(Change),
+    /// Drift was undone. The text names the object and its fields.
+    Corrected(String),
+    Warning(Reason, String),
+}
+
+pub struct Change {
+    pub id: ObjectId,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Created,
+    Configured,
+    Deleted,
+    /// It left the inventory, and stays in the cluster.
+    Skipped,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.id, format!("{:?}", self.action).to_lowercase())
+    }
+}
+
+/// What a rollout has to tell besides its changes, however it ends.
+#[derive(Default)]
+pub struct Findings {
+    /// A line for each object that has drifted and is left so.
+    pub drifted: Vec<String>,
+    /// Why some stale objects are still there.
+    pub prune_pending: Vec<String>,
+    /// The first wave that was not applied, because policy dropped an object below it.
+    pub held_wave: Option<i32>,
+    /// Whether everything that was to be checked is healthy. `None` if nothing was.
+    pub healthy: Option<bool>,
+    /// Whether a new manifest was written or an object deleted.
+    pub changed: bool,
+    /// Whether it was interrupted while it waited for health.
+    pub was_waiting: bool,
+    /// Each ends when it is worth running again.
+    wakers: Mutex<Vec<Waker>>,
+}
+
+impl Findings {
+    pub fn wake_on(&self, wakers: impl IntoIterator<Item = Waker>) {
+        lock(&self.wakers).extend(wakers);
+    }
+
+    pub fn take_wakers(&self) -> Vec<Waker> {
+        std::mem::take(&mut lock(&self.wakers))
+    }
+}
+
+pub struct Rollout<'a, H> {
+    pub cluster: Cluster,
+    pub target: Target,
+    pub instance: Arc<Instance>,
+    /// The revision that the instance's siblings must have built before it prunes.
+    pub revision: Option<&'a str>,
+    pub settings: &'a Settings,
+    pub directory: &'a Directory,
+    pub evaluator: &'a Evaluator,
+    pub memory: &'a mut Memory,
+    pub inventory: &'a mut Inventory,
+    pub findings: &'a mut Findings,
+    pub host: &'a mut H,
+}
+
+impl<H: Host> Rollout<'_, H> {
+    pub async fn run(&mut self, plan: &Plan) -> Result<(), Stop> {
+        self.memory.review(plan, &self.cluster, self.directory);
+        self.check_kinds(plan).await?;
+        let applied = self.apply_waves(plan).await;
+        let lost = self.survey(plan);
+        let applied = &plan.objects[..applied?];
+        if self.findings.held_wave.is_none() {
+            self.prune(plan).await?;
+        }
+        if !lost.is_empty() {
+            let message =
+                format!("{}; declare it in one instance, or alike in both", lost.join("\n"));
+            return Err(Failure::new(Reason::OwnershipConflict, Retry::Later, message).into());
+        }
+        let spec = &self.instance.spec;
+        let namespace = spec.target_namespace.as_deref().unwrap_or(&self.instance.name.namespace);
+        let subjects = if spec.wait {
+            self.subjects(applied)
+        } else {
+            spec.health_checks.iter().map(|check| Subject::named(check, namespace)).collect()
+        };
+        if spec.wait || !subjects.is_empty() {
+            self.await_health(subjects, "").await?;
+            self.findings.healthy = Some(true);
+        }
+        Ok(())
+    }
+
+    /// Returns how many of the plan's objects are in the waves that were applied.
+    async fn apply_waves(&mut self, plan: &Plan) -> Result<usize, Stop> {
+        let mut done = 0;
+        for wave in plan.objects.chunk_by(|a, b| a.wave == b.wave) {
+            let lower = &plan.objects[..done];
+            if lower.iter().any(|object| object.handling == Handling::Drop) {
+                self.findings.held_wave = Some(wave[0].wave);
+                break;
+            }
+            // A wave that this build has reached before has its drift corrected without a new wait.
+            if done > 0
+                && (self.findings.changed || !wave.iter().all(|object| self.was_applied(object)))
+            {
+                self.await_health(self.subjects(lower), &format!(" before wave {}", wave[0].wave))
+                    .await?;
+            }
+            for stage in wave.chunk_by(|a, b| a.position.stage == b.position.stage) {
+                self.apply_stage(stage).await?;
+                if stage[0].position.stage.is_awaited() {
+                    self.await_definitions(self.subjects(stage)).await?;
+                }
+            }
+            done += wave.len();
+        }
+        Ok(done)
+    }
+
+    /// Refuses a kind that is not served before anything is applied, unless the build may bring it.
+    async fn check_kinds(&mut self, plan: &Plan) -> Result<(), Stop> {
+        self.cluster.renew();
+        let first_wave = plan.objects.first().map(|object| object.wave);
+        let mut failures = Vec::new();
+        for same in
+            plan.objects.chunk_by(|a, b| (&a.id.kind, &a.version) == (&b.id.kind, &b.version))
+        {
+            let Some(object) = same
+                .iter()
+                .find(|object| !matches!(object.handling, Handling::Skip | Handling::Drop))
+            else {
+                continue;
+            };
+            let kind = &object.id.kind;
+            let may_come = !kind.is_built_in()
+                && (Some(object.wave) != first_wave
+                    || plan.objects.iter().any(|other| other.defines.as_deref() == Some(kind)));
+            if !may_come && let Err(error) = self.cluster.resolve(kind, &object.version).await {
+                let retry = if kind.is_built_in() && matches!(error, Error::NotServed(_)) {
+                    Retry::Later
+                } else {
+                    Retry::Soon
+                };
+                failures.push(Failure::new(
+                    Reason::ReconciliationFailed,
+                    retry,
+                    format!("{}: {error}", object.id),
+                ));
+            }
+        }
+        Failure::all(failures).map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// Notes the objects that have drifted. Returns a line for each that another instance has taken.
+    fn survey(&mut self, plan: &Plan) -> Vec<String> {
+        let mut lost = Vec::new();
+        for Desired { id, .. } in &plan.objects {
+            match self.memory.known.get(id).map(|known| &known.standing) {
+                Some(Standing::Lost(rival)) => lost.push(format!(
+                    "{id} was taken over by CueInstance {}, which declares other content",
+                    rival.name
+                )),
+                Some(Standing::Drifted(fields)) => {
+                    self.findings.drifted.push(format!("{id}: {}", list(fields)))
+                }
+                _ => {}
+            }
+        }
+        lost
+    }
+
+    fn subjects(&self, objects: &[Desired]) -> Vec<Subject> {
+        let is_checked = |object: &&Desired| {
+            let standing = self.memory.known.get(&object.id).map(|known| &known.standing);
+            matches!(object.handling, Handling::Apply | Handling::IfNotPresent)
+                && !matches!(standing, Some(Standing::Skipped | Standing::Completed))
+        };
+        objects.iter().filter(is_checked).map(Subject::declared).collect()
+    }
+
+    /// The other instances whose inventories are in the same cluster.
+    pub(super) fn neighbours(&self) -> Vec<Arc<Instance>> {
+        let mut all = self.directory.all();
+        all.retain(|other| other.name != self.instance.name && other.may_target(&self.target));
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    /// Whether another instance may be about to take or give up objects, by the same commit.
+    pub(super) fn is_behind(&self, other: &Instance) -> bool {
+        self.revision.is_some_and(|revision| lags(other, &self.instance.source(), revision))
+    }
+
+    /// Ends when none of the instances is behind any more.
+    pub(super) fn caught_up(&self, behind: &[&Arc<Instance>]) -> Waker {
+        let (source, revision) =
+            (self.instance.source(), self.revision.unwrap_or_default().to_owned());
+        let mut receivers: Vec<_> =
+            behind.iter().map(|other| self.directory.subscribe(&other.name)).collect();
+        async move {
+            for receiver in &mut receivers {
+                let _ = receiver
+                    .wait_for(|other| {
+                        other.as_ref().is_none_or(|other| !lags(other, &source, &revision))
+                    })
+                    .await;
+            }
+        }
+        .boxed()
+    }
+}
+
+fn lags(other: &Instance, source: &ObjectId, revision: &str) -> bool {
+    other.status.last_built_revision.as_deref() != Some(revision)
+        && !other.spec.suspend
+        && !other.is_deleting()
+        && other.source() == *source
+}

@@ -1,0 +1,174 @@
+//! The stages from an artifact to a plan, and the cache that spares them.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use serde_json::json;
+
+use super::session::Session;
+use crate::{
+    api::{Failure, GoDuration, Mode, Reason, Redactor, Spec, list},
+    cluster::{Cluster, Plan, Scopes, Stop},
+    render::{self, Inputs, References, Request},
+    report::{Cache, Event, Stage, Verdict},
+    source::Artifact,
+};
+
+pub struct Built {
+    key: blake3::Hash,
+    /// The revisions, if the build has used them.
+    revisions: Option<(String, Option<String>)>,
+    /// Whether the same inputs may give another result next time.
+    pub is_volatile: bool,
+    /// Whether the scope of some kind had to be assumed.
+    pub is_provisional: bool,
+    pub plan: Plan,
+    pub closed_gates: Vec<String>,
+    pub verdict: Option<Verdict>,
+    /// The revision at which its dependencies let it pass.
+    pub admitted: Option<String>,
+    implicit_files: Vec<String>,
+    secrets: Redactor,
+}
+
+/// Of everything that decides the result, revisions aside.
+fn key(spec: &Spec, artifact: &Artifact, references: &References) -> blake3::Hash {
+    let spec = Spec {
+        interval: GoDuration::default(),
+        retry_interval: None,
+        timeout: None,
+        suspend: false,
+        ..spec.clone()
+    };
+    let mut hasher = blake3::Hasher::new();
+    hasher
+        .update(serde_json::to_string(&spec).unwrap_or_default().as_bytes())
+        .update(artifact.digest.as_bytes());
+    for ((kind, name), data) in references {
+        let digests: Vec<_> =
+            data.iter().map(|(key, value)| (key, blake3::hash(value).to_string())).collect();
+        hasher.update(json!([kind, name, digests]).to_string().as_bytes());
+    }
+    hasher.finalize()
+}
+
+impl Session<'_> {
+    /// Leaves a current build in `cache`, or none.
+    pub async fn build(
+        &mut self,
+        artifact: &Artifact,
+        cluster: &mut Cluster,
+        cache: &mut Option<Built>,
+    ) -> Result<(), Stop> {
+        let (cx, instance, references) = (self.cx, self.instance.clone(), self.references().await?);
+        let (spec, key) = (&instance.spec, key(&instance.spec, artifact, &references));
+        let revisions = (artifact.revision.clone(), artifact.origin_revision().map(str::to_owned));
+        let is_current = |built: &&Built| {
+            built.key == key
+                && !built.is_volatile
+                && !built.is_provisional
+                && built.revisions.as_ref().is_none_or(|used| *used == revisions)
+        };
+        cx.metrics.cache(Cache::Build, cache.as_ref().filter(is_current).is_some());
+        if let Some(built) = cache.as_ref().filter(is_current) {
+            self.secrets.extend(&built.secrets);
+            self.ledger.status.last_attempted_revision = Some(revisions.0);
+            return Ok(());
+        }
+        let announced = cache.take().map(|built| built.implicit_files);
+
+        let start = Instant::now();
+        cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
+        let tree = self
+            .await_other(cx.artifacts.fetch(artifact, self.timing.timeout))
+            .await?
+            .map_err(Failure::from)?;
+        self.ledger.status.last_attempted_revision = Some(revisions.0.clone());
+        cx.metrics.stage(Stage::Fetch, start.elapsed());
+
+        let start = Instant::now();
+        let inputs = Inputs::gather(
+            spec,
+            &instance.name,
+            (&revisions.0, revisions.1.as_deref()),
+            &references,
+            &mut self.secrets,
+        )
+        .map_err(Failure::from)?;
+        let (request, mut secrets) = (
+            Request { tree, spec, inputs: &inputs, timeout: self.timing.timeout },
+            Redactor::default(),
+        );
+        let build = self.compute(cx.renderer.build(&request, &mut secrets)).await;
+        self.secrets.extend(&secrets);
+        let mut build = build?.map_err(Failure::from)?;
+        cx.metrics.stage(Stage::Build, start.elapsed());
+
+        self.leave_slot_if_remote();
+        cluster.renew();
+        let scopes = self
+            .await_other(Scopes::discover(
+                cluster,
+                &build.objects.iter().map(|object| &object.manifest).collect::<Vec<_>>(),
+            ))
+            .await??;
+        build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))
+            .map_err(Failure::from)?;
+
+        let (mut verdict, mut dropped) = (None, BTreeSet::new());
+        if let Some(validate) = &spec.validate {
+            let start = Instant::now();
+            let violations =
+                self.compute(cx.renderer.judge(&request, &build)).await?.map_err(Failure::from)?;
+            dropped.extend(
+                violations
+                    .iter()
+                    .filter(|_| validate.mode == Mode::Drop)
+                    .map(|violation| violation.id.clone()),
+            );
+            let violations: Vec<_> = violations
+                .iter()
+                .map(|violation| (validate.mode, self.secrets.redact(&violation.to_string())))
+                .collect();
+            violations
+                .iter()
+                .filter(|(mode, _)| *mode == Mode::Ignore)
+                .for_each(|(_, violation)| tracing::info!(violation, "policy violation ignored"));
+            verdict = Some(Verdict { violations });
+            cx.metrics.stage(Stage::Policy, start.elapsed());
+        }
+
+        // After a restart they were announced before, if this generation has been Ready.
+        let is_news = announced
+            .map_or(instance.status.observed_generation != Some(instance.generation()), |old| {
+                old != build.implicit_files
+            });
+        if is_news && !build.implicit_files.is_empty() {
+            let message = format!(
+                "Also applying {}, as spec.manifests is unset; set it to [] to apply only CUE's objects",
+                list(&build.implicit_files)
+            );
+            self.send(Event::info(Reason::Progressing, message));
+        }
+        let uses = |names: [&str; 2]| names.iter().any(|name| build.variables.contains(*name));
+        let is_own = |name: &str| spec.tag_vars.iter().any(|variable| variable.name == name);
+        let is_volatile =
+            ["now", "rand"].iter().any(|name| build.variables.contains(*name) && !is_own(name));
+        let revisions = uses(["revision", "originRevision"]).then_some(revisions);
+        let manifests = build.objects.into_iter().map(|object| object.manifest).collect();
+        *cache = Some(Built {
+            plan: tokio::task::block_in_place(|| {
+                Plan::new(manifests, &dropped, &instance.name, spec, &cx.settings.early_kinds)
+            })?,
+            is_provisional: scopes.has_unknown,
+            closed_gates: build.closed_gates,
+            implicit_files: build.implicit_files,
+            admitted: None,
+            secrets: self.secrets.clone(),
+            key,
+            revisions,
+            is_volatile,
+            verdict,
+        });
+        Ok(())
+    }
+}

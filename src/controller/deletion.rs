@@ -1,0 +1,130 @@
+//! The run of an instance that is being deleted.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    Context,
+    session::Session,
+    worker::{Next, State, When},
+};
+use crate::{
+    api::{DeletionPolicy, Failure, Instance, Inventory, ObjectId, Reason, Retry, list},
+    cluster::{Findings, Rollout, Stop},
+    report::{Event, Outcome, conclude},
+    slots::Slot,
+};
+
+pub async fn finalize(
+    cx: &Arc<Context>,
+    instance: Arc<Instance>,
+    slot: Slot,
+    state: &mut State,
+) -> Next {
+    let mut session = Session::new(cx, Arc::clone(&instance), slot);
+    let (mut inventory, mut findings) =
+        (instance.status.inventory.clone().unwrap_or_default(), Findings::default());
+    let orphans =
+        !instance.has_finalizer() || instance.spec.on_deletion() == DeletionPolicy::Orphan;
+    if instance.bad_status.is_some() && !orphans {
+        tracing::error!(
+            "the status cannot be read; repair it, or set spec.deletionPolicy to Orphan"
+        );
+        return session.close(When::Retry(Retry::Later), Vec::new(), Vec::new()).await.0;
+    }
+    let mut result = if orphans || inventory.entries.is_empty() {
+        Ok(())
+    } else {
+        tear_down(&mut session, state, &mut inventory, &mut findings).await
+    };
+    if result.is_ok() {
+        session.send_news();
+        result = session.ledger.set_finalizer(false).await;
+    }
+    let Err(stop) = result else {
+        return Next {
+            when: When::Retry(Retry::Never),
+            triggers: session.triggers,
+            wakers: Vec::new(),
+        };
+    };
+    session.set_inventory(&inventory);
+    let Stop::Failed(failure) = stop else {
+        return session.close(When::Now, Vec::new(), Vec::new()).await.0;
+    };
+    let message = format!(
+        "{}\nto delete the instance and leave its objects, set spec.deletionPolicy to Orphan",
+        session.secrets.redact(&failure.message)
+    );
+    let failure = Failure::new(Reason::PruneFailed, Retry::Soon, message);
+    let (took, interval) = (Duration::ZERO, session.timing.interval);
+    let outcome = Outcome {
+        failure: Some(&failure),
+        attempt: None,
+        verdict: None,
+        applied: None,
+        findings: &findings,
+        was_requested: false,
+        took,
+        interval,
+    };
+    let events =
+        conclude(&mut session.ledger.status, instance.generation(), &outcome, &mut state.said);
+    session.close(When::Retry(Retry::Soon), Vec::new(), events).await.0
+}
+
+async fn tear_down(
+    session: &mut Session<'_>,
+    state: &mut State,
+    inventory: &mut Inventory,
+    findings: &mut Findings,
+) -> Result<(), Stop> {
+    let (cx, instance) = (session.cx, Arc::clone(&session.instance));
+    let leave = |session: &Session, why: &str| {
+        session.send(Event::error(
+            Reason::PruneFailed,
+            format!("Left behind, because {why}: {}", list(inventory.entries.keys())),
+        ));
+        Ok(())
+    };
+    let Some(cluster) = session.cluster().await? else {
+        return leave(session, "the Secret of spec.kubeConfig is gone");
+    };
+    session.leave_slot_if_remote();
+    let target = session.await_other(cluster.target()).await??;
+    if !instance.may_target(&target) {
+        return leave(session, "spec.kubeConfig now leads to another cluster");
+    }
+    if let Some(account) = session.account() {
+        let id = ObjectId::new("", "ServiceAccount", &account.namespace, &account.name);
+        // Someone who may not read it cannot tell, and tries the deletion.
+        if matches!(
+            session.await_other(cluster.without_impersonation().look_up(&id, "v1")).await?,
+            Ok(None)
+        ) {
+            return leave(session, &format!("{id} is gone"));
+        }
+    }
+    // The source matters only to siblings that may be taking objects over, and its changes not at all.
+    let revision = session.artifact(true).await.ok().map(|artifact| artifact.revision);
+    session.triggers.source = crate::source::Changes::default();
+    if instance.status.ready() != Some(false) {
+        session.ledger.conditions().progressing("Deleting its objects");
+    }
+    let (settings, directory, evaluator, memory) =
+        (&cx.settings, &cx.directory, &cx.evaluator, &mut state.memory);
+    Rollout {
+        cluster,
+        target,
+        instance,
+        revision: revision.as_deref(),
+        settings,
+        directory,
+        evaluator,
+        memory,
+        inventory,
+        findings,
+        host: session,
+    }
+    .tear_down()
+    .await
+}

@@ -1,0 +1,286 @@
+//! What a run holds while it lasts: its slot, its status, and its reasons to give way.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    Context,
+    ledger::Ledger,
+    worker::{Next, When},
+};
+use crate::{
+    api::{Failure, Instance, Inventory, KIND, Name, Reason, Redactor, Retry, Timing},
+    cluster::{Error, Host, News, Probe, Stop, Waker, first},
+    report::{Attempt, Event, Subject, announce},
+    slots::Slot,
+    source::Changes,
+};
+
+/// Work that is done sooner is not worth a status write of its own.
+const PATIENCE: Duration = Duration::from_secs(1);
+const BRIEF_WAIT: Duration = Duration::from_millis(200);
+
+/// What a run started from. A change to any of it calls for another.
+pub struct Triggers {
+    name: Name,
+    intent: Intent,
+    pub source: Changes,
+    /// The ConfigMaps and Secrets that were read.
+    pub references: Vec<Probe>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Intent {
+    uid: Option<String>,
+    generation: i64,
+    requested_at: Option<String>,
+    is_deleting: bool,
+}
+
+impl Intent {
+    fn of(instance: &Instance) -> Self {
+        let (uid, requested_at) = (instance.metadata.uid.clone(), instance.requested_at().cloned());
+        Self {
+            uid,
+            generation: instance.generation(),
+            requested_at,
+            is_deleting: instance.is_deleting(),
+        }
+    }
+}
+
+impl Triggers {
+    pub fn new(instance: &Instance) -> Self {
+        Self {
+            name: instance.name.clone(),
+            intent: Intent::of(instance),
+            source: Changes::default(),
+            references: Vec::new(),
+        }
+    }
+
+    pub fn are_watched(&self) -> bool {
+        self.source.is_watched() && self.references.iter().all(Probe::is_current)
+    }
+
+    /// Ends when the spec changes, or the instance is no longer ours to serve. A mere request
+    /// counts only if asked, so that frequent ones cannot keep a slow build from ever ending.
+    fn own(&self, cx: &Arc<Context>, with_requests: bool) -> Waker {
+        let (before, context) = (self.intent.clone(), Arc::clone(cx));
+        let changed = cx.directory.until(&self.name, move |instance| {
+            instance.filter(|instance| context.serves(instance)).map(Intent::of).is_none_or(|now| {
+                before
+                    != Intent {
+                        requested_at: if with_requests {
+                            now.requested_at
+                        } else {
+                            before.requested_at.clone()
+                        },
+                        ..now
+                    }
+            })
+        });
+        first([changed, cx.shutdown.clone().cancelled_owned().boxed()]).boxed()
+    }
+
+    pub fn any(&self, cx: &Arc<Context>) -> Waker {
+        let references = self.references.iter().map(|probe| probe.clone().touched().boxed());
+        first(
+            references
+                .chain([self.own(cx, true), self.source.clone().changed().boxed()])
+                .collect::<Vec<_>>(),
+        )
+        .boxed()
+    }
+}
+
+pub struct Session<'a> {
+    pub cx: &'a Arc<Context>,
+    /// As it was when the run began.
+    pub instance: Arc<Instance>,
+    pub timing: Timing,
+    pub ledger: Ledger<'a>,
+    pub triggers: Triggers,
+    pub secrets: Redactor,
+    pub attempt: Option<Attempt>,
+    /// Whether this run may give up creating objects for a newer revision.
+    pub may_give_way: bool,
+    pub gave_way: bool,
+    slot: Option<Slot>,
+    news: Vec<News>,
+    /// When the status may next show what is awaited.
+    next_display: Option<Instant>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(cx: &'a Arc<Context>, instance: Arc<Instance>, slot: Slot) -> Self {
+        let timing = instance.spec.timing().unwrap_or_default();
+        Self {
+            ledger: Ledger::new(&cx.directory, Arc::clone(&instance), timing.timeout),
+            triggers: Triggers::new(&instance),
+            secrets: Redactor::default(),
+            attempt: None,
+            may_give_way: false,
+            gave_way: false,
+            slot: Some(slot),
+            news: Vec::new(),
+            next_display: None,
+            cx,
+            instance,
+            timing,
+        }
+    }
+
+    /// Does work that needs a slot. A new revision lets it finish, or a busy source would starve it.
+    pub async fn compute<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        self.take_slot().await?;
+        let (mut work, mut stop) = (std::pin::pin!(work), self.triggers.own(self.cx, false));
+        tokio::select! {
+            result = &mut work => return Ok(result),
+            () = &mut stop => return Err(Stop::Superseded),
+            () = sleep(PATIENCE) => {}
+        }
+        // The work goes on meanwhile, as its child process would otherwise stall on a full pipe.
+        let (flushed, result) = tokio::join!(self.ledger.flush(), async {
+            tokio::select! { result = work => Ok(result), () = stop => Err(Stop::Superseded) }
+        });
+        flushed.and(result)
+    }
+
+    /// Waits for another party. If that takes long, the slot goes to someone else.
+    pub async fn await_other<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        let mut work = std::pin::pin!(work);
+        if let Ok(result) = tokio::time::timeout(PATIENCE, &mut work).await {
+            return Ok(result);
+        }
+        self.slot = None;
+        let stop = self.triggers.any(self.cx);
+        let (flushed, result) = tokio::join!(self.ledger.flush(), async {
+            tokio::select! { result = work => Ok(result), () = stop => Err(Stop::Superseded) }
+        });
+        flushed.and(result)
+    }
+
+    /// Called before a remote cluster is asked, so that one that is down delays nobody else.
+    pub fn leave_slot_if_remote(&mut self) {
+        self.slot.take_if(|_| self.instance.spec.kube_config.is_some());
+    }
+
+    async fn take_slot(&mut self) -> Result<(), Stop> {
+        if self.slot.is_none() {
+            tokio::select! {
+                slot = self.cx.slots.acquire(&self.instance.name.namespace) => self.slot = Some(slot),
+                () = self.triggers.own(self.cx, false) => return Err(Stop::Superseded),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn send(&self, mut event: Event) {
+        event.message = self.secrets.redact(&event.message);
+        let subject = Subject {
+            kind: KIND,
+            namespace: &self.instance.name.namespace,
+            metadata: &self.ledger.stored.metadata,
+            attempt: self.attempt.as_ref(),
+        };
+        self.cx.recorder.send(&subject, event);
+    }
+
+    pub fn send_news(&mut self) {
+        for event in announce(std::mem::take(&mut self.news)) {
+            self.send(event);
+        }
+    }
+
+    pub fn set_inventory(&mut self, inventory: &Inventory) {
+        let stored = &mut self.ledger.status.inventory;
+        if stored.as_ref().map_or(!inventory.entries.is_empty(), |stored| stored != inventory) {
+            *stored = Some(inventory.clone());
+        }
+    }
+
+    /// Ends the run with a last write. If that fails, the run is repeated.
+    pub async fn close(
+        mut self,
+        when: When,
+        wakers: Vec<Waker>,
+        events: Vec<Event>,
+    ) -> (Next, bool) {
+        let stored = self.ledger.flush().await;
+        self.send_news();
+        let is_stored = stored.is_ok();
+        let when = match (stored, when) {
+            (Ok(()), When::IfNeeded(_)) => When::IfNeeded(Arc::clone(&self.ledger.stored)),
+            (Ok(()), when) => when,
+            (Err(Stop::Failed(Failure { message, .. })), _) => {
+                tracing::error!(error = self.secrets.redact(&message), "cannot store the status");
+                When::Retry(Retry::Soon)
+            }
+            (Err(_), _) => When::Now,
+        };
+        events.into_iter().filter(|_| is_stored).for_each(|event| self.send(event));
+        (Next { when, triggers: self.triggers, wakers }, is_stored)
+    }
+}
+
+impl Host for Session<'_> {
+    async fn store(&mut self, inventory: &Inventory) -> Result<(), Stop> {
+        self.set_inventory(inventory);
+        self.ledger.flush().await
+    }
+
+    async fn catch_up(&mut self) -> Result<(), Stop> {
+        let (cx, timeout) = (self.cx, self.timing.timeout);
+        let caught_up =
+            tokio::time::timeout(timeout, cx.directory.catch_up(self.ledger.stored.version()));
+        self.await_other(caught_up).await?.map_err(|_| {
+            Failure { reason: Reason::PruneFailed, ..Error::Timeout(timeout).into() }.into()
+        })
+    }
+
+    async fn work(&mut self) -> Result<(), Stop> {
+        self.leave_slot_if_remote();
+        if self.triggers.own(self.cx, false).now_or_never().is_some() {
+            return Err(Stop::Superseded);
+        }
+        if self.instance.spec.kube_config.is_some() { Ok(()) } else { self.take_slot().await }
+    }
+
+    fn may_create(&mut self) -> Result<(), Stop> {
+        // A sibling that has already built the newer revision cannot have claimed these objects.
+        self.gave_way = self.may_give_way && self.triggers.source.has_changed();
+        if self.gave_way { Err(Stop::Superseded) } else { Ok(()) }
+    }
+
+    async fn wait(
+        &mut self,
+        inventory: &Inventory,
+        message: &str,
+        mut until: Waker,
+    ) -> Result<(), Stop> {
+        self.slot = None;
+        let mut stop = self.triggers.any(self.cx);
+        let display = *self.next_display.get_or_insert(Instant::now() + BRIEF_WAIT);
+        tokio::select! {
+            biased;
+            () = &mut stop => return Err(Stop::Superseded),
+            () = sleep_until(display) => {}
+            () = &mut until => return Ok(()),
+        }
+        self.next_display = Some(Instant::now() + PATIENCE);
+        self.ledger.conditions().waiting(&self.secrets.redact(message));
+        self.store(inventory).await?;
+        self.send_news();
+        tokio::select! { () = stop => Err(Stop::Superseded), () = until => Ok(()) }
+    }
+
+    fn tell(&mut self, news: News) {
+        if matches!(news, News::Corrected(_)) {
+            self.cx.metrics.corrected(&self.instance.name);
+        }
+        self.news.push(news);
+    }
+}

@@ -1,0 +1,58 @@
+//! Why a build failed.
+
+use std::{io, time::Duration};
+
+use crate::{
+    api::{Failure, Pretty, Reason, Retry, describe},
+    sandbox,
+    size::Size,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("spec.{field} {text:?} {problem}")]
+    Location { field: &'static str, text: String, problem: String },
+    #[error("{0}")]
+    Invalid(String),
+    /// Something is not in the artifact, though it may well be in the repository.
+    #[error(
+        "{0}\nnote: Flux leaves symlinks and ignored files out of artifacts; if this is one, commit the files themselves"
+    )]
+    Missing(String),
+    #[error("{0}\ncheck spec.registry, or the controller's CUE_REGISTRY")]
+    Registry(String),
+    #[error("{0}; if that is intended, set spec.allowEmpty")]
+    Empty(&'static str),
+    #[error("{0} is encrypted with SOPS; set spec.decryption")]
+    Encrypted(String),
+    #[error("{0}")]
+    Decryption(String),
+    #[error("{program} was stopped at the time limit: the lower of spec.timeout and --build-timeout ({})", Pretty(*limit))]
+    Time { program: &'static str, limit: Duration },
+    #[error(
+        "{program} was stopped at the memory limit of {limit}; make the build smaller, or raise --build-memory-limit"
+    )]
+    Memory { program: &'static str, limit: Size },
+    #[error(
+        "{program} was stopped at the output limit of {limit}; make the build smaller, or raise --build-output-limit"
+    )]
+    Output { program: &'static str, limit: Size },
+    #[error(transparent)]
+    Spawn(sandbox::Error),
+    #[error("cannot prepare the build's files")]
+    Io(#[from] io::Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let (reason, retry) = match error {
+            Error::Location { .. } => (Reason::ArtifactFailed, Retry::Later),
+            Error::Encrypted(_) | Error::Decryption(_) => (Reason::DecryptionFailed, Retry::Later),
+            Error::Registry(_) | Error::Spawn(_) | Error::Io(_) => {
+                (Reason::BuildFailed, Retry::Soon)
+            }
+            _ => (Reason::BuildFailed, Retry::Later),
+        };
+        Self::new(reason, retry, describe(&error))
+    }
+}

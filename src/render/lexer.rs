@@ -1,0 +1,185 @@
+//! Splits CUE text into tokens, as far as is needed to find attributes, imports and fields.
+
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// An identifier, a keyword or a number.
+    Word,
+    Text,
+    Attribute,
+    Symbol,
+}
+
+#[derive(Clone, Debug)]
+pub struct Token<'a> {
+    pub kind: Kind,
+    pub text: &'a str,
+    pub span: Range<usize>,
+}
+
+/// Never fails: `cue` itself reports what is malformed.
+pub fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
+    let bytes = source.as_bytes();
+    let mut at = if source.starts_with('\u{feff}') { 3 } else { 0 };
+    std::iter::from_fn(move || {
+        let start = skip_blank(bytes, at);
+        let (kind, end) = match *bytes.get(start)? {
+            b'@' => (Kind::Attribute, attribute_end(bytes, start)),
+            _ if opening(bytes, start).is_some() => (Kind::Text, nested_end(bytes, start)),
+            byte if is_word(byte) => (Kind::Word, word_end(bytes, start)),
+            _ => (Kind::Symbol, start + 1),
+        };
+        at = source.ceil_char_boundary(end);
+        Some(Token { kind, text: &source[start..at], span: start..at })
+    })
+}
+
+/// The value of a string literal without interpolation, in its plain double-quoted form.
+pub fn unquote(literal: &str) -> Option<String> {
+    serde_json::from_str(literal).ok()
+}
+
+/// JSON is CUE, except that CUE refuses a raw byte order mark.
+pub fn literal(value: &serde_json::Value) -> String {
+    value.to_string().replace('\u{feff}', r"\ufeff")
+}
+
+/// Whether the text stays one value when it is put after a label.
+pub fn is_one_expression(source: &str) -> bool {
+    let (mut depth, mut any) = (0u32, false);
+    for token in tokens(source) {
+        any = true;
+        match token.text {
+            "(" | "[" | "{" => depth += 1,
+            ")" | "]" | "}" | "," | ":" if depth == 0 => return false,
+            ")" | "]" | "}" => depth -= 1,
+            _ => {}
+        }
+    }
+    any && depth == 0 && !source.contains('\0')
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'#' | 0x80..)
+}
+
+fn word_end(bytes: &[u8], start: usize) -> usize {
+    start + bytes[start..].iter().take_while(|&&byte| is_word(byte)).count()
+}
+
+fn skip_blank(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(rest) = bytes.get(at..) {
+        match rest {
+            [b'/', b'/', ..] => at += rest.iter().take_while(|&&byte| byte != b'\n').count(),
+            [byte, ..] if byte.is_ascii_whitespace() => at += 1,
+            _ => break,
+        }
+    }
+    at
+}
+
+fn attribute_end(bytes: &[u8], start: usize) -> usize {
+    let end = word_end(bytes, start + 1);
+    if bytes.get(end) == Some(&b'(') { nested_end(bytes, end) } else { end }
+}
+
+/// How a string opens, which is also how it closes.
+#[derive(Clone, Copy)]
+struct Quote<'a> {
+    hashes: &'a [u8],
+    marks: &'a [u8],
+}
+
+fn opening(bytes: &[u8], at: usize) -> Option<Quote<'_>> {
+    let rest = bytes.get(at..)?;
+    // The bound keeps a long run of hashes from being counted again at each of them.
+    let (hashes, rest) =
+        rest.split_at(rest.iter().take(64).take_while(|&&byte| byte == b'#').count());
+    let count = match rest {
+        [b'"', b'"', b'"', b'\n' | b'\r', ..] | [b'\'', b'\'', b'\'', b'\n' | b'\r', ..] => 3,
+        [b'"' | b'\'', ..] => 1,
+        _ => return None,
+    };
+    Some(Quote { hashes, marks: &rest[..count] })
+}
+
+/// The end of the string or parenthesis at `at`. They nest through interpolation, without limit.
+fn nested_end(bytes: &[u8], mut at: usize) -> usize {
+    let mut open: Vec<Option<Quote>> = Vec::new();
+    while at < bytes.len() {
+        let rest = &bytes[at..];
+        if let Some(Some(Quote { hashes, marks })) = open.last().copied() {
+            if rest.strip_prefix(marks).is_some_and(|after| after.starts_with(hashes)) {
+                at += marks.len() + hashes.len();
+                open.pop();
+            } else if let Some(after) =
+                rest.strip_prefix(b"\\").and_then(|r| r.strip_prefix(hashes))
+            {
+                at += hashes.len() + 2;
+                open.extend(after.starts_with(b"(").then_some(None));
+            } else {
+                at += 1;
+            }
+        } else if let Some(quote) = opening(bytes, at) {
+            at += quote.hashes.len() + quote.marks.len();
+            open.push(Some(quote));
+        } else {
+            at += 1;
+            match rest[0] {
+                b'(' => open.push(None),
+                b')' => drop(open.pop()),
+                _ => {}
+            }
+        }
+        if open.is_empty() {
+            break;
+        }
+    }
+    at.min(bytes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn strings_and_comments_hide_what_they_hold() {
+        let source = "a: \"x\\(f(\")\")) @no()\" // @no()\nb: #\"\\\"# & \"\"\"\n\"@no()\n\"\"\" @tag(k,v=\")\")";
+        let attributes: Vec<_> =
+            tokens(source).filter(|t| t.kind == Kind::Attribute).map(|t| t.text).collect();
+        assert_eq!(attributes, ["@tag(k,v=\")\")"]);
+    }
+
+    #[test]
+    fn an_expression_cannot_close_its_wrapper() {
+        for good in ["out", "a.b[0]", "[for x in y {x}]", "\"a,b\".c // note"] {
+            assert!(is_one_expression(good), "{good}");
+        }
+        for bad in ["", "a}, {b", "a, b", "a: b", "(a", "// a"] {
+            assert!(!is_one_expression(bad), "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_is_split_in_order(source in "[a#@\"'\\\\()/é\n :]{0,40}") {
+            let mut end = 0;
+            for token in tokens(&source) {
+                prop_assert!(token.span.start >= end && !token.span.is_empty());
+                end = token.span.end;
+            }
+        }
+
+        #[test]
+        fn a_literal_is_one_token(text in any::<String>()) {
+            let quoted = literal(&text.clone().into());
+            prop_assert_eq!(tokens(&quoted).count(), 1);
+            prop_assert_eq!(unquote(&quoted), Some(text));
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! From a run's outcome to conditions, events, notifications, metrics and logs.
+
+mod conditions;
+mod events;
+mod history;
+pub mod logs;
+mod metrics;
+mod outcome;
+
+pub use conditions::Conditions;
+pub use events::{Event, Recorder, Subject};
+pub use metrics::{Cache, Metrics, Stage};
+pub use outcome::{Attempt, Outcome, Said, Verdict, announce, conclude};
+
+/// The most that a condition's message may hold.
+const LONGEST_MESSAGE: usize = 32768;
+
+fn shorten(mut text: String) -> String {
+    if text.len() > LONGEST_MESSAGE {
+        text.truncate(text.floor_char_boundary(LONGEST_MESSAGE - 3));
+        text.push_str("...");
+    }
+    text
+}

@@ -1,0 +1,273 @@
+//! The one place where a run's outcome becomes status and events.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
+
+use super::{Conditions, Event, history};
+use crate::{
+    api::{ConditionKind as Kind, Failure, Mode, Pretty, Reason, Retry, Status},
+    cluster::{Findings, News},
+};
+
+/// The revision that a run works on.
+#[derive(Clone, Default)]
+pub struct Attempt {
+    pub revision: String,
+    pub origin_revision: Option<String>,
+}
+
+/// What policy said of a build.
+#[derive(Clone, Default)]
+pub struct Verdict {
+    /// A line for each violation, with the mode of its policy.
+    pub violations: Vec<(Mode, String)>,
+}
+
+impl Verdict {
+    /// All violations that are not ignored, under a line that says what comes of them.
+    pub fn message(&self) -> Option<String> {
+        let strictest = self.violations.iter().map(|(mode, _)| *mode).max()?;
+        let consequence = match strictest {
+            Mode::Ignore => return None,
+            Mode::Audit => "applied all the same",
+            Mode::Drop => "not applied",
+            Mode::Fail => "nothing is applied",
+        };
+        let line = |(mode, text): &(Mode, String)| {
+            if *mode == strictest { text.clone() } else { format!("{text} [{mode:?}]") }
+        };
+        let lines: Vec<_> =
+            self.violations.iter().filter(|(mode, _)| *mode != Mode::Ignore).map(line).collect();
+        let plural = if lines.len() == 1 { "" } else { "s" };
+        Some(format!(
+            "{} policy violation{plural} ({strictest:?}: {consequence}):\n{}",
+            lines.len(),
+            lines.join("\n")
+        ))
+    }
+}
+
+/// All of its text is already redacted.
+pub struct Outcome<'a> {
+    pub failure: Option<&'a Failure>,
+    /// `None` if the run failed before it had an artifact.
+    pub attempt: Option<&'a Attempt>,
+    /// `None` if the run failed before policy, and `Some(None)` if no policy applies.
+    pub verdict: Option<Option<&'a Verdict>>,
+    /// The build's digest, if the run went on to apply it.
+    pub applied: Option<&'a str>,
+    pub findings: &'a Findings,
+    pub was_requested: bool,
+    pub took: Duration,
+    pub interval: Duration,
+}
+
+/// What was last announced, so that the same news is not sent twice. It outlasts the
+/// "Progressing" in between.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Said {
+    ready: u64,
+    validated: u64,
+    drifted: u64,
+    has_alarmed: bool,
+    /// The generation that last ended Ready, while nothing else has been said since.
+    ready_at: Option<i64>,
+}
+
+impl Said {
+    pub fn of(status: &Status) -> Self {
+        let hash = |kind, revision: Option<&String>| {
+            let mut hasher = DefaultHasher::new();
+            (
+                status.condition(kind).map(|condition| (&condition.reason, &condition.message)),
+                revision,
+            )
+                .hash(&mut hasher);
+            hasher.finish()
+        };
+        let reason = status.condition(Kind::Ready).map_or("", |ready| &ready.reason);
+        Self {
+            ready: hash(Kind::Ready, status.last_attempted_revision.as_ref()),
+            validated: hash(Kind::Validated, None),
+            drifted: hash(Kind::Drifted, None),
+            has_alarmed: status.ready() == Some(false) && !Reason::is_waiting(reason),
+            ready_at: status.observed_generation.filter(|_| status.ready() == Some(true)),
+        }
+    }
+}
+
+/// Updates the status, and returns the events to send once it is stored.
+pub fn conclude(
+    status: &mut Status,
+    generation: i64,
+    outcome: &Outcome,
+    said: &mut Said,
+) -> Vec<Event> {
+    set_conditions(&mut Conditions { list: &mut status.conditions, generation }, outcome);
+    if outcome.failure.is_none_or(|failure| failure.retry == Retry::Never) {
+        status.observed_generation = Some(generation);
+    }
+    if let (Some(attempt), None) = (outcome.attempt, outcome.failure) {
+        status.last_applied_revision = Some(attempt.revision.clone());
+        status.last_applied_origin_revision.clone_from(&attempt.origin_revision);
+    }
+    if let (Some(attempt), Some(digest)) = (outcome.attempt, outcome.applied) {
+        let reason =
+            outcome.failure.map_or(Reason::ReconciliationSucceeded, |failure| failure.reason);
+        history::record(
+            &mut status.history,
+            attempt,
+            digest,
+            reason,
+            outcome.took,
+            outcome.findings.changed || outcome.was_requested,
+        );
+    }
+    let before = std::mem::replace(said, Said::of(status));
+    let events = events(status, outcome, &before, said);
+    said.has_alarmed = outcome
+        .failure
+        .is_some_and(|failure| before.has_alarmed || (said.has_alarmed && !failure.quiet));
+    events
+}
+
+fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
+    let Outcome { findings, .. } = outcome;
+    match outcome.failure {
+        None => {
+            let revision = outcome.attempt.map_or("", |attempt| &attempt.revision);
+            let held = findings.held_wave.map(|wave| {
+                format!("; wave {wave} and those above wait for an object that policy drops")
+            });
+            conditions.remove(Kind::Stalled);
+            conditions.remove(Kind::Reconciling);
+            conditions.set(
+                Kind::Ready,
+                Some(true),
+                Reason::ReconciliationSucceeded,
+                &format!("Applied revision: {revision}{}", held.unwrap_or_default()),
+            );
+        }
+        Some(Failure { reason, message, retry, .. }) => {
+            conditions.set(Kind::Ready, Some(false), *reason, message);
+            if *retry == Retry::Never {
+                conditions.remove(Kind::Reconciling);
+                conditions.set(Kind::Stalled, Some(true), *reason, message);
+            } else {
+                conditions.remove(Kind::Stalled);
+                conditions.set(
+                    Kind::Reconciling,
+                    Some(true),
+                    Reason::ProgressingWithRetry,
+                    "Retrying; Ready says why",
+                );
+            }
+        }
+    }
+    let is_undecided = conditions
+        .list
+        .iter()
+        .any(|condition| condition.type_ == "Healthy" && condition.status == "Unknown");
+    match (findings.healthy, outcome.failure) {
+        (Some(true), _) => {
+            conditions.set(Kind::Healthy, Some(true), Reason::Succeeded, "Health check passed")
+        }
+        (Some(false), Some(failure)) => {
+            conditions.set(Kind::Healthy, Some(false), failure.reason, &failure.message)
+        }
+        (_, failure) if failure.is_none() || is_undecided => drop(conditions.remove(Kind::Healthy)),
+        _ => {}
+    }
+    match outcome.verdict.map(|verdict| verdict.map(Verdict::message)) {
+        Some(Some(Some(message))) => {
+            conditions.set(Kind::Validated, Some(false), Reason::ValidationFailed, &message)
+        }
+        Some(Some(None)) => {
+            conditions.set(Kind::Validated, Some(true), Reason::Succeeded, "No policy violation")
+        }
+        Some(None) => drop(conditions.remove(Kind::Validated)),
+        None => {}
+    }
+    if outcome.applied.is_some() {
+        conditions.flag(Kind::Drifted, Reason::DriftDetected, &findings.drifted);
+        conditions.flag(Kind::PrunePending, Reason::Progressing, &findings.prune_pending);
+    }
+}
+
+fn events(status: &Status, outcome: &Outcome, before: &Said, now: &Said) -> Vec<Event> {
+    let mut events = Vec::new();
+    let is_blocked =
+        outcome.failure.is_some_and(|failure| failure.reason == Reason::ValidationFailed);
+    if let Some(violations) =
+        status.condition(Kind::Validated).filter(|validated| validated.status == "False")
+        && now.validated != before.validated
+        && !is_blocked
+    {
+        events.push(Event::error(Reason::ValidationFailed, violations.message.clone()));
+    }
+    if let Some(drifted) = status.condition(Kind::Drifted).filter(|_| now.drifted != before.drifted)
+    {
+        events.push(Event::error(
+            Reason::DriftDetected,
+            format!("Drift detected, and left as it is:\n{}", drifted.message),
+        ));
+    }
+    match outcome.failure {
+        Some(failure) if failure.quiet || now.ready == before.ready => {}
+        Some(failure) if Reason::is_waiting(&failure.reason.to_string()) => {
+            events.push(Event::info(failure.reason, failure.message.clone()))
+        }
+        Some(failure) => events.push(Event::error(failure.reason, failure.message.clone())),
+        None => {
+            // notification-controller hides commit statuses from chat, where a recovery is wanted.
+            if before.has_alarmed {
+                let ready = status.condition(Kind::Ready).map_or("", |ready| &ready.message);
+                events.push(Event::info(
+                    Reason::ReconciliationSucceeded,
+                    format!("Recovered. {ready}"),
+                ));
+            }
+            if now.ready != before.ready || now.ready_at != before.ready_at {
+                let message = format!(
+                    "Reconciliation finished in {}, next run in {}",
+                    Pretty(outcome.took),
+                    Pretty(outcome.interval)
+                );
+                // Every commit gets its status, but only a change of state is worth a Kubernetes event.
+                let is_kept = now.ready_at != before.ready_at && !before.has_alarmed;
+                events.push(Event {
+                    is_commit_status: true,
+                    is_kept,
+                    ..Event::info(Reason::ReconciliationSucceeded, message)
+                });
+            }
+        }
+    }
+    events
+}
+
+/// The events for what a rollout has done.
+pub fn announce(news: Vec<News>) -> Vec<Event> {
+    let (mut changes, mut corrections, mut warnings) =
+        (Vec::new(), Vec::new(), Vec::<Event>::new());
+    for item in news {
+        match item {
+            News::Changed(change) => changes.push(change.to_string()),
+            News::Corrected(line) => corrections.push(line),
+            News::Warning(reason, message) => {
+                match warnings.iter_mut().find(|event| event.reason == reason) {
+                    Some(event) => event.message.extend(["\n", &message]),
+                    None => warnings.push(Event::error(reason, message)),
+                }
+            }
+        }
+    }
+    let changes =
+        (!changes.is_empty()).then(|| Event::info(Reason::Progressing, changes.join("\n")));
+    let corrections = (!corrections.is_empty()).then(|| {
+        Event::info(Reason::DriftCorrected, format!("Drift corrected:\n{}", corrections.join("\n")))
+    });
+    changes.into_iter().chain(corrections).chain(warnings).collect()
+}
