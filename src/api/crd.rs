@@ -31,7 +31,7 @@ fn tidy(schema: &mut Value) {
     schema.remove("nullable");
     schema.remove("title");
     let zeros = [json!(null), json!(false), json!(""), json!([]), json!({})];
-    if schema.get("default").is_some_and(|default| zeros.contains(default)) {
+    if schema.get("default").is_some_and(|default| zeros.contains(default) || default.is_object()) {
         schema.remove("default");
     }
     if let Some(Value::Array(variants)) = schema.get_mut("enum") {

@@ -184,9 +184,7 @@ impl Scopes {
         kinds.retain(|kind, _| !scopes.known.contains_key(kind));
         for (kind, version) in kinds {
             match cluster.find(kind, version).await {
-                Ok(Some(resource)) => {
-                    drop(scopes.known.insert(kind.clone(), resource.is_namespaced))
-                }
+                Ok(Some(resource)) => scopes.known.extend([(kind.clone(), resource.is_namespaced)]),
                 // An aggregated API is down until its backend, which may be in this build, runs.
                 Err(error) if error.code() != Some(503) => return Err(error),
                 _ => scopes.has_unknown = true,

@@ -1,0 +1,37 @@
+export PATH := $(CURDIR)/.tools/run/bin:$(PATH):$(CURDIR)/.tools/test/bin
+export CUE_REGISTRY := none
+
+TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+RUN := .tools/run/installed
+TEST := .tools/test/installed
+
+.PHONY: demo up test lint generate bench image rust
+
+demo: rust $(RUN) ## Show a deploy, an update and a prune on a local control plane
+	cargo build --locked --workspace
+	"$(TARGET)/debug/kit" demo
+
+up: rust $(RUN) ## Keep that control plane up, to play with
+	cargo build --locked --workspace
+	"$(TARGET)/debug/kit" up
+
+# The tests mostly wait, so more of them run at once than there are cores.
+test: rust $(RUN) $(TEST) ## Run every test, or those that match ONLY=name
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace -- $(ONLY)
+
+lint: rust $(TEST) ## Check formatting and lints
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck .ci/run
+
+generate: rust $(RUN) $(TEST) ## Rewrite crds/ and deploy/, which the tests check
+	GENERATE=1 cargo test --locked --workspace --lib generated
+
+rust:
+	@command -v cargo >/dev/null || { echo "Rust is missing. Install it from https://rustup.rs" >&2; exit 1; }
+
+.tools/%/installed: tools/%.txt
+	@command -v micromamba >/dev/null || { echo "micromamba is missing. It is one file; see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge --file $<
+	touch $@

@@ -1,0 +1,2 @@
+module: "example.com/app"
+language: version: "v0.16.0"

@@ -1,0 +1,2 @@
+module: "example.com/environments"
+language: version: "v0.16.0"

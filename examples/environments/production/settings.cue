@@ -1,0 +1,3 @@
+package shop
+
+settings: {environment: "production", replicas: 3}

@@ -1,0 +1,138 @@
+//! Stands in for source-controller and notification-controller.
+
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    routing::{get, post},
+};
+use flate2::{Compression, write::GzEncoder};
+use http::{StatusCode, Uri};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{Api, Task, serve};
+
+pub struct Flux {
+    pub url: String,
+    state: Arc<Mutex<Shared>>,
+    _server: Task,
+}
+
+#[derive(Default)]
+struct Shared {
+    files: HashMap<String, Vec<u8>>,
+    downloads: usize,
+    notifications: Vec<Value>,
+}
+
+pub fn pack(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    for (name, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.as_ref().len() as u64);
+        header.set_mode(0o600);
+        archive.append_data(&mut header, name, content.as_ref()).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
+}
+
+/// The files of a directory as Flux would pack them: without `.git` and symlinks.
+pub fn read_tree(top: impl AsRef<Path>) -> Vec<(String, Vec<u8>)> {
+    let (mut files, mut directories) = (Vec::new(), vec![top.as_ref().to_owned()]);
+    while let Some(directory) = directories.pop() {
+        for entry in std::fs::read_dir(directory)
+            .unwrap()
+            .map(Result::unwrap)
+            .filter(|entry| entry.file_name() != ".git")
+        {
+            let (path, kind) = (entry.path(), entry.file_type().unwrap());
+            if kind.is_dir() {
+                directories.push(path);
+            } else if kind.is_file() {
+                files.push((
+                    path.strip_prefix(&top).unwrap().display().to_string(),
+                    std::fs::read(path).unwrap(),
+                ));
+            }
+        }
+    }
+    files.sort();
+    files
+}
+
+impl Flux {
+    pub fn start() -> Self {
+        type Shard = State<Arc<Mutex<Shared>>>;
+        let download = async |State(state): Shard, uri: Uri| {
+            let mut state = state.lock().unwrap();
+            state.downloads += 1;
+            state.files.get(uri.path()).cloned().ok_or(StatusCode::NOT_FOUND)
+        };
+        let notify = async |State(state): Shard, body: Bytes| {
+            state.lock().unwrap().notifications.push(serde_json::from_slice(&body).unwrap());
+            StatusCode::ACCEPTED
+        };
+        let state = Arc::default();
+        let routes = Router::new()
+            .route("/", post(notify))
+            .route("/hang", post(std::future::pending::<()>))
+            .fallback(get(download));
+        let (url, server) = serve(routes.with_state(Arc::clone(&state)));
+        Self { url, state, _server: server }
+    }
+
+    /// Makes `archive` the artifact of a source such as `GitRepository/app`. Returns its path.
+    pub fn publish(&self, api: &Api, source: &str, revision: &str, archive: &[u8]) -> String {
+        let digest = hex::encode(Sha256::digest(archive));
+        let path = format!("/{}/{digest}.tar.gz", api.namespace);
+        self.serve(&path, Some(archive));
+        self.announce(api, source, revision, &path, &digest);
+        path
+    }
+
+    /// Writes the source's status alone, creating the source if need be.
+    pub fn announce(&self, api: &Api, source: &str, revision: &str, path: &str, digest: &str) {
+        let (kind, name) = source.split_once('/').unwrap();
+        let spec = match kind {
+            "GitRepository" => json!({"interval": "1h", "url": "https://git.example/app"}),
+            "OCIRepository" => json!({"interval": "1h", "url": "oci://registry.example/app"}),
+            "Bucket" => {
+                json!({"interval": "1h", "bucketName": "app", "endpoint": "bucket.example"})
+            }
+            _ => json!({}),
+        };
+        api.try_apply(&json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})).unwrap();
+        let (url, digest, now) = (
+            format!("{}{path}", self.url),
+            format!("sha256:{digest}"),
+            jiff::Timestamp::now().to_string(),
+        );
+        let origin = (kind == "OCIRepository")
+            .then(|| json!({"org.opencontainers.image.revision": format!("origin-of-{revision}")}));
+        api.set_status(source, json!({"artifact": {"url": url, "path": path, "revision": revision, "digest": digest, "lastUpdateTime": now, "metadata": origin}}));
+    }
+
+    /// `None` makes it a 404.
+    pub fn serve(&self, path: &str, content: Option<&[u8]>) {
+        let files = &mut self.state.lock().unwrap().files;
+        match content {
+            Some(content) => files.insert(path.into(), content.into()),
+            None => files.remove(path),
+        };
+    }
+
+    pub fn downloads(&self) -> usize {
+        self.state.lock().unwrap().downloads
+    }
+
+    pub fn notifications(&self) -> Vec<Value> {
+        self.state.lock().unwrap().notifications.clone()
+    }
+}

@@ -1,0 +1,16 @@
+//! The programs behind `make demo`, `make up` and `make bench`.
+
+mod bench;
+mod demo;
+
+fn main() {
+    let program = std::env::current_exe().unwrap();
+    // The controller is built beside this program.
+    let binaries = program.parent().unwrap();
+    match std::env::args().nth(1).as_deref() {
+        Some("demo") => demo::show(binaries),
+        Some("up") => demo::stay_up(binaries),
+        Some("bench") => bench::measure(binaries),
+        _ => panic!("usage: kit demo|up|bench"),
+    }
+}

@@ -1,0 +1,198 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback.
+
+use std::{
+    fs,
+    net::TcpListener,
+    path::PathBuf,
+    process::Command,
+    sync::{LazyLock, Mutex},
+};
+
+use base64::{Engine, prelude::*};
+use serde_json::{Value, json};
+
+use crate::{Api, Daemon, ROOT, documents, run, until};
+
+pub struct Plane {
+    pub url: String,
+    pub directory: PathBuf,
+    /// The tokens of two cluster administrators, `admin` and `controller`.
+    pub tokens: [String; 2],
+    pub certificate: String,
+    pub key: String,
+    // In the order in which they must stop.
+    manager: Option<Daemon>,
+    server: Mutex<Option<Daemon>>,
+    _etcd: Daemon,
+    etcd_url: String,
+}
+
+/// Below the range from which the kernel assigns ports, so that no connection takes it meanwhile.
+pub fn free_port() -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+impl Plane {
+    /// One that all tests may use, each in its own namespace.
+    pub fn shared() -> &'static Self {
+        static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start().with_crds().with_manager());
+        &PLANE
+    }
+
+    /// Without CRDs, and with nothing that collects garbage or empties namespaces.
+    pub fn start() -> Self {
+        let directory = tempfile::Builder::new().prefix("plane-").tempdir().unwrap().keep();
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+        let tokens = [(); 2]
+            .map(|()| hex::encode(&rcgen::KeyPair::generate().unwrap().public_key_raw()[1..17]));
+        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata", "users": ["controller"]}]});
+        let users = format!(
+            "{},admin,1,system:masters\n{},controller,2,system:masters\n",
+            tokens[0], tokens[1]
+        );
+        for (name, content) in [
+            ("tls.crt", &certificate),
+            ("tls.key", &key),
+            ("tokens", &users),
+            ("audit.json", &audit.to_string()),
+        ] {
+            fs::write(directory.join(name), content).unwrap();
+        }
+        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let mut etcd = Command::new("etcd");
+        etcd.arg("--data-dir")
+            .arg(directory.join("etcd"))
+            .args(["--unsafe-no-fsync", "--logger=zap"]);
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+            "--listen-peer-urls",
+            &peer,
+        ]);
+        run(Command::new("etcd").arg("--version"), "");
+        let etcd = Daemon::start_owning(&etcd, &directory.join("etcd.log"), &directory);
+        let url = format!("https://127.0.0.1:{}", free_port());
+        let plane = Self {
+            url,
+            directory,
+            tokens,
+            certificate,
+            key,
+            manager: None,
+            server: Mutex::default(),
+            _etcd: etcd,
+            etcd_url,
+        };
+        fs::write(plane.kubeconfig_file(), plane.kubeconfig(&plane.tokens[0]).to_string()).unwrap();
+        plane.start_server();
+        plane
+    }
+
+    pub fn start_server(&self) {
+        let file =
+            |flag: &str, name: &str| format!("--{flag}={}", self.directory.join(name).display());
+        let mut server = Command::new("kube-apiserver");
+        server.args([
+            format!("--etcd-servers={}", self.etcd_url),
+            format!("--secure-port={}", self.url.rsplit(':').next().unwrap()),
+        ]);
+        server.args([
+            file("tls-cert-file", "tls.crt"),
+            file("tls-private-key-file", "tls.key"),
+            file("token-auth-file", "tokens"),
+        ]);
+        server.args([
+            file("service-account-key-file", "tls.crt"),
+            file("service-account-signing-key-file", "tls.key"),
+        ]);
+        server.args([file("audit-policy-file", "audit.json"), file("audit-log-path", "audit.log")]);
+        server.args([
+            "--audit-log-maxsize=10000",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+        ]);
+        server.args([
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+        ]);
+        *self.server.lock().unwrap() =
+            Some(Daemon::start(&server, &self.directory.join("server.log")));
+        let api = self.api("default");
+        until("the API server", || {
+            let log = fs::read_to_string(self.directory.join("server.log")).unwrap();
+            assert!(!log.contains("\"command failed\"") && !log.contains("\nError: "), "{log}");
+            api.send("GET", "/readyz", "", "").is_ok() && api.get("Namespace/kube-system").is_some()
+        });
+    }
+
+    pub fn stop_server(&self) {
+        self.server.lock().unwrap().take();
+    }
+
+    /// Flux's own CRDs, and ours.
+    pub fn with_crds(self) -> Self {
+        let flux = run(Command::new("flux").args(["install", "--export"]), "");
+        let ours = fs::read_dir(format!("{ROOT}/crds"))
+            .unwrap()
+            .map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+        let all: Vec<_> = ours.chain([flux]).flat_map(|text| documents(&text)).collect();
+        self.api("default").define(
+            &all.into_iter()
+                .filter(|object| object["kind"] == "CustomResourceDefinition")
+                .collect::<Vec<_>>(),
+        );
+        self
+    }
+
+    /// There is no kubelet, so the controllers of workloads stay off and tests write their status.
+    pub fn with_manager(mut self) -> Self {
+        let mut manager = Command::new("kube-controller-manager");
+        manager.arg("--kubeconfig").arg(self.kubeconfig_file()).args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+        ]);
+        manager
+            .arg("--controllers=namespace,garbagecollector,clusterrole-aggregation,pvc-protection");
+        self.manager = Some(Daemon::start(&manager, &self.directory.join("manager.log")));
+        self
+    }
+
+    pub fn api(&self, namespace: &str) -> Api {
+        Api::new(self, namespace)
+    }
+
+    pub fn kubeconfig(&self, token: &str) -> Value {
+        json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "local",
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+            "clusters": [{"name": "local", "cluster": {"server": self.url, "certificate-authority-data": BASE64_STANDARD.encode(&self.certificate)}}],
+            "users": [{"name": "local", "user": {"token": token}}],
+        })
+    }
+
+    /// The administrator's.
+    pub fn kubeconfig_file(&self) -> PathBuf {
+        self.directory.join("kubeconfig")
+    }
+
+    pub fn kubectl(&self) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl
+            .env("KUBECONFIG", self.kubeconfig_file())
+            .env("KUBECACHEDIR", self.directory.join("cache"));
+        kubectl
+    }
+
+    pub fn http(&self) -> reqwest::Client {
+        let root = reqwest::Certificate::from_pem(self.certificate.as_bytes()).unwrap();
+        reqwest::Client::builder().tls_certs_only([root]).no_proxy().build().unwrap()
+    }
+}
