@@ -23,9 +23,22 @@ lint: rust $(TEST) ## Check formatting and lints
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run
+	actionlint .github/workflows/*
 
 generate: rust $(RUN) $(TEST) ## Rewrite crds/ and deploy/, which the tests check
 	GENERATE=1 cargo test --locked --workspace --lib generated
+	GENERATE=1 cargo test --locked --workspace --test integration generated
+
+bench: rust $(RUN) ## Measure; KUSTOMIZE_CONTROLLER=path adds that binary as a peer
+	cargo build --locked --release --workspace
+	"$(TARGET)/release/kit" bench
+
+IMAGE ?= cue-controller:0.1.0
+BUILDER ?= $(firstword $(foreach tool,docker podman buildah,$(shell command -v $(tool))))
+
+image: ## Build the container image as IMAGE, with BUILD_FLAGS for the builder
+	@test -n "$(BUILDER)" || { echo "Install docker, podman or buildah." >&2; exit 1; }
+	$(BUILDER) build --tag $(IMAGE) $(BUILD_FLAGS) .
 
 rust:
 	@command -v cargo >/dev/null || { echo "Rust is missing. Install it from https://rustup.rs" >&2; exit 1; }

@@ -40,6 +40,13 @@ spec:
               allowEmpty:
                 description: Accepts a build without objects. With `prune`, such a build deletes everything.
                 type: boolean
+              command:
+                description: >-
+                  Takes the objects from what `cue cmd` prints for this command, instead of from
+                  `expressions`. The controller must run with --allow-commands.
+                maxLength: 253
+                pattern: ^[A-Za-z][-_A-Za-z0-9]*$
+                type: string
               commonMetadata:
                 description: Labels and annotations for every object. They override the object's own.
                 properties:
@@ -279,7 +286,7 @@ spec:
                 - secretRef
                 type: object
               manifests:
-                description: "Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and without `inputs`: the YAML files in `path` and, if a CUE package is in play, in each parent up to `root`."
+                description: "Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and without `inputs` or `command`: the YAML files in `path` and, if a CUE package is in play, in each parent up to `root`."
                 items:
                   minLength: 1
                   type: string
@@ -583,6 +590,9 @@ spec:
             - prune
             - sourceRef
             type: object
+            x-kubernetes-validations:
+            - message: set command or expressions, not both
+              rule: "!has(self.command) || !has(self.expressions) || size(self.expressions) == 0"
           status:
             default:
               observedGeneration: -1
@@ -745,6 +755,11 @@ spec:
                     description: The UID of the cluster's `kube-system` namespace, if it could be read.
                     type: string
                 type: object
+              violatedPolicies:
+                description: The CuePolicies that the current build violates.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

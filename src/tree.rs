@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-/// A directory of plain files that nobody changes. It is removed when dropped.
+/// A directory of plain files that we never change.
 pub struct Tree {
-    directory: TempDir,
+    path: PathBuf,
+    /// Removes it when dropped, if it is ours.
+    owned: Option<TempDir>,
     files: Vec<PathBuf>,
     links: Vec<PathBuf>,
     size: u64,
@@ -21,11 +23,29 @@ impl Tree {
     ) -> Self {
         files.sort();
         files.dedup();
-        Self { directory, files, links, size }
+        Self { path: directory.path().to_owned(), owned: Some(directory), files, links, size }
+    }
+
+    /// Someone's own directory, of which only the given files count.
+    pub fn borrowed(path: PathBuf, mut files: Vec<PathBuf>, links: Vec<PathBuf>) -> Self {
+        files.sort();
+        Self { path, owned: None, files, links, size: 0 }
+    }
+
+    /// Whether the directory holds exactly the tree's files.
+    pub fn is_exact(&self) -> bool {
+        self.owned.is_some()
+    }
+
+    pub fn has_directory(&self, directory: &Path) -> bool {
+        let is_there = self.is_exact() && self.path.join(directory).is_dir();
+        is_there
+            || directory.as_os_str().is_empty()
+            || self.files(directory).first().is_some_and(|file| file != directory)
     }
 
     pub fn path(&self) -> &Path {
-        self.directory.path()
+        &self.path
     }
 
     /// The files at any depth below `directory`, relative to the tree, in order.

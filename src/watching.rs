@@ -59,7 +59,7 @@ pub fn retried<T>(
     )
 }
 
-fn text(error: &Error) -> String {
+pub fn text(error: &Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), crate::api::describe)
 }
 
@@ -81,7 +81,7 @@ impl Pause {
         self.up_to(Duration::from_secs(if is_forbidden(error) { 300 } else { 5 })).await;
     }
 
-    async fn up_to(&mut self, longest: Duration) {
+    pub async fn up_to(&mut self, longest: Duration) {
         if self.last.elapsed() > Duration::from_mins(1) {
             self.length = Duration::ZERO;
         }

@@ -3,26 +3,32 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::CueInstance;
+use super::{CueInstance, CuePolicy};
 
-const FILE: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/crds/cue.contrib.flux.io_cueinstances.yaml");
-
-fn definition() -> Value {
-    let mut crd = json!(CueInstance::crd());
-    // Keeps a parent Kustomization's variable substitution out of the patterns.
-    crd["metadata"]["annotations"] = json!({"kustomize.toolkit.fluxcd.io/substitute": "disabled"});
-    crd["spec"]["names"].as_object_mut().unwrap().remove("shortNames");
-    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    tidy(schema);
+/// Each CRD, with its page in `docs/`.
+fn definitions() -> [(Value, &'static str); 2] {
+    let mut instance = json!(CueInstance::crd());
+    let schema = tidied(&mut instance);
     schema["x-kubernetes-validations"] = json!([{
         "rule": "oldSelf.hasValue() || size(self.metadata.name) <= 63",
         "optionalOldSelf": true,
         "message": "the name goes into a label, so it may have 63 characters at most",
     }]);
-    // Without a status, kstatus would call a new instance healthy at once.
+    let mut policy = json!(CuePolicy::crd());
+    tidied(&mut policy);
+    [(instance, "cueinstance.md"), (policy, "policy.md")]
+}
+
+/// Returns the schema.
+fn tidied(crd: &mut Value) -> &mut Value {
+    // Keeps a parent Kustomization's variable substitution out of the patterns.
+    crd["metadata"]["annotations"] = json!({"kustomize.toolkit.fluxcd.io/substitute": "disabled"});
+    crd["spec"]["names"].as_object_mut().unwrap().remove("shortNames");
+    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    tidy(schema);
+    // Without a status, kstatus would call a new object healthy at once.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
-    crd
+    schema
 }
 
 /// Leaves out what only reflects Rust: nulls, zero defaults and the line breaks of doc comments.
@@ -47,13 +53,19 @@ fn tidy(schema: &mut Value) {
 }
 
 #[test]
-fn the_generated_crd_is_current() {
-    let yaml = serde_saphyr::to_string(&definition()).unwrap();
-    let generated = format!("# Generated from src/api by `make generate`. Do not edit.\n{yaml}");
-    if std::env::var_os("GENERATE").is_some() {
-        std::fs::write(FILE, &generated).unwrap();
+fn the_generated_crds_are_current() {
+    for (crd, _) in definitions() {
+        let plural = crd["spec"]["names"]["plural"].as_str().unwrap();
+        let file = format!("{}/crds/cue.contrib.flux.io_{plural}.yaml", env!("CARGO_MANIFEST_DIR"));
+        let generated = format!(
+            "# Generated from src/api by `make generate`. Do not edit.\n{}",
+            serde_saphyr::to_string(&crd).unwrap()
+        );
+        if std::env::var_os("GENERATE").is_some() {
+            std::fs::write(&file, &generated).unwrap();
+        }
+        assert!(std::fs::read_to_string(file).unwrap() == generated, "run `make generate`");
     }
-    assert!(std::fs::read_to_string(FILE).unwrap() == generated, "run `make generate`");
 }
 
 #[test]
@@ -67,7 +79,11 @@ fn every_field_is_in_the_reference() {
             check(field, reference);
         }
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cueinstance.md");
-    let schema = &definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    check(&schema["properties"]["spec"], &std::fs::read_to_string(path).unwrap());
+    let page = |name: &str| {
+        std::fs::read_to_string(format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    for (crd, name) in definitions() {
+        let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        check(&schema["properties"]["spec"], &(page(name) + &page("cueinstance.md")));
+    }
 }

@@ -39,6 +39,14 @@ impl From<Stored> for Instance {
 }
 
 impl Instance {
+    pub fn new(metadata: ObjectMeta, spec: Spec, status: Status) -> Self {
+        let name = Name::new(
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        );
+        Self { name, metadata, spec, status, bad_spec: None, bad_status: None }
+    }
+
     pub fn version(&self) -> u64 {
         version_of(&self.metadata)
     }

@@ -31,6 +31,9 @@ const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.command) || !has(self.expressions) || size(self.expressions) == 0", "message": "set command or expressions, not both"},
+]))]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are the API")]
 pub struct Spec {
     /// The time between successful runs. Less than a second counts as one.
@@ -68,9 +71,13 @@ pub struct Spec {
     /// Without any, CUE serves as policy only.
     #[serde(default)]
     pub expressions: Vec<String>,
+    /// Takes the objects from what `cue cmd` prints for this command, instead of from
+    /// `expressions`. The controller must run with --allow-commands.
+    #[schemars(length(max = 253), regex(pattern = "^[A-Za-z][-_A-Za-z0-9]*$"))]
+    pub command: Option<String>,
     /// Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and
-    /// without `inputs`: the YAML files in `path` and, if a CUE package is in play, in each parent
-    /// up to `root`.
+    /// without `inputs` or `command`: the YAML files in `path` and, if a CUE package is in play, in
+    /// each parent up to `root`.
     #[schemars(inner(length(min = 1)))]
     pub manifests: Option<Vec<String>>,
     /// Values for `@tag(name)` attributes. A tag without a value serves `@if(name)` and `short=`.
@@ -373,6 +380,13 @@ pub struct KubeConfigRef {
     /// The key that holds the kubeconfig. Defaults to `value`, else `value.yaml`.
     #[schemars(length(min = 1, max = 253))]
     pub key: Option<String>,
+}
+
+impl KubeConfigRef {
+    /// The keys to try, in order.
+    pub fn keys(&self) -> Vec<&str> {
+        self.key.as_deref().map_or(vec!["value", "value.yaml"], |key| vec![key])
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -31,6 +31,8 @@ pub struct Status {
     pub inventory: Option<Inventory>,
     /// The cluster that the inventory belongs to.
     pub target: Option<Target>,
+    /// The CuePolicies that the current build violates.
+    pub violated_policies: Option<Vec<String>>,
     /// The last five distinct results of applying a build, newest first.
     pub history: Vec<Snapshot>,
 }

@@ -84,6 +84,7 @@ pub struct Cluster {
     user: Option<String>,
     timeout: Duration,
     deadline: Instant,
+    pub(super) is_read_only: bool,
 }
 
 impl Cluster {
@@ -92,7 +93,7 @@ impl Cluster {
         user: Option<String>,
         timeout: Duration,
     ) -> Self {
-        Self { connection, user, timeout, deadline: Instant::now() + timeout }
+        Self { connection, user, timeout, deadline: Instant::now() + timeout, is_read_only: false }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -102,6 +103,11 @@ impl Cluster {
     /// Starts the timeout anew, for the next piece of work.
     pub fn renew(&mut self) {
         self.deadline = Instant::now() + self.timeout;
+    }
+
+    /// One that starts no watch, and refuses every write.
+    pub fn read_only(&self) -> Self {
+        Self { is_read_only: true, ..self.clone() }
     }
 
     /// Only for what is never shown to a tenant.
@@ -143,7 +149,11 @@ impl Cluster {
 
     /// Must come before the read or write that it is to follow up, or a change could pass unseen.
     pub(super) async fn probe(&self, resource: &Resource, id: &ObjectId) -> Probe {
-        self.connection.watches.probe(resource, id).await
+        if self.is_read_only {
+            Probe::blind()
+        } else {
+            self.connection.watches.probe(resource, id).await
+        }
     }
 
     pub(super) async fn get(
@@ -273,6 +283,9 @@ impl Cluster {
         format: &str,
         body: Vec<u8>,
     ) -> Result<Value, Error> {
+        if self.is_read_only && method != Method::GET && !url.ends_with("dryRun=All") {
+            return Err(Error::Transport("this connection is for reading only".into()));
+        }
         let mut request =
             http::Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, format);
         if let Some(user) = &self.user {

@@ -62,6 +62,7 @@ impl Directory {
         let mut instances = lock(&self.instances);
         instances.get(name).map(|slot| slot.send_replace(None));
         instances.retain(|_, slot| slot.borrow().is_some() || slot.receiver_count() > 0);
+        self.watched.send_modify(|_| {});
     }
 
     /// Takes a whole list in one step.
@@ -81,6 +82,11 @@ impl Directory {
     /// Waits until every write up to the given one is known.
     pub async fn catch_up(&self, version: u64) {
         let _ = self.watched.subscribe().wait_for(|watched| *watched >= version).await;
+    }
+
+    /// Changes with every watch event.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.watched.subscribe()
     }
 
     pub fn get(&self, name: &Name) -> Latest {

@@ -71,7 +71,7 @@ impl Cluster {
     }
 
     /// The kind at this version, or else at the best one. `None` if it is not served at all.
-    pub(super) async fn find(
+    pub async fn find(
         &self,
         kind: &GroupKind,
         version: &str,

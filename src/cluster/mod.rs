@@ -12,8 +12,10 @@ mod health;
 mod kubeconfig;
 mod memory;
 mod plan;
+mod preview;
 mod prune;
 mod rollout;
+mod scopes;
 mod sighting;
 mod teardown;
 mod watches;
@@ -24,10 +26,13 @@ pub use connect::Clusters;
 pub use dependencies::Dependencies;
 pub use directory::Directory;
 pub use health::cel::{self, Evaluator};
+pub use health::kstatus::{Health, assess};
 pub use kubeconfig::Trust;
 pub use memory::Memory;
-pub use plan::{Plan, Scopes};
+pub use plan::Plan;
+pub use preview::Difference;
 pub use rollout::{Action, Change, Findings, Host, News, Rollout, Settings, Stop};
+pub use scopes::Scopes;
 pub use watches::Probe;
 
 /// Ends when there is a reason to look again.
@@ -42,7 +47,7 @@ pub async fn first(wakers: impl IntoIterator<Item = impl Future<Output = ()>>) {
 }
 
 /// Runs up to `limit` of the futures at a time, and keeps their order.
-async fn concurrently<F: Future>(
+pub async fn concurrently<F: Future>(
     limit: usize,
     futures: impl IntoIterator<Item = F>,
 ) -> Vec<F::Output> {

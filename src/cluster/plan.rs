@@ -1,14 +1,11 @@
 //! A build as the applier takes it: normalised, labelled, in order, and small enough to keep.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{
-    Cluster, Error,
-    apply::{ignore, normalize::normalize, order::Position},
-};
+use super::apply::{ignore, normalize::normalize, order::Position};
 use crate::api::{
     Control, Failure, GroupKind, Manifest, Name, OWNER_NAME, OWNER_NAMESPACE, ObjectId, Reason,
     Retry, Spec,
@@ -26,6 +23,8 @@ pub struct Desired {
     /// Of the content less the owner labels, so that two instances can compare theirs.
     pub hash: Hash,
     pub handling: Handling,
+    /// What `handling` is while policy does not drop the object.
+    declared: Handling,
     /// JSON pointers to the fields that are left to others.
     pub ignored: Vec<String>,
     /// A Job that Kubernetes deletes once it has run.
@@ -70,7 +69,6 @@ pub struct Plan {
 impl Plan {
     pub fn new(
         manifests: Vec<Manifest>,
-        dropped: &BTreeSet<ObjectId>,
         owner: &Name,
         spec: &Spec,
         early: &[GroupKind],
@@ -100,7 +98,6 @@ impl Plan {
             value["metadata"]["labels"][OWNER_NAME] = owner.name.as_str().into();
             value["metadata"]["labels"][OWNER_NAMESPACE] = owner.namespace.as_str().into();
             let handling = match () {
-                () if dropped.contains(&id) => Handling::Drop,
                 () if Control::Ignored.is_set_on(&value) => Handling::Skip,
                 () if Control::IfNotPresent.is_set_on(&value) => Handling::IfNotPresent,
                 () => Handling::Apply,
@@ -116,12 +113,54 @@ impl Plan {
                 wave,
                 hash,
                 handling,
+                declared: handling,
                 ignored,
             });
         }
         hoist_containers(&mut objects);
         objects.sort_by(|a, b| (a.wave, a.position, &a.id).cmp(&(b.wave, b.position, &b.id)));
         Ok(Self { objects, digest: format!("sha256:{}", hex::encode(digest.finalize())) })
+    }
+
+    /// Sets which objects policy keeps from being applied.
+    pub fn drop_only(&mut self, dropped: &BTreeSet<&ObjectId>) {
+        for object in &mut self.objects {
+            object.handling =
+                if dropped.contains(&object.id) { Handling::Drop } else { object.declared };
+        }
+    }
+
+    /// The objects that would be applied, stage by stage, without the owner labels.
+    pub fn stages(&self) -> Vec<Vec<(&ObjectId, Value)>> {
+        let held = self
+            .objects
+            .iter()
+            .find(|object| object.handling == Handling::Drop)
+            .map(|object| object.wave);
+        let is_applied = |object: &&Desired| {
+            matches!(object.handling, Handling::Apply | Handling::IfNotPresent)
+                && held.is_none_or(|wave| object.wave <= wave)
+        };
+        let unlabelled = |object: &Desired| {
+            let mut value = object.value();
+            if let Some(labels) = value["metadata"]["labels"].as_object_mut() {
+                labels.retain(|key, _| key != OWNER_NAME && key != OWNER_NAMESPACE);
+            }
+            if let Some(metadata) = value["metadata"].as_object_mut() {
+                metadata.retain(|key, field| key != "labels" || field != &serde_json::json!({}));
+            }
+            value
+        };
+        let stages =
+            self.objects.chunk_by(|a, b| (a.wave, a.position.stage) == (b.wave, b.position.stage));
+        let stages = stages.map(|stage| {
+            stage
+                .iter()
+                .filter(is_applied)
+                .map(|object| (&object.id, unlabelled(object)))
+                .collect::<Vec<_>>()
+        });
+        stages.filter(|stage| !stage.is_empty()).collect()
     }
 
     pub(super) fn ids(&self) -> BTreeSet<&ObjectId> {
@@ -155,45 +194,4 @@ fn hoist_containers(objects: &mut [Desired]) {
 pub(super) fn defined_by(kind: &GroupKind, object: &Value) -> Option<GroupKind> {
     let spec = Some(&object["spec"]).filter(|_| kind.is_crd())?;
     Some(GroupKind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?))
-}
-
-/// Which of a build's kinds are namespaced, as far as that can be known before it is applied.
-#[derive(Default)]
-pub struct Scopes {
-    known: BTreeMap<GroupKind, bool>,
-    /// Whether some kind is neither served nor defined by the build.
-    pub has_unknown: bool,
-}
-
-impl Scopes {
-    /// From the build's own CRDs alone.
-    pub fn declared<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Self {
-        let defined = manifests.filter_map(|manifest| {
-            Some((
-                defined_by(&manifest.id().kind, manifest.value())?,
-                manifest.value()["spec"]["scope"] != "Cluster",
-            ))
-        });
-        Self { known: defined.collect(), has_unknown: false }
-    }
-
-    pub async fn discover(cluster: &Cluster, manifests: &[&Manifest]) -> Result<Self, Error> {
-        let mut scopes = Self::declared(manifests.iter().copied());
-        let mut kinds: BTreeMap<_, _> =
-            manifests.iter().map(|manifest| (&manifest.id().kind, manifest.version())).collect();
-        kinds.retain(|kind, _| !scopes.known.contains_key(kind));
-        for (kind, version) in kinds {
-            match cluster.find(kind, version).await {
-                Ok(Some(resource)) => scopes.known.extend([(kind.clone(), resource.is_namespaced)]),
-                // An aggregated API is down until its backend, which may be in this build, runs.
-                Err(error) if error.code() != Some(503) => return Err(error),
-                _ => scopes.has_unknown = true,
-            }
-        }
-        Ok(scopes)
-    }
-
-    pub fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
-        self.known.get(kind).copied()
-    }
 }

@@ -99,7 +99,7 @@ impl<H: Host> Rollout<'_, H> {
     }
 
     /// An object that policy dropped, and that does not exist, may be a stale one under a new name.
-    async fn spare_renamed(
+    pub(super) async fn spare_renamed(
         &mut self,
         plan: &Plan,
         stale: &mut BTreeSet<ObjectId>,

@@ -202,7 +202,7 @@ impl<H: Host> Rollout<'_, H> {
     }
 
     /// Refuses a kind that is not served before anything is applied, unless the build may bring it.
-    async fn check_kinds(&mut self, plan: &Plan) -> Result<(), Stop> {
+    pub(super) async fn check_kinds(&mut self, plan: &Plan) -> Result<(), Stop> {
         self.cluster.renew();
         let first_wave = plan.objects.first().map(|object| object.wave);
         let mut failures = Vec::new();

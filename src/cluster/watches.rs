@@ -83,6 +83,19 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// One that no watch feeds.
+    pub(super) fn blind() -> Self {
+        let kind = Arc::new(Kind {
+            started: Instant::now(),
+            state: watch::Sender::new(State::Broken),
+            objects: Mutex::default(),
+        });
+        Self {
+            object: Arc::new(Object { kind, latest: Mutex::default(), bell: Notify::new() }),
+            read: Mark::default(),
+        }
+    }
+
     /// Notes what a read or write gave.
     pub(super) fn saw(&mut self, live: Option<&Value>) {
         self.read.fingerprint = live.map_or(0, |live| fingerprint(&live["metadata"]));

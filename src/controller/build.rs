@@ -1,15 +1,15 @@
 //! The stages from an artifact to a plan, and the cache that spares them.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::time::Instant;
 
 use serde_json::json;
 
-use super::session::Session;
+use super::{judge::Case, session::Session};
 use crate::{
-    api::{Failure, GoDuration, Mode, Reason, Redactor, Spec, list},
+    api::{Failure, GoDuration, Reason, Redactor, Spec, list},
     cluster::{Cluster, Plan, Scopes, Stop},
     render::{self, Inputs, References, Request},
-    report::{Cache, Event, Stage, Verdict},
+    report::{Cache, Event, Stage},
     source::Artifact,
 };
 
@@ -23,7 +23,7 @@ pub struct Built {
     pub is_provisional: bool,
     pub plan: Plan,
     pub closed_gates: Vec<String>,
-    pub verdict: Option<Verdict>,
+    pub case: Case,
     /// The revision at which its dependencies let it pass.
     pub admitted: Option<String>,
     implicit_files: Vec<String>,
@@ -114,26 +114,12 @@ impl Session<'_> {
         build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))
             .map_err(Failure::from)?;
 
-        let (mut verdict, mut dropped) = (None, BTreeSet::new());
-        if let Some(validate) = &spec.validate {
+        let mut breaches = None;
+        if spec.validate.is_some() {
             let start = Instant::now();
-            let violations =
-                self.compute(cx.renderer.judge(&request, &build)).await?.map_err(Failure::from)?;
-            dropped.extend(
-                violations
-                    .iter()
-                    .filter(|_| validate.mode == Mode::Drop)
-                    .map(|violation| violation.id.clone()),
+            breaches = Some(
+                self.compute(cx.renderer.judge(&request, &build)).await?.map_err(Failure::from)?,
             );
-            let violations: Vec<_> = violations
-                .iter()
-                .map(|violation| (validate.mode, self.secrets.redact(&violation.to_string())))
-                .collect();
-            violations
-                .iter()
-                .filter(|(mode, _)| *mode == Mode::Ignore)
-                .for_each(|(_, violation)| tracing::info!(violation, "policy violation ignored"));
-            verdict = Some(Verdict { violations });
             cx.metrics.stage(Stage::Policy, start.elapsed());
         }
 
@@ -154,10 +140,11 @@ impl Session<'_> {
         let is_volatile =
             ["now", "rand"].iter().any(|name| build.variables.contains(*name) && !is_own(name));
         let revisions = uses(["revision", "originRevision"]).then_some(revisions);
-        let manifests = build.objects.into_iter().map(|object| object.manifest).collect();
+        let manifests: Vec<_> = build.objects.into_iter().map(|object| object.manifest).collect();
+        let case = Case::new(&instance.name.namespace, &manifests, breaches);
         *cache = Some(Built {
             plan: tokio::task::block_in_place(|| {
-                Plan::new(manifests, &dropped, &instance.name, spec, &cx.settings.early_kinds)
+                Plan::new(manifests, &instance.name, spec, &cx.settings.early_kinds)
             })?,
             is_provisional: scopes.has_unknown,
             closed_gates: build.closed_gates,
@@ -167,7 +154,7 @@ impl Session<'_> {
             key,
             revisions,
             is_volatile,
-            verdict,
+            case,
         });
         Ok(())
     }

@@ -82,6 +82,12 @@ pub struct Flags {
     /// Refuses sources and dependencies in other namespaces
     #[arg(long, help_heading = "Tenancy")]
     pub no_cross_namespace_refs: bool,
+    /// Turns CuePolicies off, for an install that cannot read cluster-scoped objects
+    #[arg(long, help_heading = "Tenancy")]
+    pub no_cluster_policies: bool,
+    /// Lets instances use spec.command, which runs `cue cmd` in a sandbox
+    #[arg(long, help_heading = "Tenancy")]
+    pub allow_commands: bool,
     /// Lets a kubeconfig run a program as the controller
     #[arg(long, help_heading = "Tenancy")]
     pub insecure_kubeconfig_exec: bool,

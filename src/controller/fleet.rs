@@ -11,9 +11,10 @@ use std::{
 use futures::StreamExt;
 use kube::runtime::{watcher, watcher::Event};
 use tokio::task::{Id, JoinSet};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{Context, GRACE, worker};
+use super::{Context, GRACE, policies, worker};
 use crate::{
     api::{GROUP, Instance, KIND, Name, Stored},
     watching,
@@ -41,6 +42,7 @@ pub async fn run(cx: &Arc<Context>) {
         watcher(cx.directory.api(cx.namespace.as_deref()), watcher::Config::default()),
     )
     .boxed();
+    let _policies = AbortOnDropHandle::new(tokio::spawn(policies::follow(Arc::clone(cx))));
     loop {
         tokio::select! {
             () = cx.shutdown.cancelled() => break,

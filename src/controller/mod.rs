@@ -4,8 +4,11 @@ mod build;
 mod deletion;
 mod flags;
 mod fleet;
+mod judge;
 mod leader;
 mod ledger;
+mod policies;
+mod policy;
 mod references;
 mod run;
 mod server;
@@ -18,7 +21,7 @@ use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use self::{flags::Flags, leader::Election};
+use self::{flags::Flags, leader::Election, policies::Policies};
 use crate::{
     api::{Instance, describe},
     cluster::{self, Clusters, Directory, Evaluator, Settings, Trust},
@@ -40,6 +43,7 @@ struct Context {
     namespace: Option<String>,
     clusters: Clusters,
     directory: Directory,
+    policies: Policies,
     sources: Sources,
     artifacts: Artifacts,
     renderer: Renderer,
@@ -76,8 +80,8 @@ impl Error {
 /// The `cue-controller` program.
 #[must_use]
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == cluster::cel::ARGUMENT) {
-        return cluster::cel::serve();
+    if let Some(code) = crate::serve_as_child() {
+        return code;
     }
     let flags = Flags::parse();
     logs::init(flags.log_level, flags.log_encoding);
@@ -143,15 +147,14 @@ impl Context {
             time: flags.build_timeout,
             memory: flags.build_memory_limit,
             output: flags.build_output_limit,
-            registry: std::env::var("CUE_REGISTRY")
-                .ok()
-                .filter(|text| !text.is_empty())
-                .unwrap_or("none".into()),
+            registry: render::own_registry(),
+            modules: None,
             sops_vault_addresses: flags
                 .sops_vault_address
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
+            allow_commands: flags.allow_commands,
             sops_own_identity: flags.sops_controller_credentials,
         };
         let renderer = Renderer::new(scratch.path().into(), options)
@@ -178,6 +181,7 @@ impl Context {
         cluster::override_managers(flags.override_manager.clone());
         Ok(Self {
             directory: Directory::new(client.clone()),
+            policies: Policies::new(flags.no_cluster_policies),
             sources: Sources::new(client.clone(), namespace.is_some()),
             artifacts: Artifacts::new(http.clone(), scratch.path().into(), limits),
             evaluator: Evaluator::new(flags.concurrent.get()),

@@ -97,7 +97,7 @@ impl Session<'_> {
                 reference.name
             ))
         };
-        let keys = reference.key.as_deref().map_or(vec!["value", "value.yaml"], |key| vec![key]);
+        let keys = reference.keys();
         let text = keys
             .iter()
             .find_map(|key| data.get(*key))

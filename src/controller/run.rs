@@ -13,7 +13,7 @@ use super::{
     worker::{Next, State, When},
 };
 use crate::{
-    api::{ConditionKind, Failure, Instance, Inventory, Mode, Reason, Retry, Target, list},
+    api::{ConditionKind, Failure, Instance, Inventory, Reason, Retry, Target, list},
     cluster::{Cluster, Dependencies, Findings, Host, Memory, Rollout, Stop, first},
     report::{Attempt, Event, Outcome, Stage, Verdict, conclude},
     slots::Slot,
@@ -102,7 +102,6 @@ async fn converge(
     let mut cluster = session.cluster().await?.ok_or_else(missing)?;
     session.build(&artifact, &mut cluster, &mut state.built).await?;
     let Some(built) = &mut state.built else { return Err(Stop::Outdated) };
-    progress.is_judged = true;
     if is_fresh {
         state.memory.doubt();
         built.admitted = None;
@@ -131,6 +130,8 @@ async fn converge(
     rollout.host.set_inventory(rollout.inventory);
     rollout.host.ledger.status.last_built_revision = Some(artifact.revision.clone());
 
+    rollout.host.judge(built, &mut state.verdicts).await?;
+    progress.is_judged = true;
     check_gates_and_policy(built)?;
     if built.admitted.as_ref() != Some(&artifact.revision) {
         let has_waited = await_dependencies(
@@ -217,10 +218,7 @@ fn check_gates_and_policy(built: &Built) -> Result<(), Failure> {
     if !built.closed_gates.is_empty() {
         return Err(Failure::new(Reason::GateClosed, Retry::Later, built.closed_gates.join("\n")));
     }
-    let blocking = built
-        .verdict
-        .as_ref()
-        .filter(|verdict| verdict.violations.iter().any(|(mode, _)| *mode == Mode::Fail));
+    let blocking = built.case.verdict().filter(|verdict| verdict.blocks());
     blocking.and_then(Verdict::message).map_or(Ok(()), |message| {
         Err(Failure::new(Reason::ValidationFailed, Retry::Later, message))
     })
@@ -280,7 +278,7 @@ async fn finish(
     let outcome = Outcome {
         failure: failure.as_ref(),
         attempt: session.attempt.as_ref(),
-        verdict: built.map(|built| built.verdict.as_ref()),
+        verdict: built.map(|built| built.case.verdict()),
         applied: built.filter(|_| progress.is_applying).map(|built| &*built.plan.digest),
         findings: &progress.findings,
         was_requested: instance
@@ -297,7 +295,7 @@ async fn finish(
     if let Some(built) = built {
         cx.metrics.violations(
             &instance.name,
-            built.verdict.as_ref().map_or(0, |verdict| verdict.violations.len()),
+            built.case.verdict().map_or(0, |verdict| verdict.violations.len()),
         );
     }
     let mut wakers = progress.findings.take_wakers();

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     api::{Failure, Instance, Inventory, KIND, Name, Reason, Redactor, Retry, Timing},
     cluster::{Error, Host, News, Probe, Stop, Waker, first},
+    render::{Footprint, Selected},
     report::{Attempt, Event, Subject, announce},
     slots::Slot,
     source::Changes,
@@ -29,6 +30,8 @@ pub struct Triggers {
     pub source: Changes,
     /// The ConfigMaps and Secrets that were read.
     pub references: Vec<Probe>,
+    /// The CuePolicies that were found to apply.
+    pub selection: Option<(Arc<Footprint>, Vec<Selected>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -58,6 +61,7 @@ impl Triggers {
             intent: Intent::of(instance),
             source: Changes::default(),
             references: Vec::new(),
+            selection: None,
         }
     }
 
@@ -87,8 +91,13 @@ impl Triggers {
 
     pub fn any(&self, cx: &Arc<Context>) -> Waker {
         let references = self.references.iter().map(|probe| probe.clone().touched().boxed());
+        let policies = self
+            .selection
+            .clone()
+            .map(|(footprint, selected)| cx.policies.changed(footprint, selected));
         first(
             references
+                .chain(policies)
                 .chain([self.own(cx, true), self.source.clone().changed().boxed()])
                 .collect::<Vec<_>>(),
         )
@@ -243,7 +252,15 @@ impl Host for Session<'_> {
 
     async fn work(&mut self) -> Result<(), Stop> {
         self.leave_slot_if_remote();
-        if self.triggers.own(self.cx, false).now_or_never().is_some() {
+        let policies = self
+            .triggers
+            .selection
+            .clone()
+            .map(|(footprint, selected)| self.cx.policies.changed(footprint, selected));
+        if first(policies.into_iter().chain([self.triggers.own(self.cx, false)]))
+            .now_or_never()
+            .is_some()
+        {
             return Err(Stop::Superseded);
         }
         if self.instance.spec.kube_config.is_some() { Ok(()) } else { self.take_slot().await }
@@ -271,7 +288,8 @@ impl Host for Session<'_> {
             () = &mut until => return Ok(()),
         }
         self.next_display = Some(Instant::now() + PATIENCE);
-        self.ledger.conditions().waiting(&self.secrets.redact(message));
+        let checks_health = self.instance.spec.wait || !self.instance.spec.health_checks.is_empty();
+        self.ledger.conditions().waiting(&self.secrets.redact(message), checks_health);
         self.store(inventory).await?;
         self.send_news();
         tokio::select! { () = stop => Err(Stop::Superseded), () = until => Ok(()) }

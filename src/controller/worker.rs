@@ -9,6 +9,7 @@ use super::{Context, build::Built, deletion, run, session::Triggers};
 use crate::{
     api::{Instance, Name, Retry, Timing},
     cluster::{Memory, Waker, first},
+    render::Verdicts,
     report::{Said, Stage},
     slots::Slot,
 };
@@ -18,6 +19,7 @@ use crate::{
 pub struct State {
     pub memory: Memory,
     pub built: Option<Built>,
+    pub verdicts: Verdicts,
     pub said: Said,
     /// The generation and request that a run last saw through.
     pub served: Option<(i64, Option<String>)>,

@@ -52,13 +52,9 @@ impl Cue<'_> {
     pub async fn eval(&self, program: &Program, expressions: &[String]) -> Result<Answer, Error> {
         let Renderer { cue, directory, .. } = self.renderer;
         let workspace = blocking(|| program.workspace(directory))?;
-        let tags = program.tags.iter().map(|(name, value)| match value {
-            Some(value) => format!("--inject={name}={value}"),
-            None => format!("--inject={name}"),
-        });
         let sandbox = Sandbox::new(cue)
             .args(["eval", "--out=json", "--inject-vars"])
-            .args(tags)
+            .args(tags(program))
             .args(expressions.iter().map(|expression| format!("--expression={expression}")))
             .args(program.arguments())
             .directory(&workspace.top.join(&program.view.path))
@@ -87,6 +83,48 @@ impl Cue<'_> {
             drop(workspace);
             Ok(Answer { values, succeeded: output.status.success(), complaints })
         })
+    }
+
+    /// Runs `cue cmd` in the jail. Gives whether it succeeded, what it printed, and its errors.
+    pub async fn command(
+        &self,
+        program: &Program,
+        name: &str,
+    ) -> Result<(bool, Vec<u8>, Vec<Complaint>), Error> {
+        let Renderer { cue, directory, .. } = self.renderer;
+        let workspace = blocking(|| program.real_copy(directory))?;
+        let (root, working) =
+            (workspace.top.join(&program.view.root), workspace.top.join(&program.view.path));
+        // This loads every import, those of tool files too, and runs nothing. Its own verdict is of no interest.
+        let fetch =
+            Sandbox::new(cue).args(["mod", "tidy", "--check"]).directory(&working).read(&root);
+        let (fetch, cache, _credentials) = self.with_registry(fetch, program)?;
+        if program.module.has_dependencies {
+            let output = self.renderer.run("cue", fetch, b"", self.deadline).await?;
+            if let error @ Error::Registry(_) = failure(
+                program,
+                "",
+                &complaints(&output.stderr, &workspace.top, &program.view.path, &cache),
+            ) {
+                return Err(error);
+            }
+        }
+        let jail = Sandbox::jail(cue)?
+            .args(["cmd", "--inject-vars"])
+            .args(tags(program))
+            .args([name])
+            .args(program.arguments())
+            .directory(&working)
+            .write(&root)
+            .read(&cache)
+            .env("CUE_REGISTRY", "none")
+            .env("CUE_CACHE_DIR", &cache);
+        let output = self.renderer.run("cue", jail, b"", self.deadline).await?;
+        Ok((
+            output.status.success(),
+            output.stdout,
+            complaints(&output.stderr, &workspace.top, &program.view.path, &cache),
+        ))
     }
 
     fn with_registry(
@@ -124,7 +162,8 @@ impl Cue<'_> {
         })?;
         // A warm cache serves private modules without asking, so it is kept apart by who may ask.
         let key = blake3::hash(json!([self.inputs.tenant, config, auths]).to_string().as_bytes());
-        let cache = directory.join("modules").join(&key.to_hex()[..32]);
+        let cache =
+            options.modules.clone().unwrap_or(directory.join("modules")).join(&key.to_hex()[..32]);
         fs::create_dir_all(&cache)?;
         let credentials = tempfile::tempdir_in(directory)?;
         fs::write(credentials.path().join("config.json"), json!({"auths": auths}).to_string())?;
@@ -141,6 +180,14 @@ impl Cue<'_> {
         }
         Ok((sandbox, cache, Some(credentials)))
     }
+}
+
+fn tags(program: &Program) -> impl Iterator<Item = String> {
+    program.tags.iter().map(|(name, value)| {
+        value
+            .as_ref()
+            .map_or_else(|| format!("--inject={name}"), |value| format!("--inject={name}={value}"))
+    })
 }
 
 fn complaints(stderr: &str, top: &Path, working: &Path, cache: &Path) -> Vec<Complaint> {

@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use crate::{
-    api::{Failure, Pretty, Reason, Retry, describe},
+    api::{Failure, Pretty, Reason, Redactor, Retry, describe},
     sandbox,
     size::Size,
 };
@@ -19,7 +19,7 @@ pub enum Error {
         "{0}\nnote: Flux leaves symlinks and ignored files out of artifacts; if this is one, commit the files themselves"
     )]
     Missing(String),
-    #[error("{0}\ncheck spec.registry, or the controller's CUE_REGISTRY")]
+    #[error("{0}\ncheck spec.registry, or CUE_REGISTRY")]
     Registry(String),
     #[error("{0}; if that is intended, set spec.allowEmpty")]
     Empty(&'static str),
@@ -27,6 +27,8 @@ pub enum Error {
     Encrypted(String),
     #[error("{0}")]
     Decryption(String),
+    #[error("{0}; or else its key service refused, or cannot be reached")]
+    KeyService(String),
     #[error("{program} was stopped at the time limit: the lower of spec.timeout and --build-timeout ({})", Pretty(*limit))]
     Time { program: &'static str, limit: Duration },
     #[error(
@@ -43,11 +45,23 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl Error {
+    pub(super) fn redacted(self, secrets: &Redactor) -> Self {
+        match self {
+            Self::Invalid(text) => Self::Invalid(secrets.redact(&text)),
+            Self::Missing(text) => Self::Missing(secrets.redact(&text)),
+            Self::Registry(text) => Self::Registry(secrets.redact(&text)),
+            other => other,
+        }
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (reason, retry) = match error {
             Error::Location { .. } => (Reason::ArtifactFailed, Retry::Later),
             Error::Encrypted(_) | Error::Decryption(_) => (Reason::DecryptionFailed, Retry::Later),
+            Error::KeyService(_) => (Reason::DecryptionFailed, Retry::Soon),
             Error::Registry(_) | Error::Spawn(_) | Error::Io(_) => {
                 (Reason::BuildFailed, Retry::Soon)
             }

@@ -22,7 +22,7 @@ pub fn choose(
             }
             Ok(files)
         }
-        None if !spec.inputs.is_empty() => Ok(BTreeSet::new()),
+        None if !spec.inputs.is_empty() || spec.command.is_some() => Ok(BTreeSet::new()),
         None => {
             let parents = view.path.ancestors().take_while(|parent| parent.starts_with(&view.root));
             let files = parents

@@ -1,5 +1,7 @@
 //! From a tree and inputs to objects, gate results and policy verdicts. Knows no cluster.
 
+mod cluster_policy;
+mod command;
 mod cue;
 mod documents;
 mod error;
@@ -28,6 +30,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use cluster_policy::{Breach, Footprint, Policy, Schema, Selected, Verdicts};
 pub use error::Error;
 pub use inputs::{Data, Inputs, References, Setting, data_of};
 pub use place::place;
@@ -36,7 +39,7 @@ use tokio::task::block_in_place as blocking;
 
 use self::{cue::Cue, module::Module, program::Program, sops::Sops, survey::Survey, view::View};
 use crate::{
-    api::{Control, Manifest, Redactor, Spec},
+    api::{Control, Manifest, Redactor, Spec, Subjects},
     sandbox::{self, Sandbox},
     size::Size,
     tree::Tree,
@@ -48,9 +51,12 @@ pub struct Options {
     pub output: Size,
     /// For instances that name no registry, in the syntax of `CUE_REGISTRY`.
     pub registry: String,
+    /// Where downloaded modules are kept, if they are to outlive the process.
+    pub modules: Option<PathBuf>,
     pub sops_vault_addresses: Vec<String>,
     /// Lets `sops` use the process's own credentials.
     pub sops_own_identity: bool,
+    pub allow_commands: bool,
 }
 
 pub struct Renderer {
@@ -107,7 +113,8 @@ impl Renderer {
         request: &Request<'_>,
         secrets: &mut Redactor,
     ) -> Result<Build, Error> {
-        let (spec, inputs, cue) = (request.spec, request.inputs, self.cue(request));
+        let (spec, inputs, cue) =
+            (request.spec, request.inputs, self.cue(request.spec, request.inputs, request.timeout));
         let sops = Sops { renderer: self, inputs, deadline: cue.deadline };
         let mut view = View::new(Arc::clone(&request.tree), spec)?;
         let module = Module::open(&mut view)?;
@@ -115,8 +122,13 @@ impl Renderer {
         let files = manifests::choose(&view, spec, survey.as_ref().map(|survey| &survey.embedded))?;
         let mut build = Build::default();
         if let Some(survey) = survey.filter(|_| uses_cue(spec)) {
-            let program = blocking(|| Program::new(view.clone(), module, survey, inputs))?;
-            let evaluated = evaluate::evaluate(&cue, &program).await?;
+            let program = blocking(|| {
+                Program::new(view.clone(), module, survey, inputs, spec.command.is_some())
+            })?;
+            let mut evaluated = evaluate::evaluate(&cue, &program).await?;
+            if let Some(name) = &spec.command {
+                evaluated.objects = command::run(&cue, &program, name).await?;
+            }
             (build.objects, build.closed_gates) = (evaluated.objects, evaluated.closed_gates);
             (build.variables, build.program) = (program.variables.clone(), Some(program));
         }
@@ -148,6 +160,9 @@ impl Renderer {
         }
         match (spec.expressions.is_empty(), from_cue, build.objects.len()) {
             _ if spec.allow_empty || !build.closed_gates.is_empty() => Ok(build),
+            (_, 0, _) if spec.command.is_some() => {
+                Err(Error::Empty("spec.command prints no objects"))
+            }
             (false, 0, _) => Err(Error::Empty("spec.expressions give no objects")),
             (_, _, 0) => Err(Error::Empty(
                 "the build has no objects: spec.expressions is empty, and no manifest file holds one",
@@ -157,20 +172,38 @@ impl Renderer {
     }
 
     /// Judges the build's objects, once they are placed, by `spec.validate`.
-    pub async fn judge(
-        &self,
-        request: &Request<'_>,
-        build: &Build,
-    ) -> Result<Vec<Violation>, Error> {
+    pub async fn judge(&self, request: &Request<'_>, build: &Build) -> Result<Vec<Breach>, Error> {
         let (Some(validate), Some(program)) = (&request.spec.validate, &build.program) else {
             return Ok(Vec::new());
         };
-        policy::judge(&self.cue(request), program, validate, &build.objects).await
+        let is_subject = |object: &&Declared| {
+            !matches!(
+                (validate.subjects, object.side),
+                (Subjects::Yaml, Side::Cue) | (Subjects::Cue, Side::File)
+            )
+        };
+        let subjects: Vec<_> =
+            build.objects.iter().filter(is_subject).map(|object| &object.manifest).collect();
+        let violations = policy::judge(
+            &self.cue(request.spec, request.inputs, request.timeout),
+            program,
+            &validate.schema,
+            &subjects,
+        )
+        .await?;
+        Ok(violations
+            .into_iter()
+            .map(|violation| Breach { policy: None, mode: validate.mode, violation: Ok(violation) })
+            .collect())
     }
 
-    fn cue<'a>(&'a self, request: &Request<'a>) -> Cue<'a> {
-        let deadline = Instant::now() + request.timeout.min(self.options.time);
-        Cue { renderer: self, spec: request.spec, inputs: request.inputs, deadline }
+    fn cue<'a>(&'a self, spec: &'a Spec, inputs: &'a Inputs, timeout: Duration) -> Cue<'a> {
+        Cue {
+            renderer: self,
+            spec,
+            inputs,
+            deadline: Instant::now() + timeout.min(self.options.time),
+        }
     }
 
     async fn run(
@@ -195,8 +228,26 @@ impl Renderer {
     }
 }
 
+/// The process's own `CUE_REGISTRY`. Unlike `cue`, we call no registry that nobody has named.
+pub fn own_registry() -> String {
+    std::env::var("CUE_REGISTRY").ok().filter(|text| !text.is_empty()).unwrap_or("none".into())
+}
+
+/// Reads a YAML or JSON file as manifests are read.
+pub fn documents(name: &str, bytes: &[u8]) -> Result<Vec<serde_json::Value>, Error> {
+    Ok(documents::read(name, bytes)?.into_iter().map(|document| document.value).collect())
+}
+
+/// Whether a file holds the word, in whatever encoding.
+pub fn mentions(bytes: &[u8], word: &str) -> bool {
+    documents::decode(bytes).is_ok_and(|text| text.contains(word))
+}
+
 fn uses_cue(spec: &Spec) -> bool {
-    !spec.expressions.is_empty() || !spec.gates.is_empty() || spec.validate.is_some()
+    !spec.expressions.is_empty()
+        || spec.command.is_some()
+        || !spec.gates.is_empty()
+        || spec.validate.is_some()
 }
 
 /// `None` if no CUE package is in play. Encrypted files are decrypted as they are met, since what

@@ -56,6 +56,19 @@ pub fn in_document(document: Document, file: &str, found: &mut Vec<Declared>) ->
     Ok(())
 }
 
+/// A command's output holds objects alone: a stray line may be all that is left of one.
+pub fn in_output(document: Document, name: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
+    let origin = format!("{name}, line {}", document.line);
+    let items = if let Value::Array(items) = document.value { items } else { vec![document.value] };
+    items.into_iter().try_for_each(|item| {
+        if item.is_object() {
+            add(item, &origin, Side::Cue, found)
+        } else {
+            Err(Error::Invalid(format!("{origin}: this is not a Kubernetes object")))
+        }
+    })
+}
+
 fn is_object(value: &Value) -> bool {
     value["apiVersion"].is_string() || value["kind"].is_string()
 }

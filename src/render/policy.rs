@@ -7,13 +7,13 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{
-    Declared, Error, Side,
+    Error,
     cue::{Answer, Complaint, Cue, failure},
     evaluate::split_label,
     lexer::{is_one_expression, literal, tokens, unquote},
     program::Program,
 };
-use crate::api::{ObjectId, Subjects, Validate};
+use crate::api::{Manifest, ObjectId};
 
 /// More than any message has room for.
 const MOST_EXPLAINED: usize = 1000;
@@ -45,24 +45,13 @@ struct Judge<'a> {
 pub async fn judge(
     cue: &Cue<'_>,
     program: &Program,
-    validate: &Validate,
-    objects: &[Declared],
+    schema: &str,
+    subjects: &[&Manifest],
 ) -> Result<Vec<Violation>, Error> {
-    if !is_one_expression(&validate.schema) {
-        return Err(Error::Invalid(format!(
-            "spec.validate.schema {:?} is not one CUE expression",
-            validate.schema
-        )));
+    if !is_one_expression(schema) {
+        return Err(Error::Invalid(format!("schema {schema:?} is not one CUE expression")));
     }
-    let judge = Judge { cue, program: first_package(program), schema: &validate.schema };
-    let is_subject = |object: &&Declared| {
-        !matches!(
-            (validate.subjects, object.side),
-            (Subjects::Yaml, Side::Cue) | (Subjects::Cue, Side::File)
-        )
-    };
-    let subjects: Vec<_> =
-        objects.iter().filter(is_subject).map(|object| &object.manifest).collect();
+    let judge = Judge { cue, program: first_package(program), schema };
     let passed = judge.verdicts(subjects.iter().map(|manifest| manifest.value())).await?;
     let failed: Vec<_> = subjects
         .iter()
@@ -106,7 +95,7 @@ pub async fn judge(
     for (violations, manifest) in
         found.iter_mut().zip(failed).filter(|(violations, _)| violations.is_empty())
     {
-        let reason = format!("does not satisfy {}", validate.schema);
+        let reason = format!("does not satisfy {schema}");
         violations.push(Violation {
             id: manifest.id().clone(),
             field: String::new(),
@@ -117,21 +106,12 @@ pub async fn judge(
     Ok(found.concat())
 }
 
-/// The schema comes from the first input. Tags that only the others use must not count as unused.
+/// The schema comes from the first input.
 fn first_package(program: &Program) -> Program {
     let mut program = program.clone();
     if program.units.len() > 1 {
         program.units.truncate(1);
-        for (index, (name, value)) in program.tags.clone().iter().enumerate() {
-            match value {
-                Some(_) => program.add_file(
-                    &format!("tag{index}"),
-                    "",
-                    &format!("_zzTag{index}: _ @tag({name})"),
-                ),
-                None => program.add_file(&format!("tag{index}"), &format!("@if({name})"), ""),
-            }
-        }
+        program.use_all_tags();
     }
     program
 }
@@ -239,11 +219,7 @@ impl Judge<'_> {
             }
         };
         let complaints: Vec<_> = complaints.iter().map(own_words).collect();
-        failure(
-            &self.program,
-            &format!("spec.validate.schema {:?} cannot be used: ", self.schema),
-            &complaints,
-        )
+        failure(&self.program, &format!("schema {:?} cannot be used: ", self.schema), &complaints)
     }
 }
 

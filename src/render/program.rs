@@ -13,7 +13,7 @@ use super::{
     lexer::literal,
     module::Module,
     scan::edit,
-    survey::{Survey, Unit},
+    survey::{Survey, Unit, is_tool},
     tags::Injector,
     view::View,
 };
@@ -45,6 +45,7 @@ impl Program {
         module: Module,
         survey: Survey,
         inputs: &Inputs,
+        has_command: bool,
     ) -> Result<Self, Error> {
         let mut injector = Injector::new(inputs);
         let loose = survey.units.iter().find(|unit| !unit.loose.is_empty());
@@ -78,7 +79,8 @@ impl Program {
         };
         for unit in program.units.clone().iter().filter(|unit| unit.loose.is_empty()) {
             // `cue` refuses a directory without a file of the package, even if its parents have some.
-            let is_in_it = |file: &PathBuf| file.parent() == Some(&unit.directory);
+            let is_in_it =
+                |file: &PathBuf| file.parent() == Some(&unit.directory) && !is_tool(file);
             if !survey.own.iter().any(is_in_it) {
                 program.view.write(
                     unit.directory.join(format!("{GENERATED}{}.cue", unit.package)),
@@ -89,7 +91,27 @@ impl Program {
         if let Some(values) = &inputs.values {
             program.add_file("values", "", &format!("values: {}", literal(values)));
         }
+        if has_command
+            && survey.own.iter().any(|file| is_tool(file) && !survey.scans[file].tags.is_empty())
+        {
+            // Gates and policy run without the tool files.
+            program.use_all_tags();
+        }
         Ok(program)
+    }
+
+    /// Keeps `cue` from refusing a tag that only files which it does not load this time would use.
+    pub fn use_all_tags(&mut self) {
+        for (index, (name, value)) in self.tags.clone().iter().enumerate() {
+            match value {
+                Some(_) => self.add_file(
+                    &format!("tag{index}"),
+                    "",
+                    &format!("_zzTag{index}: _ @tag({name})"),
+                ),
+                None => self.add_file(&format!("tag{index}"), &format!("@if({name})"), ""),
+            }
+        }
     }
 
     /// Adds a file to every unit. `head` goes before the package clause.
@@ -131,13 +153,27 @@ impl Program {
     /// The shared tree itself if nothing differs from it, else a private copy made of hard links.
     pub fn workspace(&self, parent: &Path) -> Result<Workspace, Error> {
         let view = &self.view;
-        if view.edits.is_empty() && !view.excludes_any() {
+        if view.edits.is_empty() && !view.excludes_any() && view.tree.is_exact() {
             return Ok(Workspace { top: view.tree.path().to_owned(), _copy: None });
         }
-        let copy = tempfile::tempdir_in(parent)?;
         let vendored = view.below(&self.module.directory.join("cue.mod"));
-        let files: BTreeSet<_> =
-            self.reachable.iter().chain(vendored).chain(view.edits.keys()).collect();
+        // Even a hard link changes a file of someone else's: its link count and its time of change.
+        self.lay_out(parent, self.reachable.iter().chain(vendored), view.tree.is_exact())
+    }
+
+    /// A copy of all of `root` that may be written to.
+    pub fn real_copy(&self, parent: &Path) -> Result<Workspace, Error> {
+        self.lay_out(parent, self.view.below(&self.view.root), false)
+    }
+
+    fn lay_out<'a>(
+        &'a self,
+        parent: &Path,
+        files: impl Iterator<Item = &'a PathBuf>,
+        may_link: bool,
+    ) -> Result<Workspace, Error> {
+        let (view, copy) = (&self.view, tempfile::tempdir_in(parent)?);
+        let files: BTreeSet<_> = files.chain(view.edits.keys()).collect();
         let directories: BTreeSet<_> =
             files.iter().filter_map(|file| file.parent()).chain([&*view.path]).collect();
         for directory in directories {
@@ -147,7 +183,8 @@ impl Program {
             let (from, to) = (view.tree.path().join(file), copy.path().join(file));
             match view.edits.get(file) {
                 Some(content) => fs::write(to, content)?,
-                None => fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))?,
+                None if may_link && fs::hard_link(&from, &to).is_ok() => {}
+                None => _ = fs::copy(from, to)?,
             }
         }
         Ok(Workspace { top: copy.path().to_owned(), _copy: Some(copy) })

@@ -39,13 +39,20 @@ struct Surveyor<'a> {
     view: &'a View,
     module: &'a Module,
     inputs: &'a Inputs,
+    has_command: bool,
     found: Survey,
 }
 
 impl Survey {
     /// Fails with [`Error::Encrypted`] at the first file that must be decrypted to go on.
     pub fn of(view: &View, module: &Module, spec: &Spec, inputs: &Inputs) -> Result<Self, Error> {
-        let mut surveyor = Surveyor { view, module, inputs, found: Self::default() };
+        let mut surveyor = Surveyor {
+            view,
+            module,
+            inputs,
+            has_command: spec.command.is_some(),
+            found: Self::default(),
+        };
         let default = [".".to_owned()];
         let all = if spec.inputs.is_empty() { &default[..] } else { &spec.inputs };
         let (loose, packages): (Vec<_>, Vec<_>) =
@@ -69,7 +76,7 @@ impl Surveyor<'_> {
     fn add_packages(&mut self, input: &str, wanted: &str) -> Result<(), Error> {
         let Some(top) = input.strip_suffix("...") else {
             let directory = self.locate(input)?;
-            if !self.view.tree.path().join(&directory).is_dir() {
+            if !self.view.tree.has_directory(&directory) {
                 return Err(Error::Missing(format!(
                     "spec.inputs {input:?} is neither a directory nor a .cue file"
                 )));
@@ -241,8 +248,13 @@ impl Surveyor<'_> {
 
     /// The files that `cue` loads from a directory, each with its package.
     fn loaded(&mut self, directory: &Path) -> Result<Vec<(PathBuf, String)>, Error> {
-        let (view, inputs, mut loaded) = (self.view, self.inputs, Vec::new());
-        for file in view.within(directory).into_iter().filter(|file| is_source(file)) {
+        let (view, inputs, has_command, mut loaded) =
+            (self.view, self.inputs, self.has_command, Vec::new());
+        for file in view
+            .within(directory)
+            .into_iter()
+            .filter(|file| is_source(file) || (has_command && is_tool(file)))
+        {
             let scan = self.scan(file)?;
             let package =
                 scan.package.clone().filter(|_| scan.is_loaded(&|name| inputs.has_bare_tag(name)));
@@ -269,6 +281,10 @@ impl Surveyor<'_> {
             self.view.edits.contains_key(file) || sops::detect(&self.view.read(file)?).is_none();
         if is_plain { Ok(()) } else { Err(Error::Encrypted(file.display().to_string())) }
     }
+}
+
+pub fn is_tool(file: &Path) -> bool {
+    file_name(file).ends_with("_tool.cue") && !file_name(file).starts_with(['.', '_'])
 }
 
 fn is_source(file: &Path) -> bool {

@@ -18,8 +18,10 @@ impl Options {
             memory,
             output,
             registry: "none".into(),
+            modules: None,
             sops_vault_addresses: vec![],
             sops_own_identity: false,
+            allow_commands: false,
         }
     }
 }

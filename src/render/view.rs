@@ -32,7 +32,7 @@ impl View {
                 let outer = if base.as_os_str().is_empty() { "the source" } else { "spec.root" };
                 problem(format!("leads out of {outer}"))
             })?;
-            if tree.path().join(&directory).is_dir() {
+            if tree.has_directory(&directory) {
                 return Ok(directory);
             }
             Err(problem(match tree.links().iter().find(|link| directory.starts_with(link)) {

@@ -67,20 +67,16 @@ impl Conditions<'_> {
     }
 
     /// Shows what a run waits for. A run that only repeats an earlier one leaves Ready alone.
-    pub fn waiting(&mut self, message: &str) {
-        let status = |name: &str| {
-            self.list
-                .iter()
-                .find(|condition| condition.type_ == name)
-                .map(|condition| &*condition.status)
-        };
-        let (is_progressing, has_health) =
-            (status("Ready") == Some("Unknown"), status("Healthy").is_some());
-        if is_progressing {
+    pub fn waiting(&mut self, message: &str, checks_health: bool) {
+        if self
+            .list
+            .iter()
+            .any(|condition| condition.type_ == "Ready" && condition.status == "Unknown")
+        {
             self.progressing(message);
-        }
-        if has_health && is_progressing {
-            self.set(ConditionKind::Healthy, None, Reason::Progressing, message);
+            if checks_health {
+                self.set(ConditionKind::Healthy, None, Reason::Progressing, message);
+            }
         }
     }
 }

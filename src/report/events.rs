@@ -85,13 +85,7 @@ impl Recorder {
             (jiff::Timestamp::now(), shorten(event.message), event.reason.to_string());
         let revision = subject.attempt.map(|attempt| &*attempt.revision);
         if event.is_error {
-            tracing::error!(
-                reason,
-                revision,
-                error = message,
-                "{}",
-                message.lines().next().unwrap_or_default()
-            );
+            tracing::error!(revision, error = message, "{reason}");
         } else {
             tracing::info!(reason, revision, "{message}");
         }

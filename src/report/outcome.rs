@@ -1,6 +1,7 @@
 //! The one place where a run's outcome becomes status and events.
 
 use std::{
+    collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
@@ -23,11 +24,22 @@ pub struct Attempt {
 pub struct Verdict {
     /// A line for each violation, with the mode of its policy.
     pub violations: Vec<(Mode, String)>,
+    /// The CuePolicies among those.
+    pub violated: BTreeSet<String>,
+    /// Why a policy that must be satisfied has given no verdict.
+    pub obstacle: Option<String>,
 }
 
 impl Verdict {
+    pub fn blocks(&self) -> bool {
+        self.obstacle.is_some() || self.violations.iter().any(|(mode, _)| *mode == Mode::Fail)
+    }
+
     /// All violations that are not ignored, under a line that says what comes of them.
     pub fn message(&self) -> Option<String> {
+        if self.obstacle.is_some() {
+            return self.obstacle.clone();
+        }
         let strictest = self.violations.iter().map(|(mode, _)| *mode).max()?;
         let consequence = match strictest {
             Mode::Ignore => return None,
@@ -124,6 +136,11 @@ pub fn conclude(
             outcome.took,
             outcome.findings.changed || outcome.was_requested,
         );
+    }
+    if let Some(verdict) = outcome.verdict {
+        status.violated_policies = verdict
+            .map(|verdict| Vec::from_iter(verdict.violated.clone()))
+            .filter(|names| !names.is_empty());
     }
     let before = std::mem::replace(said, Said::of(status));
     let events = events(status, outcome, &before, said);

@@ -4,6 +4,7 @@ mod cache;
 mod digest;
 mod download;
 mod extract;
+pub mod local;
 mod watch;
 
 use std::{collections::BTreeMap, io, time::Duration};

@@ -1,7 +1,11 @@
 //! What many tests declare.
 
-pub use kit::{Fault, Plane, World, condition, eventually, until};
+use std::process::Command;
+
+pub use kit::{Fault, Plane, World, condition, until};
 pub use serde_json::{Value, json};
+
+pub use crate::checkout::Checkout;
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");
 
@@ -163,4 +167,64 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
+}
+
+/// A ServiceAccount `tenant` that may do anything with these resources in its namespace.
+pub fn tenant(api: &kit::Api, resources: &[&str]) {
+    let rbac = |kind, rest: Value| {
+        object("rbac.authorization.k8s.io/v1", kind, "tenant", &rest.to_string())
+    };
+    let verbs = ["get", "list", "watch", "create", "update", "patch", "delete"];
+    api.apply(&object("v1", "ServiceAccount", "tenant", "{}"));
+    api.apply(&rbac(
+        "Role",
+        json!({"rules": [{"apiGroups": ["*"], "resources": resources, "verbs": verbs}]}),
+    ));
+    api.apply(&rbac("RoleBinding", binding("tenant", "tenant")));
+}
+
+pub fn binding(role: &str, account: &str) -> Value {
+    let subjects = json!([{"kind": "ServiceAccount", "name": account, "namespace": "$NS"}]);
+    json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role}, "subjects": subjects})
+}
+
+/// An age key, with which the real `sops` encrypts.
+pub struct Age(pub String);
+
+impl Age {
+    pub fn generate() -> Self {
+        Self(kit::run(&mut Command::new("age-keygen"), ""))
+    }
+
+    /// Stores it in the Secret `keys`.
+    pub fn store(&self, w: &World) {
+        w.apply(&secret("keys", &json!({"identity.agekey": self.0})));
+    }
+
+    pub fn encrypt(&self, format: &str, text: &str) -> String {
+        let recipient = self.0.split_whitespace().find(|word| word.starts_with("age1")).unwrap();
+        kit::run(sops(format).args(["--age", recipient]), text)
+    }
+}
+
+pub fn sops(format: &str) -> Command {
+    let mut sops = Command::new("sops");
+    sops.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    sops.args([
+        "--config",
+        "/dev/null",
+        "encrypt",
+        "--filename-override",
+        "file",
+        "--input-type",
+        format,
+        "--output-type",
+        format,
+    ]);
+    sops
+}
+
+pub fn decrypting(mut spec: Value) -> Value {
+    spec["decryption"] = json!({"provider": "sops", "secretRef": {"name": "keys"}});
+    spec
 }

@@ -132,7 +132,7 @@ fn guard(upstream: String, expected: String) -> String {
 
 #[test]
 fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
-    let w = world();
+    let w = world_with(&["--allow-commands"]);
     let (directory, open) =
         (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", kit::free_port()));
     let _registry = kit::Daemon::start(
@@ -178,4 +178,13 @@ fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
     w.failed("anonymous", "BuildFailed", "401");
     w.instance("offline", json!({"expressions": ["out"]}));
     w.failed("offline", "BuildFailed", "check spec.registry");
+
+    // A command has no network, so what its tool file imports is fetched beforehand.
+    let tool = r#"package app
+        import ("tool/cli", "example.com/lib")
+        command: dump: p: cli.Print & {text: "{apiVersion: v1, kind: ConfigMap, metadata: {name: \(lib.greeting)}}"}"#;
+    w.publish(&[("cue.mod/module.cue", module), ("dump_tool.cue", tool)]);
+    w.instance("app", json!({"command": "dump", "registry": {"config": format!("{private}+insecure"), "secretRef": {"name": "login"}}}));
+    w.ready("app");
+    assert!(w.get("ConfigMap/hello").is_some());
 }

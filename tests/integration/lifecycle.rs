@@ -89,7 +89,7 @@ fn bad_input_names_its_cause_and_changes_nothing() {
     w.publish(&[("app/a.cue", &good)]);
     let spec = |fields: Value| {
         let mut spec = json!({"root": "app", "expressions": ["out"]});
-        kit::merge(&mut spec, &fields);
+        spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         w.instance("app", spec);
     };
     spec(json!({}));

@@ -179,7 +179,9 @@ fn one_namespace_can_be_served_with_rights_in_it_alone() {
         kit::run(w.plane.kubectl().args(["create", "token", "controller", "-n", &w.namespace]), "");
     let mut command = Command::new(CONTROLLER);
     w.controller = kit::Controller::start(
-        command.arg("--watch-all-namespaces=false").env("RUNTIME_NAMESPACE", &w.namespace),
+        command
+            .args(["--watch-all-namespaces=false", "--no-cluster-policies"])
+            .env("RUNTIME_NAMESPACE", &w.namespace),
         &w.plane.kubeconfig(token.trim()),
     );
     w.instance("app", json!({}));

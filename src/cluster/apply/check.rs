@@ -114,7 +114,7 @@ impl<H: Host> Rollout<'_, H> {
         self.instance.spec.drift_policy == Some(DriftPolicy::Report)
     }
 
-    pub(super) async fn check(
+    pub(in crate::cluster) async fn check(
         &self,
         object: &Desired,
         resource: Arc<Resource>,
@@ -237,7 +237,7 @@ impl<H: Host> Rollout<'_, H> {
         if let Some(patch) = result
             .as_ref()
             .err()
-            .filter(|_| !is_left)
+            .filter(|_| !is_left && !self.cluster.is_read_only)
             .and_then(|error| self.remedy(object, &live, error))
         {
             live = self
@@ -325,8 +325,19 @@ impl<H: Host> Rollout<'_, H> {
             return Ok((None, apply(&object.body).await?));
         }
         let mut body = object.value();
-        let differing: Vec<_> =
-            object.ignored.iter().filter(|path| body.pointer(path) != live.pointer(path)).collect();
+        // A new item of a list, like a new object, is sent whole. So nothing that policy has seen is left out of it.
+        let is_in_new_item = |path: &str| {
+            path.match_indices('/').any(|(at, _)| {
+                let parent = &path[..at];
+                parent.rsplit('/').next().is_some_and(|step| step.parse::<usize>().is_ok())
+                    && live.pointer(parent).is_none()
+            })
+        };
+        let differing: Vec<_> = object
+            .ignored
+            .iter()
+            .filter(|path| body.pointer(path) != live.pointer(path) && !is_in_new_item(path))
+            .collect();
         // Leaving a field out is best, but resets it unless another manager holds it too.
         differing.iter().for_each(|path| ignore::put(&mut body, path, None));
         let without = apply(&body.to_string()).await;

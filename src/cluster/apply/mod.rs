@@ -1,6 +1,6 @@
 //! Applies one stage: dry-runs all of it, lists what is new, and then writes what differs.
 
-mod check;
+pub mod check;
 mod diff;
 mod force;
 pub mod ignore;

@@ -15,7 +15,7 @@ use crate::{
 
 pub const ARGUMENT: &str = "__evaluate-cel";
 const LIMITS: Limits =
-    Limits { time: Duration::from_secs(10), memory: 512 << 20, output: 16 << 20 };
+    Limits { time: Duration::from_secs(10), memory: 256 << 20, output: 16 << 20 };
 
 #[derive(Serialize, Deserialize)]
 pub struct Question {
@@ -79,7 +79,7 @@ impl Evaluator {
         let _slot = self.0.acquire(namespace).await;
         let costly = || {
             invalid(format!(
-                "a CEL expression takes more than {} or 512Mi, or nests too deeply; simplify it",
+                "a CEL expression takes more than {} or 256Mi, or nests too deeply; simplify it",
                 Pretty(LIMITS.time)
             ))
         };

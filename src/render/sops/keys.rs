@@ -37,12 +37,13 @@ struct Grant {
     network: bool,
 }
 
+/// Also tells whether a key is held by a server.
 pub fn hand_over(
     mut sandbox: Sandbox,
     keys: &Data,
     home: &Path,
     options: &Options,
-) -> Result<Sandbox, String> {
+) -> Result<(Sandbox, bool), String> {
     let grant = grant(keys, home, options)?;
     for (name, content) in grant.files {
         fs::write(home.join(name), content)
@@ -63,7 +64,7 @@ pub fn hand_over(
     for (name, value) in grant.variables {
         sandbox = sandbox.env(&name, value);
     }
-    Ok(if grant.network { sandbox.network() } else { sandbox }.read(home))
+    Ok((if grant.network { sandbox.network() } else { sandbox }.read(home), grant.network))
 }
 
 fn grant(keys: &Data, home: &Path, options: &Options) -> Result<Grant, String> {
@@ -169,10 +170,11 @@ fn vault_prefixes(options: &Options) -> Vec<String> {
 
 /// What to do about a file that no key opened.
 pub fn advice(file: &str, options: &Options) -> String {
-    let is_allowed = options
-        .sops_vault_addresses
-        .iter()
-        .any(|address| file.contains(address.trim_end_matches('/')));
+    let is_allowed = options.sops_vault_addresses.iter().any(|address| {
+        file.split(address.trim_end_matches('/'))
+            .skip(1)
+            .any(|after| after.starts_with(['/', '"', '\n', '\r']))
+    });
     let vault = if file.contains("vault_address") && !is_allowed {
         ", or allow its Vault with --sops-vault-address"
     } else {

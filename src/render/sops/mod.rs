@@ -96,13 +96,19 @@ impl Sops<'_> {
             "--output-type",
             &output.name(),
         ]);
-        let sandbox = keys::hand_over(sandbox, keys, home.path(), &self.renderer.options)
-            .map_err(|problem| failed(&problem))?;
+        let (sandbox, is_remote) =
+            keys::hand_over(sandbox, keys, home.path(), &self.renderer.options)
+                .map_err(|problem| failed(&problem))?;
         let text = documents::decode(bytes).unwrap_or_default();
         let result = self.renderer.run("sops", sandbox, text.as_bytes(), self.deadline).await?;
         // What sops says may quote the file, so only its exit code is passed on.
         match result.status.code() {
             Some(0) => {}
+            Some(128) if is_remote => {
+                return Err(Error::KeyService(
+                    failed(&keys::advice(&text, &self.renderer.options)).to_string(),
+                ));
+            }
             Some(128) => return Err(failed(&keys::advice(&text, &self.renderer.options))),
             Some(51) => {
                 return Err(failed(

@@ -352,6 +352,20 @@ fn fleet(binaries: &Path, count: usize, in_depth: bool) -> f64 {
     seconds
 }
 
+fn with_policy(binaries: &Path, count: usize) -> f64 {
+    let bench = Bench::new();
+    let controller = bench.controller(binaries);
+    let schema = "#Policy: {metadata: {labels!: version!: =~\"^v\", ...}, ...}";
+    bench.flux.publish(&bench.api, "GitRepository/platform", "1", &pack(&module(schema)));
+    let spec = json!({"sourceRef": {"kind": "GitRepository", "name": "platform", "namespace": "default"}, "schema": "#Policy", "mode": "Fail"});
+    bench.api.try_apply(&json!({"apiVersion": "cue.contrib.flux.io/v1alpha1", "kind": "CuePolicy", "metadata": {"name": "all"}, "spec": spec})).unwrap();
+    bench.apps(count, |_| json!({}));
+    let (seconds, _) = bench.rounds("CueInstance", count, app);
+    assert_eq!(condition(&bench.api.object("CueInstance/app-0"), "Validated")["status"], "True");
+    row("With one CuePolicy on all", format!("{seconds:.1} s, {}", memory(&controller)));
+    seconds
+}
+
 fn chain(binaries: &Path) {
     let bench = Bench::new();
     let _controller = bench.controller(binaries);
@@ -438,6 +452,7 @@ pub fn measure(binaries: &Path) {
     let ours = fleet(binaries, count, true);
     row("Against the floor", format!("{:.2} times", ours / floor));
     let mut bars = vec![("floor", floor), ("cue-controller", ours)];
+    row("Against no policy", format!("{:.2} times", with_policy(binaries, count) / ours));
     if let Some(program) = std::env::var_os("KUSTOMIZE_CONTROLLER").map(PathBuf::from) {
         let peer = peer(&program, count);
         row("Against kustomize-controller", format!("{:.2} times faster", peer / ours));

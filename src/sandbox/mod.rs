@@ -1,10 +1,14 @@
 //! Runs a child process on untrusted input: no environment, few files, and capped resources.
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+mod os;
+
 use std::{
     ffi::OsStr,
     io,
     path::{Path, PathBuf},
-    process::{ExitStatus, Stdio},
+    process::{ExitCode, ExitStatus, Stdio},
     time::Duration,
 };
 
@@ -12,6 +16,8 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{Child, Command},
 };
+
+pub const JAIL: &str = "__jail";
 
 /// More error text than any message can carry, with room for a policy's many violations.
 const STDERR_LIMIT: u64 = 16 << 20;
@@ -49,6 +55,8 @@ struct Access {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     network: bool,
+    /// The program that our own becomes, once it has shut itself in.
+    jailed: Option<PathBuf>,
 }
 
 pub struct Sandbox {
@@ -71,7 +79,35 @@ pub fn is_enforced() -> bool {
         .is_ok_and(|enforced| enforced.unwrap_or(false))
 }
 
+/// Whether this kernel can run [`Sandbox::jail`].
+pub fn can_jail() -> bool {
+    is_enforced()
+        && std::thread::spawn(os::forbid_processes_and_sockets)
+            .join()
+            .is_ok_and(|result| result.is_ok())
+}
+
+/// The jail's side: our own program, started with [`JAIL`], a program and its arguments.
+pub fn enter_jail() -> ExitCode {
+    use std::os::unix::process::CommandExt;
+    let mut arguments = std::env::args_os().skip(2);
+    let mut command = std::process::Command::new(arguments.next().unwrap_or_default());
+    let error = os::forbid_processes_and_sockets()
+        .map_or_else(|error| error, |()| command.args(arguments).exec());
+    eprintln!("cannot enter the sandbox: {error}");
+    ExitCode::FAILURE
+}
+
 impl Sandbox {
+    /// For a program that does what its input says: it can start no other, and open no socket.
+    /// It does not start at all unless the kernel enforces that.
+    pub fn jail(program: &Path) -> io::Result<Self> {
+        let mut sandbox =
+            Self::new(&std::env::current_exe()?).args([JAIL.as_ref(), program.as_os_str()]);
+        sandbox.access.jailed = Some(program.to_owned());
+        Ok(sandbox)
+    }
+
     pub fn new(program: &Path) -> Self {
         let mut command = Command::new(program);
         // A timeout only drops the future; without this, the child would keep running.
@@ -165,7 +201,13 @@ impl Sandbox {
         let (sender, receiver) = tokio::sync::oneshot::channel();
         std::thread::Builder::new().stack_size(256 << 10).spawn(move || {
             let _runtime = runtime.enter();
-            let child = os::confine(&self.program, &self.access).and_then(|_| self.command.spawn());
+            let child = os::confine(&self.program, &self.access).and_then(|is_enforced| {
+                if is_enforced || self.access.jailed.is_none() {
+                    self.command.spawn()
+                } else {
+                    Err(io::Error::other("the kernel does not enforce Landlock"))
+                }
+            });
             let _ = sender.send(child.and_then(|child| os::cap(&child, limits).map(|()| child)));
         })?;
         receiver.await.map_err(io::Error::other)?
@@ -201,87 +243,6 @@ fn ran_out_of_memory(status: ExitStatus, stderr: &str) -> bool {
     ];
     let crashed = status.code().is_none_or(|code| code == 2);
     status.signal() == Some(9) || (crashed && SIGNS.iter().any(|sign| stderr.contains(sign)))
-}
-
-#[cfg(target_os = "linux")]
-mod os {
-    use std::{io, path::Path};
-
-    use landlock::{
-        ABI, Access as _, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr,
-        RulesetStatus, path_beneath_rules,
-    };
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
-
-    use super::{Access, Child, Limits};
-
-    const LIBRARIES: [&str; 6] =
-        ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/nix/store"];
-    const NETWORK: [&str; 7] = [
-        "/etc/hosts",
-        "/etc/resolv.conf",
-        "/etc/nsswitch.conf",
-        "/etc/ssl/certs",
-        "/etc/ssl/cert.pem",
-        "/etc/pki",
-        "/usr/share/ca-certificates",
-    ];
-
-    /// Confines the calling thread, and tells whether the kernel enforces that.
-    pub fn confine(program: &Path, access: &Access) -> io::Result<bool> {
-        const VERSION: ABI = ABI::V4;
-        let (run, all) = (AccessFs::from_read(VERSION), AccessFs::from_all(VERSION));
-        let (read, write) = (run & !AccessFs::Execute, all & !AccessFs::Execute);
-        let network = NETWORK.iter().filter(|_| access.network);
-        let confined = || {
-            let mut ruleset = Ruleset::default().handle_access(all)?;
-            if !access.network {
-                ruleset = ruleset.handle_access(AccessNet::from_all(VERSION))?;
-            }
-            ruleset
-                .create()?
-                .add_rules(path_beneath_rules([program], run))?
-                .add_rules(path_beneath_rules(LIBRARIES, run))?
-                .add_rules(path_beneath_rules(network, read))?
-                .add_rules(path_beneath_rules(["/dev/null"], write))?
-                .add_rules(path_beneath_rules(&access.read, read))?
-                .add_rules(path_beneath_rules(&access.write, write))?
-                .restrict_self()
-        };
-        Ok(confined().map_err(io::Error::other)?.ruleset != RulesetStatus::NotEnforced)
-    }
-
-    pub fn cap(child: &Child, limits: Limits) -> io::Result<()> {
-        let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) else {
-            return Ok(());
-        };
-        // CPU time ends a child whose parent was killed. It is beyond what the deadline allows.
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-        let cpu = (limits.time.as_secs() + 2).saturating_mul(cores * 2);
-        for (resource, most) in
-            [(Resource::Data, limits.memory), (Resource::Cpu, cpu), (Resource::Core, 0)]
-        {
-            let inherited = rustix::process::getrlimit(resource).maximum;
-            let most = Some(inherited.map_or(most, |inherited| inherited.min(most)));
-            match prlimit(Some(pid), resource, Rlimit { current: most, maximum: most }) {
-                Ok(_) | Err(rustix::io::Errno::SRCH) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Elsewhere a child has its deadline, its output cap and its cleared environment.
-#[cfg(not(target_os = "linux"))]
-mod os {
-    pub fn confine(_: &std::path::Path, _: &super::Access) -> std::io::Result<bool> {
-        Ok(false)
-    }
-
-    pub fn cap(_: &super::Child, _: super::Limits) -> std::io::Result<()> {
-        Ok(())
-    }
 }
 
 #[cfg(test)]

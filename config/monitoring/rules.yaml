@@ -1,0 +1,38 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: cue-controller
+spec:
+  groups:
+    - name: cue-controller
+      rules:
+        - alert: CueControllerAbsent
+          expr: absent(cue_controller_events_dropped_total)
+          for: 10m
+          labels: {severity: critical}
+          annotations: {summary: No cue-controller is being scraped.}
+        - alert: CueInstanceNotReady
+          expr: >-
+            max by (namespace, name) (gotk_reconcile_condition{kind="CueInstance",type="Ready",status="True"}) == 0
+            unless max by (namespace, name) (gotk_suspend_status{kind="CueInstance"}) == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "CueInstance {{ $labels.namespace }}/{{ $labels.name }} is not Ready."}
+        - alert: CueInstanceDrifted
+          expr: cue_controller_drifted_objects > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations: {summary: "Objects of {{ $labels.namespace }}/{{ $labels.name }} differ from their source."}
+        - alert: CueInstanceDriftsRepeatedly
+          expr: increase(cue_controller_drift_corrections_total[30m]) > 10
+          labels: {severity: warning}
+          annotations: {summary: "Something keeps changing the objects of {{ $labels.namespace }}/{{ $labels.name }}."}
+        - alert: CueInstanceViolatesPolicy
+          expr: cue_controller_policy_violations > 0
+          for: 1h
+          labels: {severity: info}
+          annotations: {summary: "CueInstance {{ $labels.namespace }}/{{ $labels.name }} violates a policy."}
+        - alert: CueControllerDropsEvents
+          expr: increase(cue_controller_events_dropped_total[15m]) > 0
+          labels: {severity: warning}
+          annotations: {summary: Events do not reach Kubernetes or notification-controller.}

@@ -1,0 +1,61 @@
+# The names are those of the original controller, so that these replace its objects.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: cue-controller
+---
+# What the controller needs for itself, apart from the objects that it applies.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cue-manager-role
+rules:
+  - apiGroups: [cue.contrib.flux.io]
+    resources: [cueinstances, cueinstances/status, cuepolicies, cuepolicies/status]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [buckets, externalartifacts, gitrepositories, ocirepositories]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps, namespaces, secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, impersonate]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: cue-manager-rolebinding
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cue-manager-role}
+subjects:
+  - {kind: ServiceAccount, name: cue-controller, namespace: flux-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: cue-leader-election-role
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: cue-leader-election-rolebinding
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cue-leader-election-role}
+subjects:
+  - {kind: ServiceAccount, name: cue-controller, namespace: flux-system}
+---
+# Applies for instances without a ServiceAccount, and watches every kind for drift.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: cue-cluster-reconciler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+  - {kind: ServiceAccount, name: cue-controller, namespace: flux-system}

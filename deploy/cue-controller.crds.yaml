@@ -1,0 +1,1061 @@
+# Generated from crds by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  name: cueinstances.cue.contrib.flux.io
+spec:
+  group: cue.contrib.flux.io
+  names:
+    categories:
+    - all
+    - fluxcd
+    - fluxcd-appliers
+    kind: CueInstance
+    plural: cueinstances
+    singular: cueinstance
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: CueInstance builds Kubernetes objects from the CUE and YAML in
+          a Flux source, and keeps a cluster in step with them.
+        properties:
+          spec:
+            description: What to build, and how to apply it.
+            properties:
+              allowEmpty:
+                description: Accepts a build without objects. With `prune`, such a
+                  build deletes everything.
+                type: boolean
+              command:
+                description: Takes the objects from what `cue cmd` prints for this
+                  command, instead of from `expressions`. The controller must run
+                  with --allow-commands.
+                maxLength: 253
+                pattern: ^[A-Za-z][-_A-Za-z0-9]*$
+                type: string
+              commonMetadata:
+                description: Labels and annotations for every object. They override
+                  the object's own.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the objects' top-level metadata.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the objects' top-level metadata.
+                    type: object
+                type: object
+              decryption:
+                description: Decrypts the SOPS-encrypted files and Secret values that
+                  the build uses.
+                properties:
+                  provider:
+                    description: The tool that encrypted the files.
+                    enum:
+                    - sops
+                    type: string
+                  secretRef:
+                    description: The Secret that holds the keys, laid out as for a
+                      Kustomization.
+                    properties:
+                      name:
+                        description: The name of the Secret, in the instance's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - provider
+                type: object
+              deletionPolicy:
+                description: What deleting the instance does to its objects. MirrorPrune,
+                  the default, follows `prune`. WaitForTermination deletes them and
+                  waits, up to `timeout`, until they are gone.
+                enum:
+                - MirrorPrune
+                - Delete
+                - WaitForTermination
+                - Orphan
+                type: string
+              dependsOn:
+                description: Objects that must be ready before anything is applied.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The API version of the object, when it is not a
+                        CueInstance.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    kind:
+                      description: The kind of the object. Defaults to CueInstance.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of a namespaced object. Defaults
+                        to the instance's.
+                      type: string
+                    readyExpr:
+                      description: A CEL expression over `dep` (the object) and `self`
+                        (this instance) that replaces the built-in test of readiness.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set apiVersion and kind together
+                    rule: 'has(self.apiVersion) ? has(self.kind) : !has(self.kind)
+                      || self.kind == ''CueInstance'''
+                type: array
+              driftPolicy:
+                description: What happens when an applied object is edited or deleted.
+                  Correct, the default, undoes it at once. Report leaves it, and tells
+                  through the Drifted condition and an event.
+                enum:
+                - Correct
+                - Report
+                type: string
+              exclude:
+                description: Globs, relative to `root`, of files and directories that
+                  the build does not see.
+                items:
+                  minLength: 1
+                  type: string
+                type: array
+              expressions:
+                description: CUE expressions that give the objects, evaluated in each
+                  package. `.` is the whole package. Without any, CUE serves as policy
+                  only.
+                items:
+                  type: string
+                type: array
+              force:
+                description: 'Recreates an object when an immutable field changes
+                  and the replacement is valid. A PersistentVolumeClaim, Namespace
+                  or CRD also needs `cue.contrib.flux.io/force: enabled`.'
+                type: boolean
+              gates:
+                description: CUE expressions that must all be true before anything
+                  is applied.
+                items:
+                  properties:
+                    expr:
+                      description: A CUE expression. The gate is open when it is true.
+                      type: string
+                    name:
+                      description: The name by which messages refer to the gate.
+                      type: string
+                  required:
+                  - expr
+                  - name
+                  type: object
+                type: array
+              healthCheckExprs:
+                description: Rules in CEL that replace the built-in health rule of
+                  a kind.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The API version of the objects. Only its group
+                        is compared.
+                      type: string
+                    current:
+                      description: A CEL expression, over the object's top-level fields,
+                        that is true when it is healthy.
+                      type: string
+                    failed:
+                      description: A CEL expression that is true when the object has
+                        failed. It is asked second.
+                      type: string
+                    inProgress:
+                      description: A CEL expression that is true while the object
+                        is changing. It is asked first.
+                      type: string
+                    kind:
+                      description: The kind of the objects. Defaults to every kind
+                        of the group.
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  type: object
+                type: array
+              healthChecks:
+                description: Objects that must be healthy before the instance is Ready.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The API version of the object. Defaults to `apps/v1`.
+                      type: string
+                    kind:
+                      description: The kind of the object.
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of a namespaced object. Defaults
+                        to `targetNamespace`, else the instance's.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              ignore:
+                description: Fields that are set on creation and afterwards left to
+                  others.
+                items:
+                  properties:
+                    paths:
+                      description: JSON pointers to the fields, such as `/spec/replicas`.
+                      items:
+                        pattern: ^/.+
+                        type: string
+                      minItems: 1
+                      type: array
+                    target:
+                      description: The objects that the rule is for. Defaults to all.
+                      properties:
+                        annotationSelector:
+                          description: A selector of the same form, for annotations.
+                          type: string
+                        group:
+                          description: A regular expression for the whole API group.
+                          type: string
+                        kind:
+                          description: A regular expression for the whole kind.
+                          type: string
+                        labelSelector:
+                          description: A label selector, as `kubectl -l` takes it.
+                          type: string
+                        name:
+                          description: A regular expression for the whole name.
+                          type: string
+                        namespace:
+                          description: A regular expression for the whole namespace.
+                          type: string
+                        version:
+                          description: A regular expression for the whole API version.
+                          type: string
+                      type: object
+                  required:
+                  - paths
+                  type: object
+                type: array
+              inputs:
+                description: 'What CUE loads, relative to `path`: packages (`./a`,
+                  `./a:name`, `./...`) or `.cue` files. Defaults to `.`.'
+                items:
+                  minLength: 1
+                  type: string
+                type: array
+              interval:
+                description: The time between successful runs. Less than a second
+                  counts as one.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              kubeConfig:
+                description: Applies to another cluster.
+                properties:
+                  secretRef:
+                    description: The Secret that holds a kubeconfig with inline credentials.
+                    properties:
+                      key:
+                        description: The key that holds the kubeconfig. Defaults to
+                          `value`, else `value.yaml`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The name of the Secret, in the instance's namespace.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+              manifests:
+                description: 'Globs, relative to `path`, of YAML or JSON files to
+                  apply; `[]` for none. When unset and without `inputs` or `command`:
+                  the YAML files in `path` and, if a CUE package is in play, in each
+                  parent up to `root`.'
+                items:
+                  minLength: 1
+                  type: string
+                type: array
+              package:
+                description: The CUE package to load. Needed only where a directory
+                  holds several.
+                type: string
+              path:
+                description: The directory to build, relative to `root`. Defaults
+                  to `root`.
+                type: string
+              prune:
+                description: Deletes objects that the source no longer declares.
+                type: boolean
+              registry:
+                description: Where the module's dependencies come from. Defaults to
+                  the controller's CUE_REGISTRY.
+                properties:
+                  config:
+                    description: The registries, in the syntax of CUE_REGISTRY.
+                    minLength: 1
+                    type: string
+                  secretRef:
+                    description: A Secret of type `kubernetes.io/dockerconfigjson`
+                      with the credentials.
+                    properties:
+                      name:
+                        description: The name of the Secret, in the instance's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+              retryInterval:
+                description: The longest time between failed runs. Defaults to `interval`.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              root:
+                description: The directory of the CUE module, relative to the source.
+                  Defaults to the source's top.
+                type: string
+              serviceAccountName:
+                description: The ServiceAccount, in the instance's namespace, as which
+                  objects are applied, pruned and checked. Defaults to the controller's
+                  --default-service-account.
+                type: string
+              sourceRef:
+                description: The Flux source that holds the files.
+                properties:
+                  apiVersion:
+                    description: 'Not used: a source is read at whichever version
+                      the cluster serves.'
+                    type: string
+                  kind:
+                    description: The kind of the source.
+                    enum:
+                    - GitRepository
+                    - OCIRepository
+                    - Bucket
+                    - ExternalArtifact
+                    type: string
+                  name:
+                    description: The name of the source.
+                    type: string
+                  namespace:
+                    description: The namespace of the source. Defaults to the instance's.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              suspend:
+                description: Stops further runs. Deleting a suspended instance leaves
+                  its objects in place.
+                type: boolean
+              tagVars:
+                description: Values for `@tag(key,var=name)` attributes, beside CUE's
+                  own variables and `revision`, `originRevision`, `instanceName` and
+                  `instanceNamespace`.
+                items:
+                  properties:
+                    name:
+                      description: The name.
+                      type: string
+                    value:
+                      description: The value, as text.
+                      type: string
+                    valueFrom:
+                      description: Takes the value from a ConfigMap or Secret in the
+                        instance's namespace.
+                      properties:
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The name of the object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              description: Leaves the value unset when the object
+                                or the key is missing.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The name of the object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              description: Leaves the value unset when the object
+                                or the key is missing.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set one of configMapKeyRef and secretKeyRef
+                        rule: has(self.configMapKeyRef) != has(self.secretKeyRef)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set value or valueFrom, not both
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                type: array
+              tags:
+                description: Values for `@tag(name)` attributes. A tag without a value
+                  serves `@if(name)` and `short=`.
+                items:
+                  properties:
+                    name:
+                      description: The name.
+                      type: string
+                    value:
+                      description: The value, as text.
+                      type: string
+                    valueFrom:
+                      description: Takes the value from a ConfigMap or Secret in the
+                        instance's namespace.
+                      properties:
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The name of the object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              description: Leaves the value unset when the object
+                                or the key is missing.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The name of the object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              description: Leaves the value unset when the object
+                                or the key is missing.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set one of configMapKeyRef and secretKeyRef
+                        rule: has(self.configMapKeyRef) != has(self.secretKeyRef)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set value or valueFrom, not both
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                type: array
+              targetNamespace:
+                description: Sets or overrides the namespace of every namespaced object.
+                  It is not created.
+                maxLength: 63
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              timeout:
+                description: The limit on the download, the build, and each wave's
+                  apply and wait, each by itself. Defaults to `interval` less 30s,
+                  and at least 30s.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              validate:
+                description: A CUE schema that each object must satisfy.
+                properties:
+                  mode:
+                    default: Audit
+                    description: What a violation does. Fail applies nothing. Drop
+                      applies the other objects. Audit applies all and sends an error
+                      event. Ignore applies all and only logs.
+                    enum:
+                    - Ignore
+                    - Audit
+                    - Drop
+                    - Fail
+                    type: string
+                  schema:
+                    description: A CUE expression for the schema, such as `#Policy`.
+                    type: string
+                  type:
+                    default: yaml
+                    description: 'Which objects are judged: those from manifest files
+                      (yaml), from expressions (cue), or all.'
+                    enum:
+                    - yaml
+                    - cue
+                    - all
+                    type: string
+                required:
+                - schema
+                type: object
+              values:
+                description: Data to unify with the package's top-level field `values`.
+                  Merged over `valuesFrom`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              valuesFrom:
+                description: ConfigMaps and Secrets that hold values. Maps merge in
+                  order, and lists replace.
+                items:
+                  properties:
+                    allKeys:
+                      description: Takes every key as a string field.
+                      type: boolean
+                    kind:
+                      description: The kind of the object.
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: The name of the object, in the instance's namespace.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    optional:
+                      description: Passes over this entry when the object or the key
+                        is missing.
+                      type: boolean
+                    targetPath:
+                      description: The CUE path under `values` at which to put the
+                        result, such as `db."admin-password"`.
+                      minLength: 1
+                      type: string
+                    valuesKey:
+                      description: The key that holds a YAML or JSON document or,
+                        with `targetPath`, a string. Defaults to `values.yaml`.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set valuesKey or allKeys, not both
+                    rule: '!(has(self.valuesKey) && has(self.allKeys) && self.allKeys)'
+                type: array
+              wait:
+                description: Waits until every applied object is healthy. `healthChecks`
+                  is then not used.
+                type: boolean
+            required:
+            - interval
+            - prune
+            - sourceRef
+            type: object
+            x-kubernetes-validations:
+            - message: set command or expressions, not both
+              rule: '!has(self.command) || !has(self.expressions) || size(self.expressions)
+                == 0'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last saw and did.
+            properties:
+              conditions:
+                description: Ready sums up the instance. Reconciling, Stalled, Drifted
+                  and PrunePending are present only while true. Healthy and Validated
+                  are present when there is something to check.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              history:
+                description: The last five distinct results of applying a build, newest
+                  first.
+                items:
+                  properties:
+                    digest:
+                      description: A digest of the built objects, less the data of
+                        Secrets.
+                      type: string
+                    firstReconciled:
+                      description: When this result was first reached.
+                      format: date-time
+                      type: string
+                    lastReconciled:
+                      description: When it was last reached.
+                      format: date-time
+                      type: string
+                    lastReconciledDuration:
+                      description: How long that run took.
+                      type: string
+                    lastReconciledStatus:
+                      description: The reason of the Ready condition.
+                      type: string
+                    metadata:
+                      additionalProperties:
+                        type: string
+                      description: The `revision` and `originRevision` of the last
+                        of them.
+                      type: object
+                    totalReconciliations:
+                      description: How many runs reached it, not counting those that
+                        found nothing to do.
+                      format: int64
+                      type: integer
+                  required:
+                  - digest
+                  - firstReconciled
+                  - lastReconciled
+                  - lastReconciledDuration
+                  - lastReconciledStatus
+                  - totalReconciliations
+                  type: object
+                type: array
+              inventory:
+                description: The objects that the instance answers for.
+                properties:
+                  entries:
+                    description: One entry for each object.
+                    items:
+                      properties:
+                        d:
+                          description: A digest of the manifest as it was last applied.
+                          type: string
+                        id:
+                          description: The object's identity, as `<namespace>_<name>_<group>_<kind>`.
+                          type: string
+                        "n":
+                          description: The object's name, when its underscores make
+                            the id ambiguous.
+                          type: string
+                        s:
+                          description: 'The state, unless applied: pending, completed,
+                            skipped or stale.'
+                          type: string
+                        v:
+                          description: The API version at which it was applied.
+                          type: string
+                        w:
+                          description: The wave, unless 0.
+                          format: int32
+                          type: integer
+                      required:
+                      - id
+                      - v
+                      type: object
+                    type: array
+                type: object
+              lastAppliedOriginRevision:
+                description: The revision from which the last applied artifact was
+                  made, if its source records one.
+                type: string
+              lastAppliedRevision:
+                description: The last revision that was applied and found healthy.
+                type: string
+              lastAttemptedRevision:
+                description: The last revision that was fetched.
+                type: string
+              lastBuiltRevision:
+                description: The last revision that built. Other instances of the
+                  source wait for it before they prune.
+                type: string
+              lastHandledReconcileAt:
+                description: The last value of the annotation `reconcile.fluxcd.io/requestedAt`
+                  that a run has served.
+                type: string
+              observedGeneration:
+                description: The last generation that ended Ready or Stalled.
+                format: int64
+                type: integer
+              target:
+                description: The cluster that the inventory belongs to.
+                properties:
+                  server:
+                    description: The URL of the cluster's API server.
+                    type: string
+                  uid:
+                    description: The UID of the cluster's `kube-system` namespace,
+                      if it could be read.
+                    type: string
+                type: object
+              violatedPolicies:
+                description: The CuePolicies that the current build violates.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name goes into a label, so it may have 63 characters at most
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+  name: cuepolicies.cue.contrib.flux.io
+spec:
+  group: cue.contrib.flux.io
+  names:
+    categories:
+    - fluxcd
+    kind: CuePolicy
+    plural: cuepolicies
+    singular: cuepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.violatingInstances
+      name: Violating
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: CuePolicy judges, by a CUE schema, every object that the selected
+          CueInstances are about to apply.
+        properties:
+          spec:
+            description: Where the schema is, and what it judges.
+            properties:
+              kinds:
+                description: The kinds that are judged. Defaults to all.
+                items:
+                  properties:
+                    group:
+                      description: The API group, such as `apps`. Empty for the core
+                        group.
+                      pattern: ^[-a-z0-9.]*$
+                      type: string
+                    kind:
+                      description: The kind, such as `Deployment`.
+                      pattern: ^[A-Z][A-Za-z0-9]*$
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+              mode:
+                default: Audit
+                description: What a violation does. Fail applies nothing. Drop applies
+                  the other objects. Audit applies all and sends an error event. Ignore
+                  applies all and only logs.
+                enum:
+                - Ignore
+                - Audit
+                - Drop
+                - Fail
+                type: string
+              namespaceSelector:
+                description: Selects an object if it matches the namespace of the
+                  object or of its instance. Defaults to all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: A label selector requirement is a selector that
+                        contains values, a key, and an operator that relates the key
+                        and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: operator represents a key's relationship to
+                            a set of values. Valid operators are In, NotIn, Exists
+                            and DoesNotExist.
+                          type: string
+                        values:
+                          description: values is an array of string values. If the
+                            operator is In or NotIn, the values array must be non-empty.
+                            If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: matchLabels is a map of {key,value} pairs. A single
+                      {key,value} in the matchLabels map is equivalent to an element
+                      of matchExpressions, whose key field is "key", the operator
+                      is "In", and the values array contains only "value". The requirements
+                      are ANDed.
+                    type: object
+                type: object
+              package:
+                description: The CUE package to load. Needed only where a directory
+                  holds several.
+                type: string
+              path:
+                description: The directory of the package, relative to `root`. Defaults
+                  to `root`.
+                type: string
+              registry:
+                description: Where the module's dependencies come from. Defaults to
+                  the controller's CUE_REGISTRY.
+                properties:
+                  config:
+                    description: The registries, in the syntax of CUE_REGISTRY.
+                    minLength: 1
+                    type: string
+                  secretRef:
+                    description: A Secret of type `kubernetes.io/dockerconfigjson`
+                      with the credentials.
+                    properties:
+                      name:
+                        description: The name of the Secret, in the instance's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+              root:
+                description: The directory of the CUE module, relative to the source.
+                  Defaults to the source's top.
+                type: string
+              schema:
+                description: A CUE expression for the schema, such as `#Policy`.
+                minLength: 1
+                type: string
+              sourceRef:
+                description: The Flux source that holds the schema. Its namespace
+                  is required, and is also that of the policy's Secret and events.
+                properties:
+                  apiVersion:
+                    description: 'Not used: a source is read at whichever version
+                      the cluster serves.'
+                    type: string
+                  kind:
+                    description: The kind of the source.
+                    enum:
+                    - GitRepository
+                    - OCIRepository
+                    - Bucket
+                    - ExternalArtifact
+                    type: string
+                  name:
+                    description: The name of the source.
+                    type: string
+                  namespace:
+                    description: The namespace of the source. Defaults to the instance's.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: set sourceRef.namespace
+                  rule: has(self.__namespace__) && self.__namespace__ != ''
+            required:
+            - schema
+            - sourceRef
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last saw of the policy.
+            properties:
+              conditions:
+                description: Ready tells whether the schema is loaded.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The last generation that was loaded, or failed to be.
+                format: int64
+                type: integer
+              revision:
+                description: The revision of the source that is in force.
+                type: string
+              violatingInstances:
+                description: How many CueInstances have a build that violates the
+                  policy.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,2 @@
+module: "example.com/command"
+language: version: "v0.16.0"

@@ -1,0 +1,2 @@
+module: "example.com/policies"
+language: version: "v0.16.0"

@@ -1,0 +1,132 @@
+//! What a CuePolicy asks for and reports. The doc comments on fields are the CRD's descriptions.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use kube::{
+    CustomResource,
+    core::{Selector, SelectorExt},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{GroupKind, Mode, Registry, SourceRef, Spec, Subjects, Validate};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Where the schema is, and what it judges.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "cue.contrib.flux.io",
+    version = "v1alpha1",
+    kind = "CuePolicy",
+    plural = "cuepolicies",
+    status = "PolicyStatus",
+    category = "fluxcd",
+    doc = "CuePolicy judges, by a CUE schema, every object that the selected CueInstances are about to apply.",
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,
+    printcolumn = r#"{"name": "Violating", "type": "integer", "jsonPath": ".status.violatingInstances"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicySpec {
+    /// The Flux source that holds the schema. Its namespace is required, and is also that of the
+    /// policy's Secret and events.
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "has(self.__namespace__) && self.__namespace__ != ''", "message": "set sourceRef.namespace"}]))]
+    pub source_ref: SourceRef,
+    /// The directory of the CUE module, relative to the source. Defaults to the source's top.
+    #[serde(default)]
+    pub root: String,
+    /// The directory of the package, relative to `root`. Defaults to `root`.
+    #[serde(default)]
+    pub path: String,
+    /// The CUE package to load. Needed only where a directory holds several.
+    #[serde(default)]
+    pub package: String,
+    /// A CUE expression for the schema, such as `#Policy`.
+    #[schemars(length(min = 1))]
+    pub schema: String,
+    /// What a violation does. Fail applies nothing. Drop applies the other objects. Audit applies
+    /// all and sends an error event. Ignore applies all and only logs.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Where the module's dependencies come from. Defaults to the controller's CUE_REGISTRY.
+    pub registry: Option<Registry>,
+    /// Selects an object if it matches the namespace of the object or of its instance. Defaults to all.
+    pub namespace_selector: Option<LabelSelector>,
+    /// The kinds that are judged. Defaults to all.
+    #[serde(default)]
+    pub kinds: Vec<KindRef>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KindRef {
+    /// The API group, such as `apps`. Empty for the core group.
+    #[serde(default)]
+    #[schemars(regex(pattern = "^[-a-z0-9.]*$"))]
+    pub group: String,
+    /// The kind, such as `Deployment`.
+    #[schemars(regex(pattern = "^[A-Z][A-Za-z0-9]*$"))]
+    pub kind: String,
+}
+
+/// What the controller last saw of the policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PolicyStatus {
+    /// The last generation that was loaded, or failed to be.
+    pub observed_generation: Option<i64>,
+    /// Ready tells whether the schema is loaded.
+    pub conditions: Vec<Condition>,
+    /// The revision of the source that is in force.
+    pub revision: Option<String>,
+    /// How many CueInstances have a build that violates the policy.
+    pub violating_instances: Option<i64>,
+}
+
+impl PolicySpec {
+    pub fn namespace(&self) -> &str {
+        self.source_ref.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// The instance that would load the schema, and nothing else.
+    pub fn as_instance(&self) -> Spec {
+        Spec {
+            root: self.root.clone(),
+            path: self.path.clone(),
+            package: self.package.clone(),
+            registry: self.registry.clone(),
+            validate: Some(Validate {
+                schema: self.schema.clone(),
+                mode: Mode::default(),
+                subjects: Subjects::All,
+            }),
+            manifests: Some(Vec::new()),
+            allow_empty: true,
+            ..Spec::default()
+        }
+    }
+
+    pub fn check_selector(&self) -> Result<(), String> {
+        self.namespace_selector.clone().map_or(Ok(()), |selector| {
+            Selector::try_from(selector)
+                .map(drop)
+                .map_err(|error| format!("spec.namespaceSelector: {error}"))
+        })
+    }
+
+    /// A selector that cannot be read selects everything, which is the safe side.
+    pub fn selects(&self, namespace: &Labels) -> bool {
+        self.namespace_selector
+            .clone()
+            .and_then(|selector| Selector::try_from(selector).ok())
+            .is_none_or(|selector| selector.matches(namespace))
+    }
+
+    pub fn covers(&self, kind: &GroupKind) -> bool {
+        self.kinds.is_empty()
+            || self.kinds.iter().any(|listed| (&*listed.group, &*listed.kind) == kind.pair())
+    }
+}

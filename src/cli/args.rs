@@ -1,0 +1,339 @@
+//! The command line of `flux-cue`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::api::GoDuration;
+
+/// Builds, checks and operates CueInstances, with the same engine as cue-controller.
+///
+/// Exit codes: 0 for success, 1 for a "no" (a violation, a difference, an instance that is not Ready), 2 for an error.
+#[derive(Parser)]
+#[command(name = "flux-cue", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Global {
+    /// The kubeconfig file. Defaults to $KUBECONFIG, else ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The instance's namespace. Defaults to the context's
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// How long to wait for a build, a rollout or the controller
+    #[arg(long, global = true, default_value = "5m", value_name = "DURATION", value_parser = GoDuration::parse)]
+    pub timeout: Duration,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the objects of a build, without a cluster
+    #[command(
+        after_help = "Examples:\n  flux-cue build -f instance.yaml\n  flux-cue build ./app -e objects -t env=prod --target-namespace web\n  flux-cue build -f instance.yaml -o terraform > main.tf.json"
+    )]
+    Build(Build),
+    /// Judge a build by policy, and list every violation
+    #[command(
+        after_help = "Examples:\n  flux-cue vet -f instance.yaml\n  flux-cue vet --schema '#Policy' -o github\n  flux-cue vet -f instance.yaml --policies ../platform"
+    )]
+    Vet(Vet),
+    /// Show what an instance of the cluster would do with this tree
+    #[command(
+        after_help = "Examples:\n  flux-cue diff web -n apps\n  flux-cue diff web -f instance.yaml    # with a changed spec too"
+    )]
+    Diff(Diff),
+    /// Apply, wait and prune, with no controller and no Git
+    #[command(
+        after_help = "Examples:\n  flux-cue apply web -f instance.yaml --watch\n  flux-cue apply web -e objects --target-namespace dev --build-artifacts tags.json"
+    )]
+    Apply(Apply),
+    /// Delete what `apply` has applied under a name
+    #[command(after_help = "Example:\n  flux-cue delete web --yes")]
+    Delete(Delete),
+    /// Show the state of instances
+    #[command(after_help = "Examples:\n  flux-cue get -A\n  flux-cue get web -o yaml")]
+    Get(Get),
+    /// Show an instance's objects and their health
+    #[command(after_help = "Example:\n  flux-cue tree web -n apps")]
+    Tree {
+        /// The instance
+        name: String,
+    },
+    /// Show an instance's events
+    #[command(after_help = "Example:\n  flux-cue events web -n apps")]
+    Events {
+        /// The instance
+        name: String,
+    },
+    /// Follow an object back to its instance, source and revision
+    #[command(
+        after_help = "Examples:\n  flux-cue trace deploy/web -n apps\n  flux-cue trace pod/web-5d4f7-x2x9z -n apps"
+    )]
+    Trace {
+        /// The object, as kubectl names it
+        #[arg(value_name = "KIND/NAME")]
+        object: String,
+    },
+    /// Ask for a run, and wait for its result
+    #[command(after_help = "Example:\n  flux-cue reconcile web --with-source")]
+    Reconcile {
+        /// The instance
+        name: String,
+        /// Have its source fetched first
+        #[arg(long)]
+        with_source: bool,
+    },
+    /// Stop an instance's runs
+    #[command(after_help = "Example:\n  flux-cue suspend web")]
+    Suspend {
+        /// The instance
+        name: String,
+    },
+    /// Let a suspended instance run again, and wait for the result
+    #[command(after_help = "Example:\n  flux-cue resume web")]
+    Resume {
+        /// The instance
+        name: String,
+    },
+    /// Write a module, a policy and a CueInstance to start from
+    #[command(after_help = "Example:\n  flux-cue init my-app")]
+    Init {
+        /// Where to write them
+        #[arg(default_value = ".", value_name = "DIR")]
+        directory: PathBuf,
+    },
+    /// Install the controller into flux-system
+    #[command(
+        after_help = "Examples:\n  flux-cue install --image registry.example/cue-controller:0.1.0 --wait\n  flux-cue install --image registry.example/cue-controller:0.1.0 --export"
+    )]
+    Install(Install),
+    /// Check this machine and the cluster, and name the cure for what is missing
+    Check,
+    /// Print a completion script
+    #[command(after_help = "Example:\n  source <(flux-cue completion bash)")]
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The flags are named after the fields of a CueInstance. With -f they add to its lists, and
+/// replace its other fields.
+#[derive(Args)]
+#[command(next_help_heading = "Build")]
+pub struct Recipe {
+    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Which CueInstance of the file, or the value of the tag variable instanceName
+    #[arg(long = "name", id = "instance", value_name = "NAME")]
+    pub name: Option<String>,
+    /// The directory of the module, relative to DIR
+    #[arg(long, value_name = "PATH")]
+    pub root: Option<String>,
+    /// The directory to build, relative to the root
+    #[arg(long)]
+    pub path: Option<String>,
+    /// The CUE package
+    #[arg(short, long, value_name = "NAME")]
+    pub package: Option<String>,
+    /// An expression that gives objects
+    #[arg(short, long, value_name = "EXPR")]
+    pub expression: Vec<String>,
+    /// Take the objects from what this `cue cmd` prints
+    #[arg(long, value_name = "NAME", conflicts_with = "expression")]
+    pub command: Option<String>,
+    /// A package or .cue file to load
+    #[arg(long)]
+    pub input: Vec<String>,
+    /// Files that the build does not see
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
+    /// YAML or JSON files to apply; '' for none
+    #[arg(long, value_name = "GLOB")]
+    pub manifests: Vec<String>,
+    /// A tag
+    #[arg(short, long, value_name = "NAME[=VALUE]")]
+    pub tag: Vec<String>,
+    /// A tag variable
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub tag_var: Vec<String>,
+    /// Skaffold's list of built images. Each becomes a tag named after the image
+    #[arg(long, value_name = "FILE")]
+    pub build_artifacts: Option<PathBuf>,
+    /// A YAML or JSON file of values
+    #[arg(long, value_name = "FILE")]
+    pub values: Vec<PathBuf>,
+    /// The output of `terraform output -json`, or a state file, as values
+    #[arg(long, value_name = "FILE")]
+    pub values_from_terraform: Vec<PathBuf>,
+    /// An expression that must be true
+    #[arg(long, value_name = "EXPR")]
+    pub gate: Vec<String>,
+    /// The schema that each object must satisfy
+    #[arg(long, value_name = "EXPR")]
+    pub schema: Option<String>,
+    /// What a violation does [default with --schema: Fail]
+    #[arg(long, value_parser = ["Fail", "Drop", "Audit", "Ignore"], ignore_case = true)]
+    pub mode: Option<String>,
+    /// Which objects the schema judges [default with --schema: all]
+    #[arg(long = "type", value_name = "TYPE", value_parser = ["yaml", "cue", "all"])]
+    pub subjects: Option<String>,
+    /// The namespace of every namespaced object
+    #[arg(long, value_name = "NAME")]
+    pub target_namespace: Option<String>,
+    /// Accept a build without objects
+    #[arg(long)]
+    pub allow_empty: bool,
+    /// Decrypt SOPS files with your own keys
+    #[arg(long)]
+    pub decrypt: bool,
+    /// The value of the tag variable revision
+    #[arg(long)]
+    pub revision: Option<String>,
+    /// A manifest of the ConfigMaps, Secrets and Namespaces that the build refers to
+    #[arg(long, value_name = "FILE")]
+    pub data: Vec<PathBuf>,
+    /// Read those that no file holds from the cluster
+    #[arg(long)]
+    pub from_cluster: bool,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// The top of the source
+    #[arg(default_value = ".", value_name = "DIR")]
+    pub directory: PathBuf,
+    /// The format
+    #[arg(short, long, default_value = "yaml", value_name = "FORMAT")]
+    pub output: BuildFormat,
+    /// Let -o terraform print secrets, which then end up in its state
+    #[arg(long)]
+    pub allow_secrets: bool,
+    #[command(flatten)]
+    pub recipe: Recipe,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum BuildFormat {
+    Yaml,
+    Json,
+    Terraform,
+}
+
+#[derive(Args)]
+pub struct Vet {
+    /// The top of the source
+    #[arg(default_value = ".", value_name = "DIR")]
+    pub directory: PathBuf,
+    /// The format; github prints annotations for a workflow
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub output: VetFormat,
+    /// Also judge by the CuePolicies in this folder
+    #[arg(long, value_name = "DIR")]
+    pub policies: Option<PathBuf>,
+    /// Also judge by the cluster's CuePolicies
+    #[arg(long, conflicts_with = "policies")]
+    pub cluster_policies: bool,
+    #[command(flatten)]
+    pub recipe: Recipe,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum VetFormat {
+    Text,
+    Json,
+    Github,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The instance
+    pub name: String,
+    /// The top of the source
+    #[arg(default_value = ".", value_name = "DIR")]
+    pub directory: PathBuf,
+    /// Judge by the CuePolicies in this folder, instead of the cluster's
+    #[arg(long, value_name = "DIR")]
+    pub policies: Option<PathBuf>,
+    /// Leave the cluster's CuePolicies out
+    #[arg(long)]
+    pub no_cluster_policies: bool,
+    #[command(flatten)]
+    pub recipe: Recipe,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// The name under which the inventory is kept
+    pub name: String,
+    /// The top of the source
+    #[arg(default_value = ".", value_name = "DIR")]
+    pub directory: PathBuf,
+    /// Apply again whenever a file changes
+    #[arg(short, long)]
+    pub watch: bool,
+    /// Do not wait for the objects to be healthy
+    #[arg(long)]
+    pub no_wait: bool,
+    /// Recreate an object whose immutable field changes
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub recipe: Recipe,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    /// The name that was given to `apply`
+    pub name: String,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Get {
+    /// One instance, instead of all
+    pub name: Option<String>,
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Go on, and print each change
+    #[arg(short, long)]
+    pub watch: bool,
+    /// The format
+    #[arg(short, long, default_value = "table", value_name = "FORMAT")]
+    pub output: GetFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GetFormat {
+    Table,
+    Yaml,
+    Json,
+    Name,
+}
+
+#[derive(Args)]
+pub struct Install {
+    /// The controller's image, which you build with `make image` and push
+    #[arg(long, value_name = "REF")]
+    pub image: Option<String>,
+    /// Print the manifests, and touch no cluster
+    #[arg(long)]
+    pub export: bool,
+    /// Wait until the controller runs
+    #[arg(long, conflicts_with = "export")]
+    pub wait: bool,
+}

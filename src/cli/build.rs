@@ -1,0 +1,45 @@
+//! `flux-cue build`.
+
+use serde_json::json;
+
+use super::{
+    Answer, Result,
+    args::{Build, BuildFormat, Global},
+    kube::Kube,
+    pipeline::Pipeline,
+    recipe::Order,
+    term, terraform,
+};
+use crate::scratch::Scratch;
+
+pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
+    let kube = if args.recipe.from_cluster { Some(Kube::connect(global).await?) } else { None };
+    let mut order = Order::new(
+        global,
+        &args.recipe,
+        None,
+        kube.as_ref().map_or("default", |kube| &kube.namespace),
+        None,
+    )?;
+    let mut pipeline = Pipeline::new(global, &args.recipe, kube.as_ref(), scratch)?;
+    pipeline.cluster = kube.as_ref().filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
+    let owner = order.name.clone();
+    let outcome = pipeline.run(&mut order, &args.directory, &owner).await?;
+    if !pipeline.passes(&outcome) {
+        return Ok(Answer::No);
+    }
+    let stages = outcome.plan.stages();
+    let objects = stages.iter().flatten().map(|(_, object)| object);
+    term::data(&match args.output {
+        BuildFormat::Yaml => objects.map(term::yaml).collect::<Result<Vec<_>>>()?.join("---\n"),
+        BuildFormat::Json => format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Vec<_>>()})
+        ),
+        BuildFormat::Terraform => format!(
+            "{:#}\n",
+            terraform::module(&stages, Some(&pipeline.secrets).filter(|_| !args.allow_secrets))?
+        ),
+    })?;
+    Ok(Answer::Yes)
+}

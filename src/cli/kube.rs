@@ -1,0 +1,168 @@
+//! The CLI's way to a cluster.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Api, Config,
+    api::{ApiResource, DynamicObject, ListParams},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::Value;
+
+use super::{Error, Result, args::Global};
+use crate::{
+    api::{CueInstance, DataKind, Instance, Name, ObjectId, Redactor, Stored, describe, is_name},
+    cluster::{Cluster, Clusters, Directory, Trust},
+    render,
+};
+
+/// A cluster that is down should say so soon, however long `--timeout` is.
+const ANSWER: Duration = Duration::from_secs(20);
+
+pub struct Kube {
+    pub clusters: Clusters,
+    pub directory: Directory,
+    pub namespace: String,
+    pub timeout: Duration,
+}
+
+impl Kube {
+    pub async fn connect(global: &Global) -> Result<Self> {
+        let options =
+            KubeConfigOptions { context: global.context.clone(), ..KubeConfigOptions::default() };
+        let config = match (&global.kubeconfig, &global.context) {
+            (None, None) => Config::infer()
+                .await
+                .map_err(|_| "there is no usable kubeconfig, and this is not a pod".to_owned()),
+            (None, _) => Config::from_kubeconfig(&options).await.map_err(|error| describe(&error)),
+            (Some(file), _) => match Kubeconfig::read_from(file) {
+                Ok(file) => Config::from_custom_kubeconfig(file, &options)
+                    .await
+                    .map_err(|error| describe(&error)),
+                Err(error) => Err(describe(&error)),
+            },
+        };
+        let config = config.map_err(|problem| {
+            format!(
+                "cannot find a cluster: {}; set --kubeconfig or KUBECONFIG",
+                problem.lines().next().unwrap_or_default()
+            )
+        })?;
+        let namespace = global.namespace.clone().unwrap_or(config.default_namespace.clone());
+        check_name(&namespace)?;
+        let clusters = Clusters::new(config, Trust::default())?;
+        clusters.own(ANSWER.min(global.timeout)).target().await?;
+        Ok(Self {
+            directory: Directory::new(clusters.client().clone()),
+            clusters,
+            namespace,
+            timeout: global.timeout,
+        })
+    }
+
+    /// Starts no watch, and refuses to write.
+    pub fn reader(&self) -> Cluster {
+        self.clusters.own(self.timeout).read_only()
+    }
+
+    pub fn api<K: kube::Resource<DynamicType = ()>>(
+        &self,
+        namespace: Option<&str>,
+    ) -> Api<DynamicObject> {
+        let (client, resource) = (self.clusters.client().clone(), ApiResource::erase::<K>(&()));
+        match namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
+        }
+    }
+
+    /// The API of an object of any kind, at the best version.
+    pub async fn api_of(&self, id: &ObjectId) -> Result<Api<DynamicObject>> {
+        let found = self.reader().find(&id.kind, "").await?;
+        let resource =
+            found.ok_or_else(|| format!("the cluster does not serve {}", id.kind.kind))?;
+        let client = self.clusters.client().clone();
+        Ok(if resource.is_namespaced {
+            Api::namespaced_with(client, &id.namespace, &resource.api)
+        } else {
+            Api::all_with(client, &resource.api)
+        })
+    }
+
+    pub fn instances(&self) -> Api<DynamicObject> {
+        self.api::<CueInstance>(Some(&self.namespace))
+    }
+
+    pub async fn instance(&self, name: &str) -> Result<Arc<Instance>> {
+        let name = Name::new(&self.namespace, name);
+        let instance =
+            self.directory.read(&name).await?.ok_or_else(|| {
+                format!("CueInstance {name} not found; `flux-cue get -A` lists them")
+            })?;
+        match instance.bad_spec.as_ref().or(instance.bad_status.as_ref()) {
+            Some(problem) => Err(format!("CueInstance {name} cannot be read: {problem}").into()),
+            None => Ok(instance),
+        }
+    }
+
+    /// As many objects of a kind as the user may list: all, the namespace's, or none.
+    pub async fn visible<T>(
+        &self,
+        api: impl Fn(Option<&str>) -> Api<T>,
+        options: &ListParams,
+    ) -> Result<Vec<T>>
+    where
+        T: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+    {
+        for namespace in [None, Some(&*self.namespace)] {
+            match api(namespace).list(options).await {
+                Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => {}
+                other => return Ok(other?.items),
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    pub async fn all_instances(&self) -> Result<Vec<Arc<Instance>>> {
+        let all: Vec<Stored> =
+            self.visible(|namespace| self.directory.api(namespace), &ListParams::default()).await?;
+        Ok(all.into_iter().map(|stored| Arc::new(stored.into())).collect())
+    }
+
+    /// The cluster that an instance applies to, with the user's rights or its kubeconfig's.
+    pub async fn cluster_of(&self, instance: &Instance, secrets: &mut Redactor) -> Result<Cluster> {
+        let Some(reference) = instance.spec.kube_config.as_ref().map(|config| &config.secret_ref)
+        else {
+            return Ok(self.reader());
+        };
+        let id = ObjectId::new("", "Secret", &instance.name.namespace, &reference.name);
+        let data = self
+            .reader()
+            .look_up(&id, "v1")
+            .await?
+            .map(|secret| render::data_of(DataKind::Secret, &secret));
+        let text = reference
+            .keys()
+            .into_iter()
+            .find_map(|key| data.as_ref()?.get(key))
+            .ok_or_else(|| format!("{id} holds no kubeconfig"))?;
+        let cluster = self.clusters.remote(text, None, self.timeout, secrets).await;
+        Ok(cluster
+            .map_err(|problem| format!("the kubeconfig in {id} cannot be used: {problem}"))?
+            .read_only())
+    }
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if is_name(name) {
+        Ok(())
+    } else {
+        Err(Error::Said(format!(
+            "{name:?} is not a name; use lower-case letters, digits, dots and dashes"
+        )))
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

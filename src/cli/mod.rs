@@ -1,0 +1,173 @@
+//! The commands of `flux-cue`, on top of `render` and `cluster`.
+
+mod apply;
+mod args;
+mod build;
+mod check;
+mod complete;
+mod control;
+mod diff;
+mod init;
+mod inspect;
+mod install;
+mod kube;
+mod pipeline;
+mod policies;
+mod recipe;
+mod record;
+mod term;
+mod terraform;
+mod trace;
+mod vet;
+
+use std::{io, process::ExitCode};
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use crate::{
+    api::{Failure, describe},
+    cluster::{self, Stop},
+    render,
+    scratch::Scratch,
+};
+
+/// How a command ends when nothing went wrong with the command itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Yes,
+    /// A violation, a difference, an instance that is not Ready.
+    No,
+}
+
+enum Error {
+    Said(String),
+    /// Whoever read the output has seen enough.
+    ClosedPipe,
+}
+
+type Result<T = Answer> = std::result::Result<T, Error>;
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self::Said(message)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(message: &str) -> Self {
+        Self::Said(message.to_owned())
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Said(failure.message)
+    }
+}
+
+impl From<Stop> for Error {
+    fn from(stop: Stop) -> Self {
+        if let Stop::Failed(failure) = stop {
+            failure.into()
+        } else {
+            "the objects keep changing; try again".into()
+        }
+    }
+}
+
+impl From<render::Error> for Error {
+    fn from(error: render::Error) -> Self {
+        Failure::from(error).into()
+    }
+}
+
+impl From<cluster::Error> for Error {
+    fn from(error: cluster::Error) -> Self {
+        let cure = if matches!(error, cluster::Error::Transport(_)) {
+            "; check --kubeconfig and --context"
+        } else {
+            ""
+        };
+        Self::Said(format!("{error}{cure}"))
+    }
+}
+
+impl From<::kube::Error> for Error {
+    fn from(error: ::kube::Error) -> Self {
+        cluster::Error::from(error).into()
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::ClosedPipe
+        } else {
+            Self::Said(describe(&error))
+        }
+    }
+}
+
+/// The `flux-cue` program. It exits with 0, with 1 for a "no", and with 2 for an error.
+#[must_use]
+pub fn main() -> ExitCode {
+    if let Some(code) = crate::serve_as_child() {
+        return code;
+    }
+    let result = if std::env::args_os().nth(1).is_some_and(|first| first == "__complete") {
+        complete::for_flux()
+    } else {
+        run(&Cli::parse())
+    };
+    match result {
+        Ok(Answer::Yes) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(Error::Said(message)) => {
+            term::fail(&message);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(cli: &Cli) -> Result {
+    let scratch = Scratch::new().map_err(|error| {
+        format!("cannot make a working directory; set TMPDIR to a writable one: {error}")
+    })?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let is_endless = matches!(&cli.command, Command::Apply(apply) if apply.watch)
+        || matches!(&cli.command, Command::Get(get) if get.watch);
+    let result = runtime.block_on(async {
+        // Returning, rather than dying, removes whatever was decrypted.
+        tokio::select! {
+            result = Box::pin(dispatch(cli, &scratch)) => result,
+            _ = tokio::signal::ctrl_c() => if is_endless { Ok(Answer::Yes) } else { Err("interrupted".into()) },
+        }
+    });
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result
+}
+
+async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
+    let global = &cli.global;
+    match &cli.command {
+        Command::Build(args) => build::run(global, args, scratch).await,
+        Command::Vet(args) => vet::run(global, args, scratch).await,
+        Command::Diff(args) => diff::run(global, args, scratch).await,
+        Command::Apply(args) => apply::apply(global, args, scratch).await,
+        Command::Delete(args) => apply::delete(global, args).await,
+        Command::Get(args) => inspect::get(global, args).await,
+        Command::Tree { name } => inspect::tree(global, name).await,
+        Command::Events { name } => inspect::events(global, name).await,
+        Command::Trace { object } => trace::run(global, object).await,
+        Command::Reconcile { name, with_source } => {
+            control::reconcile(global, name, *with_source).await
+        }
+        Command::Suspend { name } => control::suspend(global, name).await,
+        Command::Resume { name } => control::resume(global, name).await,
+        Command::Init { directory } => init::run(directory),
+        Command::Install(args) => install::run(global, args).await,
+        Command::Check => check::run(global).await,
+        Command::Completion { shell } => complete::script(*shell),
+    }
+}

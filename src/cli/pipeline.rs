@@ -1,0 +1,156 @@
+//! The controller's stages from a tree to a plan, on a directory.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use super::{
+    Error, Result,
+    args::{Global, Recipe},
+    kube::Kube,
+    policies::Policies,
+    recipe::{Order, home},
+    term,
+};
+use crate::{
+    api::{Mode, Name, ObjectId, Redactor, list},
+    cluster::{Cluster, Plan, Scopes},
+    render::{self, Breach, Footprint, Renderer, Request, Verdicts},
+    scratch::Scratch,
+    size::Size,
+    source,
+};
+
+pub struct Pipeline<'a> {
+    pub renderer: Renderer,
+    pub global: &'a Global,
+    pub recipe: &'a Recipe,
+    /// Supplies ConfigMaps, Secrets and the labels of namespaces.
+    pub kube: Option<&'a Kube>,
+    /// Tells which kinds are namespaced.
+    pub cluster: Option<Cluster>,
+    pub policies: Policies,
+    /// The source's `spec.ignore`.
+    pub ignore: String,
+    pub secrets: Redactor,
+}
+
+pub struct Outcome {
+    pub plan: Plan,
+    /// Where each object is declared.
+    pub origins: BTreeMap<ObjectId, String>,
+    pub closed_gates: Vec<String>,
+    /// `None` if no policy applies.
+    pub breaches: Option<Vec<Breach>>,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(
+        global: &'a Global,
+        recipe: &'a Recipe,
+        kube: Option<&'a Kube>,
+        scratch: &Scratch,
+    ) -> Result<Self> {
+        let options = render::Options {
+            time: global.timeout,
+            // One's own machine and files need no more protection than against a runaway.
+            memory: Size(16 << 30),
+            output: Size(1 << 30),
+            registry: render::own_registry(),
+            modules: home("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("flux-cue")),
+            sops_vault_addresses: std::env::var("VAULT_ADDR").into_iter().collect(),
+            sops_own_identity: true,
+            allow_commands: true,
+        };
+        let renderer = Renderer::new(scratch.path().into(), options)
+            .ok_or("cue is not on the PATH; install it from cuelang.org")?;
+        Ok(Self {
+            renderer,
+            global,
+            recipe,
+            kube,
+            cluster: None,
+            policies: Policies::default(),
+            ignore: String::new(),
+            secrets: Redactor::default(),
+        })
+    }
+
+    /// `owner` is the name in the objects' owner labels.
+    pub async fn run(
+        &mut self,
+        order: &mut Order,
+        directory: &Path,
+        owner: &Name,
+    ) -> Result<Outcome> {
+        let result = self.stages(order, directory, owner).await;
+        result.map_err(|error| self.redact(error))
+    }
+
+    pub fn redact(&self, error: Error) -> Error {
+        if let Error::Said(message) = error {
+            Error::Said(self.secrets.redact(&message))
+        } else {
+            error
+        }
+    }
+
+    async fn stages(
+        &mut self,
+        order: &mut Order,
+        directory: &Path,
+        owner: &Name,
+    ) -> Result<Outcome> {
+        let tree = source::local::read(directory, &self.ignore)
+            .map_err(|error| format!("cannot read {}: {error}", directory.display()))?;
+        let inputs = order.inputs(self.recipe, self.kube, &mut self.secrets).await?;
+        let (spec, timeout) = (&order.spec, self.global.timeout);
+        let request = Request { tree: Arc::new(tree), spec, inputs: &inputs, timeout };
+        let mut build = self.renderer.build(&request, &mut self.secrets).await?;
+        if !build.implicit_files.is_empty() {
+            term::warn(&format!(
+                "also taking {}; --manifests '' takes only CUE's objects",
+                list(&build.implicit_files)
+            ));
+        }
+        let declared: Vec<_> = build.objects.iter().map(|object| &object.manifest).collect();
+        let scopes = match &mut self.cluster {
+            Some(cluster) => {
+                cluster.renew();
+                Scopes::discover(cluster, &declared).await?
+            }
+            None => Scopes::without_cluster(&declared),
+        };
+        build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))?;
+        let mut breaches = self.renderer.judge(&request, &build).await?;
+        let origins = build
+            .objects
+            .iter()
+            .map(|object| (object.manifest.id().clone(), object.origin.clone()))
+            .collect();
+        let manifests: Vec<_> = build.objects.into_iter().map(|object| object.manifest).collect();
+        let selection = self
+            .policies
+            .select(&Footprint::new(&order.name.namespace, manifests.iter()), order, self.kube)
+            .await?;
+        breaches.extend(
+            self.renderer
+                .enforce(&selection, &manifests, &mut Verdicts::default(), timeout)
+                .await?,
+        );
+        let mut plan = Plan::new(manifests, owner, spec, &[])?;
+        plan.drop_only(&breaches.iter().filter_map(Breach::dropped).collect());
+        let breaches = (spec.validate.is_some() || self.policies.are_given()).then_some(breaches);
+        Ok(Outcome { plan, origins, closed_gates: build.closed_gates, breaches })
+    }
+
+    /// Tells of gates and violations. Returns whether the controller would go on to apply.
+    pub fn passes(&self, outcome: &Outcome) -> bool {
+        outcome.closed_gates.iter().for_each(|gate| term::fail(&self.secrets.redact(gate)));
+        for breach in outcome.breaches.iter().flatten().filter(|breach| breach.mode != Mode::Ignore)
+        {
+            let say = if breach.mode == Mode::Fail { term::fail } else { term::warn };
+            say(&format!("{} [{:?}]", self.secrets.redact(&breach.to_string()), breach.mode));
+        }
+        outcome.closed_gates.is_empty()
+            && outcome.breaches.iter().flatten().all(|breach| breach.mode != Mode::Fail)
+    }
+}

@@ -1,0 +1,105 @@
+//! Data goes to standard output and talk to standard error, with colour only on a terminal.
+
+use std::{io::Write, time::Duration};
+
+use anstyle::{AnsiColor, Style};
+use indicatif::ProgressBar;
+use serde_json::Value;
+
+use super::Result;
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const ODD: Style = AnsiColor::Yellow.on_default();
+pub const FAINT: Style = AnsiColor::Cyan.on_default();
+pub const BOLD: Style = Style::new().bold();
+
+/// Text from a cluster or a repository must not steer the terminal.
+pub fn paint(style: Style, text: &str) -> String {
+    format!(
+        "{style}{}{style:#}",
+        text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+    )
+}
+
+pub fn plain(text: &str) -> String {
+    paint(Style::new(), text)
+}
+
+/// Prints exactly these bytes.
+pub fn data(text: &str) -> Result<()> {
+    Ok(std::io::stdout().lock().write_all(text.as_bytes())?)
+}
+
+/// Prints a line that may be painted.
+pub fn show(line: &str) -> Result<()> {
+    Ok(writeln!(anstream::stdout(), "{line}")?)
+}
+
+pub fn yaml(value: &Value) -> Result<String> {
+    Ok(serde_saphyr::to_string(value).map_err(|error| format!("cannot write YAML: {error}"))?)
+}
+
+/// Each row is cells joined by tabs.
+pub fn table(rows: &[String]) -> Result<()> {
+    let mut table = tabwriter::TabWriter::new(anstream::stdout()).padding(3).ansi(true);
+    rows.iter().try_for_each(|row| writeln!(table, "{row}"))?;
+    Ok(table.flush()?)
+}
+
+pub fn cell(text: &str) -> String {
+    plain(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn say(style: Style, mark: &str, text: &str) {
+    let _ = writeln!(anstream::stderr(), "{} {}", paint(style, mark), plain(text));
+}
+
+pub fn step(text: &str) {
+    say(FAINT, "►", text);
+}
+
+pub fn done(text: &str) {
+    say(GOOD, "✔", text);
+}
+
+pub fn warn(text: &str) {
+    say(ODD, "!", text);
+}
+
+pub fn fail(text: &str) {
+    say(BAD, "✗", text);
+}
+
+/// Shows what is awaited: a spinner on a terminal, and elsewhere a line for each change.
+#[derive(Default)]
+pub struct Progress {
+    spinner: Option<ProgressBar>,
+    last: String,
+}
+
+impl Progress {
+    pub fn set(&mut self, text: &str) {
+        let spinner = self.spinner.get_or_insert_with(|| {
+            let spinner = ProgressBar::new_spinner();
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        if !spinner.is_hidden() {
+            spinner.set_message(cell(text));
+        } else if self.last != text {
+            say(FAINT, "◎", text);
+            text.clone_into(&mut self.last);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.spinner.take().inspect(|spinner| spinner.finish_and_clear());
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

@@ -1,0 +1,167 @@
+//! One generation of one CuePolicy: loads it whenever its source changes, and keeps its status.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+    core::ApiResource,
+};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::{Context, policies::Identity};
+use crate::{
+    api::{
+        CONTROLLER, ConditionKind, CuePolicy, Failure, Mode, ObjectId, POLICY_KIND, PolicySpec,
+        PolicyStatus, Reason, Retry, Stored, describe,
+    },
+    cluster::{Error, Waker, first},
+    render::{self, Policy, References, Schema},
+    report::{Attempt, Conditions, Event, Subject},
+    source::Changes,
+};
+
+const TIMEOUT: Duration = Duration::from_mins(1);
+/// Policies have no interval of their own. This one covers a watch that is broken.
+const INTERVAL: Duration = Duration::from_mins(5);
+/// The count of violating instances is written no more often.
+const TALLY: Duration = Duration::from_secs(1);
+
+/// One that cannot be read judges everything, and blocks.
+pub fn spec(stored: &Stored) -> PolicySpec {
+    stored.spec().unwrap_or(PolicySpec { mode: Mode::Fail, ..PolicySpec::default() })
+}
+
+pub async fn serve(cx: Arc<Context>, identity: Identity, stored: Stored) {
+    let (name, spec) = (stored.name().name, spec(&stored));
+    let mut written: PolicyStatus = stored.status().unwrap_or_default();
+    let mut backoff = Duration::from_secs(1);
+    loop {
+        let (mut changes, mut wakers, mut attempt) = (Changes::default(), Vec::new(), None);
+        let loaded = load(&cx, &spec, &mut changes, &mut wakers, &mut attempt).await;
+        let schema = loaded.clone().map_err(|failure| failure.message);
+        cx.policies.publish(&identity, Policy { name: name.clone(), spec: spec.clone(), schema });
+
+        let mut status = PolicyStatus { observed_generation: identity.1, ..written.clone() };
+        status.revision =
+            attempt.as_ref().filter(|_| loaded.is_ok()).map(|attempt| attempt.revision.clone());
+        let event = match &loaded {
+            Ok(_) => Event::info(
+                Reason::ReconciliationSucceeded,
+                format!("Loaded revision: {}", status.revision.as_deref().unwrap_or_default()),
+            ),
+            Err(failure) => Event::error(failure.reason, failure.message.clone()),
+        };
+        let mut conditions =
+            Conditions { list: &mut status.conditions, generation: identity.1.unwrap_or(0) };
+        conditions.set(ConditionKind::Ready, Some(loaded.is_ok()), event.reason, &event.message);
+        // Every commit to the source is loaded, but only a change of state is news.
+        let state = |status: &PolicyStatus| {
+            status
+                .conditions
+                .first()
+                .map(|ready| (ready.reason.clone(), event.is_error.then(|| ready.message.clone())))
+        };
+        if state(&status) != state(&written) {
+            cx.recorder.send(
+                &Subject {
+                    kind: POLICY_KIND,
+                    namespace: spec.namespace(),
+                    metadata: &stored.metadata,
+                    attempt: attempt.as_ref(),
+                },
+                event,
+            );
+        }
+
+        let is_passing = loaded.is_err_and(|failure| failure.retry == Retry::Soon);
+        let pause = if is_passing { backoff } else { INTERVAL };
+        backoff = if is_passing { (backoff * 2).min(INTERVAL) } else { Duration::from_secs(1) };
+        let (source, is_settled) = (changes.clone(), status.revision.is_some());
+        let timer = async move {
+            sleep(pause).await;
+            while is_settled && source.is_watched() {
+                sleep(pause).await;
+            }
+        };
+        wakers.extend([changes.changed().boxed(), timer.boxed()]);
+        tokio::select! { () = first(wakers) => {}, () = keep_status(&cx, &name, status, &mut written) => {} }
+    }
+}
+
+async fn load(
+    cx: &Context,
+    spec: &PolicySpec,
+    changes: &mut Changes,
+    wakers: &mut Vec<Waker>,
+    attempt: &mut Option<Attempt>,
+) -> Result<Arc<Schema>, Failure> {
+    let source = spec.source_ref.id("");
+    let artifact = timeout(TIMEOUT, cx.sources.artifact(&source, false, changes))
+        .await
+        .map_err(|_| Error::Timeout(TIMEOUT))??;
+    *attempt = Some(Attempt {
+        revision: artifact.revision.clone(),
+        origin_revision: artifact.origin_revision().map(str::to_owned),
+    });
+    let mut references = References::new();
+    for (kind, name) in spec.as_instance().references() {
+        let id = ObjectId::new("", &format!("{kind:?}"), spec.namespace(), name);
+        let (object, probe) = cx
+            .clusters
+            .own(TIMEOUT)
+            .observe(&id, "v1")
+            .await
+            .map_err(|error| error.about(&id, "read"))?;
+        wakers.extend(probe.map(|probe| probe.touched().boxed()));
+        references
+            .extend(object.map(|object| ((kind, name.to_owned()), render::data_of(kind, &object))));
+    }
+    let tree = cx.artifacts.fetch(&artifact, TIMEOUT).await?;
+    // Instances wait for this, so it takes no slot that they might be holding.
+    Ok(cx.renderer.load_schema(spec, tree, &artifact.digest, &references).await?)
+}
+
+/// Never ends. Every shard counts the same instances, so their writes agree.
+async fn keep_status(
+    cx: &Context,
+    name: &str,
+    mut status: PolicyStatus,
+    written: &mut PolicyStatus,
+) {
+    let api = Api::<Stored>::all_with(
+        cx.clusters.client().clone(),
+        &ApiResource::erase::<CuePolicy>(&()),
+    );
+    let options =
+        PatchParams { field_manager: Some(format!("gotk-{CONTROLLER}")), ..PatchParams::default() };
+    let mut instances = cx.directory.changes();
+    loop {
+        let all = cx.directory.all();
+        let violating = all.iter().filter(|instance| {
+            instance.status.violated_policies.iter().flatten().any(|policy| policy == name)
+        });
+        status.violating_instances = violating.count().try_into().ok();
+        drop(all);
+        if status != *written {
+            match timeout(
+                TIMEOUT,
+                api.patch_status(name, &options, &Patch::Merge(json!({"status": status}))),
+            )
+            .await
+            {
+                Ok(Ok(_)) => written.clone_from(&status),
+                Ok(Err(error)) => {
+                    tracing::error!(error = describe(&error), "cannot store the status")
+                }
+                Err(_) => {}
+            }
+        }
+        sleep(TALLY).await;
+        if status == *written && instances.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+    }
+}

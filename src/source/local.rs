@@ -1,0 +1,49 @@
+//! A directory as Flux would pack it, read in place.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use ignore::{WalkBuilder, gitignore::GitignoreBuilder};
+
+use crate::tree::Tree;
+
+const ALWAYS: [&str; 4] = [".git", ".gitignore", ".gitmodules", ".gitattributes"];
+/// Left out only while the source has no rule of its own.
+const DEFAULTS: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ .travis.yml .gitlab-ci.yml \
+    appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml";
+
+/// `rules` is the source's `spec.ignore`.
+pub fn read(directory: &Path, rules: &str) -> io::Result<Tree> {
+    let top = directory.canonicalize()?;
+    top.read_dir()?;
+    let mut walk = WalkBuilder::new(&top);
+    walk.standard_filters(false)
+        .add_custom_ignore_filename(".sourceignore")
+        .filter_entry(|entry| !ALWAYS.iter().any(|name| entry.file_name() == *name));
+    let is_rule = |line: &str| !line.trim().is_empty() && !line.starts_with('#');
+    let has_rules = |directory: &Path| {
+        std::fs::read_to_string(directory.join(".sourceignore"))
+            .is_ok_and(|text| text.lines().any(is_rule))
+    };
+    let (mut files, mut links, mut any_rule) =
+        (Vec::<PathBuf>::new(), Vec::new(), rules.lines().any(is_rule));
+    for entry in walk.build() {
+        let entry = entry.map_err(io::Error::other)?;
+        let path = entry.path().strip_prefix(&top).map_err(io::Error::other)?.to_owned();
+        match entry.file_type() {
+            Some(kind) if kind.is_dir() => any_rule |= has_rules(entry.path()),
+            Some(kind) if kind.is_file() => files.push(path),
+            Some(kind) if kind.is_symlink() => links.push(path),
+            _ => {}
+        }
+    }
+    let mut matcher = GitignoreBuilder::new("");
+    for rule in rules.lines().chain(DEFAULTS.split_whitespace().filter(|_| !any_rule)) {
+        matcher.add_line(None, rule).map_err(io::Error::other)?;
+    }
+    let matcher = matcher.build().map_err(io::Error::other)?;
+    files.retain(|file| !matcher.matched_path_or_any_parents(file, false).is_ignore());
+    Ok(Tree::borrowed(top, files, links))
+}

@@ -1,0 +1,84 @@
+//! Everything under `examples/` works as it is written.
+
+use crate::fixtures::*;
+
+#[test]
+fn every_example_becomes_ready_with_exactly_what_the_cli_builds() {
+    let w = world_with(&["--allow-commands"]);
+    // The examples' own namespaces become the test's.
+    let localize = |text: &[u8]| {
+        w.expand(
+            &String::from_utf8_lossy(text)
+                .replace("shop-\\(", "$NS-\\(")
+                .replace("Namespace: default", "Namespace: $NS")
+                .replace("value: default", "value: $NS"),
+        )
+    };
+    let files: Vec<_> = kit::read_tree(format!("{}/examples", kit::ROOT))
+        .iter()
+        .map(|(name, text)| (format!("examples/{name}"), localize(text)))
+        .collect();
+    w.flux.publish(&w, "GitRepository/examples", &w.revision(), &kit::pack(&files));
+    let instances: Vec<_> = files
+        .iter()
+        .filter(|(name, _)| name.ends_with("/instance.yaml"))
+        .flat_map(|(_, text)| kit::documents(text))
+        .collect();
+    for mut instance in instances.clone() {
+        instance["metadata"]["labels"] = json!({"test": w.namespace});
+        w.try_apply(&instance).unwrap();
+    }
+    assert_eq!(
+        instances
+            .iter()
+            .map(|instance| w.ready(instance["metadata"]["name"].as_str().unwrap()))
+            .count(),
+        7
+    );
+    assert_eq!(
+        w.names("ConfigMap"),
+        ["cache", "greeting-dev", "greeting-ops", "notice", "printed-by-a-command"]
+    );
+    assert_eq!(
+        w.object("ConfigMap/notice")["data"],
+        json!({"message": "Deployed without Timoni", "version": "1.0.0"})
+    );
+    assert_eq!(
+        w.within(&w.expand("$NS-production")).object("Deployment/shop")["spec"]["replicas"],
+        3
+    );
+    assert_eq!(
+        (w.names("Ingress").len(), &condition(&w.ready("cache"), "Validated")["status"]),
+        (1, &json!("True"))
+    );
+
+    let checkout =
+        Checkout::of(&w, &files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>());
+    for instance in &instances {
+        let (name, root) = (
+            instance["metadata"]["name"].as_str().unwrap(),
+            instance["spec"]["root"].as_str().unwrap(),
+        );
+        let built = kit::documents(&checkout.run(
+            &format!("build -f {root}/instance.yaml --name {name}"),
+            0,
+            &[],
+        ));
+        assert_eq!(built.len(), w.inventory(name).len());
+        for mut object in built {
+            // Applying it as the controller would change nothing: no value, and no field that it owns.
+            kit::merge(
+                &mut object,
+                &json!({"metadata": {"labels": {"cue.contrib.flux.io/name": name, "cue.contrib.flux.io/namespace": w.namespace}}}),
+            );
+            let path = w.path_of(&object);
+            let applied = w.send(
+                "PATCH",
+                &format!("{path}?fieldManager=cue-controller&dryRun=All"),
+                "apply-patch+yaml",
+                &object.to_string(),
+            );
+            assert_eq!(applied, w.send("GET", &path, "json", ""));
+        }
+    }
+}
