@@ -849,9 +849,10 @@ spec:
                 items:
                   properties:
                     group:
-                      description: The API group, such as `apps`. Empty for the core
-                        group.
-                      pattern: ^[-a-z0-9.]*$
+                      description: The API group, such as `apps`, or `core`. Defaults
+                        to any group.
+                      maxLength: 253
+                      pattern: ^(|core|apps|autoscaling|batch|policy|[-a-z0-9]+(\.[-a-z0-9]+)+)$
                       type: string
                     kind:
                       description: The kind, such as `Deployment`.

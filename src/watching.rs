@@ -44,7 +44,10 @@ pub fn retried<T>(
                 match events.next().await? {
                     Ok(event) => return Some((event, (events, pause))),
                     Err(error) if is_gone(&error) => {
-                        tracing::error!(kind, "the cluster does not serve this kind; apply its CRD")
+                        tracing::error!(
+                            kind,
+                            "the cluster does not serve this kind; apply its CRD"
+                        );
                     }
                     Err(error) if is_forbidden(&error) => tracing::error!(
                         kind,

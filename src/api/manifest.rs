@@ -107,6 +107,7 @@ impl Manifest {
         if let Some(metadata) = value["metadata"].as_object_mut() {
             metadata.retain(|_, field| !field.is_null());
         }
+        check_guards(&value)?;
         Ok(Self { id, version, wave: wave(&value)?, value })
     }
 
@@ -178,8 +179,27 @@ fn check_strings(map: &Value, field: &str) -> Result<(), String> {
 }
 
 fn wave(object: &Value) -> Result<i32, String> {
-    let Some(text) = object["metadata"]["annotations"][WAVE].as_str() else { return Ok(0) };
-    text.trim().parse().map_err(|_| format!("annotation {WAVE} is {text:?}, not an integer"))
+    let given =
+        ["annotations", "labels"].iter().find_map(|map| object["metadata"][map][WAVE].as_str());
+    given.map_or(Ok(0), |text| {
+        text.trim().parse().map_err(|_| format!("{WAVE} is {text:?}, not an integer"))
+    })
+}
+
+/// A guard that is misspelt guards nothing, and would be noticed only when the object is gone.
+fn check_guards(object: &Value) -> Result<(), String> {
+    for (map, key) in ["labels", "annotations"]
+        .into_iter()
+        .flat_map(|map| ["prune", "reconcile"].map(|key| (map, format!("{GROUP}/{key}"))))
+    {
+        let is_unknown = |text: &&str| {
+            !["enabled", "disabled"].iter().any(|known| text.eq_ignore_ascii_case(known))
+        };
+        if let Some(text) = object["metadata"][map][&key].as_str().filter(is_unknown) {
+            return Err(format!("{key} is {text:?}; write disabled or enabled"));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -205,6 +225,11 @@ mod tests {
             (with(json!({"name": "a", "namespace": "x?y"})), "not a namespace's name"),
             (with(json!({"name": "a", "labels": {"on": true}})), r#"labels["on"] is not a string"#),
             (with(json!({"name": "a", "annotations": []})), "annotations is not a map"),
+            (with(json!({"name": "a", "labels": {WAVE: "x"}})), "not an integer"),
+            (
+                with(json!({"name": "a", "labels": {"cue.contrib.flux.io/prune": "false"}})),
+                "write disabled",
+            ),
             (with(json!({"name": "a", "annotations": {WAVE: "first"}})), "not an integer"),
         ] {
             let error = Manifest::new(object).unwrap_err();

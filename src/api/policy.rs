@@ -63,10 +63,12 @@ pub struct PolicySpec {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KindRef {
-    /// The API group, such as `apps`. Empty for the core group.
-    #[serde(default)]
-    #[schemars(regex(pattern = "^[-a-z0-9.]*$"))]
-    pub group: String,
+    /// The API group, such as `apps`, or `core`. Defaults to any group.
+    #[schemars(
+        length(max = 253),
+        regex(pattern = r"^(|core|apps|autoscaling|batch|policy|[-a-z0-9]+(\.[-a-z0-9]+)+)$")
+    )]
+    pub group: Option<String>,
     /// The kind, such as `Deployment`.
     #[schemars(regex(pattern = "^[A-Z][A-Za-z0-9]*$"))]
     pub kind: String,
@@ -126,7 +128,11 @@ impl PolicySpec {
     }
 
     pub fn covers(&self, kind: &GroupKind) -> bool {
+        let is_of = |group: &String| kind.group == if group == "core" { "" } else { group };
         self.kinds.is_empty()
-            || self.kinds.iter().any(|listed| (&*listed.group, &*listed.kind) == kind.pair())
+            || self
+                .kinds
+                .iter()
+                .any(|listed| listed.kind == kind.kind && listed.group.as_ref().is_none_or(is_of))
     }
 }

@@ -53,7 +53,7 @@ pub async fn apply(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
             }
             token.cancel();
         }));
-        if let Err(Error::Said(message)) = once(global, args, &kube, scratch, saved.clone()).await {
+        if let Err(Error(message)) = once(global, args, &kube, scratch, saved.clone()).await {
             term::fail(&message);
         }
         if !saved.is_cancelled() {
@@ -135,7 +135,7 @@ async fn once(
 
 /// The controller would undo the change at once, or give up the object.
 async fn refuse_owned(kube: &Kube, outcome: &super::pipeline::Outcome) -> Result<()> {
-    let (cluster, mut owned) = (kube.reader(), Vec::new());
+    let (cluster, mut taken) = (kube.reader(), Vec::new());
     let target = cluster.target().await?;
     let mut instances = kube.directory.all();
     instances
@@ -158,14 +158,14 @@ async fn refuse_owned(kube: &Kube, outcome: &super::pipeline::Outcome) -> Result
                 owner = (!matches!(kube.directory.read(&name).await, Ok(None))).then_some(name);
             }
         }
-        owned.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
+        taken.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
     }
-    if owned.is_empty() {
+    if taken.is_empty() {
         Ok(())
     } else {
         Err(format!(
             "nothing was applied: {}; change it in its source, or use another --target-namespace",
-            list(owned)
+            list(taken)
         )
         .into())
     }
@@ -217,12 +217,13 @@ pub async fn delete(global: &Global, args: &Delete) -> Result {
     let mut record = Record::open(&kube, &args.name).await?;
     if !record.exists() {
         return Err(format!(
-            "nothing was applied as {} in namespace {}; a CueInstance is deleted with kubectl",
+            "nothing was applied as {} with -n {}; give the -n that `apply` had. A CueInstance is deleted with kubectl",
             args.name, kube.namespace
         )
         .into());
     }
     if !args.yes && !confirm(&format!("Delete {}?", list(record.inventory.entries.keys()))).await? {
+        term::warn("nothing was deleted");
         return Ok(Answer::No);
     }
     record.survey().await?;

@@ -8,7 +8,7 @@ use crate::api::GoDuration;
 
 /// Builds, checks and operates CueInstances, with the same engine as cue-controller.
 ///
-/// Exit codes: 0 for success, 1 for a "no" (a violation, a difference, an instance that is not Ready), 2 for an error.
+/// Exit codes: 0 for success, 1 for a "no" (a violation, a difference, a wait that fails), 2 for an error.
 #[derive(Parser)]
 #[command(name = "flux-cue", version, max_term_width = 110)]
 pub struct Cli {
@@ -44,7 +44,7 @@ pub enum Command {
     Build(Build),
     /// Judge a build by policy, and list every violation
     #[command(
-        after_help = "Examples:\n  flux-cue vet -f instance.yaml\n  flux-cue vet --schema '#Policy' -o github\n  flux-cue vet -f instance.yaml --policies ../platform"
+        after_help = "Examples:\n  flux-cue vet -f instance.yaml\n  flux-cue vet -e objects --schema '#Policy' -o github\n  flux-cue vet -f instance.yaml --policies ../platform"
     )]
     Vet(Vet),
     /// Show what an instance of the cluster would do with this tree
@@ -118,6 +118,7 @@ pub enum Command {
     )]
     Install(Install),
     /// Check this machine and the cluster, and name the cure for what is missing
+    #[command(after_help = "Example:\n  flux-cue check --context production")]
     Check,
     /// Print a completion script
     #[command(after_help = "Example:\n  source <(flux-cue completion bash)")]
@@ -132,7 +133,7 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Build")]
 pub struct Recipe {
-    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets
+    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets; - for standard input
     #[arg(short, long, value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// Which CueInstance of the file, or the value of the tag variable instanceName

@@ -35,11 +35,10 @@ pub async fn run(global: &Global) -> Result {
     }
     let cluster = match Kube::connect(global).await {
         Ok(kube) => kube.reader(),
-        Err(Error::Said(problem)) => {
+        Err(Error(problem)) => {
             check(false, "", &problem);
             return Ok(Answer::No);
         }
-        Err(other) => return Err(other),
     };
     check(true, &format!("the cluster at {} answers", cluster.target().await?.server), "");
     for (group, kind, cure) in [
@@ -55,8 +54,8 @@ pub async fn run(global: &Global) -> Result {
         );
     }
     let id = deployment();
-    match cluster.look_up(&id, "v1").await?.map(|live| assess(&id.kind, &live)) {
-        Some(health) => check(
+    match cluster.look_up(&id, "v1").await.map(|live| live.map(|live| assess(&id.kind, &live))) {
+        Ok(Some(health)) => check(
             health.is_current(),
             "the controller is running",
             &format!(
@@ -64,7 +63,8 @@ pub async fn run(global: &Global) -> Result {
                 id.namespace
             ),
         ),
-        None => check(false, "", &format!("{id} not found; run `flux-cue install`")),
+        Ok(None) => check(false, "", &format!("{id} not found; run `flux-cue install`")),
+        Err(error) => check(false, "", &format!("cannot check the controller: {error}")),
     }
     for (name, field, kinds) in ADMISSIONS {
         match cluster
@@ -72,9 +72,9 @@ pub async fn run(global: &Global) -> Result {
                 &ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name),
                 "v1",
             )
-            .await?
+            .await
         {
-            Some(crd) => {
+            Ok(Some(crd)) => {
                 let cure = format!(
                     "{name} does not admit our kinds; run `flux-cue install`, or with a bootstrapped Flux add the component config/flux"
                 );
@@ -84,9 +84,10 @@ pub async fn run(global: &Global) -> Result {
                     &cure,
                 );
             }
-            None => term::warn(&format!(
+            Ok(None) => term::warn(&format!(
                 "{name} is not installed; it comes with notification-controller"
             )),
+            Err(error) => check(false, "", &format!("cannot check {name}: {error}")),
         }
     }
     Ok(answer)

@@ -7,7 +7,9 @@ use super::{Answer, Result, args::Cli, term};
 pub fn script(shell: clap_complete::Shell) -> Result {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "flux-cue", &mut script);
-    term::data(&String::from_utf8_lossy(&script)).map(|()| Answer::Yes)
+    // For bash, the generator spells the dash in our name in two ways that never match.
+    term::data(&String::from_utf8_lossy(&script).replace("flux__subcmd__cue", "flux__cue"))
+        .map(|()| Answer::Yes)
 }
 
 /// Answers `flux`, which calls a plugin with `__complete` and the words so far.

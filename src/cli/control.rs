@@ -100,7 +100,11 @@ async fn request(
         if is_served && !is_running {
             return Ok(object);
         }
-        let doing = if is_running { text(&ready["message"]) } else { "Waiting for the controller" };
+        let doing = if is_running {
+            text(&ready["message"])
+        } else {
+            &format!("Waiting for the controller of {} {name}", text(&object["kind"]))
+        };
         if Instant::now() >= deadline {
             return Err(format!(
                 "no result after {}; the last news was: {doing}",

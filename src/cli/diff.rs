@@ -37,11 +37,11 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     text(&source["spec"]["ignore"]).clone_into(&mut pipeline.ignore);
     match &args.policies {
         Some(folder) => {
-            pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?
+            pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?;
         }
         None if args.no_cluster_policies => {}
         None => {
-            pipeline.policies = Policies::from_cluster(&kube, &pipeline.renderer, scratch).await?
+            pipeline.policies = Policies::from_cluster(&kube, &pipeline.renderer, scratch).await?;
         }
     }
     let outcome = pipeline.run(&mut order, &args.directory, &live.name).await?;
@@ -136,10 +136,10 @@ fn tidy(object: &mut Value) {
 fn mask(mut before: Option<&mut Value>, after: &mut Value, secrets: &Redactor) {
     match after {
         Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| {
-            mask(before.as_mut().and_then(|old| old.get_mut(key)), field, secrets)
+            mask(before.as_mut().and_then(|old| old.get_mut(key)), field, secrets);
         }),
         Value::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| {
-            mask(before.as_mut().and_then(|old| old.get_mut(index)), item, secrets)
+            mask(before.as_mut().and_then(|old| old.get_mut(index)), item, secrets);
         }),
         scalar => {
             let text = scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned);
@@ -147,9 +147,9 @@ fn mask(mut before: Option<&mut Value>, after: &mut Value, secrets: &Redactor) {
                 let is_changed = before.as_deref().is_some_and(|old| old != scalar);
                 *scalar =
                     if is_changed { "*** (after)".into() } else { secrets.redact(&text).into() };
-                before.into_iter().for_each(|old| {
-                    *old = if is_changed { "*** (before)".into() } else { scalar.clone() }
-                });
+                if let Some(old) = before {
+                    *old = if is_changed { "*** (before)".into() } else { scalar.clone() };
+                }
             }
         }
     }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
-    api::ListParams,
+    Api,
+    api::{DynamicObject, ListParams},
     runtime::{WatchStreamExt, watcher},
 };
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ use super::{
     term::{self, BAD, BOLD, GOOD, ODD, cell, paint},
 };
 use crate::{
-    api::{CueInstance, KIND, Name, Redactor, State},
+    api::{CueInstance, Instance, KIND, Name, Redactor, State},
     cluster::{Health, assess, concurrently},
 };
 
@@ -37,11 +38,11 @@ pub async fn get(global: &Global, args: &Get) -> Result {
     let api = kube.api::<CueInstance>(Some(&*kube.namespace).filter(|_| !args.all_namespaces));
     let selector =
         args.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
-    let objects: Vec<_> = match api.list(&ListParams::default().fields(&selector)).await {
+    let objects: Vec<_> = match list(&kube, args, &selector).await {
         Err(kube::Error::Api(status)) if status.code == 404 => {
             return Err("the cluster does not serve CueInstance; see `flux-cue install`".into());
         }
-        listed => listed?.items.iter().map(whole).collect(),
+        listed => listed?,
     };
     let place = if args.all_namespaces {
         "any namespace".to_owned()
@@ -53,50 +54,100 @@ pub async fn get(global: &Global, args: &Get) -> Result {
             return Err(format!("CueInstance {name} not found in {place}").into());
         }
         (_, [], GetFormat::Table) if !args.watch => {
-            term::warn(&format!("no CueInstance in {place}"))
+            term::warn(&format!("no CueInstance in {place}"));
         }
         (_, _, GetFormat::Table) => {
-            let header = format!(
-                "{}NAME\tREVISION\tSUSPENDED\tREADY\tMESSAGE",
-                if args.all_namespaces { "NAMESPACE\t" } else { "" }
-            );
             term::table(
-                &[header]
+                &[header(args)]
                     .into_iter()
                     .chain(objects.iter().map(|object| row(object, args)))
                     .collect::<Vec<_>>(),
             )?;
         }
         (Some(_), [_], _) | (_, _, GetFormat::Name) => {
-            objects.iter().try_for_each(|object| print(object, args))?
+            objects.iter().try_for_each(|object| print(object, args))?;
         }
         _ if args.watch => objects.iter().try_for_each(|object| print(object, args))?,
         _ => print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}), args)?,
     }
     if args.watch {
-        let mut shown: HashMap<_, _> = objects
-            .iter()
-            .map(|object| (object["metadata"]["uid"].to_string(), row(object, args)))
-            .collect();
-        let mut changes = watcher(api, watcher::Config::default().fields(&selector))
-            .default_backoff()
-            .touched_objects()
-            .boxed();
-        while let Some(change) = changes.next().await {
-            match change.as_ref().map(whole) {
-                Ok(object)
-                    if shown.insert(object["metadata"]["uid"].to_string(), row(&object, args))
-                        == Some(row(&object, args)) => {}
-                Ok(object) => print(&object, args)?,
-                Err(error) => term::warn(&crate::watching::text(error)),
-            }
-        }
+        follow(api, &selector, &objects, args).await?;
     }
     Ok(Answer::Yes)
 }
 
+async fn follow(
+    api: Api<DynamicObject>,
+    selector: &str,
+    listed: &[Value],
+    args: &Get,
+) -> Result<()> {
+    let mut shown: HashMap<_, _> = listed
+        .iter()
+        .map(|object| (object["metadata"]["uid"].to_string(), row(object, args)))
+        .collect();
+    let mut changes =
+        watcher(api, watcher::Config::default().fields(selector)).default_backoff().boxed();
+    while !term::is_closed()
+        && let Some(change) = changes.next().await
+    {
+        let object = match change {
+            Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => whole(&object),
+            Ok(watcher::Event::Delete(object)) => {
+                term::step(&format!("{} is gone", object.metadata.name.unwrap_or_default()));
+                continue;
+            }
+            Ok(_) => continue,
+            Err(error) => {
+                term::warn(&crate::watching::text(&error));
+                continue;
+            }
+        };
+        let new = row(&object, args);
+        if shown.insert(object["metadata"]["uid"].to_string(), new.clone()).as_ref() == Some(&new) {
+            continue;
+        }
+        if args.output == GetFormat::Table {
+            // It is aligned together with the rows above, and then printed alone.
+            let all: Vec<_> =
+                [header(args)].into_iter().chain(shown.values().cloned()).chain([new]).collect();
+            term::show(term::aligned(&all)?.lines().last().unwrap_or_default())?;
+        } else {
+            print(&object, args)?;
+        }
+    }
+    Ok(())
+}
+
+fn header(args: &Get) -> String {
+    format!(
+        "{}NAME\tREVISION\tSUSPENDED\tREADY\tMESSAGE",
+        if args.all_namespaces { "NAMESPACE\t" } else { "" }
+    )
+}
+
+/// A table needs little of each, so one instance that is too deep to parse does not hide the rest.
+async fn list(kube: &Kube, args: &Get, selector: &str) -> kube::Result<Vec<Value>> {
+    let (namespace, options) = (
+        Some(&*kube.namespace).filter(|_| !args.all_namespaces),
+        ListParams::default().fields(selector),
+    );
+    if matches!(args.output, GetFormat::Json | GetFormat::Yaml) {
+        return Ok(kube
+            .api::<CueInstance>(namespace)
+            .list(&options)
+            .await?
+            .iter()
+            .map(whole)
+            .collect());
+    }
+    let instances =
+        kube.directory.api(namespace).list(&options).await?.into_iter().map(Instance::from);
+    Ok(instances.map(|it| json!({"metadata": it.metadata, "spec": {"suspend": it.spec.suspend}, "status": it.status})).collect())
+}
+
 /// As kubectl shows it.
-fn whole(object: &kube::api::DynamicObject) -> Value {
+fn whole(object: &DynamicObject) -> Value {
     let mut object = json!(object);
     (object["apiVersion"], object["kind"]) = (crate::api::API_VERSION.into(), KIND.into());
     object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));

@@ -38,6 +38,12 @@ pub fn deployment() -> ObjectId {
 }
 
 pub async fn run(global: &Global, args: &Install) -> Result {
+    if global.namespace.as_ref().is_some_and(|namespace| namespace != NAMESPACE) {
+        return Err(format!(
+            "the controller goes into {NAMESPACE}; for another namespace, put an overlay on config/"
+        )
+        .into());
+    }
     let mut objects =
         render::documents("the embedded manifests", MANIFESTS.join("---\n").as_bytes())?;
     let image = objects
@@ -45,6 +51,9 @@ pub async fn run(global: &Global, args: &Install) -> Result {
         .and_then(|deployment| deployment.pointer_mut("/spec/template/spec/containers/0/image"))
         .ok_or("the embedded manifests have no image")?;
     match &args.image {
+        Some(given) if given.is_empty() || given.contains(char::is_whitespace) => {
+            return Err(format!("{given:?} is not the name of an image").into());
+        }
         Some(given) => *image = given.as_str().into(),
         None => term::warn(&format!(
             "without --image, the nodes must already have {}; `make image` builds it",

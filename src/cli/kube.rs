@@ -44,7 +44,7 @@ impl Kube {
         };
         let config = config.map_err(|problem| {
             format!(
-                "cannot find a cluster: {}; set --kubeconfig or KUBECONFIG",
+                "cannot find a cluster: {}; check --kubeconfig or KUBECONFIG, and --context",
                 problem.lines().next().unwrap_or_default()
             )
         })?;
@@ -157,7 +157,7 @@ pub fn check_name(name: &str) -> Result<()> {
     if is_name(name) {
         Ok(())
     } else {
-        Err(Error::Said(format!(
+        Err(Error(format!(
             "{name:?} is not a name; use lower-case letters, digits, dots and dashes"
         )))
     }

@@ -40,29 +40,26 @@ enum Answer {
     No,
 }
 
-enum Error {
-    Said(String),
-    /// Whoever read the output has seen enough.
-    ClosedPipe,
-}
+/// A message for the user.
+struct Error(String);
 
 type Result<T = Answer> = std::result::Result<T, Error>;
 
 impl From<String> for Error {
     fn from(message: String) -> Self {
-        Self::Said(message)
+        Self(message)
     }
 }
 
 impl From<&str> for Error {
     fn from(message: &str) -> Self {
-        Self::Said(message.to_owned())
+        Self(message.to_owned())
     }
 }
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self::Said(failure.message)
+        Self(failure.message)
     }
 }
 
@@ -84,12 +81,14 @@ impl From<render::Error> for Error {
 
 impl From<cluster::Error> for Error {
     fn from(error: cluster::Error) -> Self {
-        let cure = if matches!(error, cluster::Error::Transport(_)) {
-            "; check --kubeconfig and --context"
-        } else {
-            ""
+        let cure = match &error {
+            cluster::Error::Transport(_) => "; check --kubeconfig and --context",
+            _ if error.code() == Some(401) => {
+                "; the cluster refuses the kubeconfig's credentials, so log in again or check --context"
+            }
+            _ => "",
         };
-        Self::Said(format!("{error}{cure}"))
+        Self(format!("{error}{cure}"))
     }
 }
 
@@ -101,11 +100,7 @@ impl From<::kube::Error> for Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            Self::ClosedPipe
-        } else {
-            Self::Said(describe(&error))
-        }
+        Self(describe(&error))
     }
 }
 
@@ -121,9 +116,9 @@ pub fn main() -> ExitCode {
         run(&Cli::parse())
     };
     match result {
-        Ok(Answer::Yes) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
-        Err(Error::Said(message)) => {
+        Err(Error(message)) => {
             term::fail(&message);
             ExitCode::from(2)
         }

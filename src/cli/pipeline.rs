@@ -11,7 +11,7 @@ use super::{
     term,
 };
 use crate::{
-    api::{Mode, Name, ObjectId, Redactor, list},
+    api::{GROUP, KIND, Mode, Name, ObjectId, Redactor, list},
     cluster::{Cluster, Plan, Scopes},
     render::{self, Breach, Footprint, Renderer, Request, Verdicts},
     scratch::Scratch,
@@ -85,12 +85,22 @@ impl<'a> Pipeline<'a> {
         result.map_err(|error| self.redact(error))
     }
 
-    pub fn redact(&self, error: Error) -> Error {
-        if let Error::Said(message) = error {
-            Error::Said(self.secrets.redact(&message))
-        } else {
-            error
+    /// Also puts the engine's advice in the terms of this command line.
+    pub fn redact(&self, Error(message): Error) -> Error {
+        let mut message = self
+            .secrets
+            .redact(&message)
+            .replace("the lower of spec.timeout and --build-timeout", "--timeout");
+        if self.recipe.file.is_none() {
+            message = message
+                .replace("or spec.targetNamespace", "or --target-namespace")
+                .replace("set spec.decryption", "pass --decrypt")
+                .replace("spec.allowEmpty", "--allow-empty");
+        } else if message.starts_with("no CUE package") || message.starts_with("spec.root") {
+            message +=
+                "\nnote: spec.root is relative to DIR, the top of the source, and not to the file";
         }
+        Error(message)
     }
 
     async fn stages(
@@ -105,6 +115,20 @@ impl<'a> Pipeline<'a> {
         let (spec, timeout) = (&order.spec, self.global.timeout);
         let request = Request { tree: Arc::new(tree), spec, inputs: &inputs, timeout };
         let mut build = self.renderer.build(&request, &mut self.secrets).await?;
+        let is_instance = |object: &&render::Declared| {
+            object.manifest.id().kind.pair() == (GROUP, KIND)
+                && order.is_from_flags
+                && spec.manifests.is_none()
+        };
+        if let Some((file, _)) = build
+            .objects
+            .iter()
+            .filter(is_instance)
+            .find_map(|object| object.origin.rsplit_once(':'))
+        {
+            return Err(format!("{file} holds a CueInstance; build by it with -f, leave it out with --manifests '', or take it as an object with --manifests GLOB").into());
+        }
+        build.unjudged(spec).into_iter().for_each(term::warn);
         if !build.implicit_files.is_empty() {
             term::warn(&format!(
                 "also taking {}; --manifests '' takes only CUE's objects",

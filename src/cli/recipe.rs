@@ -1,6 +1,9 @@
 //! Turns a command's flags and files into what a build takes.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use serde_json::{Value, json};
 
@@ -21,6 +24,8 @@ use crate::{
 pub struct Order {
     pub name: Name,
     pub spec: Spec,
+    /// Whether flags alone describe it.
+    pub is_from_flags: bool,
     pub revision: String,
     pub origin_revision: Option<String>,
     /// The objects that the user's files hold besides the instance.
@@ -28,6 +33,12 @@ pub struct Order {
 }
 
 pub fn read(file: &Path) -> Result<Vec<u8>> {
+    // It is kept, since `apply` reads its files more than once.
+    static STDIN: LazyLock<Option<Vec<u8>>> =
+        LazyLock::new(|| std::io::read_to_string(std::io::stdin()).ok().map(Vec::from));
+    if file == "-" {
+        return Ok(STDIN.clone().ok_or("cannot read standard input as text")?);
+    }
     Ok(std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?)
 }
 
@@ -92,6 +103,7 @@ impl Order {
             data.extend(documents(file)?);
         }
         let mut order = Self {
+            is_from_flags: recipe.file.is_none() && live.is_none(),
             name: Name::new(
                 global.namespace.as_deref().unwrap_or(namespace),
                 name.or(recipe.name.as_deref()).unwrap_or("local"),
@@ -114,6 +126,18 @@ impl Order {
                 own.unwrap_or(&order.name.namespace),
                 name.unwrap_or(text(&instance["metadata"]["name"])),
             );
+            if live.is_some()
+                && recipe.name.is_none()
+                && instance["metadata"]["name"] != *order.name.name
+            {
+                let other = text(&instance["metadata"]["name"]);
+                return Err(format!(
+                    "{} holds CueInstance {other}, not {}; if you mean it, add --name {other}",
+                    file.display(),
+                    order.name.name
+                )
+                .into());
+            }
             order.spec = parse_spec(instance)?;
         }
         overlay(&mut order.spec, recipe)?;
@@ -223,7 +247,9 @@ fn overlay(spec: &mut Spec, recipe: &Recipe) -> Result<()> {
         (&mut spec.path, &recipe.path),
         (&mut spec.package, &recipe.package),
     ] {
-        given.iter().for_each(|given| field.clone_from(given));
+        if let Some(given) = given {
+            field.clone_from(given);
+        }
     }
     spec.expressions.extend_from_slice(&recipe.expression);
     spec.inputs.extend_from_slice(&recipe.input);
@@ -250,7 +276,9 @@ fn overlay(spec: &mut Spec, recipe: &Recipe) -> Result<()> {
         |schema| json!({"schema": schema, "mode": "Fail", "type": "all"}),
     );
     for (field, given) in [("mode", &recipe.mode), ("type", &recipe.subjects)] {
-        given.iter().for_each(|given| validate[field] = given.as_str().into());
+        if let Some(given) = given {
+            validate[field] = given.as_str().into();
+        }
     }
     spec.validate =
         serde_json::from_value(validate).map_err(|_| "--mode and --type need a schema")?;

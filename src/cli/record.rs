@@ -166,9 +166,7 @@ impl Host for Record<'_> {
     }
 
     async fn catch_up(&mut self) -> std::result::Result<(), Stop> {
-        self.survey().await.map_err(|error| {
-            if let Error::Said(message) = error { stop(message) } else { Stop::Superseded }
-        })
+        self.survey().await.map_err(|Error(message)| stop(message))
     }
 
     async fn work(&mut self) -> std::result::Result<(), Stop> {

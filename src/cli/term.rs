@@ -1,6 +1,10 @@
 //! Data goes to standard output and talk to standard error, with colour only on a terminal.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::Write,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
@@ -26,14 +30,30 @@ pub fn plain(text: &str) -> String {
     paint(Style::new(), text)
 }
 
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// Whether whoever read our output has seen enough.
+pub fn is_closed() -> bool {
+    IS_CLOSED.load(Relaxed)
+}
+
+/// A closed pipe is no error, and must not change the exit code that the command would have had.
+fn written(result: std::io::Result<()>) -> Result<()> {
+    if result.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        IS_CLOSED.store(true, Relaxed);
+        return Ok(());
+    }
+    Ok(result?)
+}
+
 /// Prints exactly these bytes.
 pub fn data(text: &str) -> Result<()> {
-    Ok(std::io::stdout().lock().write_all(text.as_bytes())?)
+    written(std::io::stdout().lock().write_all(text.as_bytes()))
 }
 
 /// Prints a line that may be painted.
 pub fn show(line: &str) -> Result<()> {
-    Ok(writeln!(anstream::stdout(), "{line}")?)
+    written(writeln!(anstream::stdout(), "{line}"))
 }
 
 pub fn yaml(value: &Value) -> Result<String> {
@@ -42,9 +62,15 @@ pub fn yaml(value: &Value) -> Result<String> {
 
 /// Each row is cells joined by tabs.
 pub fn table(rows: &[String]) -> Result<()> {
-    let mut table = tabwriter::TabWriter::new(anstream::stdout()).padding(3).ansi(true);
+    aligned(rows)?.lines().try_for_each(show)
+}
+
+pub fn aligned(rows: &[String]) -> Result<String> {
+    let mut text = Vec::new();
+    let mut table = tabwriter::TabWriter::new(&mut text).padding(3).ansi(true);
     rows.iter().try_for_each(|row| writeln!(table, "{row}"))?;
-    Ok(table.flush()?)
+    table.flush()?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 pub fn cell(text: &str) -> String {
@@ -94,7 +120,9 @@ impl Progress {
     }
 
     pub fn clear(&mut self) {
-        self.spinner.take().inspect(|spinner| spinner.finish_and_clear());
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
     }
 }
 

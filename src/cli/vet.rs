@@ -32,10 +32,10 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     pipeline.cluster = kube.as_ref().filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
     match (&args.policies, &kube) {
         (Some(folder), _) => {
-            pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?
+            pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?;
         }
         (None, Some(kube)) if args.cluster_policies => {
-            pipeline.policies = Policies::from_cluster(kube, &pipeline.renderer, scratch).await?
+            pipeline.policies = Policies::from_cluster(kube, &pipeline.renderer, scratch).await?;
         }
         _ => {}
     }
@@ -62,7 +62,7 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
             json!({"objects": outcome.origins.len(), "violations": findings})
         ))?,
         VetFormat::Text => {
-            findings.iter().try_for_each(|finding| term::show(&describe(finding)))?
+            findings.iter().try_for_each(|finding| term::show(&describe(finding)))?;
         }
         VetFormat::Github => findings
             .iter()

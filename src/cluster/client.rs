@@ -12,6 +12,8 @@ use super::{connect::Connection, discovery::Resource, watches::Probe};
 use crate::api::{CONTROLLER, Failure, ObjectId, Pretty, Reason, Retry, Target, describe};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+/// Several times the largest object that etcd stores.
+const LARGEST_ANSWER: usize = 8 << 20;
 const JSON: &str = "application/json";
 
 #[derive(Debug, thiserror::Error)]
@@ -294,6 +296,9 @@ impl Cluster {
         let request = request.body(body).map_err(kube::Error::HttpError)?;
         let text =
             self.within(async { Ok(self.connection.client.request_text(request).await?) }).await?;
+        if text.len() > LARGEST_ANSWER {
+            return Err(Error::Transport("its answer is larger than 8Mi".into()));
+        }
         let answer = serde_json::from_str(&text)
             .map_err(|error| Error::Transport(format!("its answer cannot be read: {error}")))?;
         if matches!(answer, Value::Object(_)) {

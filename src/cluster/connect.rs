@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    convert::identity,
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
@@ -13,6 +14,7 @@ use super::{
     Cluster,
     discovery::Discovery,
     kubeconfig::{self, Trust},
+    metered::metered,
     watches::Watches,
 };
 use crate::{
@@ -30,7 +32,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    fn open(mut config: Config) -> kube::Result<Arc<Self>> {
+    fn open(mut config: Config, wrap: fn(Client) -> Client) -> kube::Result<Arc<Self>> {
         // kube would retry for minutes, while the run holds its slot. Runs have their own backoff.
         config.default_retry = false;
         let url = &config.cluster_url;
@@ -44,7 +46,7 @@ impl Connection {
             url.scheme_str().unwrap_or("https"),
             url.path().trim_end_matches('/')
         );
-        let client = Client::try_from(config)?;
+        let client = wrap(Client::try_from(config)?);
         let watches = Watches::new(client.clone());
         Ok(Arc::new(Self {
             client,
@@ -66,9 +68,10 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn new(mut config: Config, trust: Trust) -> kube::Result<Self> {
-        let own = Connection::open(config.clone())?;
+        let own = Connection::open(config.clone(), identity)?;
         let impersonates = kubeconfig::drop_impersonation(&mut config.auth_info);
-        let for_accounts = if impersonates { Connection::open(config)? } else { Arc::clone(&own) };
+        let for_accounts =
+            if impersonates { Connection::open(config, identity)? } else { Arc::clone(&own) };
         Ok(Self { own, for_accounts, remote: Mutex::default(), trust })
     }
 
@@ -106,7 +109,7 @@ impl Clusters {
             // An allowed `exec` runs here, and may take its time.
             let opened = tokio::time::timeout(
                 timeout,
-                tokio::task::spawn_blocking(|| Connection::open(config)),
+                tokio::task::spawn_blocking(|| Connection::open(config, metered)),
             )
             .await;
             let opened = opened

@@ -23,7 +23,9 @@ pub struct Resource {
 
 /// The resources of each group and version that has been read.
 #[derive(Default)]
-pub struct Discovery(Mutex<HashMap<(String, String), Vec<Arc<Resource>>>>);
+pub struct Discovery(Mutex<HashMap<GroupVersion, Vec<Arc<Resource>>>>);
+
+type GroupVersion = (String, String);
 
 impl Discovery {
     pub fn forget(&self, group: &str) {

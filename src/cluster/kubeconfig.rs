@@ -41,9 +41,9 @@ pub fn read(text: &[u8], trust: Trust, secrets: &mut Redactor) -> Result<Kubecon
         .ok_or("its current context names no cluster")?;
     let user =
         named("users", "user", &context["user"]).ok_or("its current context names no user")?;
-    ["token", "password", "client-key-data"]
-        .iter()
-        .for_each(|field| secrets.add_document(&user[field]));
+    for field in &["token", "password", "client-key-data"] {
+        secrets.add_document(&user[field]);
+    }
     let has = |field: &str| {
         [cluster, user]
             .iter()

@@ -11,6 +11,7 @@ mod discovery;
 mod health;
 mod kubeconfig;
 mod memory;
+mod metered;
 mod plan;
 mod preview;
 mod prune;
@@ -42,7 +43,7 @@ pub type Waker = futures::future::BoxFuture<'static, ()>;
 pub async fn first(wakers: impl IntoIterator<Item = impl Future<Output = ()>>) {
     use futures::{StreamExt, stream::FuturesUnordered};
     if wakers.into_iter().collect::<FuturesUnordered<_>>().next().await.is_none() {
-        std::future::pending().await
+        std::future::pending::<()>().await;
     }
 }
 

@@ -97,7 +97,12 @@ pub enum Action {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.id, format!("{:?}", self.action).to_lowercase())
+        let why = if self.action == Action::Skipped {
+            ", as it or an object in it opts out of pruning"
+        } else {
+            ""
+        };
+        write!(f, "{} {}{why}", self.id, format!("{:?}", self.action).to_lowercase())
     }
 }
 
@@ -114,6 +119,8 @@ pub struct Findings {
     pub healthy: Option<bool>,
     /// Whether a new manifest was written or an object deleted.
     pub changed: bool,
+    /// Objects whose drift cannot be undone. They fail the rollout, but hold up no other object.
+    pub(super) uncorrected: Vec<Failure>,
     /// Whether it was interrupted while it waited for health.
     pub was_waiting: bool,
     /// Each ends when it is worth running again.
@@ -151,7 +158,15 @@ impl<H: Host> Rollout<'_, H> {
         self.check_kinds(plan).await?;
         let applied = self.apply_waves(plan).await;
         let lost = self.survey(plan);
-        let applied = &plan.objects[..applied?];
+        let mut failures = std::mem::take(&mut self.findings.uncorrected);
+        let applied = match applied {
+            Err(Stop::Failed(failure)) => {
+                failures.insert(0, failure);
+                &[]
+            }
+            other => &plan.objects[..other?],
+        };
+        Failure::all(failures).map_or(Ok(()), Err)?;
         if self.findings.held_wave.is_none() {
             self.prune(plan).await?;
         }
@@ -245,7 +260,7 @@ impl<H: Host> Rollout<'_, H> {
                     rival.name
                 )),
                 Some(Standing::Drifted(fields)) => {
-                    self.findings.drifted.push(format!("{id}: {}", list(fields)))
+                    self.findings.drifted.push(format!("{id}: {}", list(fields)));
                 }
                 _ => {}
             }

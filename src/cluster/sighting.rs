@@ -55,8 +55,11 @@ impl<'de> Deserialize<'de> for Sighting {
         let Identity { name, namespace, resource_version } =
             serde_json::from_str(text.get()).map_err(serde::de::Error::custom)?;
         let metadata = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
-        // One object that nests too deeply to parse must not end the watch for all.
-        let fingerprint = fingerprint(&serde_json::from_str(text.get()).unwrap_or_default());
+        // One object that is too large or too deep to parse must not end the watch for all.
+        let parsed = Some(text.get())
+            .filter(|text| text.len() < 4 << 20)
+            .and_then(|text| serde_json::from_str(text).ok());
+        let fingerprint = fingerprint(&parsed.unwrap_or_default());
         Ok(Self { version: crate::api::version_of(&metadata), metadata, fingerprint })
     }
 }

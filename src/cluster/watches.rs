@@ -249,7 +249,7 @@ impl Kind {
                 match event {
                     Ok(Event::Init) => listed.clear(),
                     Ok(Event::InitApply(object)) => {
-                        listed.extend(self.note(&object, object.fingerprint))
+                        listed.extend(self.note(&object, object.fingerprint));
                     }
                     Ok(Event::InitDone) => {
                         self.lose(|name| !listed.contains(name));

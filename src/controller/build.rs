@@ -68,8 +68,9 @@ impl Session<'_> {
                 && !built.is_provisional
                 && built.revisions.as_ref().is_none_or(|used| *used == revisions)
         };
-        cx.metrics.cache(Cache::Build, cache.as_ref().filter(is_current).is_some());
-        if let Some(built) = cache.as_ref().filter(is_current) {
+        let hit = cache.as_ref().filter(is_current);
+        cx.metrics.cache(Cache::Build, hit.is_some());
+        if let Some(built) = hit {
             self.secrets.extend(&built.secrets);
             self.ledger.status.last_attempted_revision = Some(revisions.0);
             return Ok(());
@@ -140,8 +141,9 @@ impl Session<'_> {
         let is_volatile =
             ["now", "rand"].iter().any(|name| build.variables.contains(*name) && !is_own(name));
         let revisions = uses(["revision", "originRevision"]).then_some(revisions);
+        let caveat = build.unjudged(spec);
         let manifests: Vec<_> = build.objects.into_iter().map(|object| object.manifest).collect();
-        let case = Case::new(&instance.name.namespace, &manifests, breaches);
+        let case = Case::new(&instance.name.namespace, &manifests, breaches, caveat);
         *cache = Some(Built {
             plan: tokio::task::block_in_place(|| {
                 Plan::new(manifests, &instance.name, spec, &cx.settings.early_kinds)

@@ -60,10 +60,12 @@ pub async fn finalize(
     let outcome = Outcome {
         failure: Some(&failure),
         attempt: None,
+        is_judged: false,
         verdict: None,
         applied: None,
         findings: &findings,
         was_requested: false,
+        has_warned: false,
         took,
         interval,
     };

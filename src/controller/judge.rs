@@ -19,13 +19,19 @@ pub struct Case {
     objects: Box<str>,
     /// What the instance's own `validate` found, if it has one.
     own: Option<Vec<Breach>>,
+    caveat: Option<&'static str>,
     /// The policies that gave the verdict, if it is final.
     judges: Option<Vec<Selected>>,
     verdict: Option<Verdict>,
 }
 
 impl Case {
-    pub fn new(home: &str, manifests: &[Manifest], own: Option<Vec<Breach>>) -> Self {
+    pub fn new(
+        home: &str,
+        manifests: &[Manifest],
+        own: Option<Vec<Breach>>,
+        caveat: Option<&'static str>,
+    ) -> Self {
         let objects =
             serde_json::to_string(&manifests.iter().map(Manifest::value).collect::<Vec<_>>())
                 .unwrap_or_default();
@@ -33,6 +39,7 @@ impl Case {
             footprint: Footprint::new(home, manifests.iter()).into(),
             objects: objects.into(),
             own,
+            caveat,
             judges: None,
             verdict: None,
         }
@@ -82,6 +89,7 @@ impl Session<'_> {
             &breaches.iter().filter_map(|breach| breach.dropped()).collect::<BTreeSet<_>>(),
         );
         let verdict = Verdict {
+            caveat: case.caveat,
             violations: breaches
                 .iter()
                 .map(|breach| (breach.mode, self.secrets.redact(&breach.to_string())))

@@ -156,7 +156,7 @@ pub async fn follow(cx: Arc<Context>) {
             Ok(Event::InitApply(stored)) => listed.push(stored),
             Ok(Event::InitDone) => replace(&cx, &mut tasks, std::mem::take(&mut listed)),
             Ok(Event::Apply(stored)) => {
-                drop(known.send_if_modified(|known| admit(&cx, known, &mut tasks, stored)))
+                known.send_if_modified(|known| admit(&cx, known, &mut tasks, stored));
             }
             Ok(Event::Delete(stored)) => {
                 tasks.remove(&stored.name().name);
@@ -176,7 +176,7 @@ pub async fn follow(cx: Arc<Context>) {
                 };
                 if known.borrow().listed != Some(Ok(())) {
                     known.send_modify(|known| {
-                        known.listed = Some(Err(format!("{}{cure}", watching::text(&error))))
+                        known.listed = Some(Err(format!("{}{cure}", watching::text(&error))));
                     });
                 }
                 pause.up_to(Duration::from_secs(5)).await;
@@ -192,7 +192,9 @@ fn replace(cx: &Arc<Context>, tasks: &mut Tasks, listed: Vec<Stored>) {
     tasks.retain(|name, _| listed.iter().any(|stored| stored.name().name == *name));
     cx.policies.0.send_modify(|known| {
         known.policies.retain(|name, _| tasks.contains_key(name));
-        listed.into_iter().for_each(|stored| _ = admit(cx, known, tasks, stored));
+        for stored in listed {
+            admit(cx, known, tasks, stored);
+        }
         known.listed = Some(Ok(()));
     });
 }

@@ -154,7 +154,7 @@ async fn keep_status(
             {
                 Ok(Ok(_)) => written.clone_from(&status),
                 Ok(Err(error)) => {
-                    tracing::error!(error = describe(&error), "cannot store the status")
+                    tracing::error!(error = describe(&error), "cannot store the status");
                 }
                 Err(_) => {}
             }

@@ -54,7 +54,7 @@ pub async fn reconcile(
         ..Progress::default()
     };
     session.may_give_way = !state.gave_way;
-    let result = converge(&mut session, state, &mut progress).await;
+    let result = Box::pin(converge(&mut session, state, &mut progress)).await;
     state.gave_way = session.gave_way;
     session.set_inventory(&progress.inventory);
     cx.metrics.run(&instance.name, start.elapsed());
@@ -278,12 +278,14 @@ async fn finish(
     let outcome = Outcome {
         failure: failure.as_ref(),
         attempt: session.attempt.as_ref(),
-        verdict: built.map(|built| built.case.verdict()),
+        is_judged: built.is_some(),
+        verdict: built.and_then(|built| built.case.verdict()),
         applied: built.filter(|_| progress.is_applying).map(|built| &*built.plan.digest),
         findings: &progress.findings,
         was_requested: instance
             .requested_at()
             .is_some_and(|at| instance.status.last_handled_reconcile_at.as_ref() != Some(at)),
+        has_warned: session.has_warned,
         took,
         interval: session.timing.interval,
     };
@@ -314,7 +316,7 @@ async fn finish(
     };
     match &failure {
         Some(Failure { message, quiet: true, .. }) if said != state.said => {
-            tracing::info!("{message}")
+            tracing::info!("{message}");
         }
         failure => tracing::debug!(
             ?took,

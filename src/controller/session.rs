@@ -117,6 +117,7 @@ pub struct Session<'a> {
     /// Whether this run may give up creating objects for a newer revision.
     pub may_give_way: bool,
     pub gave_way: bool,
+    pub has_warned: bool,
     slot: Option<Slot>,
     news: Vec<News>,
     /// When the status may next show what is awaited.
@@ -133,6 +134,7 @@ impl<'a> Session<'a> {
             attempt: None,
             may_give_way: false,
             gave_way: false,
+            has_warned: false,
             slot: Some(slot),
             news: Vec::new(),
             next_display: None,
@@ -299,6 +301,7 @@ impl Host for Session<'_> {
         if matches!(news, News::Corrected(_)) {
             self.cx.metrics.corrected(&self.instance.name);
         }
+        self.has_warned |= matches!(news, News::Warning(..));
         self.news.push(news);
     }
 }

@@ -13,6 +13,7 @@ use super::{
     documents::tidy_numbers,
     program::{GENERATED, Program},
     view::join,
+    weight,
 };
 use crate::{api::Spec, sandbox::Sandbox};
 
@@ -64,6 +65,7 @@ impl Cue<'_> {
         let (sandbox, cache, _credentials) = self.with_registry(sandbox, program)?;
         let output = self.renderer.run("cue", sandbox, b"", self.deadline).await?;
         blocking(|| {
+            weight::check("the build", weight::of_json(&output.stdout))?;
             let values = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
             let mut values = values.collect::<Result<Vec<Value>, _>>().map_err(|error| {
                 Error::Invalid(format!(
@@ -109,6 +111,7 @@ impl Cue<'_> {
                 return Err(error);
             }
         }
+        let temporary = tempfile::tempdir_in(directory)?;
         let jail = Sandbox::jail(cue)?
             .args(["cmd", "--inject-vars"])
             .args(tags(program))
@@ -116,6 +119,8 @@ impl Cue<'_> {
             .args(program.arguments())
             .directory(&working)
             .write(&root)
+            .write(temporary.path())
+            .env("TMPDIR", temporary.path())
             .read(&cache)
             .env("CUE_REGISTRY", "none")
             .env("CUE_CACHE_DIR", &cache);
@@ -248,6 +253,10 @@ pub fn failure<'a>(
         Error::Missing(text)
     } else if says(&["no tag for", "not used in any file"]) {
         Error::Invalid(format!("{text}\nremove it from spec.tags, or declare it with @tag or @if"))
+    } else if says(&["is too new"]) {
+        Error::Invalid(format!(
+            "{text}\nlower language.version in cue.mod/module.cue, or use a newer cue"
+        ))
     } else if says(&["tag variable"]) {
         Error::Invalid(format!("{text}\nset it in spec.tagVars"))
     } else if let Some(link) =

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use super::{Error, yaml};
+use super::{Error, weight, yaml};
 
 #[derive(Debug)]
 pub struct Document {
@@ -29,6 +29,9 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
         if !text.trim_start().starts_with(['{', '[']) {
             return yaml::read(&text);
         }
+        if weight::of_json(text.as_bytes()) > weight::MOST {
+            return Err(Problem { line: 1, text: weight::EXCEEDED.into() });
+        }
         // YAML's flow style starts the same way.
         json(&text).or_else(|problem| {
             yaml::read(&text)
@@ -38,7 +41,9 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
     let mut documents = documents
         .map_err(|Problem { line, text }| Error::Invalid(format!("{name}:{line}: {text}")))?;
     documents.retain(|document| !document.value.is_null());
-    documents.iter_mut().for_each(|document| tidy_numbers(&mut document.value));
+    for document in &mut documents {
+        tidy_numbers(&mut document.value);
+    }
     Ok(documents)
 }
 
@@ -226,11 +231,12 @@ mod tests {
         assert!(error("a: 1\n\0b: 2").starts_with("f:2: this is not UTF-8"));
         assert!(error(b"a: 1\nb: \xe9").starts_with("f:2: this is not UTF-8"));
         assert!(error(format!("a: {}", "[".repeat(100_000))).starts_with("f:1: "));
+        assert!(error(format!("[{}]", "{\"a\":1},".repeat(1 << 20))).contains("more than 512Mi"));
         let levels =
             (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
         assert!(
             error(levels.fold("a0: &a0 x\n".to_owned(), |all, level| all + &level))
-                .contains("aliases")
+                .contains("more than 512Mi")
         );
     }
 

@@ -119,7 +119,7 @@ fn read(
             };
             match (value, gate) {
                 (Some(value), None) => {
-                    objects::in_value(value, &format!("{place}{text}"), &mut into.objects)?
+                    objects::in_value(value, &format!("{place}{text}"), &mut into.objects)?;
                 }
                 (None, None) => {
                     return Err(failure(

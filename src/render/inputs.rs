@@ -150,7 +150,9 @@ impl Inputs {
                 .as_ref()
                 .map(|keys| secret(&keys.name).cloned().ok_or_else(|| missing(&keys.name)));
             let keys = self.keys.insert(keys.transpose()?.unwrap_or_default());
-            keys.values().for_each(|key| secrets.add(key));
+            for key in keys.values() {
+                secrets.add(key);
+            }
         }
         Ok(())
     }

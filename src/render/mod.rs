@@ -21,6 +21,7 @@ mod tags;
 #[cfg(test)]
 mod tests;
 mod view;
+mod weight;
 mod yaml;
 
 use std::{
@@ -101,6 +102,25 @@ pub struct Build {
     program: Option<Program>,
 }
 
+impl Build {
+    fn subjects(&self, chosen: Subjects) -> Vec<&Manifest> {
+        let is_subject = |object: &&Declared| {
+            !matches!(
+                (chosen, object.side),
+                (Subjects::Yaml, Side::Cue) | (Subjects::Cue, Side::File)
+            )
+        };
+        self.objects.iter().filter(is_subject).map(|object| &object.manifest).collect()
+    }
+
+    /// A warning, if `spec.validate` passes only because it looks at none of the objects.
+    pub fn unjudged(&self, spec: &Spec) -> Option<&'static str> {
+        let is_blind =
+            !self.objects.is_empty() && self.subjects(spec.validate.as_ref()?.subjects).is_empty();
+        is_blind.then_some("spec.validate judges none of the objects; set its type to all")
+    }
+}
+
 impl Renderer {
     /// `None` if there is no `cue` on the `PATH`.
     pub fn new(directory: PathBuf, options: Options) -> Option<Self> {
@@ -133,6 +153,8 @@ impl Renderer {
             (build.variables, build.program) = (program.variables.clone(), Some(program));
         }
         let from_cue = build.objects.len();
+        let mut weight =
+            build.objects.iter().map(|object| weight::of(object.manifest.value())).sum();
         for file in files {
             let (name, before) = (file.display().to_string(), build.objects.len());
             let mut bytes = view.read(&file)?;
@@ -140,6 +162,8 @@ impl Renderer {
                 bytes = sops.decrypt(&name, &bytes, secrets).await?.into();
             }
             for document in blocking(|| documents::read(&name, &bytes))? {
+                weight += weight::of(&document.value);
+                weight::check("the build", weight)?;
                 objects::in_document(document, &name, &mut build.objects)?;
             }
             if spec.manifests.is_none() && from_cue > 0 && build.objects.len() > before {
@@ -176,14 +200,7 @@ impl Renderer {
         let (Some(validate), Some(program)) = (&request.spec.validate, &build.program) else {
             return Ok(Vec::new());
         };
-        let is_subject = |object: &&Declared| {
-            !matches!(
-                (validate.subjects, object.side),
-                (Subjects::Yaml, Side::Cue) | (Subjects::Cue, Side::File)
-            )
-        };
-        let subjects: Vec<_> =
-            build.objects.iter().filter(is_subject).map(|object| &object.manifest).collect();
+        let subjects = build.subjects(validate.subjects);
         let violations = policy::judge(
             &self.cue(request.spec, request.inputs, request.timeout),
             program,

@@ -43,8 +43,12 @@ pub fn in_document(document: Document, file: &str, found: &mut Vec<Declared>) ->
         single => vec![single],
     };
     for item in items {
-        let is_data =
-            ["apiVersion", "kind", "metadata"].iter().all(|field| item.get(field).is_none());
+        let marks_an_object = |key: &String| {
+            ["apiVersion", "kind", "metadata"]
+                .iter()
+                .any(|field| key.trim().eq_ignore_ascii_case(field))
+        };
+        let is_data = !item.as_object().is_some_and(|fields| fields.keys().any(marks_an_object));
         let is_for_a_tool = match item["apiVersion"].as_str() {
             Some(version) => TOOLS.iter().any(|tool| version.starts_with(tool)),
             None => item["kind"] == "Kustomization" && item.get("spec").is_none(),

@@ -194,7 +194,8 @@ impl Judge<'_> {
                 split_label(&complaint.text).is_some_and(|(_, rest)| rest.starts_with(':'));
             let says = |sign| complaint.text.contains(sign);
             says("undefined field: #")
-                || (says("undefined field") && complaint.is_generated)
+                || (says("undefined field")
+                    && (complaint.is_generated || self.selects_from_definition(complaint)))
                 || (is_at_the_top && says("mismatched types"))
         };
         answer
@@ -202,6 +203,29 @@ impl Judge<'_> {
             .iter()
             .find(is_the_schemas)
             .map_or(Ok(()), |complaint| Err(self.broken(std::slice::from_ref(complaint))))
+    }
+
+    /// Whether the complaint points at the `b` of `#A.b`, which no object can be to blame for.
+    fn selects_from_definition(&self, complaint: &Complaint) -> bool {
+        let line_up_to = |position: &String| {
+            let [column, line, file] = position.rsplitn(3, ':').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let text = self
+                .program
+                .view
+                .text(Some(file.as_ref()).filter(|file| self.program.view.has(file))?)
+                .ok()?;
+            let line = text.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?;
+            Some(line.get(..column.parse::<usize>().ok()?.checked_sub(1)?)?.to_owned())
+        };
+        complaint.positions.iter().filter_map(line_up_to).any(|before| {
+            let chain = before
+                .rsplit(|c: char| !c.is_alphanumeric() && !"._$#".contains(c))
+                .next()
+                .unwrap_or_default();
+            chain.ends_with('.') && chain.contains('#')
+        })
     }
 
     fn broken(&self, complaints: &[Complaint]) -> Error {

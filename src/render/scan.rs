@@ -74,7 +74,7 @@ impl Scan {
                 [first, after @ ..] if first.kind == Kind::Attribute => {
                     match split_attribute(first.text) {
                         Some(("if", condition)) if self.package.is_none() => {
-                            self.condition = Some(condition.into())
+                            self.condition = Some(condition.into());
                         }
                         Some(("ignore", _)) if self.package.is_none() => self.ignored = true,
                         _ => {}

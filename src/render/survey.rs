@@ -215,7 +215,7 @@ impl Surveyor<'_> {
         for embed in &self.scan(file)?.embeds {
             match embed {
                 Embed::File(name) => {
-                    embedded.extend(join(directory, name).filter(|file| view.has(file)))
+                    embedded.extend(join(directory, name).filter(|file| view.has(file)));
                 }
                 Embed::Glob(pattern) => {
                     let matcher = glob("@embed", directory, pattern)?;

@@ -279,6 +279,10 @@ fn inputs_load_many_packages_or_loose_files_less_what_is_excluded() {
 #[test]
 fn the_default_manifests_are_those_of_the_original() {
     let (a, b, c) = (map("a"), map("b"), map("c"));
+    assert!(
+        error(&[("a.yaml", &a), ("b.yaml", "ApiVersion: v1\nKind: A")], &json!({}))
+            .contains("apiVersion is missing")
+    );
     let files = [
         ("top.YAML", &*a),
         ("policy.cue", "@extern(embed)\npackage main\nx: _ @embed(file=embedded.yaml)"),
@@ -371,6 +375,27 @@ fn a_misspelt_schema_fails_the_build_even_with_nothing_to_judge() {
             assert!(message.contains("cannot be used"), "{schema}: {message}");
         }
     }
+}
+
+#[test]
+fn a_misspelt_field_of_a_definition_fails_the_build_and_a_missing_one_of_the_object_does_not() {
+    let judge = |source: &str| {
+        render(
+            &[("p.cue", source), ("a.yaml", &map("a"))],
+            &json!({"validate": {"schema": "#P"}}),
+            &Inputs::default(),
+        )
+    };
+    let error = judge(
+        "package p\n#Names: {dns: string, ...}\n#P: {metadata: {name: #Names.dsn, ...}, ...}",
+    )
+    .err()
+    .unwrap();
+    assert!(error.contains("cannot be used") && error.contains("dsn"), "{error}");
+    assert_eq!(
+        judge("package p\n#P: {metadata: _, if metadata.absent {a: 1}, ...}").unwrap().1.len(),
+        1
+    );
 }
 
 #[test]

@@ -6,11 +6,11 @@ use base64::{Engine, prelude::*};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
-use super::documents::{Document, Problem};
+use super::{
+    documents::{Document, Problem},
+    weight,
+};
 use crate::api::MAX_DEPTH;
-
-/// What anchors and aliases may copy in one file, roughly in bytes of memory.
-const MOST_COPIED: usize = 128 << 20;
 
 /// A finished value, with what a copy of it would cost.
 #[derive(Clone)]
@@ -37,7 +37,8 @@ struct Open {
 struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
-    copied: usize,
+    /// The weight of all values so far, the copies for anchors and aliases included.
+    spent: usize,
     start: usize,
     documents: Vec<Document>,
 }
@@ -47,10 +48,8 @@ pub fn read(text: &str) -> Result<Vec<Document>, Problem> {
     options.block_scalar_eof_without_line_feed = true;
     let mut builder = Builder::default();
     for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = event.map_err(|error| Problem {
-            line: error.marker().line(),
-            text: error.info().to_string(),
-        })?;
+        let (event, span) =
+            event.map_err(|error| Problem { line: error.marker().line(), text: error.info() })?;
         let line = span.start.line();
         if builder.open.is_empty() {
             builder.start = line;
@@ -91,7 +90,8 @@ impl Builder {
                     open.key = Some(Key::Merge);
                     return Ok(());
                 }
-                let weight = 64 + value.len();
+                let weight = weight::SCALAR + value.len();
+                self.spend(weight)?;
                 let value = match tag.as_ref().map(|tag| tag.core_suffix().unwrap_or("str")) {
                     None if is_plain => resolve(&value)?,
                     Some("bool" | "int" | "float" | "null") => resolve(&value)?,
@@ -108,8 +108,9 @@ impl Builder {
 
     fn begin(&mut self, value: Value, anchor: usize) -> Result<(), String> {
         self.check_depth(1)?;
+        self.spend(weight::CONTAINER)?;
         self.open.push(Open {
-            node: Node { value, weight: 640, depth: 1 },
+            node: Node { value, weight: weight::CONTAINER, depth: 1 },
             anchor,
             key: None,
             written: HashSet::new(),
@@ -126,12 +127,8 @@ impl Builder {
     }
 
     fn spend(&mut self, weight: usize) -> Result<(), String> {
-        self.copied += weight;
-        if self.copied > MOST_COPIED {
-            Err("the aliases of this file expand to more than 128Mi".into())
-        } else {
-            Ok(())
-        }
+        self.spent += weight;
+        if self.spent > weight::MOST { Err(weight::EXCEEDED.into()) } else { Ok(()) }
     }
 
     fn finish(&mut self, node: Node, anchor: usize) -> Result<(), String> {

@@ -28,6 +28,8 @@ pub struct Verdict {
     pub violated: BTreeSet<String>,
     /// Why a policy that must be satisfied has given no verdict.
     pub obstacle: Option<String>,
+    /// What makes the absence of violations mean less than it seems to.
+    pub caveat: Option<&'static str>,
 }
 
 impl Verdict {
@@ -66,12 +68,16 @@ pub struct Outcome<'a> {
     pub failure: Option<&'a Failure>,
     /// `None` if the run failed before it had an artifact.
     pub attempt: Option<&'a Attempt>,
-    /// `None` if the run failed before policy, and `Some(None)` if no policy applies.
-    pub verdict: Option<Option<&'a Verdict>>,
+    /// Whether the run got as far as policy.
+    pub is_judged: bool,
+    /// `None` if no policy applies.
+    pub verdict: Option<&'a Verdict>,
     /// The build's digest, if the run went on to apply it.
     pub applied: Option<&'a str>,
     pub findings: &'a Findings,
     pub was_requested: bool,
+    /// Whether the run has sent a warning of its own.
+    pub has_warned: bool,
     pub took: Duration,
     pub interval: Duration,
 }
@@ -102,7 +108,7 @@ impl Said {
         let reason = status.condition(Kind::Ready).map_or("", |ready| &ready.reason);
         Self {
             ready: hash(Kind::Ready, status.last_attempted_revision.as_ref()),
-            validated: hash(Kind::Validated, None),
+            validated: hash(Kind::Validated, status.history.first().map(|latest| &latest.digest)),
             drifted: hash(Kind::Drifted, None),
             has_alarmed: status.ready() == Some(false) && !Reason::is_waiting(reason),
             ready_at: status.observed_generation.filter(|_| status.ready() == Some(true)),
@@ -137,8 +143,9 @@ pub fn conclude(
             outcome.findings.changed || outcome.was_requested,
         );
     }
-    if let Some(verdict) = outcome.verdict {
-        status.violated_policies = verdict
+    if outcome.is_judged {
+        status.violated_policies = outcome
+            .verdict
             .map(|verdict| Vec::from_iter(verdict.violated.clone()))
             .filter(|names| !names.is_empty());
     }
@@ -189,23 +196,32 @@ fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
         .any(|condition| condition.type_ == "Healthy" && condition.status == "Unknown");
     match (findings.healthy, outcome.failure) {
         (Some(true), _) => {
-            conditions.set(Kind::Healthy, Some(true), Reason::Succeeded, "Health check passed")
+            conditions.set(Kind::Healthy, Some(true), Reason::Succeeded, "Health check passed");
         }
         (Some(false), Some(failure)) => {
-            conditions.set(Kind::Healthy, Some(false), failure.reason, &failure.message)
+            conditions.set(Kind::Healthy, Some(false), failure.reason, &failure.message);
         }
         (_, failure) if failure.is_none() || is_undecided => drop(conditions.remove(Kind::Healthy)),
         _ => {}
     }
-    match outcome.verdict.map(|verdict| verdict.map(Verdict::message)) {
-        Some(Some(Some(message))) => {
-            conditions.set(Kind::Validated, Some(false), Reason::ValidationFailed, &message)
+    match outcome.verdict.map(Verdict::message) {
+        _ if !outcome.is_judged => {}
+        Some(Some(message)) => {
+            conditions.set(Kind::Validated, Some(false), Reason::ValidationFailed, &message);
         }
-        Some(Some(None)) => {
-            conditions.set(Kind::Validated, Some(true), Reason::Succeeded, "No policy violation")
+        Some(None) => {
+            let caveat = outcome
+                .verdict
+                .and_then(|verdict| verdict.caveat)
+                .map(|caveat| format!(", but {caveat}"));
+            conditions.set(
+                Kind::Validated,
+                Some(true),
+                Reason::Succeeded,
+                &format!("No policy violation{}", caveat.unwrap_or_default()),
+            );
         }
-        Some(None) => drop(conditions.remove(Kind::Validated)),
-        None => {}
+        None => drop(conditions.remove(Kind::Validated)),
     }
     if outcome.applied.is_some() {
         conditions.flag(Kind::Drifted, Reason::DriftDetected, &findings.drifted);
@@ -234,7 +250,7 @@ fn events(status: &Status, outcome: &Outcome, before: &Said, now: &Said) -> Vec<
     match outcome.failure {
         Some(failure) if failure.quiet || now.ready == before.ready => {}
         Some(failure) if Reason::is_waiting(&failure.reason.to_string()) => {
-            events.push(Event::info(failure.reason, failure.message.clone()))
+            events.push(Event::info(failure.reason, failure.message.clone()));
         }
         Some(failure) => events.push(Event::error(failure.reason, failure.message.clone())),
         None => {
@@ -246,23 +262,42 @@ fn events(status: &Status, outcome: &Outcome, before: &Said, now: &Said) -> Vec<
                     format!("Recovered. {ready}"),
                 ));
             }
-            if now.ready != before.ready || now.ready_at != before.ready_at {
-                let message = format!(
-                    "Reconciliation finished in {}, next run in {}",
-                    Pretty(outcome.took),
-                    Pretty(outcome.interval)
-                );
-                // Every commit gets its status, but only a change of state is worth a Kubernetes event.
-                let is_kept = now.ready_at != before.ready_at && !before.has_alarmed;
-                events.push(Event {
-                    is_commit_status: true,
-                    is_kept,
-                    ..Event::info(Reason::ReconciliationSucceeded, message)
-                });
-            }
+            events.extend(commit_status(outcome, &events, before, now));
         }
     }
     events
+}
+
+/// Git providers turn a commit red at any error event, and green only at one of these.
+fn commit_status(outcome: &Outcome, sent: &[Event], before: &Said, now: &Said) -> Option<Event> {
+    let is_new = now.ready != before.ready || now.ready_at != before.ready_at;
+    let drops = outcome
+        .verdict
+        .filter(|verdict| verdict.violations.iter().any(|(mode, _)| *mode == Mode::Drop));
+    if let Some(violations) = drops.and_then(Verdict::message) {
+        // A commit of which something is withheld stays red.
+        let is_told = sent.iter().any(|event| event.reason == Reason::ValidationFailed);
+        return (is_new && !is_told).then(|| Event {
+            is_commit_status: true,
+            is_kept: false,
+            ..Event::error(Reason::ValidationFailed, violations)
+        });
+    }
+    let was_red = outcome.has_warned
+        || sent.iter().any(|event| event.is_error)
+        || now.validated != before.validated;
+    let message = format!(
+        "Reconciliation finished in {}, next run in {}",
+        Pretty(outcome.took),
+        Pretty(outcome.interval)
+    );
+    // Every commit gets its status, but only a change of state is worth a Kubernetes event.
+    let is_kept = now.ready_at != before.ready_at && !before.has_alarmed;
+    (is_new || was_red).then(|| Event {
+        is_commit_status: true,
+        is_kept,
+        ..Event::info(Reason::ReconciliationSucceeded, message)
+    })
 }
 
 /// The events for what a rollout has done.

@@ -167,6 +167,32 @@ fn an_autoscaler_keeps_the_replicas_it_is_given() {
 }
 
 #[test]
+fn an_ignored_field_stays_with_its_container_when_the_list_changes() {
+    let w = world();
+    let containers = |list: &str| {
+        with(
+            &deployment("web", 1),
+            &format!("spec: {{template: {{spec: {{containers: [{list}]}}}}}}"),
+        )
+    };
+    let images = || {
+        let live = w.object("Deployment/web")["spec"]["template"]["spec"]["containers"].take();
+        [0, 1].map(|index| live[index]["image"].as_str().unwrap().to_owned())
+    };
+    w.declare(&[&containers("{name: app, image: app1}")]);
+    w.instance("app", json!({"ignore": [{"paths": ["/spec/template/spec/containers/0/image", "/spec/template/spec/containers/1/image"]}]}));
+    w.ready("app");
+    kit::run(
+        w.plane.kubectl().args(["set", "image", "deploy/web", "app=app2", "-n", &w.namespace]),
+        "",
+    );
+    w.reconcile("app");
+    w.declare(&[&containers("{name: side, image: side1}, {name: app, image: app1}")]);
+    w.ready("app");
+    assert_eq!(images(), ["side1", "app2"]);
+}
+
+#[test]
 fn only_the_fields_of_named_managers_are_taken_over() {
     let w = world_with(&["--override-manager=helm"]);
     let claim = object(

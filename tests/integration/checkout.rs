@@ -67,7 +67,9 @@ impl Checkout {
             "flux-cue {line}: {}\n{both}",
             output.status
         );
-        parts.iter().for_each(|part| assert_contains(&both, &[&self.expand(part)]));
+        for part in parts {
+            assert_contains(&both, &[&self.expand(part)]);
+        }
         stdout
     }
 }

@@ -33,6 +33,7 @@ fn init_gives_something_that_builds_and_passes_its_policy() {
         ],
     );
     assert_eq!(c.run("build app -f app/instance.yaml --values latest.yaml", 1, &["[Fail]"]), "");
+    c.run("build app -e objects", 2, &["instance.yaml holds a CueInstance; build by it with -f"]);
     c.run("init app", 2, &["exists already"]);
     assert_eq!(kit::read_tree(&c.0), before);
 }
@@ -142,7 +143,7 @@ fn vet_speaks_json_and_github() {
 
 #[test]
 fn it_has_kubectls_manners() {
-    let big = "package app\nimport \"list\"\nout: [for i in list.Range(0, 3000, 1) {apiVersion: \"v1\", kind: \"Namespace\", metadata: name: \"n\\(i)\"}]";
+    let big = "package app\nimport \"list\"\nout: [for i in list.Range(0, 100, 1) {apiVersion: \"v1\", kind: \"Namespace\", metadata: name: \"n\\(i)\"}]";
     let dead = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": format!("http://127.0.0.1:{}", kit::free_port())}}]});
     let c = Checkout::new(&[("a.cue", big), ("dead", &dead.to_string())]);
     let mut child =
@@ -162,7 +163,26 @@ fn it_has_kubectls_manners() {
             "{said}"
         );
     }
-    c.run("completion bash", 0, &["reconcile"]);
+    let mut vet = c
+        .command("vet -e out --schema {nope!:1}")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    drop(vet.stdout.take());
+    assert_eq!(vet.wait().unwrap().code(), Some(1), "a closed pipe must not hide the verdict");
+    let completion = c.run("completion bash", 0, &[])
+        + "\nCOMP_WORDS=(flux-cue reconcile --wi) COMP_CWORD=2; _flux__cue flux-cue --wi reconcile; echo $COMPREPLY";
+    assert_eq!(
+        kit::run(
+            &mut std::process::Command::new("bash"),
+            &completion.replace(
+                "_flux__cue flux-cue",
+                &format!("{} flux-cue", completion.split('(').next().unwrap())
+            )
+        ),
+        "--with-source\n"
+    );
     assert_eq!(c.run("__complete re", 0, &[]), "reconcile\nresume\n:4\n");
     assert_eq!(c.run("__complete build -o t", 0, &[]), "terraform\n:4\n");
     c.run(

@@ -249,7 +249,7 @@ fn check_names_what_install_then_supplies() {
     );
     run("check", 1, &["does not admit our kinds"]);
     run(
-        "install --image registry.example/c:1 --wait --timeout 2s",
+        "install --image registry.example/c:1 --wait --timeout 5s",
         1,
         &["Flux manages alerts.", "0 of 1 replicas"],
     );

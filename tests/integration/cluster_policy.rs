@@ -25,7 +25,7 @@ pub fn publish_policy(w: &World, source: &str) {
 }
 
 /// It selects the namespaces labelled `guarded=NAMESPACE`.
-pub fn policy(w: &World, name: &str, fields: Value) {
+pub fn policy(w: &World, name: &str, fields: impl Into<Value>) {
     let source = json!({"kind": "GitRepository", "name": "platform", "namespace": "$NS"});
     let spec = json!({"spec": {"sourceRef": source, "schema": "#Policy", "namespaceSelector": {"matchLabels": {"guarded": "$NS"}}}});
     w.apply(&with(
@@ -35,7 +35,7 @@ pub fn policy(w: &World, name: &str, fields: Value) {
             &format!("$NS-{name}"),
             &spec.to_string(),
         ),
-        &json!({"spec": fields}).to_string(),
+        &json!({"spec": fields.into()}).to_string(),
     ));
 }
 
@@ -72,7 +72,11 @@ fn the_strictest_verdict_wins_and_a_change_judges_again_without_a_build() {
             .take();
     assert_eq!(status["revision"], format!("r{}", NO_BAD.len()));
 
-    policy(&w, "strict", json!({"mode": "Fail", "kinds": [{"kind": "ConfigMap"}]}));
+    policy(
+        &w,
+        "strict",
+        json!({"mode": "Fail", "kinds": [{"group": "core", "kind": "ConfigMap"}]}),
+    );
     assert_contains(
         &w.failed("app", "ValidationFailed", "CuePolicy $NS-strict: ConfigMap/$NS/a"),
         &["[Audit]"],
@@ -87,7 +91,7 @@ fn the_strictest_verdict_wins_and_a_change_judges_again_without_a_build() {
     assert_eq!(w.controller.builds(), 1);
 
     publish_policy(&w, NO_BAD);
-    policy(&w, "strict", json!({"mode": "Drop"}));
+    policy(&w, "strict", json!({"mode": "Drop", "kinds": [{"kind": "ConfigMap"}]}));
     w.says("app", "Validated", "Drop: not applied");
     w.declare(&[&with(&map("a", "bad"), "data: {more: x}"), &map("b", "2")]);
     w.ready("app");
@@ -109,9 +113,9 @@ fn unchanged_objects_under_an_unchanged_policy_cost_no_cue_run() {
         .into_iter()
         .filter(|(name, text)| name.ends_with("/policy.cue") && text == NO_BAD.as_bytes())
         .collect();
-    copies.iter().for_each(|(name, _)| {
-        std::fs::write(scratch.join(name), "package policy\nbroken: 1 & 2").unwrap()
-    });
+    for (name, _) in &copies {
+        std::fs::write(scratch.join(name), "package policy\nbroken: 1 & 2").unwrap();
+    }
     w.publish(&[("app.yaml", &map("a", "1")), ("README.md", "")]);
     w.ready("app");
     w.declare(&[&map("a", "2")]);

@@ -51,7 +51,7 @@ fn a_command_reaches_nothing_outside_and_its_failure_prunes_nothing() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let print = |text: &str| format!("print: cli.Print & {{text: {}}}", json!(text));
     let publish = |import: &str, tasks: &str| {
-        w.publish(&[("app/x_tool.cue", &tool(import, tasks)), ("beside.txt", "private")])
+        w.publish(&[("app/x_tool.cue", &tool(import, tasks)), ("beside.txt", "private")]);
     };
     publish("", &print(&map("a", "1")));
     w.instance("app", json!({"root": "app", "command": "dump"}));

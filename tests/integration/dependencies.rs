@@ -6,7 +6,7 @@ use crate::fixtures::*;
 fn a_dependant_follows_its_dependency_revision_by_revision() {
     let w = world();
     let publish = |replicas, value| {
-        w.publish(&[("db/a.yaml", &deployment("db", replicas)), ("app/a.yaml", &map("a", value))])
+        w.publish(&[("db/a.yaml", &deployment("db", replicas)), ("app/a.yaml", &map("a", value))]);
     };
     publish(1, "1");
     w.instance("app", json!({"path": "app", "dependsOn": [{"name": "db"}]}));

@@ -96,6 +96,28 @@ fn someone_who_keeps_undoing_our_change_meets_a_warning() {
     }
     w.await_event("app", "DriftDetected", "keeps being changed back (data.k)");
     assert_eq!(w.events("app", "DriftDetected").len(), 1);
+    let greens = || {
+        w.flux
+            .notifications()
+            .iter()
+            .filter(|event| event["reason"] == "ReconciliationSucceeded")
+            .count()
+    };
+    until("the commit to turn green again", || greens() == 2);
+}
+
+#[test]
+fn drift_that_cannot_be_undone_holds_up_no_other_correction() {
+    let w = world();
+    w.declare(&[&app()]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.patch("Service/s", json!({"spec": {"ports": [{"port": 82}]}}));
+    w.failed("app", "ReconciliationFailed", "Service/$NS/s dry-run failed");
+    w.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    await_value(&w, "a", "1");
+    w.delete("Service/s");
+    w.ready("app");
 }
 
 #[test]

@@ -28,13 +28,10 @@ fn every_example_becomes_ready_with_exactly_what_the_cli_builds() {
         instance["metadata"]["labels"] = json!({"test": w.namespace});
         w.try_apply(&instance).unwrap();
     }
-    assert_eq!(
-        instances
-            .iter()
-            .map(|instance| w.ready(instance["metadata"]["name"].as_str().unwrap()))
-            .count(),
-        7
-    );
+    assert_eq!(instances.len(), 7);
+    for instance in &instances {
+        w.ready(instance["metadata"]["name"].as_str().unwrap());
+    }
     assert_eq!(
         w.names("ConfigMap"),
         ["cache", "greeting-dev", "greeting-ops", "notice", "printed-by-a-command"]

@@ -59,7 +59,7 @@ fn a_closed_gate_is_named_and_changes_nothing() {
         w.publish(&[(
             "a.cue",
             &format!("package app\nopen: bool @tag(open,type=bool)\nout: {}", map(name, "1")),
-        )])
+        )]);
     };
     publish("a");
     w.instance("app", spec("true"));

@@ -197,7 +197,7 @@ fn the_component_fits_the_crds_of_every_flux_since_2_2() {
             let ours = &[json!("CueInstance"), json!("CuePolicy")]
                 [..if *field == "resources" { 1 } else { 2 }];
             (0..count).for_each(|index| {
-                assert_eq!(kinds(&built, index), [&kinds(&flux, index), ours].concat())
+                assert_eq!(kinds(&built, index), [&kinds(&flux, index), ours].concat());
             });
         }
         assert_contains(

@@ -227,5 +227,6 @@ fn no_odd_instance_stops_its_neighbour() {
     w.ready("app");
     w.failed("named", "ArtifactFailed", "not found");
     w.controller.await_log("spec.values:1: ");
-    w.delete("CueInstance/deep");
+    Checkout::of(&w, &[]).run("get", 0, &["deep", "named"]);
+    w.remove("deep");
 }

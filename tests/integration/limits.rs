@@ -12,7 +12,7 @@ fn a_runaway_build_is_stopped_reaped_and_explained_in_one_line() {
         w.publish(&[
             ("app/a.cue", &format!("package app\n{body}")),
             ("neighbour/a.yaml", &map("neighbour", "1")),
-        ])
+        ]);
     };
     publish(&format!("out: {}", map("a", "1")));
     w.instance("neighbour", json!({"path": "neighbour"}));
@@ -45,7 +45,7 @@ fn one_tenants_many_slow_builds_do_not_hold_up_anothers_one() {
         ("quick/a.yaml", &map("a", "1")),
     ]);
     (0..100).for_each(|index| {
-        w.instance(&format!("slow-{index}"), json!({"path": "slow", "expressions": ["out"]}))
+        w.instance(&format!("slow-{index}"), json!({"path": "slow", "expressions": ["out"]}));
     });
     w.apply(&namespace("$NS-other"));
     let other = w.within(&w.expand("$NS-other"));

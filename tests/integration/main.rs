@@ -1,6 +1,6 @@
 //! The controller against a real API server, `cue` and `sops`. Run them with `make test`.
 
-#![expect(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
+#![expect(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
 mod alerts;
 mod apply;

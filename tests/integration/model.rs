@@ -132,7 +132,9 @@ fn run(seed: u64) -> usize {
             kills += 1;
         }
         w.proxy.heal();
-        INSTANCES.iter().for_each(|name| drop(w.settled(name)));
+        for name in &INSTANCES {
+            drop(w.settled(name));
+        }
         let context = format!("seed {seed}, round {round}");
         let expected: Vec<_> = revision
             .objects

@@ -61,6 +61,22 @@ fn drop_keeps_the_live_object_and_whatever_it_may_replace() {
     assert_eq!([value(&w, "a"), value(&w, "b")], ["2", "1"]);
     assert_eq!(w.inventory("app"), ["a__ConfigMap", "b__ConfigMap"]);
     w.await_event("app", "ValidationFailed", "Drop: not applied");
+    w.publish(&[
+        POLICY,
+        ("app.yaml", &[map("a", "2"), map("b", "bad")].join("\n")),
+        ("README", ""),
+    ]);
+    let of_this_commit = || {
+        w.flux
+            .notifications()
+            .into_iter()
+            .find(|event| event["metadata"]["cue.contrib.flux.io/revision"] == w.revision())
+    };
+    let status = kit::eventually("the commit status", of_this_commit);
+    assert_eq!(
+        [&status["severity"], &status["metadata"]["cue.contrib.flux.io/commit_status"]],
+        ["error", "update"]
+    );
 
     publish(&w, &[&map("a", "2"), &map("renamed", "bad")]);
     w.says("app", "PrunePending", "kept while policy drops ConfigMap/$NS/renamed");
@@ -83,6 +99,8 @@ fn a_misspelt_schema_or_package_fails_the_build() {
         json!({"package": "polcy", "validate": {"schema": "#Policy", "mode": "Drop"}}),
     );
     w.failed("app", "BuildFailed", "no CUE package \"polcy\"");
+    w.instance("app", json!({"validate": {"schema": "#Policy", "type": "cue"}}));
+    w.says("app", "Validated", "judges none of the objects");
     w.instance("app", json!({}));
     assert!(condition(&w.ready("app"), "Validated").is_null());
 }

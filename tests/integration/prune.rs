@@ -9,7 +9,7 @@ fn an_empty_build_prunes_only_when_that_is_allowed() {
         w.publish(&[(
             "app/a.cue",
             &format!("package app\nout: [if {enabled} {{{}}}]", map("a", "1")),
-        )])
+        )]);
     };
     publish(true);
     w.instance("app", json!({"path": "app", "expressions": ["out"]}));
@@ -185,7 +185,7 @@ fn a_namespace_or_crd_stays_while_something_listed_is_in_it() {
         w.publish(&[
             ("platform/a.yaml", &platform.join("\n---\n")),
             ("app/a.yaml", &app.join("\n---\n")),
-        ])
+        ]);
     };
     let guarded = inside(&marked(&map("kept", "1"), "prune", "disabled"), "guarded");
     let app =

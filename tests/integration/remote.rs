@@ -130,6 +130,24 @@ fn only_inline_credentials_are_taken_unless_the_operator_opts_in() {
 }
 
 #[test]
+fn a_cluster_that_never_stops_answering_is_cut_off() {
+    let w = world();
+    let endless = async || {
+        axum::body::Body::from_stream(futures::stream::repeat(Ok::<_, String>(" ".repeat(1 << 20))))
+    };
+    let listener = kit::RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let mut kubeconfig = w.plane.kubeconfig("unused");
+    kubeconfig["clusters"][0]["cluster"] =
+        json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+    kit::RUNTIME
+        .spawn(async move { axum::serve(listener, axum::Router::new().fallback(endless)).await });
+    store(&w, "value", &kubeconfig);
+    w.declare(&[&map("a", "1")]);
+    w.instance("app", spec());
+    w.failed("app", "ReconciliationFailed", "larger than 64Mi");
+}
+
+#[test]
 fn a_cluster_that_never_answers_delays_nobody_else() {
     let w = world_with(&["--concurrent=1"]);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -8,8 +8,11 @@ use crate::fixtures::*;
 
 const CANARY: &str = "canary-7f3a\"9c";
 
-/// The files, the spec and the reason of each failure.
-fn cases(age: &Age) -> Vec<(Vec<(&'static str, String)>, Value, &'static str)> {
+/// The files, the spec and the reason of a failure.
+type Case = (Vec<(&'static str, String)>, Value, &'static str);
+
+#[expect(clippy::too_many_lines, reason = "it is a table")]
+fn cases(age: &Age) -> Vec<Case> {
     let quoted = json!(CANARY).to_string();
     let cue = |body: &str| {
         ("a.cue", format!("@extern(embed)\npackage app\nout: {}\n{body}", map("a", "1")))
@@ -22,6 +25,19 @@ fn cases(age: &Age) -> Vec<(Vec<(&'static str, String)>, Value, &'static str)> {
     let into_label = "_t: string @tag(t)\nout: metadata: labels: l: _t";
     let encrypted = age.encrypt("json", &secret("s", &json!({"k": CANARY})));
     vec![
+        (
+            vec![
+                cue("_f: {a: [int]} @embed(file=f.toml)"),
+                ("f.toml", age.encrypt("binary", &format!("# it's so\na = [{quoted}]"))),
+            ],
+            out(),
+            "BuildFailed",
+        ),
+        (
+            vec![cue(""), ("b.cue", age.encrypt("binary", "package app\nx: canary7f3a"))],
+            out(),
+            "BuildFailed",
+        ),
         (
             vec![cue("x: \"other\" @tag(t)")],
             json!({"expressions": ["out"], "tags": tag}),

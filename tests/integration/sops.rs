@@ -51,6 +51,14 @@ fn ciphertext_is_never_applied_and_the_right_key_heals_at_once() {
     let ciphertext = kit::documents(&encrypted)[0]["stringData"].take();
     w.declare(&[&secret("s", &ciphertext)]);
     w.failed("app", "DecryptionFailed", "holds SOPS ciphertext");
+    let encoded = json!({"data": {"k": BASE64_STANDARD.encode(ciphertext["k"].as_str().unwrap())}});
+    for (name, manifest) in [
+        ("encoded", object("v1", "Secret", "encoded", &encoded.to_string())),
+        ("file", map("file", &encrypted)),
+    ] {
+        w.declare(&[&manifest]);
+        w.failed("app", "DecryptionFailed", &format!("{name} holds SOPS ciphertext"));
+    }
     assert_eq!(data(&w, "s", "k"), "plaintext");
 }
 

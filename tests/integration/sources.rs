@@ -42,7 +42,7 @@ fn an_artifact_is_downloaded_once_and_the_cache_is_bounded() {
                 .map(|name| (format!("{name}/app.yaml"), map(name, value)))
                 .each_ref()
                 .map(|(a, b)| (&**a, &**b)),
-        )
+        );
     };
     publish("0");
     for name in names {
@@ -52,7 +52,9 @@ fn an_artifact_is_downloaded_once_and_the_cache_is_bounded() {
     assert_eq!(w.flux.downloads(), 1);
     for value in ["1", "2", "3"] {
         publish(value);
-        names.iter().for_each(|name| drop(w.ready(name)));
+        for name in &names {
+            drop(w.ready(name));
+        }
     }
     assert_eq!(w.flux.downloads(), 4);
     until("old trees to go", || {

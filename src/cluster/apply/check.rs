@@ -325,32 +325,33 @@ impl<H: Host> Rollout<'_, H> {
             return Ok((None, apply(&object.body).await?));
         }
         let mut body = object.value();
-        // A new item of a list, like a new object, is sent whole. So nothing that policy has seen is left out of it.
-        let is_in_new_item = |path: &str| {
-            path.match_indices('/').any(|(at, _)| {
-                let parent = &path[..at];
-                parent.rsplit('/').next().is_some_and(|step| step.parse::<usize>().is_ok())
-                    && live.pointer(parent).is_none()
-            })
-        };
+        let declared = body.clone();
         let differing: Vec<_> = object
             .ignored
             .iter()
-            .filter(|path| body.pointer(path) != live.pointer(path) && !is_in_new_item(path))
+            .filter_map(|path| Some((path, ignore::counterpart(&declared, live, path)?)))
+            .filter(|(path, now)| declared.pointer(path) != *now)
             .collect();
         // Leaving a field out is best, but resets it unless another manager holds it too.
-        differing.iter().for_each(|path| ignore::put(&mut body, path, None));
+        for (path, _) in &differing {
+            ignore::put(&mut body, path, None);
+        }
         let without = apply(&body.to_string()).await;
         // Taking over from kubectl makes us the only holder of its fields.
-        let is_safe = |path: &str| {
+        let is_safe = |path: &str, now| {
             take_over(object, live).is_none()
-                && without.as_ref().is_ok_and(|applied| applied.pointer(path) == live.pointer(path))
+                && without
+                    .as_ref()
+                    .is_ok_and(|applied| ignore::counterpart(&declared, applied, path) == Some(now))
         };
-        let reset: Vec<_> = differing.into_iter().filter(|path| !is_safe(path)).collect();
+        let reset: Vec<_> =
+            differing.into_iter().filter(|(path, now)| !is_safe(path, *now)).collect();
         if reset.is_empty() {
             return Ok((Some(body.to_string()), without?));
         }
-        reset.iter().for_each(|path| ignore::put(&mut body, path, live.pointer(path)));
+        for (path, now) in reset {
+            ignore::put(&mut body, path, now);
+        }
         let applied = apply(&body.to_string()).await?;
         // Values that were copied from the live object must still be its values when they are written.
         body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();

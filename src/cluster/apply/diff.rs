@@ -37,7 +37,9 @@ impl Walk<'_> {
                 if keys.is_empty() {
                     self.found.push(self.path.join("."));
                 }
-                keys.into_iter().for_each(|key| self.descend(key.clone(), &a[key], &b[key]));
+                for key in keys {
+                    self.descend(key.clone(), &a[key], &b[key]);
+                }
             }
             (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
                 a.iter()

@@ -62,6 +62,28 @@ impl<'a> Rules<'a> {
     }
 }
 
+/// What `live` holds in the place of a declared field. An item of a list is matched by its name if
+/// it has one, since it may have moved. The outer `None` is for a field of a new item, which is sent
+/// whole like a new object, so that nothing which policy has seen is left out of it.
+#[expect(clippy::option_option, reason = "an absent field and a new item are handled differently")]
+pub fn counterpart<'a>(
+    declared: &Value,
+    live: &'a Value,
+    pointer: &str,
+) -> Option<Option<&'a Value>> {
+    let (mut declared, mut live) = (Some(declared), Some(live));
+    for step in pointer.split('/').skip(1).map(|step| format!("/{step}")) {
+        let is_item = declared.is_some_and(Value::is_array);
+        declared = declared.and_then(|parent| parent.pointer(&step));
+        live = match declared.and_then(|item| item.get("name")).filter(|_| is_item) {
+            Some(name) => Some(live?.as_array()?.iter().find(|item| item["name"] == *name)?),
+            None if is_item => Some(live?.pointer(&step)?),
+            None => live.and_then(|parent| parent.pointer(&step)),
+        };
+    }
+    Some(live)
+}
+
 /// Sets or removes the field at a JSON pointer, if its parent exists. A list keeps its length,
 /// since the pointers to its other items would otherwise shift.
 pub fn put(object: &mut Value, pointer: &str, value: Option<&Value>) {

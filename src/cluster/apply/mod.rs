@@ -77,7 +77,7 @@ impl<H: Host> Rollout<'_, H> {
         Ok(())
     }
 
-    /// Fails with every refusal, and then nothing of the stage is written.
+    /// Fails with every refusal of a new manifest, and then nothing of the stage is written.
     async fn check_all<'p>(
         &mut self,
         due: &[&'p Desired],
@@ -97,6 +97,10 @@ impl<H: Host> Rollout<'_, H> {
             match step {
                 Ok(Step::Settled(known)) => self.settle(object, known),
                 Ok(Step::Write(write)) => writes.push((*object, write)),
+                // Its manifest has passed before, so the fault is with the live object alone.
+                Err(failure) if self.was_applied(object) => {
+                    self.findings.uncorrected.push(Failure { retry: Retry::Soon, ..failure });
+                }
                 Err(failure) => failures.push(failure),
             }
         }
@@ -273,7 +277,7 @@ impl<H: Host> Rollout<'_, H> {
                 if object.handling == Handling::IfNotPresent
                     && self.inventory.claims(&object.id) =>
             {
-                self.list(object, None, digest)
+                self.list(object, None, digest);
             }
             Standing::Skipped => self.list(object, Some(State::Skipped), None),
             Standing::Drifted(_) => {}

@@ -19,10 +19,12 @@ const SERVERS_OWN: [&str; 8] = [
 
 pub fn normalize(kind: &GroupKind, object: &mut Value) {
     remove(object, "", "status");
-    SERVERS_OWN.iter().for_each(|field| remove(object, "/metadata", field));
-    [OWNER_NAME, OWNER_NAMESPACE]
-        .iter()
-        .for_each(|label| remove(object, "/metadata/labels", label));
+    for field in &SERVERS_OWN {
+        remove(object, "/metadata", field);
+    }
+    for label in &[OWNER_NAME, OWNER_NAMESPACE] {
+        remove(object, "/metadata/labels", label);
+    }
     remove(object, "/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
     // In a map of strings, `key:` alone means the empty string.
     let data = ["/data", "/stringData"].into_iter().filter(|_| kind.group.is_empty());
@@ -42,14 +44,14 @@ pub fn normalize(kind: &GroupKind, object: &mut Value) {
         ("", "Service") => default_protocols(object.pointer_mut("/spec")),
         ("", "Pod") => default_container_protocols(object, "/spec"),
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") => {
-            default_container_protocols(object, "/spec/template/spec")
+            default_container_protocols(object, "/spec/template/spec");
         }
         ("batch", "CronJob") => {
-            default_container_protocols(object, "/spec/jobTemplate/spec/template/spec")
+            default_container_protocols(object, "/spec/jobTemplate/spec/template/spec");
         }
         // Kubernetes fills these in, and would be fought for them.
         ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
-            remove(object, "", "rules")
+            remove(object, "", "rules");
         }
         _ if kind.is_crd() => {
             const CONFIG: &str = "/spec/conversion/webhook/clientConfig";

@@ -137,7 +137,7 @@ impl<H: Host> Rollout<'_, H> {
                     unhealthy.remove(&subject.id);
                     match (look.health.is_current(), look.probe.clone()) {
                         (true, Some(probe)) => {
-                            drop(self.memory.healthy.insert(subject.id.clone(), probe))
+                            drop(self.memory.healthy.insert(subject.id.clone(), probe));
                         }
                         (true, None) => {}
                         (false, _) => {
@@ -252,7 +252,16 @@ impl<H: Host> Rollout<'_, H> {
         let (live, probe) = match self.cluster.observe(&subject.id, &subject.version).await {
             Err(error) => return (look(pending(&error.to_string()), None), None),
             Ok((None, None)) => {
-                return (look(pending("the cluster does not serve its kind"), None), None);
+                return (
+                    look(
+                        pending(&format!(
+                            "the cluster does not serve it in group {:?}; check apiVersion",
+                            subject.id.kind.group
+                        )),
+                        None,
+                    ),
+                    None,
+                );
             }
             Ok((None, probe)) => {
                 return (

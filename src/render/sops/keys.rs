@@ -181,7 +181,7 @@ pub fn advice(file: &str, options: &Options) -> String {
         ""
     };
     format!(
-        "no key in spec.decryption.secretRef opens it; add one that it was encrypted for{vault}"
+        "no key in spec.decryption.secretRef opens it; add one that it was encrypted for, under a name that ends in .agekey or .asc{vault}"
     )
 }
 

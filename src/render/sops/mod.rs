@@ -171,20 +171,32 @@ pub fn is_exempt(bytes: &[u8]) -> bool {
 
 /// The last line of defence, for ciphertext that no file accounts for, such as some pasted into CUE.
 pub fn refuse_ciphertext(object: &Declared) -> Result<(), Error> {
+    fn is_ciphertext(bytes: &[u8]) -> bool {
+        bytes.starts_with(CIPHERTEXT.as_bytes()) || detect(bytes).is_some()
+    }
     fn has_ciphertext(value: &Value) -> bool {
         match value {
-            Value::String(text) => text.starts_with(CIPHERTEXT),
+            Value::String(text) => is_ciphertext(text.as_bytes()),
             Value::Array(items) => items.iter().any(has_ciphertext),
             Value::Object(fields) => fields.values().any(has_ciphertext),
             _ => false,
         }
     }
     let value = object.manifest.value();
-    if value["sops"].get("mac").is_none() && !has_ciphertext(value) {
+    let encoded = &value[if object.manifest.id().kind.is_secret() { "data" } else { "binaryData" }];
+    let mut decoded = encoded
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, text)| BASE64_STANDARD.decode(text.as_str()?.replace('\n', "")).ok());
+    if value["sops"].get("mac").is_none()
+        && !has_ciphertext(value)
+        && !decoded.any(|bytes| is_ciphertext(&bytes))
+    {
         return Ok(());
     }
     Err(Error::Decryption(format!(
-        "{}: {} holds SOPS ciphertext that is not part of a whole encrypted file, so it cannot be verified; encrypt the file with sops",
+        "{}: {} holds SOPS ciphertext that cannot be decrypted where it stands; encrypt the whole manifest instead, or keep it with the annotation cue.contrib.flux.io/decrypt: disabled",
         object.origin,
         object.manifest.id()
     )))
@@ -207,23 +219,40 @@ fn remember(name: &str, stored: &[u8], plain: &[u8], format: Format, secrets: &m
                 .filter_map(|line| line.split_once('='))
                 .for_each(|(_, value)| secrets.add(value.trim().as_bytes()));
         }
-        Format::Binary if extension(name.as_ref()) == "cue" => {
-            let is_value = |token: &super::lexer::Token| {
-                token.kind == Kind::Text || token.text.starts_with(|c: char| c.is_ascii_digit())
-            };
-            for token in tokens(&text).filter(is_value) {
-                secrets.add(
-                    unquote(token.text)
-                        .as_deref()
-                        .unwrap_or(token.text.trim_matches(['"', '\'', '#']))
-                        .as_bytes(),
-                );
+        Format::Binary => {
+            remember_literals(&text, secrets);
+            if extension(name.as_ref()) != "cue" {
+                secrets.add(plain);
+                parse(plain).for_each(|value| secrets.add_document(&without_identity(value)));
             }
         }
-        Format::Binary => {
-            secrets.add(plain);
-            parse(plain).for_each(|value| secrets.add_document(&without_identity(value)));
+    }
+}
+
+/// Finds the values in CUE, TOML and their like: strings, numbers, and a lone word after a key.
+fn remember_literals(text: &str, secrets: &mut Redactor) {
+    // The apostrophe of a comment would be taken for the start of a string.
+    let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("# ")).collect();
+    for part in code.iter().copied().chain([&*code.join("\n")]) {
+        for token in tokens(part).filter(|token| {
+            token.kind == Kind::Text || token.text.starts_with(|c: char| c.is_ascii_digit())
+        }) {
+            secrets.add(
+                unquote(token.text)
+                    .as_deref()
+                    .unwrap_or(token.text.trim_matches(['"', '\'', '#']))
+                    .as_bytes(),
+            );
         }
+    }
+    let last_words = code
+        .iter()
+        .filter_map(|line| Some(line.rsplit_once([':', '='])?.1.trim().trim_end_matches(',')));
+    for word in last_words.filter(|word| {
+        word.chars().all(|c| c.is_alphanumeric() || c == '_')
+            && !["string", "number"].contains(word)
+    }) {
+        secrets.add(word.as_bytes());
     }
 }
 
@@ -241,7 +270,7 @@ fn remember_fields(stored: &Value, plain: &Value, secrets: &mut Redactor) {
     match plain {
         _ if stored == plain => {}
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| remember_fields(&stored[key], field, secrets))
+            fields.iter().for_each(|(key, field)| remember_fields(&stored[key], field, secrets));
         }
         Value::Array(items) => items
             .iter()

@@ -218,6 +218,14 @@ fn peak_mebibytes(pid: &str) -> f64 {
         / 1024.0
 }
 
+/// Of the process, and of the children that it has reaped.
+fn cpu_seconds(pid: &str) -> [f64; 2] {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks: Vec<f64> =
+        stat.split(' ').skip(13).take(4).map(|field| field.parse().unwrap()).collect();
+    [ticks[0] + ticks[1], ticks[2] + ticks[3]].map(|ticks| ticks / 100.0)
+}
+
 fn memory(controller: &Controller) -> String {
     format!("{:.0} MiB", peak_mebibytes(&controller.pid().to_string()))
 }
@@ -271,7 +279,12 @@ fn peer(program: &Path, count: usize) -> f64 {
             .join("---\n");
         vec![("app.yaml", manifests), ("kustomization.yaml", "resources: [app.yaml]".to_owned())]
     };
-    let (seconds, requests) = bench.rounds("Kustomization", count, files);
+    // One round, since it takes minutes.
+    bench.revise("Kustomization", count, &files(0));
+    let mut seconds = 0.0;
+    let requests =
+        bench.requests(|| seconds = bench.revise("Kustomization", count, &files(1))).len() as f64
+            / (count * 4) as f64;
     row(
         "kustomize-controller",
         format!(
@@ -287,6 +300,9 @@ fn fleet(binaries: &Path, count: usize, in_depth: bool) -> f64 {
     let mut controller = bench.controller(binaries);
     bench.apps(count, |_| json!({}));
     let (seconds, requests) = bench.rounds("CueInstance", count, app);
+    // Creating the instances, and the revisions after it, cost about the same.
+    let [own, children] = cpu_seconds(&controller.pid().to_string())
+        .map(|seconds| seconds * 1e3 / ((ROUNDS + 1) * count) as f64);
     row(
         &format!("{count} instances, new revision"),
         format!("{seconds:.1} s, {}, {requests:.2} requests per object", memory(&controller)),
@@ -294,6 +310,10 @@ fn fleet(binaries: &Path, count: usize, in_depth: bool) -> f64 {
     if !in_depth {
         return seconds;
     }
+    row(
+        "CPU for each instance and revision",
+        format!("{own:.1} ms in the controller, {children:.1} ms in `cue`"),
+    );
     let (builds, downloads) = (controller.builds(), bench.flux.downloads());
     let idle = bench.requests(|| std::thread::sleep(Duration::from_secs(30)));
     row(

@@ -23,7 +23,7 @@ impl Stage {
             &mut Command::new(binaries.join("cue-controller")),
             &plane.kubeconfig(&plane.tokens[1]),
         );
-        Self { controller: controller, flux: Flux::start(), plane }
+        Self { controller, flux: Flux::start(), plane }
     }
 
     /// Returns the revision.

@@ -1,0 +1,149 @@
+//! The parts of a spec that say where, when and how a build is applied.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::or_own;
+use crate::api::{GROUP, KIND, Name, ObjectId, split_api_version};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["secretRef"]))]
+pub struct KubeConfig {
+    /// The Secret that holds a kubeconfig with inline credentials.
+    // The original's CRD did not require it.
+    #[serde(default)]
+    pub secret_ref: KubeConfigRef,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct KubeConfigRef {
+    /// The name of the Secret, in the instance's namespace.
+    pub name: String,
+    /// The key that holds the kubeconfig. Defaults to `value`, else `value.yaml`.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: Option<String>,
+}
+
+impl KubeConfigRef {
+    /// The keys to try, in order.
+    pub fn keys(&self) -> Vec<&str> {
+        self.key.as_deref().map_or(vec!["value", "value.yaml"], |key| vec![key])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DriftPolicy {
+    Correct,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    MirrorPrune,
+    Delete,
+    WaitForTermination,
+    Orphan,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct IgnoreRule {
+    /// JSON pointers to the fields, such as `/spec/replicas`.
+    #[schemars(length(min = 1), inner(regex(pattern = "^/.+")))]
+    pub paths: Vec<String>,
+    /// The objects that the rule is for. Defaults to all.
+    pub target: Option<Selector>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[expect(clippy::struct_field_names, reason = "the fields are the API")]
+pub struct Selector {
+    /// A regular expression for the whole API group.
+    pub group: String,
+    /// A regular expression for the whole API version.
+    pub version: String,
+    /// A regular expression for the whole kind.
+    pub kind: String,
+    /// A regular expression for the whole name.
+    pub name: String,
+    /// A regular expression for the whole namespace.
+    pub namespace: String,
+    /// A label selector, as `kubectl -l` takes it.
+    pub label_selector: String,
+    /// A selector of the same form, for annotations.
+    pub annotation_selector: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheck {
+    /// The API version of the object. Defaults to `apps/v1`.
+    pub api_version: Option<String>,
+    /// The kind of the object.
+    pub kind: String,
+    /// The name of the object.
+    pub name: String,
+    /// The namespace of a namespaced object. Defaults to `targetNamespace`, else the instance's.
+    pub namespace: Option<String>,
+}
+
+impl HealthCheck {
+    pub fn id(&self, default_namespace: &str) -> ObjectId {
+        let api_version = self.api_version.as_deref().filter(|text| !text.is_empty());
+        let (group, _) = split_api_version(api_version.unwrap_or("apps/v1"));
+        let namespace = or_own(self.namespace.as_deref(), default_namespace);
+        ObjectId::new(group, &self.kind, namespace, &self.name)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthRule {
+    /// The API version of the objects. Only its group is compared.
+    pub api_version: String,
+    /// The kind of the objects. Defaults to every kind of the group.
+    #[serde(default)]
+    pub kind: String,
+    /// A CEL expression, over the object's top-level fields, that is true when it is healthy.
+    pub current: String,
+    /// A CEL expression that is true while the object is changing. It is asked first.
+    pub in_progress: Option<String>,
+    /// A CEL expression that is true when the object has failed. It is asked second.
+    pub failed: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.apiVersion) ? has(self.kind) : !has(self.kind) || self.kind == 'CueInstance'", "message": "set apiVersion and kind together"},
+]))]
+pub struct Dependency {
+    /// The API version of the object, when it is not a CueInstance.
+    #[schemars(length(min = 1, max = 317))]
+    pub api_version: Option<String>,
+    /// The kind of the object. Defaults to CueInstance.
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: Option<String>,
+    /// The name of the object.
+    pub name: String,
+    /// The namespace of a namespaced object. Defaults to the instance's.
+    pub namespace: Option<String>,
+    /// A CEL expression over `dep` (the object) and `self` (this instance) that replaces the
+    /// built-in test of readiness.
+    pub ready_expr: Option<String>,
+}
+
+impl Dependency {
+    pub fn id(&self, own_namespace: &str) -> ObjectId {
+        let group = self.api_version.as_deref().map_or(GROUP, |text| split_api_version(text).0);
+        let namespace = or_own(self.namespace.as_deref(), own_namespace);
+        ObjectId::new(group, self.kind.as_deref().unwrap_or(KIND), namespace, &self.name)
+    }
+
+    /// The dependency's name, if it is a CueInstance.
+    pub fn instance(&self, own_namespace: &str) -> Option<Name> {
+        let id = self.id(own_namespace);
+        (id.kind.pair() == (GROUP, KIND)).then(|| Name::new(&id.namespace, &id.name))
+    }
+}

@@ -1,0 +1,233 @@
+//! The parts of a spec that say what is built.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::or_own;
+use crate::api::ObjectId;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceRef {
+    /// Not used: a source is read at whichever version the cluster serves.
+    pub api_version: Option<String>,
+    /// The kind of the source.
+    pub kind: SourceKind,
+    /// The name of the source.
+    pub name: String,
+    /// The namespace of the source. Defaults to the instance's.
+    pub namespace: Option<String>,
+}
+
+impl SourceRef {
+    pub fn id(&self, own_namespace: &str) -> ObjectId {
+        let namespace = or_own(self.namespace.as_deref(), own_namespace);
+        ObjectId::new("source.toolkit.fluxcd.io", self.kind.as_str(), namespace, &self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    #[default]
+    GitRepository,
+    OCIRepository,
+    Bucket,
+    ExternalArtifact,
+}
+
+impl SourceKind {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::GitRepository => "GitRepository",
+            Self::OCIRepository => "OCIRepository",
+            Self::Bucket => "Bucket",
+            Self::ExternalArtifact => "ExternalArtifact",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!(has(self.value) && has(self.valueFrom))", "message": "set value or valueFrom, not both"},
+]))]
+pub struct Tag {
+    /// The name.
+    pub name: String,
+    /// The value, as text.
+    #[serde(default)]
+    pub value: String,
+    /// Takes the value from a ConfigMap or Secret in the instance's namespace.
+    pub value_from: Option<ValueFrom>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.configMapKeyRef) != has(self.secretKeyRef)", "message": "set one of configMapKeyRef and secretKeyRef"},
+]))]
+pub struct ValueFrom {
+    /// A key of a ConfigMap.
+    pub config_map_key_ref: Option<KeyRef>,
+    /// A key of a Secret.
+    pub secret_key_ref: Option<KeyRef>,
+}
+
+impl ValueFrom {
+    pub fn key(&self) -> Option<(DataKind, &KeyRef)> {
+        let secret = self.secret_key_ref.as_ref().map(|key| (DataKind::Secret, key));
+        secret.or(self.config_map_key_ref.as_ref().map(|key| (DataKind::ConfigMap, key)))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KeyRef {
+    /// The name of the object.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key that holds the value.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
+    /// Leaves the value unset when the object or the key is missing.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!(has(self.valuesKey) && has(self.allKeys) && self.allKeys)", "message": "set valuesKey or allKeys, not both"},
+]))]
+pub struct ValuesRef {
+    /// The kind of the object.
+    pub kind: DataKind,
+    /// The name of the object, in the instance's namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key that holds a YAML or JSON document or, with `targetPath`, a string.
+    /// Defaults to `values.yaml`.
+    #[schemars(length(min = 1, max = 253))]
+    pub values_key: Option<String>,
+    /// Takes every key as a string field.
+    #[serde(default)]
+    pub all_keys: bool,
+    /// The CUE path under `values` at which to put the result, such as `db."admin-password"`.
+    #[schemars(length(min = 1))]
+    pub target_path: Option<String>,
+    /// Passes over this entry when the object or the key is missing.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum DataKind {
+    ConfigMap,
+    Secret,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Registry {
+    /// The registries, in the syntax of CUE_REGISTRY.
+    #[schemars(length(min = 1))]
+    pub config: Option<String>,
+    /// A Secret of type `kubernetes.io/dockerconfigjson` with the credentials.
+    pub secret_ref: Option<LocalRef>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct LocalRef {
+    /// The name of the Secret, in the instance's namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decryption {
+    /// The tool that encrypted the files.
+    pub provider: Provider,
+    /// The Secret that holds the keys, laid out as for a Kustomization.
+    pub secret_ref: Option<LocalRef>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Provider {
+    Sops,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Gate {
+    /// The name by which messages refer to the gate.
+    pub name: String,
+    /// A CUE expression. The gate is open when it is true.
+    pub expr: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Validate {
+    /// A CUE expression for the schema, such as `#Policy`.
+    pub schema: String,
+    /// What a violation does. Fail applies nothing. Drop applies the other objects. Audit applies
+    /// all and sends an error event. Ignore applies all and only logs.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Which objects are judged: those from manifest files (yaml), from expressions (cue), or all.
+    #[serde(default, rename = "type")]
+    pub subjects: Subjects,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub enum Mode {
+    Ignore,
+    #[default]
+    Audit,
+    Drop,
+    Fail,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Subjects {
+    #[default]
+    Yaml,
+    Cue,
+    All,
+}
+
+// The original's CRD admitted any text for these two, and its stored objects must open.
+impl<'de> Deserialize<'de> for Mode {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match String::deserialize(deserializer)?.to_lowercase().as_str() {
+            "ignore" => Self::Ignore,
+            "drop" => Self::Drop,
+            "fail" => Self::Fail,
+            _ => Self::Audit,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Subjects {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match String::deserialize(deserializer)?.to_lowercase().as_str() {
+            "cue" => Self::Cue,
+            "all" => Self::All,
+            _ => Self::Yaml,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct CommonMetadata {
+    /// Labels for the objects' top-level metadata.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations for the objects' top-level metadata.
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
+}

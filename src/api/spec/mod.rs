@@ -1,0 +1,247 @@
+//! What a CueInstance asks for. The doc comments here are the CRD's descriptions.
+
+mod apply;
+mod build;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::{apply::*, build::*};
+use super::{GoDuration, Status};
+
+const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+
+/// What to build, and how to apply it.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "cue.contrib.flux.io",
+    version = "v1alpha1",
+    kind = "CueInstance",
+    namespaced,
+    status = "Status",
+    category = "all",
+    category = "fluxcd",
+    category = "fluxcd-appliers",
+    doc = "CueInstance builds Kubernetes objects from the CUE and YAML in a Flux source, and keeps a cluster in step with them.",
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.command) || !has(self.expressions) || size(self.expressions) == 0", "message": "set command or expressions, not both"},
+]))]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are the API")]
+pub struct Spec {
+    /// The time between successful runs. Less than a second counts as one.
+    pub interval: GoDuration,
+    /// The longest time between failed runs. Defaults to `interval`.
+    pub retry_interval: Option<GoDuration>,
+    /// The limit on the download, the build, and each wave's apply and wait, each by itself.
+    /// Defaults to `interval` less 30s, and at least 30s.
+    pub timeout: Option<GoDuration>,
+    /// Stops further runs. Deleting a suspended instance leaves its objects in place.
+    #[serde(default)]
+    pub suspend: bool,
+    /// The Flux source that holds the files.
+    pub source_ref: SourceRef,
+
+    /// The directory of the CUE module, relative to the source. Defaults to the source's top.
+    #[serde(default)]
+    pub root: String,
+    /// The directory to build, relative to `root`. Defaults to `root`.
+    #[serde(default)]
+    pub path: String,
+    /// The CUE package to load. Needed only where a directory holds several.
+    #[serde(default)]
+    pub package: String,
+    /// What CUE loads, relative to `path`: packages (`./a`, `./a:name`, `./...`) or `.cue` files.
+    /// Defaults to `.`.
+    #[serde(default)]
+    #[schemars(inner(length(min = 1)))]
+    pub inputs: Vec<String>,
+    /// Globs, relative to `root`, of files and directories that the build does not see.
+    #[serde(default)]
+    #[schemars(inner(length(min = 1)))]
+    pub exclude: Vec<String>,
+    /// CUE expressions that give the objects, evaluated in each package. `.` is the whole package.
+    /// Without any, CUE serves as policy only.
+    #[serde(default)]
+    pub expressions: Vec<String>,
+    /// Takes the objects from what `cue cmd` prints for this command, instead of from
+    /// `expressions`. The controller must run with --allow-commands.
+    #[schemars(length(max = 253), regex(pattern = "^[A-Za-z][-_A-Za-z0-9]*$"))]
+    pub command: Option<String>,
+    /// Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and
+    /// without `inputs` or `command`: the YAML files in `path` and, if a CUE package is in play, in
+    /// each parent up to `root`.
+    #[schemars(inner(length(min = 1)))]
+    pub manifests: Option<Vec<String>>,
+    /// Values for `@tag(name)` attributes. A tag without a value serves `@if(name)` and `short=`.
+    #[serde(default)]
+    pub tags: Vec<Tag>,
+    /// Values for `@tag(key,var=name)` attributes, beside CUE's own variables and `revision`,
+    /// `originRevision`, `instanceName` and `instanceNamespace`.
+    #[serde(default)]
+    pub tag_vars: Vec<Tag>,
+    /// Data to unify with the package's top-level field `values`. Merged over `valuesFrom`.
+    #[serde(default)]
+    #[schemars(schema_with = "any_object")]
+    pub values: Option<Box<RawValue>>,
+    /// ConfigMaps and Secrets that hold values. Maps merge in order, and lists replace.
+    #[serde(default)]
+    pub values_from: Vec<ValuesRef>,
+    /// Where the module's dependencies come from. Defaults to the controller's CUE_REGISTRY.
+    pub registry: Option<Registry>,
+    /// CUE expressions that must all be true before anything is applied.
+    #[serde(default)]
+    pub gates: Vec<Gate>,
+    /// A CUE schema that each object must satisfy.
+    pub validate: Option<Validate>,
+    /// Sets or overrides the namespace of every namespaced object. It is not created.
+    #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
+    pub target_namespace: Option<String>,
+    /// Labels and annotations for every object. They override the object's own.
+    pub common_metadata: Option<CommonMetadata>,
+    /// Accepts a build without objects. With `prune`, such a build deletes everything.
+    #[serde(default)]
+    pub allow_empty: bool,
+    /// Decrypts the SOPS-encrypted files and Secret values that the build uses.
+    pub decryption: Option<Decryption>,
+
+    /// The ServiceAccount, in the instance's namespace, as which objects are applied, pruned and
+    /// checked. Defaults to the controller's --default-service-account.
+    pub service_account_name: Option<String>,
+    /// Applies to another cluster.
+    pub kube_config: Option<KubeConfig>,
+    /// Deletes objects that the source no longer declares.
+    pub prune: bool,
+    /// What deleting the instance does to its objects. MirrorPrune, the default, follows `prune`.
+    /// WaitForTermination deletes them and waits, up to `timeout`, until they are gone.
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// Recreates an object when an immutable field changes and the replacement is valid.
+    /// A PersistentVolumeClaim, Namespace or CRD also needs `cue.contrib.flux.io/force: enabled`.
+    #[serde(default)]
+    pub force: bool,
+    /// Fields that are set on creation and afterwards left to others.
+    #[serde(default)]
+    pub ignore: Vec<IgnoreRule>,
+    /// What happens when an applied object is edited or deleted. Correct, the default, undoes it at
+    /// once. Report leaves it, and tells through the Drifted condition and an event.
+    pub drift_policy: Option<DriftPolicy>,
+    /// Waits until every applied object is healthy. `healthChecks` is then not used.
+    #[serde(default)]
+    pub wait: bool,
+    /// Objects that must be healthy before the instance is Ready.
+    #[serde(default)]
+    pub health_checks: Vec<HealthCheck>,
+    /// Rules in CEL that replace the built-in health rule of a kind.
+    #[serde(default)]
+    pub health_check_exprs: Vec<HealthRule>,
+    /// Objects that must be ready before anything is applied.
+    #[serde(default)]
+    pub depends_on: Vec<Dependency>,
+}
+
+/// A spec's durations, with their defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub interval: Duration,
+    pub retry_interval: Duration,
+    pub timeout: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        let period = Duration::from_mins(5);
+        Self { interval: period, retry_interval: period, timeout: period }
+    }
+}
+
+impl Spec {
+    pub fn timing(&self) -> Result<Timing, String> {
+        const MARGIN: Duration = Duration::from_secs(30);
+        let read = |field: &str, text: &GoDuration| match text.get() {
+            Ok(duration) => Ok(duration.max(Duration::from_secs(1))),
+            Err(error) => Err(format!("spec.{field}: {error}")),
+        };
+        let interval = read("interval", &self.interval)?;
+        let retry = self.retry_interval.as_ref().map(|text| read("retryInterval", text));
+        let timeout = self.timeout.as_ref().map(|text| read("timeout", text));
+        Ok(Timing {
+            interval,
+            retry_interval: retry.transpose()?.unwrap_or(interval),
+            timeout: timeout.transpose()?.unwrap_or(interval.saturating_sub(MARGIN).max(MARGIN)),
+        })
+    }
+
+    /// The ConfigMaps and Secrets that a build reads.
+    pub fn references(&self) -> BTreeSet<(DataKind, &str)> {
+        let keys =
+            self.tags.iter().chain(&self.tag_vars).filter_map(|tag| tag.value_from.as_ref()?.key());
+        let values = self.values_from.iter().map(|reference| (reference.kind, &*reference.name));
+        let registry = self.registry.as_ref().and_then(|registry| registry.secret_ref.as_ref());
+        let decryption =
+            self.decryption.as_ref().and_then(|decryption| decryption.secret_ref.as_ref());
+        let secrets =
+            registry.into_iter().chain(decryption).map(|secret| (DataKind::Secret, &*secret.name));
+        keys.map(|(kind, key)| (kind, &*key.name)).chain(values).chain(secrets).collect()
+    }
+
+    /// The deletion policy, with `MirrorPrune` resolved.
+    pub fn on_deletion(&self) -> DeletionPolicy {
+        match self.deletion_policy {
+            _ if self.suspend => DeletionPolicy::Orphan,
+            None | Some(DeletionPolicy::MirrorPrune) if self.prune => DeletionPolicy::Delete,
+            None | Some(DeletionPolicy::MirrorPrune) => DeletionPolicy::Orphan,
+            Some(policy) => policy,
+        }
+    }
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn or_own<'a>(namespace: Option<&'a str>, own: &'a str) -> &'a str {
+    namespace.filter(|namespace| !namespace.is_empty()).unwrap_or(own)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn spec(fields: &Value) -> Spec {
+        let mut spec =
+            json!({"interval": "5m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
+        spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        serde_json::from_str(&spec.to_string()).unwrap()
+    }
+
+    #[test]
+    fn durations_have_fluxs_defaults() {
+        let seconds = |fields| {
+            let timing = spec(&fields).timing().unwrap();
+            [timing.interval, timing.retry_interval, timing.timeout].map(|d| d.as_secs())
+        };
+        assert_eq!(seconds(json!({})), [300, 300, 270]);
+        assert_eq!(seconds(json!({"interval": "0s"})), [1, 1, 30]);
+        assert_eq!(seconds(json!({"retryInterval": "10s", "timeout": "2s"})), [300, 10, 2]);
+    }
+
+    #[test]
+    fn whatever_the_original_admitted_opens() {
+        let odd = spec(
+            &json!({"interval": "5 minutes", "validate": {"schema": "#A", "mode": "fail", "type": "json"}}),
+        );
+        assert!(odd.timing().unwrap_err().starts_with("spec.interval: \"5 minutes\" is not"));
+        let validate = odd.validate.unwrap();
+        assert_eq!((validate.mode, validate.subjects), (Mode::Fail, Subjects::Yaml));
+    }
+}
