@@ -100,7 +100,7 @@ async fn converge(
     }
     let missing = || refused("the Secret of spec.kubeConfig was not found".into());
     let mut cluster = session.cluster().await?.ok_or_else(missing)?;
-    session.build(&artifact, &mut cluster, &mut state.built).await?;
+    Box::pin(session.build(&artifact, &mut cluster, &mut state.built)).await?;
     let Some(built) = &mut state.built else { return Err(Stop::Outdated) };
     if is_fresh {
         state.memory.doubt();

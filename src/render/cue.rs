@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{
     Error, Inputs, Renderer, blocking,
     documents::tidy_numbers,
+    list_sums,
     program::{GENERATED, Program},
     view::join,
     weight,
@@ -51,6 +52,19 @@ impl std::fmt::Display for Complaint {
 impl Cue<'_> {
     /// Without expressions, the values are the whole packages.
     pub async fn eval(&self, program: &Program, expressions: &[String]) -> Result<Answer, Error> {
+        let (mut answer, mut repaired) = (self.eval_once(program, expressions).await?, None);
+        // Each round removes a `+`, and the deadline covers them all.
+        while program.module.is_old && !answer.succeeded {
+            let program = repaired.get_or_insert_with(|| program.clone());
+            if !list_sums::repair(&mut program.view, &answer.complaints) {
+                break;
+            }
+            answer = self.eval_once(program, expressions).await?;
+        }
+        Ok(answer)
+    }
+
+    async fn eval_once(&self, program: &Program, expressions: &[String]) -> Result<Answer, Error> {
         let Renderer { cue, directory, .. } = self.renderer;
         let workspace = blocking(|| program.workspace(directory))?;
         let sandbox = Sandbox::new(cue)

@@ -8,6 +8,7 @@ mod error;
 mod evaluate;
 mod inputs;
 mod lexer;
+mod list_sums;
 mod manifests;
 mod module;
 mod objects;

@@ -20,6 +20,8 @@ const STAND_IN: &str = "module.invalid";
 pub struct Module {
     pub directory: PathBuf,
     pub has_dependencies: bool,
+    /// Whether it declares no language version.
+    pub is_old: bool,
     /// The module's path as its own imports spell it, without a major version.
     path: String,
     renamed: bool,
@@ -50,7 +52,7 @@ impl Module {
             let name = literal(&if renamed { STAND_IN } else { &declared }.into());
             view.write(file, format!("module: {name}\n{LANGUAGE}\n"));
         }
-        Ok(Self { directory, has_dependencies, path, renamed })
+        Ok(Self { directory, has_dependencies, is_old, path, renamed })
     }
 
     /// The directories of this repository from which an import may be served. Generated packages

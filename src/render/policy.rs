@@ -11,6 +11,7 @@ use super::{
     cue::{Answer, Complaint, Cue, failure},
     evaluate::split_label,
     lexer::{is_one_expression, literal, tokens, unquote},
+    list_sums::split_position,
     program::Program,
 };
 use crate::api::{Manifest, ObjectId};
@@ -208,16 +209,13 @@ impl Judge<'_> {
     /// Whether the complaint points at the `b` of `#A.b`, which no object can be to blame for.
     fn selects_from_definition(&self, complaint: &Complaint) -> bool {
         let line_up_to = |position: &String| {
-            let [column, line, file] = position.rsplitn(3, ':').collect::<Vec<_>>()[..] else {
-                return None;
-            };
+            let (file, line, column) = split_position(position)?;
             let text = self
                 .program
                 .view
                 .text(Some(file.as_ref()).filter(|file| self.program.view.has(file))?)
                 .ok()?;
-            let line = text.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?;
-            Some(line.get(..column.parse::<usize>().ok()?.checked_sub(1)?)?.to_owned())
+            Some(text.lines().nth(line.checked_sub(1)?)?.get(..column.checked_sub(1)?)?.to_owned())
         };
         complaint.positions.iter().filter_map(line_up_to).any(|before| {
             let chain = before

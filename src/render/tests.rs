@@ -102,6 +102,24 @@ fn modules_from_2022_build_unchanged() {
 }
 
 #[test]
+fn an_old_module_may_still_add_lists() {
+    let library = format!("package lib\n#L: {{extra: [...], all: [{}] + extra}}", map("a"));
+    let main = format!(
+        "package app\nimport \"a.b/c/lib\"\n_l: lib.#L & {{extra: [{}]}}\nn: 1 + 2\n_more: [{}]\nout: _l.all +\n\t_more + []",
+        map("b"),
+        map("c")
+    );
+    let files =
+        |module| [("cue.mod/module.cue", module), ("a.cue", &*main), ("lib/l.cue", &*library)];
+    assert_eq!(
+        names(&files("module: \"a.b/c\""), &json!({"expressions": ["out"]})),
+        ["a", "b", "c"]
+    );
+    let new = files("module: \"a.b/c\"\nlanguage: version: \"v0.16.0\"");
+    assert!(error(&new, &json!({"expressions": ["out"]})).contains("list.Concat"));
+}
+
+#[test]
 fn a_cue_error_is_whole_and_points_into_the_repository() {
     let files = [("m/a.cue", "package app\nx: 1"), ("m/dev/b.cue", "package app\n\nx: 2\nout: []")];
     let message = error(&files, &json!({"root": "m", "path": "dev", "expressions": ["out"]}));
