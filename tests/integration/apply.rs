@@ -257,19 +257,18 @@ fn an_upgraded_crd_does_not_break_apply() {
     w.instance("app", json!({}));
     w.ready("app");
     let uid = w.uid(&widget_at(&w, "v1beta1", "w"));
-    w.declare(&[&crd(&["v1beta1", "v1"]), &with(&widget("v1beta1", "w"), "spec: {size: 3}")]);
+    w.declare(&[&crd(&["v1beta1", "v1"]), &widget("v1beta1", "w")]);
     w.ready("app");
-    // From here on the stored object has a field that the version in our managedFields lacks.
-    until("the new default", || {
-        w.patch(&widget_at(&w, "v1", "w"), json!({"metadata": {"labels": {"a": "b"}}}))["spec"]["mode"]
-            == "fast"
-    });
-    w.declare(&[&crd(&["v1beta1", "v1"]), &with(&widget("v1", "w"), "spec: {size: 2}")]);
+    // The server refuses this while our managedFields are at a version that lacks the field.
+    w.declare(&[
+        &crd(&["v1beta1", "v1"]),
+        &with(&widget("v1", "w"), "spec: {size: 2, mode: slow}"),
+    ]);
     w.ready("app");
     let live = w.object(&widget_at(&w, "v1", "w"));
     assert_eq!(
         (&live["metadata"]["uid"], &live["spec"]),
-        (&uid, &json!({"size": 2, "mode": "fast"}))
+        (&uid, &json!({"size": 2, "mode": "slow"}))
     );
 }
 
