@@ -181,6 +181,23 @@ pub fn tenant(api: &kit::Api, resources: &[&str]) {
         json!({"rules": [{"apiGroups": ["*"], "resources": resources, "verbs": verbs}]}),
     ));
     api.apply(&rbac("RoleBinding", binding("tenant", "tenant")));
+    let may_get = |resource: &str| {
+        let attributes = json!({"namespace": api.namespace, "verb": "get", "resource": resource});
+        let review = json!({"spec": {"user": api.expand("system:serviceaccount:$NS:tenant"), "resourceAttributes": attributes}});
+        api.send(
+            "POST",
+            "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+            "json",
+            &review.to_string(),
+        )
+        .unwrap()["status"]["allowed"]
+            == true
+    };
+    until("the rights to take effect", || {
+        ["configmaps", "secrets"]
+            .iter()
+            .all(|resource| may_get(resource) == resources.contains(resource))
+    });
 }
 
 pub fn binding(role: &str, account: &str) -> Value {

@@ -6,8 +6,8 @@ use crate::fixtures::*;
 
 const ELECTION: [&str; 4] = [
     "--enable-leader-election",
-    "--leader-election-lease-duration=6s",
-    "--leader-election-renew-deadline=5s",
+    "--leader-election-lease-duration=12s",
+    "--leader-election-renew-deadline=10s",
     "--leader-election-retry-period=200ms",
 ];
 
@@ -145,11 +145,10 @@ fn a_standby_takes_over_after_sigterm_and_after_sigkill() {
     let [lease] = &w.names("Lease")[..] else { panic!("one lease is expected") };
     assert_eq!((lease.len(), &lease[..31]), (39, "cue-controller-leader-election-"));
 
+    let holder = |w: &World| w.object(&format!("Lease/{lease}"))["spec"]["holderIdentity"].take();
+    let first = holder(&w);
     assert!(w.controller.terminate().success());
-    assert!(
-        w.object(&format!("Lease/{lease}"))["spec"]["leaseTransitions"] == 1
-            || !second.log().contains("acquired")
-    );
+    assert_ne!(holder(&w), first, "the lease was left to expire");
     w.declare(&[&map("a", "2")]);
     w.ready("app");
     w.restart();

@@ -110,7 +110,7 @@ impl<H: Host> Rollout<'_, H> {
     async fn resource(&self, object: &Desired) -> Result<Arc<Resource>, Failure> {
         let mut result = self.cluster.resolve(&object.id.kind, &object.version).await;
         // Discovery follows a new CRD by some milliseconds, and has no watch.
-        for pause in [10, 40, 150, 400].map(Duration::from_millis) {
+        for pause in [10, 40, 150, 400, 1400].map(Duration::from_millis) {
             if matches!(result, Err(Error::NotServed(_))) {
                 tokio::time::sleep(pause).await;
                 result = self.cluster.resolve(&object.id.kind, &object.version).await;
