@@ -7,22 +7,14 @@ use super::{
     args::{Build, BuildFormat, Global},
     kube::Kube,
     pipeline::Pipeline,
-    recipe::Order,
     term, terraform,
 };
 use crate::scratch::Scratch;
 
 pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
     let kube = if args.recipe.from_cluster { Some(Kube::connect(global).await?) } else { None };
-    let mut order = Order::new(
-        global,
-        &args.recipe,
-        None,
-        kube.as_ref().map_or("default", |kube| &kube.namespace),
-        None,
-    )?;
-    let mut pipeline = Pipeline::new(global, &args.recipe, kube.as_ref(), scratch)?;
-    pipeline.cluster = kube.as_ref().filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
+    let (mut pipeline, mut order) =
+        Pipeline::standalone(global, &args.recipe, kube.as_ref(), scratch)?;
     let owner = order.name.clone();
     let outcome = pipeline.run(&mut order, &args.directory, &owner).await?;
     if !pipeline.passes(&outcome) {

@@ -74,6 +74,19 @@ impl<'a> Pipeline<'a> {
         })
     }
 
+    /// For a build that stands for no instance of the cluster, and may have no cluster at all.
+    pub fn standalone(
+        global: &'a Global,
+        recipe: &'a Recipe,
+        kube: Option<&'a Kube>,
+        scratch: &Scratch,
+    ) -> Result<(Self, Order)> {
+        let order =
+            Order::new(global, recipe, None, kube.map_or("default", |kube| &kube.namespace), None)?;
+        let cluster = kube.filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
+        Ok((Self { cluster, ..Self::new(global, recipe, kube, scratch)? }, order))
+    }
+
     /// `owner` is the name in the objects' owner labels.
     pub async fn run(
         &mut self,

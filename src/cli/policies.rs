@@ -160,10 +160,7 @@ async fn load(
     })?;
     let mut references = References::new();
     for (kind, name) in spec.as_instance().references() {
-        let secret = kube
-            .reader()
-            .look_up(&ObjectId::new("", "Secret", spec.namespace(), name), "v1")
-            .await?;
+        let secret = kube.reader().look_up(&kind.id(spec.namespace(), name), "v1").await?;
         references
             .extend(secret.map(|secret| ((kind, name.to_owned()), render::data_of(kind, &secret))));
     }

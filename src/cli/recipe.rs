@@ -13,10 +13,7 @@ use super::{
     kube::{Kube, text},
 };
 use crate::{
-    api::{
-        DataKind, Decryption, GROUP, Gate, Instance, KIND, Name, ObjectId, Provider, Redactor,
-        Spec, Tag,
-    },
+    api::{DataKind, Decryption, GROUP, Gate, Instance, KIND, Name, Provider, Redactor, Spec, Tag},
     render::{self, Inputs, References},
 };
 
@@ -165,7 +162,7 @@ impl Order {
     ) -> Result<Inputs> {
         let mut references = References::new();
         for (kind, name) in self.spec.references() {
-            let id = ObjectId::new("", &format!("{kind:?}"), &self.name.namespace, name);
+            let id = kind.id(&self.name.namespace, name);
             let object = match (self.find(&id.kind.kind, name), kube) {
                 (Some(object), _) if object["sops"].is_object() => {
                     return Err(

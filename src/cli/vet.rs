@@ -10,7 +10,6 @@ use super::{
     kube::{Kube, text},
     pipeline::Pipeline,
     policies::Policies,
-    recipe::Order,
     term::{self, BAD, BOLD, FAINT, ODD, paint, plain},
 };
 use crate::{api::Mode, scratch::Scratch};
@@ -21,15 +20,8 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     } else {
         None
     };
-    let mut order = Order::new(
-        global,
-        &args.recipe,
-        None,
-        kube.as_ref().map_or("default", |kube| &kube.namespace),
-        None,
-    )?;
-    let mut pipeline = Pipeline::new(global, &args.recipe, kube.as_ref(), scratch)?;
-    pipeline.cluster = kube.as_ref().filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
+    let (mut pipeline, mut order) =
+        Pipeline::standalone(global, &args.recipe, kube.as_ref(), scratch)?;
     match (&args.policies, &kube) {
         (Some(folder), _) => {
             pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?;

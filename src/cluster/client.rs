@@ -325,13 +325,13 @@ pub(super) fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
+pub(super) fn group_root(group: &str) -> String {
+    if group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", escape(group)) }
+}
+
 fn collection(resource: &Resource, namespace: &str) -> String {
     let api = &resource.api;
-    let root = if api.group.is_empty() {
-        "/api".to_owned()
-    } else {
-        format!("/apis/{}", escape(&api.group))
-    };
+    let root = group_root(&api.group);
     let scope = if resource.is_namespaced {
         format!("/namespaces/{}", escape(namespace))
     } else {

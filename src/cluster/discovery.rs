@@ -9,7 +9,10 @@ use std::{
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::Value;
 
-use super::{Cluster, Error, client::escape};
+use super::{
+    Cluster, Error,
+    client::{escape, group_root},
+};
 use crate::{
     api::{GroupKind, list},
     lock,
@@ -101,11 +104,7 @@ impl Cluster {
         if version.is_empty() {
             return Ok(None);
         }
-        let root = if kind.group.is_empty() {
-            "/api".to_owned()
-        } else {
-            format!("/apis/{}", escape(&kind.group))
-        };
+        let root = group_root(&kind.group);
         let listed = self.discover(&format!("{root}/{}", escape(version)), "resources").await?;
         let resources = listed.iter().filter_map(|resource| {
             let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?;
@@ -127,7 +126,7 @@ impl Cluster {
         if group.is_empty() {
             return Ok(vec!["v1".to_owned()]);
         }
-        let listed = self.discover(&format!("/apis/{}", escape(group)), "versions").await?;
+        let listed = self.discover(&group_root(group), "versions").await?;
         Ok(listed
             .iter()
             .filter_map(|version| version["version"].as_str())

@@ -43,6 +43,11 @@ pub enum Handling {
 }
 
 impl Desired {
+    /// Whether it is neither skipped nor dropped.
+    pub fn is_applied(&self) -> bool {
+        matches!(self.handling, Handling::Apply | Handling::IfNotPresent)
+    }
+
     /// The digest for the inventory. A Secret's is keyed by its UID, so that someone who can read
     /// only the status cannot test guesses against it.
     pub fn digest(&self, uid: &str) -> String {
@@ -130,17 +135,18 @@ impl Plan {
         }
     }
 
+    /// Splits the objects into the waves that are applied, and those that a dropped object holds back.
+    pub(super) fn reached(&self) -> (&[Desired], &[Desired]) {
+        let dropped = self.objects.iter().find(|object| object.handling == Handling::Drop);
+        self.objects.split_at(
+            self.objects.partition_point(|object| {
+                dropped.is_none_or(|dropped| object.wave <= dropped.wave)
+            }),
+        )
+    }
+
     /// The objects that would be applied, stage by stage, without the owner labels.
     pub fn stages(&self) -> Vec<Vec<(&ObjectId, Value)>> {
-        let held = self
-            .objects
-            .iter()
-            .find(|object| object.handling == Handling::Drop)
-            .map(|object| object.wave);
-        let is_applied = |object: &&Desired| {
-            matches!(object.handling, Handling::Apply | Handling::IfNotPresent)
-                && held.is_none_or(|wave| object.wave <= wave)
-        };
         let unlabelled = |object: &Desired| {
             let mut value = object.value();
             if let Some(labels) = value["metadata"]["labels"].as_object_mut() {
@@ -151,12 +157,14 @@ impl Plan {
             }
             value
         };
-        let stages =
-            self.objects.chunk_by(|a, b| (a.wave, a.position.stage) == (b.wave, b.position.stage));
+        let stages = self
+            .reached()
+            .0
+            .chunk_by(|a, b| (a.wave, a.position.stage) == (b.wave, b.position.stage));
         let stages = stages.map(|stage| {
             stage
                 .iter()
-                .filter(is_applied)
+                .filter(|object| object.is_applied())
                 .map(|object| (&object.id, unlabelled(object)))
                 .collect::<Vec<_>>()
         });

@@ -1,7 +1,5 @@
 //! What a rollout would do, decided as it would decide, with nothing written.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use super::{
@@ -12,9 +10,10 @@ use super::{
     },
     concurrently,
     memory::Standing,
-    plan::{Desired, Handling},
+    plan::Desired,
+    prune::opts_out,
 };
-use crate::api::{Control, Failure, Name, ObjectId, list};
+use crate::api::{Failure, Name, ObjectId, list};
 
 pub struct Difference {
     pub id: ObjectId,
@@ -28,30 +27,15 @@ impl<H: Host> Rollout<'_, H> {
     pub async fn preview(&mut self, plan: &Plan) -> Result<Vec<Difference>, Stop> {
         self.cluster = self.cluster.read_only();
         self.check_kinds(plan).await?;
-        let held = plan
-            .objects
-            .iter()
-            .find(|object| object.handling == Handling::Drop)
-            .map(|object| object.wave);
-        let is_reached = |object: &&Desired| held.is_none_or(|wave| object.wave <= wave);
-        let applied =
-            plan.objects.iter().filter(is_reached).filter(|object| {
-                matches!(object.handling, Handling::Apply | Handling::IfNotPresent)
-            });
+        let (reached, held) = plan.reached();
+        let applied = reached.iter().filter(|object| object.is_applied());
         let mut results = concurrently(
             self.settings.concurrency,
             applied.map(|object| self.preview_apply(plan, object)).collect::<Vec<_>>(),
         )
         .await;
-        if self.instance.spec.prune && plan.objects.iter().all(|object| is_reached(&object)) {
-            let declared = plan.ids();
-            let mut stale: BTreeSet<_> = self
-                .inventory
-                .entries
-                .keys()
-                .filter(|id| !declared.contains(id))
-                .cloned()
-                .collect();
+        if self.instance.spec.prune && held.is_empty() {
+            let mut stale = self.stale(plan);
             self.spare_renamed(plan, &mut stale).await?;
             results.extend(
                 concurrently(
@@ -156,8 +140,7 @@ impl<H: Host> Rollout<'_, H> {
             .map_err(|error| error.about(id, "read"))?;
         let goes = |live: &Value| {
             Name::owner_of(live).as_ref() == Some(&self.instance.name)
-                && !Control::PruneDisabled.is_set_on(live)
-                && !Control::Ignored.is_set_on(live)
+                && !opts_out(live)
                 && self.neighbours().iter().all(|other| other.claim(id).is_none())
         };
         Ok(live.filter(goes).map(|live| Difference {

@@ -53,12 +53,11 @@ pub(super) type Fates = BTreeMap<ObjectId, Fate>;
 
 impl<H: Host> Rollout<'_, H> {
     pub(super) async fn prune(&mut self, plan: &Plan) -> Result<(), Stop> {
-        let declared = plan.ids();
+        let mut stale = self.stale(plan);
         if !self.instance.spec.prune {
-            self.inventory.entries.retain(|id, _| declared.contains(id));
+            self.inventory.entries.retain(|id, _| !stale.contains(id));
+            return Ok(());
         }
-        let mut stale: BTreeSet<_> =
-            self.inventory.entries.keys().filter(|id| !declared.contains(id)).cloned().collect();
         if !stale.is_empty() {
             self.host.work().await?;
             self.spare_renamed(plan, &mut stale).await?;
@@ -96,6 +95,12 @@ impl<H: Host> Rollout<'_, H> {
             }
         }
         Failure::all(failures).map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// What the inventory lists, and the plan no longer declares.
+    pub(super) fn stale(&self, plan: &Plan) -> BTreeSet<ObjectId> {
+        let declared = plan.ids();
+        self.inventory.entries.keys().filter(|id| !declared.contains(id)).cloned().collect()
     }
 
     /// An object that policy dropped, and that does not exist, may be a stale one under a new name.
@@ -273,7 +278,7 @@ impl<H: Host> Rollout<'_, H> {
                 listed: id.clone(),
             })));
         }
-        if Control::PruneDisabled.is_set_on(live) || Control::Ignored.is_set_on(live) {
+        if opts_out(live) {
             return Ok(Some(Fate::Spared));
         }
         let Some(heir) = neighbours.iter().find(|other| other.claim(id).is_some()) else {
@@ -338,6 +343,11 @@ impl<H: Host> Rollout<'_, H> {
             _ => None,
         }
     }
+}
+
+/// Whether a live object asks not to be deleted.
+pub(super) fn opts_out(live: &Value) -> bool {
+    Control::PruneDisabled.is_set_on(live) || Control::Ignored.is_set_on(live)
 }
 
 impl Fate {

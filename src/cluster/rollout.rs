@@ -9,10 +9,8 @@ use std::{
 use futures::FutureExt;
 
 use super::{
-    Cluster, Directory, Error, Evaluator, Memory, Plan, Waker,
-    health::Subject,
-    memory::Standing,
-    plan::{Desired, Handling},
+    Cluster, Directory, Error, Evaluator, Memory, Plan, Waker, health::Subject, memory::Standing,
+    plan::Desired,
 };
 use crate::{
     api::{Failure, GroupKind, Instance, Inventory, ObjectId, Reason, Retry, Target, list},
@@ -192,12 +190,9 @@ impl<H: Host> Rollout<'_, H> {
     /// Returns how many of the plan's objects are in the waves that were applied.
     async fn apply_waves(&mut self, plan: &Plan) -> Result<usize, Stop> {
         let mut done = 0;
-        for wave in plan.objects.chunk_by(|a, b| a.wave == b.wave) {
+        let (reached, held) = plan.reached();
+        for wave in reached.chunk_by(|a, b| a.wave == b.wave) {
             let lower = &plan.objects[..done];
-            if lower.iter().any(|object| object.handling == Handling::Drop) {
-                self.findings.held_wave = Some(wave[0].wave);
-                break;
-            }
             // A wave that this build has reached before has its drift corrected without a new wait.
             if done > 0
                 && (self.findings.changed || !wave.iter().all(|object| self.was_applied(object)))
@@ -213,6 +208,7 @@ impl<H: Host> Rollout<'_, H> {
             }
             done += wave.len();
         }
+        self.findings.held_wave = held.first().map(|object| object.wave);
         Ok(done)
     }
 
@@ -224,10 +220,7 @@ impl<H: Host> Rollout<'_, H> {
         for same in
             plan.objects.chunk_by(|a, b| (&a.id.kind, &a.version) == (&b.id.kind, &b.version))
         {
-            let Some(object) = same
-                .iter()
-                .find(|object| !matches!(object.handling, Handling::Skip | Handling::Drop))
-            else {
+            let Some(object) = same.iter().find(|object| object.is_applied()) else {
                 continue;
             };
             let kind = &object.id.kind;
@@ -271,7 +264,7 @@ impl<H: Host> Rollout<'_, H> {
     fn subjects(&self, objects: &[Desired]) -> Vec<Subject> {
         let is_checked = |object: &&Desired| {
             let standing = self.memory.known.get(&object.id).map(|known| &known.standing);
-            matches!(object.handling, Handling::Apply | Handling::IfNotPresent)
+            object.is_applied()
                 && !matches!(standing, Some(Standing::Skipped | Standing::Completed))
         };
         objects.iter().filter(is_checked).map(Subject::declared).collect()

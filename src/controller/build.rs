@@ -9,14 +9,14 @@ use crate::{
     api::{Failure, GoDuration, Reason, Redactor, Spec, list},
     cluster::{Cluster, Plan, Scopes, Stop},
     render::{self, Inputs, References, Request},
-    report::{Cache, Event, Stage},
+    report::{Attempt, Cache, Event, Stage},
     source::Artifact,
 };
 
 pub struct Built {
     key: blake3::Hash,
     /// The revisions, if the build has used them.
-    revisions: Option<(String, Option<String>)>,
+    revisions: Option<Attempt>,
     /// Whether the same inputs may give another result next time.
     pub is_volatile: bool,
     /// Whether the scope of some kind had to be assumed.
@@ -61,7 +61,7 @@ impl Session<'_> {
     ) -> Result<(), Stop> {
         let (cx, instance, references) = (self.cx, self.instance.clone(), self.references().await?);
         let (spec, key) = (&instance.spec, key(&instance.spec, artifact, &references));
-        let revisions = (artifact.revision.clone(), artifact.origin_revision().map(str::to_owned));
+        let revisions = Attempt::from(artifact);
         let is_current = |built: &&Built| {
             built.key == key
                 && !built.is_volatile
@@ -72,7 +72,7 @@ impl Session<'_> {
         cx.metrics.cache(Cache::Build, hit.is_some());
         if let Some(built) = hit {
             self.secrets.extend(&built.secrets);
-            self.ledger.status.last_attempted_revision = Some(revisions.0);
+            self.ledger.status.last_attempted_revision = Some(revisions.revision);
             return Ok(());
         }
         let announced = cache.take().map(|built| built.implicit_files);
@@ -83,14 +83,14 @@ impl Session<'_> {
             .await_other(cx.artifacts.fetch(artifact, self.timing.timeout))
             .await?
             .map_err(Failure::from)?;
-        self.ledger.status.last_attempted_revision = Some(revisions.0.clone());
+        self.ledger.status.last_attempted_revision = Some(revisions.revision.clone());
         cx.metrics.stage(Stage::Fetch, start.elapsed());
 
         let start = Instant::now();
         let inputs = Inputs::gather(
             spec,
             &instance.name,
-            (&revisions.0, revisions.1.as_deref()),
+            (&revisions.revision, revisions.origin_revision.as_deref()),
             &references,
             &mut self.secrets,
         )

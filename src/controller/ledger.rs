@@ -14,6 +14,11 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// For writes to our own kinds, under the field manager that Flux gives a status.
+pub fn patch_options() -> PatchParams {
+    PatchParams { field_manager: Some(format!("gotk-{CONTROLLER}")), ..PatchParams::default() }
+}
+
 pub struct Ledger<'a> {
     directory: &'a Directory,
     /// As the server has it.
@@ -79,10 +84,7 @@ impl<'a> Ledger<'a> {
     ) -> Result<(), Stop> {
         let name = self.stored.name.clone();
         let api = self.directory.api(Some(&name.namespace));
-        let options = PatchParams {
-            field_manager: Some(format!("gotk-{CONTROLLER}")),
-            ..PatchParams::default()
-        };
+        let options = patch_options();
         let (timeout, failed) = (self.timeout, |error: Error| {
             let failure = Failure::from(error);
             Stop::Failed(Failure {

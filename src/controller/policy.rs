@@ -3,19 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-    core::ApiResource,
-};
+use kube::{Api, api::Patch, core::ApiResource};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{Context, policies::Identity};
+use super::{Context, ledger::patch_options, policies::Identity};
 use crate::{
     api::{
-        CONTROLLER, ConditionKind, CuePolicy, Failure, Mode, ObjectId, POLICY_KIND, PolicySpec,
-        PolicyStatus, Reason, Retry, Stored, describe,
+        ConditionKind, CuePolicy, Failure, Mode, POLICY_KIND, PolicySpec, PolicyStatus, Reason,
+        Retry, Stored, describe,
     },
     cluster::{Error, Waker, first},
     render::{self, Policy, References, Schema},
@@ -102,13 +98,10 @@ async fn load(
     let artifact = timeout(TIMEOUT, cx.sources.artifact(&source, false, changes))
         .await
         .map_err(|_| Error::Timeout(TIMEOUT))??;
-    *attempt = Some(Attempt {
-        revision: artifact.revision.clone(),
-        origin_revision: artifact.origin_revision().map(str::to_owned),
-    });
+    *attempt = Some(Attempt::from(&artifact));
     let mut references = References::new();
     for (kind, name) in spec.as_instance().references() {
-        let id = ObjectId::new("", &format!("{kind:?}"), spec.namespace(), name);
+        let id = kind.id(spec.namespace(), name);
         let (object, probe) = cx
             .clusters
             .own(TIMEOUT)
@@ -135,8 +128,7 @@ async fn keep_status(
         cx.clusters.client().clone(),
         &ApiResource::erase::<CuePolicy>(&()),
     );
-    let options =
-        PatchParams { field_manager: Some(format!("gotk-{CONTROLLER}")), ..PatchParams::default() };
+    let options = patch_options();
     let mut instances = cx.directory.changes();
     loop {
         let all = cx.directory.all();

@@ -2,7 +2,7 @@
 
 use super::session::Session;
 use crate::{
-    api::{DataKind, Failure, Name, ObjectId, Reason, Retry},
+    api::{DataKind, Failure, Name, Reason, Retry},
     cluster::{Cluster, Error, Stop},
     render::{Data, References},
     source::Artifact,
@@ -51,7 +51,7 @@ impl Session<'_> {
     }
 
     async fn data(&mut self, kind: DataKind, name: &str) -> Result<Option<Data>, Failure> {
-        let id = ObjectId::new("", &format!("{kind:?}"), &self.instance.name.namespace, name);
+        let id = kind.id(&self.instance.name.namespace, name);
         let (object, probe) = self
             .cx
             .clusters

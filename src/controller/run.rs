@@ -88,10 +88,7 @@ async fn converge(
     let is_fresh = state.served != Some((instance.generation(), instance.requested_at().cloned()));
     admit(session, is_fresh).await?;
     let artifact = session.artifact(is_fresh).await?;
-    session.attempt = Some(Attempt {
-        revision: artifact.revision.clone(),
-        origin_revision: artifact.origin_revision().map(str::to_owned),
-    });
+    session.attempt = Some(Attempt::from(&artifact));
     if is_new(&instance, &artifact.revision) {
         session
             .ledger

@@ -10,13 +10,23 @@ use super::{Conditions, Event, history};
 use crate::{
     api::{ConditionKind as Kind, Failure, Mode, Pretty, Reason, Retry, Status},
     cluster::{Findings, News},
+    source::Artifact,
 };
 
 /// The revision that a run works on.
-#[derive(Clone, Default)]
+#[derive(Clone, PartialEq)]
 pub struct Attempt {
     pub revision: String,
     pub origin_revision: Option<String>,
+}
+
+impl From<&Artifact> for Attempt {
+    fn from(artifact: &Artifact) -> Self {
+        Self {
+            revision: artifact.revision.clone(),
+            origin_revision: artifact.origin_revision().map(str::to_owned),
+        }
+    }
 }
 
 /// What policy said of a build.

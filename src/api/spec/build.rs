@@ -129,6 +129,12 @@ pub enum DataKind {
     Secret,
 }
 
+impl DataKind {
+    pub fn id(self, namespace: &str, name: &str) -> ObjectId {
+        ObjectId::new("", &format!("{self:?}"), namespace, name)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Registry {

@@ -365,9 +365,8 @@ fn take_over(object: &Desired, live: &Value) -> Option<Value> {
 }
 
 fn is_ignored(object: &Desired, field: &str) -> bool {
-    let dotted = |pointer: &String| {
-        pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/").replace("~0", "~")
-    };
+    let dotted =
+        |pointer: &String| ignore::unescape(&pointer.trim_start_matches('/').replace('/', "."));
     object.ignored.iter().any(|pointer| {
         field
             .strip_prefix(&dotted(pointer))

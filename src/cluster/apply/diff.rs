@@ -60,11 +60,7 @@ impl Walk<'_> {
     fn is_left_out(&self) -> bool {
         let path: Vec<_> = self.path.iter().map(String::as_str).collect();
         let is_at = |pointer: &String| {
-            pointer
-                .split('/')
-                .skip(1)
-                .map(|step| step.replace("~1", "/").replace("~0", "~"))
-                .eq(path.iter().copied())
+            pointer.split('/').skip(1).map(super::ignore::unescape).eq(path.iter().copied())
         };
         match path[..] {
             ["status"] | ["metadata", "labels", OWNER_NAME | OWNER_NAMESPACE] => true,

@@ -84,11 +84,16 @@ pub fn counterpart<'a>(
     Some(live)
 }
 
+/// Undoes the escapes of a JSON pointer.
+pub fn unescape(text: &str) -> String {
+    text.replace("~1", "/").replace("~0", "~")
+}
+
 /// Sets or removes the field at a JSON pointer, if its parent exists. A list keeps its length,
 /// since the pointers to its other items would otherwise shift.
 pub fn put(object: &mut Value, pointer: &str, value: Option<&Value>) {
     let Some((parent, last)) = pointer.rsplit_once('/') else { return };
-    let key = last.replace("~1", "/").replace("~0", "~");
+    let key = unescape(last);
     match (object.pointer_mut(parent), value) {
         (Some(Value::Object(fields)), Some(value)) => drop(fields.insert(key, value.clone())),
         (Some(Value::Object(fields)), None) => drop(fields.remove(&key)),
