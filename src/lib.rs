@@ -4,21 +4,22 @@
 //! `source`, `render`, `cluster`, `report`, with `controller` and `cli` on top.
 
 mod api;
+mod apply;
 mod cli;
 mod cluster;
 mod controller;
+mod failure;
+mod health;
+mod instances;
+mod object;
+mod policy;
+mod redact;
 mod render;
 mod report;
+mod runtime;
 mod sandbox;
-mod scratch;
-mod selector;
-mod size;
-mod slots;
 mod source;
-mod tree;
-mod watching;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod text;
 
 pub use cli::main as cli_main;
 pub use controller::main as controller_main;
@@ -26,15 +27,10 @@ pub use controller::main as controller_main;
 /// Both programs start themselves as a child, for work that must be confined.
 fn serve_as_child() -> Option<std::process::ExitCode> {
     match std::env::args_os().nth(1)?.to_str()? {
-        cluster::cel::ARGUMENT => Some(cluster::cel::serve()),
+        health::cel::ARGUMENT => Some(health::cel::serve()),
         sandbox::JAIL => Some(sandbox::enter_jail()),
         _ => None,
     }
-}
-
-/// Locks a mutex even after a panic, which must stay one run's problem.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Makes property tests quick and repeatable.

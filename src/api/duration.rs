@@ -1,6 +1,6 @@
 //! Durations in Go's syntax.
 
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{borrow::Cow, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -47,31 +47,12 @@ impl JsonSchema for GoDuration {
     }
 }
 
-/// Prints a duration as Go does, to the millisecond.
-pub struct Pretty(pub Duration);
-
-impl fmt::Display for Pretty {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seconds, millis) = (self.0.as_secs(), self.0.subsec_millis());
-        if seconds == 0 {
-            return write!(f, "{millis}ms");
-        }
-        if seconds >= 3600 {
-            write!(f, "{}h", seconds / 3600)?;
-        }
-        if seconds >= 60 {
-            write!(f, "{}m", seconds / 60 % 60)?;
-        }
-        let fraction = format!(".{millis:03}");
-        write!(f, "{}{}s", seconds % 60, fraction.trim_end_matches(['0', '.']))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::text::Pretty;
 
     #[test]
     fn go_syntax_is_read_and_printed() {

@@ -2,13 +2,12 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{
-    Entry, FINALIZER, Name, ObjectId, REQUESTED_AT, Spec, Status, Stored, Target, version_of,
-};
+use super::{Entry, FINALIZER, RawObject, Spec, Status, Target, version_of};
+use crate::object::{NamespacedName, ObjectId, REQUESTED_AT};
 
 #[derive(Debug)]
 pub struct Instance {
-    pub name: Name,
+    pub name: NamespacedName,
     pub metadata: ObjectMeta,
     pub spec: Spec,
     pub status: Status,
@@ -18,8 +17,8 @@ pub struct Instance {
     pub bad_status: Option<String>,
 }
 
-impl From<Stored> for Instance {
-    fn from(stored: Stored) -> Self {
+impl From<RawObject> for Instance {
+    fn from(stored: RawObject) -> Self {
         fn split<T: Default>(parsed: serde_json::Result<T>) -> (T, Option<String>) {
             parsed
                 .map_or_else(|error| (T::default(), Some(error.to_string())), |value| (value, None))
@@ -40,7 +39,7 @@ impl From<Stored> for Instance {
 
 impl Instance {
     pub fn new(metadata: ObjectMeta, spec: Spec, status: Status) -> Self {
-        let name = Name::new(
+        let name = NamespacedName::new(
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
         );
@@ -86,7 +85,7 @@ impl Instance {
     }
 
     /// The CueInstances that it depends on.
-    pub fn dependencies(&self) -> impl Iterator<Item = Name> {
+    pub fn dependencies(&self) -> impl Iterator<Item = NamespacedName> {
         self.spec
             .depends_on
             .iter()

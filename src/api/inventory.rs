@@ -1,91 +1,15 @@
 //! The objects that an instance answers for, in Flux's format.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct GroupKind {
-    pub group: String,
-    pub kind: String,
-}
-
-impl GroupKind {
-    pub fn new(group: &str, kind: &str) -> Self {
-        Self { group: group.to_owned(), kind: kind.to_owned() }
-    }
-
-    pub fn pair(&self) -> (&str, &str) {
-        (&self.group, &self.kind)
-    }
-
-    pub fn is_secret(&self) -> bool {
-        self.pair() == ("", "Secret")
-    }
-
-    pub fn is_namespace(&self) -> bool {
-        self.pair() == ("", "Namespace")
-    }
-
-    pub fn is_crd(&self) -> bool {
-        self.pair() == ("apiextensions.k8s.io", "CustomResourceDefinition")
-    }
-
-    /// Whether Kubernetes itself serves the group, so that no operator will define it later.
-    pub fn is_built_in(&self) -> bool {
-        const GROUPS: &str = "admissionregistration apiextensions apiregistration authentication \
-            authorization certificates coordination discovery events flowcontrol.apiserver \
-            internal.apiserver networking node rbac.authorization resource scheduling storage \
-            storagemigration";
-        let known = |name| GROUPS.split_whitespace().any(|group| group == name);
-        !self.group.contains('.') || self.group.strip_suffix(".k8s.io").is_some_and(known)
-    }
-}
-
-/// An object's identity, which does not depend on its API version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ObjectId {
-    pub kind: GroupKind,
-    /// Empty for a cluster-scoped object.
-    pub namespace: String,
-    pub name: String,
-}
-
-impl ObjectId {
-    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        let kind = GroupKind::new(group, kind);
-        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
-    }
-
-    fn encode(&self) -> String {
-        let GroupKind { group, kind } = &self.kind;
-        let is_rbac = group == "rbac.authorization.k8s.io";
-        let name = if is_rbac { self.name.replace(':', "__") } else { self.name.clone() };
-        format!("{}_{name}_{group}_{kind}", self.namespace)
-    }
-
-    fn decode(id: &str) -> Option<Self> {
-        let (namespace, rest) = id.split_once('_')?;
-        let (rest, kind) = rest.rsplit_once('_')?;
-        let (name, group) = rest.rsplit_once('_')?;
-        let whole = !name.is_empty() && !kind.is_empty();
-        whole.then(|| Self::new(group, kind, namespace, &name.replace("__", ":")))
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => write!(f, "{}/{}", self.kind.kind, self.name),
-            namespace => write!(f, "{}/{namespace}/{}", self.kind.kind, self.name),
-        }
-    }
-}
+use crate::object::{GroupKind, ObjectId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum EntryState {
     /// Listed ahead of its first write, which may or may not have happened.
     Pending,
     /// A Job that ran and was cleaned up by its TTL.
@@ -102,18 +26,18 @@ pub struct Entry {
     /// Of the manifest, as it was last applied.
     pub digest: Option<String>,
     /// `None` is the ordinary state: applied.
-    pub state: Option<State>,
+    pub state: Option<EntryState>,
     pub wave: i32,
 }
 
 impl Entry {
     /// Whether the entry keeps other instances from deleting the object.
     pub fn is_claim(&self) -> bool {
-        !matches!(self.state, Some(State::Stale | State::Skipped))
+        !matches!(self.state, Some(EntryState::Stale | EntryState::Skipped))
     }
 
     pub fn is_stale(&self) -> bool {
-        self.state == Some(State::Stale)
+        self.state == Some(EntryState::Stale)
     }
 }
 
@@ -158,12 +82,28 @@ struct StoredEntry {
     w: Option<i32>,
 }
 
+/// Writes an id as Flux does, where a colon in the name of an RBAC object becomes two underscores.
+fn encode(id: &ObjectId) -> String {
+    let GroupKind { group, kind } = &id.kind;
+    let is_rbac = group == "rbac.authorization.k8s.io";
+    let name = if is_rbac { id.name.replace(':', "__") } else { id.name.clone() };
+    format!("{}_{name}_{group}_{kind}", id.namespace)
+}
+
+fn decode(id: &str) -> Option<ObjectId> {
+    let (namespace, rest) = id.split_once('_')?;
+    let (rest, kind) = rest.rsplit_once('_')?;
+    let (name, group) = rest.rsplit_once('_')?;
+    let whole = !name.is_empty() && !kind.is_empty();
+    whole.then(|| ObjectId::new(group, kind, namespace, &name.replace("__", ":")))
+}
+
 impl Serialize for Inventory {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let stored = self.entries.iter().map(|(id, entry)| {
-            let encoded = id.encode();
+            let encoded = encode(id);
             StoredEntry {
-                n: (ObjectId::decode(&encoded).as_ref() != Some(id)).then(|| id.name.clone()),
+                n: (decode(&encoded).as_ref() != Some(id)).then(|| id.name.clone()),
                 id: encoded,
                 v: entry.version.clone(),
                 d: entry.digest.clone(),
@@ -180,7 +120,7 @@ impl<'de> Deserialize<'de> for Inventory {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut inventory = Self::default();
         for stored in StoredInventory::deserialize(deserializer)?.entries {
-            let Some(mut id) = ObjectId::decode(&stored.id) else {
+            let Some(mut id) = decode(&stored.id) else {
                 inventory.unreadable.push(stored);
                 continue;
             };

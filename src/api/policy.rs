@@ -1,7 +1,5 @@
 //! What a CuePolicy asks for and reports. The doc comments on fields are the CRD's descriptions.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{
     CustomResource,
@@ -10,9 +8,8 @@ use kube::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GroupKind, Mode, Registry, SourceRef, Spec, Subjects, Validate};
-
-pub type Labels = BTreeMap<String, String>;
+use super::{Mode, Registry, SourceRef, Spec, Subjects, Validate};
+use crate::object::{GroupKind, Labels};
 
 /// Where the schema is, and what it judges.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

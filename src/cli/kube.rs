@@ -11,9 +11,13 @@ use serde_json::Value;
 
 use super::{Error, Result, args::Global};
 use crate::{
-    api::{CueInstance, DataKind, Instance, Name, ObjectId, Redactor, Stored, describe, is_name},
-    cluster::{Cluster, Clusters, Directory, Trust},
+    api::{CueInstance, DataKind, Instance, RawObject},
+    cluster::{Cluster, Clusters, Trust},
+    instances::InstanceStore,
+    object::{NamespacedName, ObjectId, is_name},
+    redact::Redactor,
     render,
+    text::describe,
 };
 
 /// A cluster that is down should say so soon, however long `--timeout` is.
@@ -21,7 +25,7 @@ const ANSWER: Duration = Duration::from_secs(20);
 
 pub struct Kube {
     pub clusters: Clusters,
-    pub directory: Directory,
+    pub directory: InstanceStore,
     pub namespace: String,
     pub timeout: Duration,
 }
@@ -53,7 +57,7 @@ impl Kube {
         let clusters = Clusters::new(config, Trust::default())?;
         clusters.own(ANSWER.min(global.timeout)).target().await?;
         Ok(Self {
-            directory: Directory::new(clusters.client().clone()),
+            directory: InstanceStore::new(clusters.client().clone()),
             clusters,
             namespace,
             timeout: global.timeout,
@@ -94,7 +98,7 @@ impl Kube {
     }
 
     pub async fn instance(&self, name: &str) -> Result<Arc<Instance>> {
-        let name = Name::new(&self.namespace, name);
+        let name = NamespacedName::new(&self.namespace, name);
         let instance =
             self.directory.read(&name).await?.ok_or_else(|| {
                 format!("CueInstance {name} not found; `flux-cue get -A` lists them")
@@ -124,7 +128,7 @@ impl Kube {
     }
 
     pub async fn all_instances(&self) -> Result<Vec<Arc<Instance>>> {
-        let all: Vec<Stored> =
+        let all: Vec<RawObject> =
             self.visible(|namespace| self.directory.api(namespace), &ListParams::default()).await?;
         Ok(all.into_iter().map(|stored| Arc::new(stored.into())).collect())
     }

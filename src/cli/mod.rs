@@ -1,36 +1,28 @@
 //! The commands of `flux-cue`, on top of `render` and `cluster`.
 
-mod apply;
 mod args;
-mod build;
-mod check;
-mod complete;
-mod control;
-mod diff;
-mod init;
-mod inspect;
-mod install;
+mod commands;
+mod input;
+mod inventory;
 mod kube;
+mod output;
 mod pipeline;
-mod policies;
-mod recipe;
-mod record;
 mod term;
-mod terraform;
-mod trace;
-mod vet;
 
+use self::{
+    args::{Cli, Command},
+    commands::{apply, build, check, complete, control, diff, init, inspect, install, trace, vet},
+};
+use crate::{
+    cluster,
+    failure::{Abort, Failure},
+    render,
+    runtime::Scratch,
+    text::describe,
+};
 use std::{io, process::ExitCode};
 
 use clap::Parser;
-
-use self::args::{Cli, Command};
-use crate::{
-    api::{Failure, describe},
-    cluster::{self, Stop},
-    render,
-    scratch::Scratch,
-};
 
 /// How a command ends when nothing went wrong with the command itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,9 +55,9 @@ impl From<Failure> for Error {
     }
 }
 
-impl From<Stop> for Error {
-    fn from(stop: Stop) -> Self {
-        if let Stop::Failed(failure) = stop {
+impl From<Abort> for Error {
+    fn from(stop: Abort) -> Self {
+        if let Abort::Failed(failure) = stop {
             failure.into()
         } else {
             "the objects keep changing; try again".into()

@@ -4,25 +4,31 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use super::{
     Error, Result,
-    args::{Global, Recipe},
+    args::{BuildArgs, Global},
+    input::{
+        policies::Policies,
+        request::{BuildRequest, home},
+    },
     kube::Kube,
-    policies::Policies,
-    recipe::{Order, home},
     term,
 };
 use crate::{
-    api::{GROUP, KIND, Mode, Name, ObjectId, Redactor, list},
-    cluster::{Cluster, Plan, Scopes},
-    render::{self, Breach, Footprint, Renderer, Request, Verdicts},
-    scratch::Scratch,
-    size::Size,
+    api::{KIND, Mode},
+    apply::DesiredState,
+    cluster::{Cluster, Scopes},
+    object::{GROUP, NamespacedName, ObjectId},
+    policy::{PolicyViolation, TargetNamespaces, ValidationCache},
+    redact::Redactor,
+    render::{self, Renderer, Request},
+    runtime::Scratch,
     source,
+    text::{Size, list},
 };
 
 pub struct Pipeline<'a> {
     pub renderer: Renderer,
     pub global: &'a Global,
-    pub recipe: &'a Recipe,
+    pub recipe: &'a BuildArgs,
     /// Supplies ConfigMaps, Secrets and the labels of namespaces.
     pub kube: Option<&'a Kube>,
     /// Tells which kinds are namespaced.
@@ -34,18 +40,18 @@ pub struct Pipeline<'a> {
 }
 
 pub struct Outcome {
-    pub plan: Plan,
+    pub plan: DesiredState,
     /// Where each object is declared.
     pub origins: BTreeMap<ObjectId, String>,
     pub closed_gates: Vec<String>,
     /// `None` if no policy applies.
-    pub breaches: Option<Vec<Breach>>,
+    pub breaches: Option<Vec<PolicyViolation>>,
 }
 
 impl<'a> Pipeline<'a> {
     pub fn new(
         global: &'a Global,
-        recipe: &'a Recipe,
+        recipe: &'a BuildArgs,
         kube: Option<&'a Kube>,
         scratch: &Scratch,
     ) -> Result<Self> {
@@ -77,12 +83,17 @@ impl<'a> Pipeline<'a> {
     /// For a build that stands for no instance of the cluster, and may have no cluster at all.
     pub fn standalone(
         global: &'a Global,
-        recipe: &'a Recipe,
+        recipe: &'a BuildArgs,
         kube: Option<&'a Kube>,
         scratch: &Scratch,
-    ) -> Result<(Self, Order)> {
-        let order =
-            Order::new(global, recipe, None, kube.map_or("default", |kube| &kube.namespace), None)?;
+    ) -> Result<(Self, BuildRequest)> {
+        let order = BuildRequest::new(
+            global,
+            recipe,
+            None,
+            kube.map_or("default", |kube| &kube.namespace),
+            None,
+        )?;
         let cluster = kube.filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
         Ok((Self { cluster, ..Self::new(global, recipe, kube, scratch)? }, order))
     }
@@ -90,9 +101,9 @@ impl<'a> Pipeline<'a> {
     /// `owner` is the name in the objects' owner labels.
     pub async fn run(
         &mut self,
-        order: &mut Order,
+        order: &mut BuildRequest,
         directory: &Path,
-        owner: &Name,
+        owner: &NamespacedName,
     ) -> Result<Outcome> {
         let result = self.stages(order, directory, owner).await;
         result.map_err(|error| self.redact(error))
@@ -118,9 +129,9 @@ impl<'a> Pipeline<'a> {
 
     async fn stages(
         &mut self,
-        order: &mut Order,
+        order: &mut BuildRequest,
         directory: &Path,
-        owner: &Name,
+        owner: &NamespacedName,
     ) -> Result<Outcome> {
         let tree = source::local::read(directory, &self.ignore)
             .map_err(|error| format!("cannot read {}: {error}", directory.display()))?;
@@ -157,7 +168,7 @@ impl<'a> Pipeline<'a> {
             None => Scopes::without_cluster(&declared),
         };
         build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))?;
-        let mut breaches = self.renderer.judge(&request, &build).await?;
+        let mut breaches = PolicyViolation::own(self.renderer.judge(&request, &build).await?, spec);
         let origins = build
             .objects
             .iter()
@@ -166,15 +177,24 @@ impl<'a> Pipeline<'a> {
         let manifests: Vec<_> = build.objects.into_iter().map(|object| object.manifest).collect();
         let selection = self
             .policies
-            .select(&Footprint::new(&order.name.namespace, manifests.iter()), order, self.kube)
+            .select(
+                &TargetNamespaces::new(&order.name.namespace, manifests.iter()),
+                order,
+                self.kube,
+            )
             .await?;
         breaches.extend(
-            self.renderer
-                .enforce(&selection, &manifests, &mut Verdicts::default(), timeout)
-                .await?,
+            crate::policy::enforce(
+                &self.renderer,
+                &selection,
+                &manifests,
+                &mut ValidationCache::default(),
+                timeout,
+            )
+            .await?,
         );
-        let mut plan = Plan::new(manifests, owner, spec, &[])?;
-        plan.drop_only(&breaches.iter().filter_map(Breach::dropped).collect());
+        let mut plan = DesiredState::new(manifests, owner, spec, &[])?;
+        plan.drop_only(&breaches.iter().filter_map(PolicyViolation::dropped).collect());
         let breaches = (spec.validate.is_some() || self.policies.are_given()).then_some(breaches);
         Ok(Outcome { plan, origins, closed_gates: build.closed_gates, breaches })
     }

@@ -8,8 +8,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{connect::Connection, discovery::Resource, watches::Probe};
-use crate::api::{CONTROLLER, Failure, ObjectId, Pretty, Reason, Retry, Target, describe};
+use super::{Connection, ObjectWatch, Resource};
+use crate::{
+    api::{Reason, Target},
+    failure::{Abort, Failure, Retry},
+    object::{CONTROLLER, ObjectId},
+    text::{Pretty, describe},
+};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 /// Several times the largest object that etcd stores.
@@ -44,7 +49,7 @@ impl Error {
 
     /// Whether the server calls the object invalid, and names a field for every cause. An
     /// admission policy's refusal has the same code, but names none.
-    pub(super) fn blames_fields(&self) -> bool {
+    pub fn blames_fields(&self) -> bool {
         let Self::Refused(status) = self else { return false };
         let causes = status.details.as_ref().map_or(&[][..], |details| &details.causes);
         status.code == 422
@@ -54,7 +59,7 @@ impl Error {
 
     pub fn retry(&self) -> Retry {
         let is_misspelt = self.to_string().contains("failed to create typed patch object");
-        if self.blames_fields() || is_misspelt { Retry::Later } else { Retry::Soon }
+        if self.blames_fields() || is_misspelt { Retry::RetryInterval } else { Retry::Backoff }
     }
 
     /// `action` completes "Kind/name ... failed".
@@ -79,22 +84,24 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<Error> for Abort {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
 #[derive(Clone)]
 pub struct Cluster {
-    pub(super) connection: Arc<Connection>,
+    pub connection: Arc<Connection>,
     /// Whom to impersonate.
     user: Option<String>,
     timeout: Duration,
     deadline: Instant,
-    pub(super) is_read_only: bool,
+    pub is_read_only: bool,
 }
 
 impl Cluster {
-    pub(super) fn new(
-        connection: Arc<Connection>,
-        user: Option<String>,
-        timeout: Duration,
-    ) -> Self {
+    pub fn new(connection: Arc<Connection>, user: Option<String>, timeout: Duration) -> Self {
         Self { connection, user, timeout, deadline: Instant::now() + timeout, is_read_only: false }
     }
 
@@ -135,7 +142,7 @@ impl Cluster {
         &self,
         id: &ObjectId,
         version: &str,
-    ) -> Result<(Option<Value>, Option<Probe>), Error> {
+    ) -> Result<(Option<Value>, Option<ObjectWatch>), Error> {
         let Some(resource) = self.find(&id.kind, version).await? else { return Ok((None, None)) };
         let mut probe = self.probe(&resource, id).await;
         let live = self.get(&resource, id).await?;
@@ -150,19 +157,15 @@ impl Cluster {
     }
 
     /// Must come before the read or write that it is to follow up, or a change could pass unseen.
-    pub(super) async fn probe(&self, resource: &Resource, id: &ObjectId) -> Probe {
+    pub async fn probe(&self, resource: &Resource, id: &ObjectId) -> ObjectWatch {
         if self.is_read_only {
-            Probe::blind()
+            ObjectWatch::blind()
         } else {
             self.connection.watches.probe(resource, id).await
         }
     }
 
-    pub(super) async fn get(
-        &self,
-        resource: &Resource,
-        id: &ObjectId,
-    ) -> Result<Option<Value>, Error> {
+    pub async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Value>, Error> {
         if matches!(&*id.name, "" | "." | "..") || id.name.contains(['/', '%']) {
             return Ok(None);
         }
@@ -170,7 +173,7 @@ impl Cluster {
         absent_is_none(result)
     }
 
-    pub(super) async fn apply(
+    pub async fn apply(
         &self,
         resource: &Resource,
         id: &ObjectId,
@@ -193,7 +196,7 @@ impl Cluster {
     }
 
     /// A list is a JSON patch, and a map is a merge patch.
-    pub(super) async fn patch(
+    pub async fn patch(
         &self,
         resource: &Resource,
         id: &ObjectId,
@@ -210,7 +213,7 @@ impl Cluster {
         self.request(Method::PATCH, resource, id, &query, format, patch.to_string().into()).await
     }
 
-    pub(super) async fn dry_run_create(
+    pub async fn dry_run_create(
         &self,
         resource: &Resource,
         id: &ObjectId,
@@ -223,7 +226,7 @@ impl Cluster {
 
     /// Deletes the object only if it is still exactly the one whose metadata is given.
     /// Returns whether it is gone, rather than held by finalizers.
-    pub(super) async fn delete(
+    pub async fn delete(
         &self,
         resource: &Resource,
         id: &ObjectId,
@@ -245,7 +248,7 @@ impl Cluster {
             .is_none_or(|live| live["metadata"]["uid"] != metadata["uid"]))
     }
 
-    pub(super) async fn pods(&self, namespace: &str, selector: &str) -> Result<Value, Error> {
+    pub async fn pods(&self, namespace: &str, selector: &str) -> Result<Value, Error> {
         self.read(&format!(
             "/api/v1/namespaces/{}/pods?limit=100&labelSelector={}",
             escape(namespace),
@@ -254,7 +257,7 @@ impl Cluster {
         .await
     }
 
-    pub(super) async fn read(&self, url: &str) -> Result<Value, Error> {
+    pub async fn read(&self, url: &str) -> Result<Value, Error> {
         self.send(Method::GET, url, JSON, Vec::new()).await
     }
 
@@ -308,7 +311,7 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn within<T>(
+    pub async fn within<T>(
         &self,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
@@ -321,11 +324,11 @@ impl Cluster {
     }
 }
 
-pub(super) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-pub(super) fn group_root(group: &str) -> String {
+pub fn group_root(group: &str) -> String {
     if group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", escape(group)) }
 }
 

@@ -11,15 +11,16 @@ use kube::{Client, Config};
 use tokio::sync::OnceCell;
 
 use super::{
-    Cluster,
+    Cluster, Watches,
     discovery::Discovery,
     kubeconfig::{self, Trust},
     metered::metered,
-    watches::Watches,
 };
 use crate::{
-    api::{Name, Redactor, describe, is_name},
-    lock,
+    object::{NamespacedName, is_name},
+    redact::Redactor,
+    runtime::lock,
+    text::describe,
 };
 
 pub struct Connection {
@@ -84,7 +85,11 @@ impl Clusters {
         Cluster::new(Arc::clone(&self.own), None, timeout)
     }
 
-    pub fn local(&self, account: Option<&Name>, timeout: Duration) -> Result<Cluster, String> {
+    pub fn local(
+        &self,
+        account: Option<&NamespacedName>,
+        timeout: Duration,
+    ) -> Result<Cluster, String> {
         let connection = if account.is_some() { &self.for_accounts } else { &self.own };
         Ok(Cluster::new(Arc::clone(connection), user(account)?, timeout))
     }
@@ -93,7 +98,7 @@ impl Clusters {
     pub async fn remote(
         &self,
         text: &[u8],
-        account: Option<&Name>,
+        account: Option<&NamespacedName>,
         timeout: Duration,
         secrets: &mut Redactor,
     ) -> Result<Cluster, String> {
@@ -125,9 +130,9 @@ impl Clusters {
     }
 }
 
-fn user(account: Option<&Name>) -> Result<Option<String>, String> {
+fn user(account: Option<&NamespacedName>) -> Result<Option<String>, String> {
     match account {
-        Some(Name { name, .. }) if !is_name(name) => {
+        Some(NamespacedName { name, .. }) if !is_name(name) => {
             Err(format!("{name:?} is not the name of a ServiceAccount"))
         }
         _ => Ok(account.map(|account| {

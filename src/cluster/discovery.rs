@@ -13,10 +13,7 @@ use super::{
     Cluster, Error,
     client::{escape, group_root},
 };
-use crate::{
-    api::{GroupKind, list},
-    lock,
-};
+use crate::{object::GroupKind, runtime::lock, text::list};
 
 #[derive(Debug)]
 pub struct Resource {
@@ -47,11 +44,7 @@ impl Discovery {
 
 impl Cluster {
     /// The kind at exactly this version. The error lists the versions that are served instead.
-    pub(super) async fn resolve(
-        &self,
-        kind: &GroupKind,
-        version: &str,
-    ) -> Result<Arc<Resource>, Error> {
+    pub async fn resolve(&self, kind: &GroupKind, version: &str) -> Result<Arc<Resource>, Error> {
         if let Some(resource) = self.served(kind, version).await? {
             return Ok(resource);
         }

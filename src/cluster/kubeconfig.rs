@@ -4,7 +4,7 @@
 use kube::config::{AuthInfo, Kubeconfig};
 use serde_json::{Value, json};
 
-use crate::api::Redactor;
+use crate::redact::Redactor;
 
 /// What the operator lets a kubeconfig do beyond inline credentials.
 #[derive(Clone, Copy, Debug, Default)]

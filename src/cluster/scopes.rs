@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, Error, plan::defined_by};
-use crate::api::{GroupKind, Manifest};
+use super::{Cluster, Error};
+use crate::object::{GroupKind, Manifest, defined_by};
 
 /// The built-in kinds that are not.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle \

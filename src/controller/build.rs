@@ -6,22 +6,26 @@ use serde_json::json;
 
 use super::{judge::Case, session::Session};
 use crate::{
-    api::{Failure, GoDuration, Reason, Redactor, Spec, list},
-    cluster::{Cluster, Plan, Scopes, Stop},
+    api::{GoDuration, Reason, Spec},
+    apply::DesiredState,
+    cluster::{Cluster, Scopes},
+    failure::{Abort, Failure},
+    redact::Redactor,
     render::{self, Inputs, References, Request},
-    report::{Attempt, Cache, Event, Stage},
+    report::{Cache, Event, Revision, Stage},
     source::Artifact,
+    text::list,
 };
 
 pub struct Built {
     key: blake3::Hash,
     /// The revisions, if the build has used them.
-    revisions: Option<Attempt>,
+    revisions: Option<Revision>,
     /// Whether the same inputs may give another result next time.
     pub is_volatile: bool,
     /// Whether the scope of some kind had to be assumed.
     pub is_provisional: bool,
-    pub plan: Plan,
+    pub plan: DesiredState,
     pub closed_gates: Vec<String>,
     pub case: Case,
     /// The revision at which its dependencies let it pass.
@@ -58,10 +62,10 @@ impl Session<'_> {
         artifact: &Artifact,
         cluster: &mut Cluster,
         cache: &mut Option<Built>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Abort> {
         let (cx, instance, references) = (self.cx, self.instance.clone(), self.references().await?);
         let (spec, key) = (&instance.spec, key(&instance.spec, artifact, &references));
-        let revisions = Attempt::from(artifact);
+        let revisions = Revision::from(artifact);
         let is_current = |built: &&Built| {
             built.key == key
                 && !built.is_volatile
@@ -118,9 +122,10 @@ impl Session<'_> {
         let mut breaches = None;
         if spec.validate.is_some() {
             let start = Instant::now();
-            breaches = Some(
+            breaches = Some(crate::policy::PolicyViolation::own(
                 self.compute(cx.renderer.judge(&request, &build)).await?.map_err(Failure::from)?,
-            );
+                spec,
+            ));
             cx.metrics.stage(Stage::Policy, start.elapsed());
         }
 
@@ -146,7 +151,7 @@ impl Session<'_> {
         let case = Case::new(&instance.name.namespace, &manifests, breaches, caveat);
         *cache = Some(Built {
             plan: tokio::task::block_in_place(|| {
-                Plan::new(manifests, &instance.name, spec, &cx.settings.early_kinds)
+                DesiredState::new(manifests, &instance.name, spec, &cx.settings.early_kinds)
             })?,
             is_provisional: scopes.has_unknown,
             closed_gates: build.closed_gates,

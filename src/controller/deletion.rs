@@ -8,10 +8,13 @@ use super::{
     worker::{Next, State, When},
 };
 use crate::{
-    api::{DeletionPolicy, Failure, Instance, Inventory, ObjectId, Reason, Retry, list},
-    cluster::{Findings, Rollout, Stop},
+    api::{DeletionPolicy, Instance, Inventory, Reason},
+    apply::{Findings, Rollout},
+    failure::{Abort, Failure, Retry},
+    object::ObjectId,
     report::{Event, Outcome, conclude},
-    slots::Slot,
+    runtime::Slot,
+    text::list,
 };
 
 pub async fn finalize(
@@ -29,7 +32,7 @@ pub async fn finalize(
         tracing::error!(
             "the status cannot be read; repair it, or set spec.deletionPolicy to Orphan"
         );
-        return session.close(When::Retry(Retry::Later), Vec::new(), Vec::new()).await.0;
+        return session.close(When::Retry(Retry::RetryInterval), Vec::new(), Vec::new()).await.0;
     }
     let mut result = if orphans || inventory.entries.is_empty() {
         Ok(())
@@ -42,20 +45,20 @@ pub async fn finalize(
     }
     let Err(stop) = result else {
         return Next {
-            when: When::Retry(Retry::Never),
+            when: When::Retry(Retry::Stalled),
             triggers: session.triggers,
             wakers: Vec::new(),
         };
     };
     session.set_inventory(&inventory);
-    let Stop::Failed(failure) = stop else {
+    let Abort::Failed(failure) = stop else {
         return session.close(When::Now, Vec::new(), Vec::new()).await.0;
     };
     let message = format!(
         "{}\nto delete the instance and leave its objects, set spec.deletionPolicy to Orphan",
         session.secrets.redact(&failure.message)
     );
-    let failure = Failure::new(Reason::PruneFailed, Retry::Soon, message);
+    let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, message);
     let (took, interval) = (Duration::ZERO, session.timing.interval);
     let outcome = Outcome {
         failure: Some(&failure),
@@ -71,7 +74,7 @@ pub async fn finalize(
     };
     let events =
         conclude(&mut session.ledger.status, instance.generation(), &outcome, &mut state.said);
-    session.close(When::Retry(Retry::Soon), Vec::new(), events).await.0
+    session.close(When::Retry(Retry::Backoff), Vec::new(), events).await.0
 }
 
 async fn tear_down(
@@ -79,7 +82,7 @@ async fn tear_down(
     state: &mut State,
     inventory: &mut Inventory,
     findings: &mut Findings,
-) -> Result<(), Stop> {
+) -> Result<(), Abort> {
     let (cx, instance) = (session.cx, Arc::clone(&session.instance));
     let leave = |session: &Session, why: &str| {
         session.send(Event::error(
@@ -108,7 +111,7 @@ async fn tear_down(
     }
     // The source matters only to siblings that may be taking objects over, and its changes not at all.
     let revision = session.artifact(true).await.ok().map(|artifact| artifact.revision);
-    session.triggers.source = crate::source::Changes::default();
+    session.triggers.source = crate::source::SourceWatch::default();
     if instance.status.ready() != Some(false) {
         session.ledger.conditions().progressing("Deleting its objects");
     }

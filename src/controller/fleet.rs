@@ -16,15 +16,16 @@ use tracing::Instrument;
 
 use super::{Context, GRACE, policies, worker};
 use crate::{
-    api::{GROUP, Instance, KIND, Name, Stored},
-    watching,
+    api::{Instance, KIND, RawObject},
+    object::{GROUP, NamespacedName},
+    runtime::watch as watch_errors,
 };
 
 struct Fleet<'a> {
     cx: &'a Arc<Context>,
     workers: JoinSet<()>,
-    names: HashMap<Id, Name>,
-    busy: HashSet<Name>,
+    names: HashMap<Id, NamespacedName>,
+    busy: HashSet<NamespacedName>,
     listed: Vec<Arc<Instance>>,
 }
 
@@ -37,7 +38,7 @@ pub async fn run(cx: &Arc<Context>) {
         busy: HashSet::new(),
         listed: Vec::new(),
     };
-    let mut events = watching::retried(
+    let mut events = watch_errors::retried(
         KIND,
         watcher(cx.directory.api(cx.namespace.as_deref()), watcher::Config::default()),
     )
@@ -57,7 +58,7 @@ pub async fn run(cx: &Arc<Context>) {
 }
 
 impl Fleet<'_> {
-    fn take(&mut self, event: Event<Stored>) {
+    fn take(&mut self, event: Event<RawObject>) {
         let directory = &self.cx.directory;
         match event {
             Event::Init => self.listed.clear(),
@@ -74,7 +75,7 @@ impl Fleet<'_> {
 
     fn staff(&mut self, instance: &Instance) {
         if self.cx.serves(instance) && self.busy.insert(instance.name.clone()) {
-            let Name { namespace, name } = &instance.name;
+            let NamespacedName { namespace, name } = &instance.name;
             let span = tracing::error_span!(
                 "run",
                 controller = "cueinstance",

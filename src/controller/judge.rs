@@ -6,22 +6,23 @@ use serde_json::Value;
 
 use super::{build::Built, session::Session};
 use crate::{
-    api::{Failure, Manifest, Mode, Reason, Retry},
-    cluster::Stop,
-    render::{Breach, Footprint, Selected, Verdicts},
+    api::{Mode, Reason},
+    failure::{Abort, Failure, Retry},
+    object::Manifest,
+    policy::{MatchedPolicy, PolicyViolation, TargetNamespaces, ValidationCache},
     report::{Stage, Verdict},
 };
 
 /// What it takes to judge a build again without building it again.
 pub struct Case {
-    footprint: Arc<Footprint>,
+    footprint: Arc<TargetNamespaces>,
     /// The objects as policy sees them, in JSON.
     objects: Box<str>,
     /// What the instance's own `validate` found, if it has one.
-    own: Option<Vec<Breach>>,
+    own: Option<Vec<PolicyViolation>>,
     caveat: Option<&'static str>,
     /// The policies that gave the verdict, if it is final.
-    judges: Option<Vec<Selected>>,
+    judges: Option<Vec<MatchedPolicy>>,
     verdict: Option<Verdict>,
 }
 
@@ -29,14 +30,14 @@ impl Case {
     pub fn new(
         home: &str,
         manifests: &[Manifest],
-        own: Option<Vec<Breach>>,
+        own: Option<Vec<PolicyViolation>>,
         caveat: Option<&'static str>,
     ) -> Self {
         let objects =
             serde_json::to_string(&manifests.iter().map(Manifest::value).collect::<Vec<_>>())
                 .unwrap_or_default();
         Self {
-            footprint: Footprint::new(home, manifests.iter()).into(),
+            footprint: TargetNamespaces::new(home, manifests.iter()).into(),
             objects: objects.into(),
             own,
             caveat,
@@ -59,12 +60,16 @@ impl Case {
 
 impl Session<'_> {
     /// Leaves the verdict in the build's case, and its drops in the build's plan.
-    pub async fn judge(&mut self, built: &mut Built, verdicts: &mut Verdicts) -> Result<(), Stop> {
+    pub async fn judge(
+        &mut self,
+        built: &mut Built,
+        verdicts: &mut ValidationCache,
+    ) -> Result<(), Abort> {
         let (cx, case, timeout) = (self.cx, &mut built.case, self.timing.timeout);
         let unknown = |problem| {
             Failure::new(
                 Reason::ValidationFailed,
-                Retry::Soon,
+                Retry::Backoff,
                 format!("nothing is applied until the CuePolicies are known: {problem}"),
             )
         };
@@ -80,7 +85,13 @@ impl Session<'_> {
         if !selection.is_empty() {
             let (start, manifests) = (Instant::now(), case.manifests().map_err(unknown)?);
             enforced = self
-                .compute(cx.renderer.enforce(&selection, &manifests, verdicts, timeout))
+                .compute(crate::policy::enforce(
+                    &cx.renderer,
+                    &selection,
+                    &manifests,
+                    verdicts,
+                    timeout,
+                ))
                 .await?;
             cx.metrics.stage(Stage::Policy, start.elapsed());
         }

@@ -7,8 +7,11 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    api::{CONTROLLER, FINALIZER, Failure, Instance, Status},
-    cluster::{Directory, Error, Stop},
+    api::{FINALIZER, Instance, Status},
+    cluster::Error,
+    failure::{Abort, Failure},
+    instances::InstanceStore,
+    object::CONTROLLER,
     report::Conditions,
 };
 
@@ -20,7 +23,7 @@ pub fn patch_options() -> PatchParams {
 }
 
 pub struct Ledger<'a> {
-    directory: &'a Directory,
+    directory: &'a InstanceStore,
     /// As the server has it.
     pub stored: Arc<Instance>,
     /// What the next write will make of it.
@@ -31,7 +34,7 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(directory: &'a Directory, stored: Arc<Instance>, timeout: Duration) -> Self {
+    pub fn new(directory: &'a InstanceStore, stored: Arc<Instance>, timeout: Duration) -> Self {
         Self {
             directory,
             status: stored.status.clone(),
@@ -46,7 +49,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Writes the fields that have changed, if any have.
-    pub async fn flush(&mut self) -> Result<(), Stop> {
+    pub async fn flush(&mut self) -> Result<(), Abort> {
         if self.status == self.stored.status {
             return Ok(());
         }
@@ -60,7 +63,7 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    pub async fn set_finalizer(&mut self, is_wanted: bool) -> Result<(), Stop> {
+    pub async fn set_finalizer(&mut self, is_wanted: bool) -> Result<(), Abort> {
         if self.stored.has_finalizer() == is_wanted {
             return Ok(());
         }
@@ -81,13 +84,13 @@ impl<'a> Ledger<'a> {
         &mut self,
         to_status: bool,
         patch: impl Fn(&Instance) -> Value,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Abort> {
         let name = self.stored.name.clone();
         let api = self.directory.api(Some(&name.namespace));
         let options = patch_options();
         let (timeout, failed) = (self.timeout, |error: Error| {
             let failure = Failure::from(error);
-            Stop::Failed(Failure {
+            Abort::Failed(Failure {
                 message: format!("cannot update CueInstance {name}: {}", failure.message),
                 ..failure
             })
@@ -122,7 +125,7 @@ impl<'a> Ledger<'a> {
                     .await
                     .map_err(failed)?
                     .filter(is_ours)
-                    .ok_or(Stop::Outdated)?;
+                    .ok_or(Abort::StaleRead)?;
             }
         };
         tokio::time::timeout(timeout, attempts)

@@ -2,36 +2,39 @@
 
 mod build;
 mod deletion;
-mod flags;
 mod fleet;
 mod judge;
-mod leader;
 mod ledger;
 mod policies;
 mod policy;
+mod process;
 mod references;
 mod run;
-mod server;
 mod session;
 mod worker;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
+use self::{
+    policies::Policies,
+    process::{flags::Flags, leader::Election, logs, server},
+};
+use crate::{
+    api::Instance,
+    apply::Settings,
+    cluster::{Clusters, Trust},
+    health::Evaluator,
+    instances::InstanceStore,
+    render::{self, Renderer},
+    report::{Metrics, Recorder},
+    runtime::{FairSemaphore, Scratch},
+    sandbox,
+    source::{self, Artifacts, Sources},
+    text::describe,
+};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-
-use self::{flags::Flags, leader::Election, policies::Policies};
-use crate::{
-    api::{Instance, describe},
-    cluster::{self, Clusters, Directory, Evaluator, Settings, Trust},
-    render::{self, Renderer},
-    report::{Metrics, Recorder, logs},
-    sandbox,
-    scratch::Scratch,
-    slots::Slots,
-    source::{self, Artifacts, Sources},
-};
 
 /// How long runs, and then events, get to finish after SIGTERM.
 const GRACE: Duration = Duration::from_secs(5);
@@ -42,14 +45,14 @@ struct Context {
     /// The one namespace that is served, if not all.
     namespace: Option<String>,
     clusters: Clusters,
-    directory: Directory,
+    directory: InstanceStore,
     policies: Policies,
     sources: Sources,
     artifacts: Artifacts,
     renderer: Renderer,
     evaluator: Evaluator,
     settings: Settings,
-    slots: Arc<Slots>,
+    slots: Arc<FairSemaphore>,
     recorder: Recorder,
     metrics: Metrics,
     shutdown: CancellationToken,
@@ -178,9 +181,9 @@ impl Context {
             files: flags.artifact_file_limit,
             cache: flags.artifact_cache_size,
         };
-        cluster::override_managers(flags.override_manager.clone());
+        crate::apply::override_managers(flags.override_manager.clone());
         Ok(Self {
-            directory: Directory::new(client.clone()),
+            directory: InstanceStore::new(client.clone()),
             policies: Policies::new(flags.no_cluster_policies),
             sources: Sources::new(client.clone(), namespace.is_some()),
             artifacts: Artifacts::new(http.clone(), scratch.path().into(), limits),
@@ -190,7 +193,7 @@ impl Context {
                 prune_wait: flags.prune_wait,
                 early_kinds: flags.custom_apply_stage_kinds.clone(),
             },
-            slots: Slots::new(flags.concurrent.get()),
+            slots: FairSemaphore::new(flags.concurrent.get()),
             recorder: Recorder::new(
                 client,
                 http,

@@ -19,10 +19,11 @@ use tracing::Instrument;
 
 use super::{Context, policy};
 use crate::{
-    api::{CuePolicy, Labels, ObjectId, POLICY_KIND, Stored},
-    cluster::{Cluster, Waker},
-    render::{Footprint, Policy, Selected},
-    watching,
+    api::{CuePolicy, POLICY_KIND, RawObject},
+    cluster::Cluster,
+    object::{Labels, ObjectId},
+    policy::{MatchedPolicy, Policy, TargetNamespaces},
+    runtime::{Trigger, watch as watch_errors},
 };
 
 /// How soon a cluster without our CRD is asked again.
@@ -42,7 +43,11 @@ struct Known {
 pub type Identity = (Option<String>, Option<i64>);
 
 impl Known {
-    fn select(&self, footprint: &Footprint, more: &HashMap<&String, Labels>) -> Vec<Selected> {
+    fn select(
+        &self,
+        footprint: &TargetNamespaces,
+        more: &HashMap<&String, Labels>,
+    ) -> Vec<MatchedPolicy> {
         let policies: Vec<_> =
             self.policies.values().map(|(.., policy)| Arc::clone(policy)).collect();
         footprint.select(&policies, |name| {
@@ -63,9 +68,9 @@ impl Policies {
     /// Waits until every policy that selects the build has been loaded, or has failed to be.
     pub async fn select(
         &self,
-        footprint: &Footprint,
+        footprint: &TargetNamespaces,
         cluster: Cluster,
-    ) -> Result<Vec<Selected>, String> {
+    ) -> Result<Vec<MatchedPolicy>, String> {
         let (mut receiver, mut read) = (self.0.subscribe(), HashMap::new());
         let mut asked = Vec::new();
         loop {
@@ -106,7 +111,11 @@ impl Policies {
     }
 
     /// Ends when other policies, or other versions of them, select the build.
-    pub fn changed(&self, footprint: Arc<Footprint>, selected: Vec<Selected>) -> Waker {
+    pub fn changed(
+        &self,
+        footprint: Arc<TargetNamespaces>,
+        selected: Vec<MatchedPolicy>,
+    ) -> Trigger {
         let mut receiver = self.0.subscribe();
         let differs = move |known: &Known| {
             let is_seen = !known.has_selectors() || known.namespaces.contains_key(footprint.home());
@@ -142,12 +151,12 @@ pub async fn follow(cx: Arc<Context>) {
     if cx.flags.no_cluster_policies {
         return;
     }
-    let api = Api::<Stored>::all_with(
+    let api = Api::<RawObject>::all_with(
         cx.clusters.client().clone(),
         &ApiResource::erase::<CuePolicy>(&()),
     );
     let (mut events, mut pause) =
-        (watcher(api, watcher::Config::default()).boxed(), watching::Pause::default());
+        (watcher(api, watcher::Config::default()).boxed(), watch_errors::Pause::default());
     let (mut tasks, mut listed, mut labels) = (Tasks::new(), Vec::new(), None);
     let known = &cx.policies.0;
     while let Some(event) = events.next().await {
@@ -163,20 +172,20 @@ pub async fn follow(cx: Arc<Context>) {
                 known.send_modify(|known| drop(known.policies.remove(&stored.name().name)));
             }
             // Where the kind does not exist, neither does a policy.
-            Err(error) if watching::is_gone(&error) => {
+            Err(error) if watch_errors::is_gone(&error) => {
                 replace(&cx, &mut tasks, Vec::new());
                 tokio::time::sleep(ABSENT).await;
             }
             Err(error) => {
-                watching::log(POLICY_KIND, &error);
-                let cure = if watching::is_forbidden(&error) {
+                watch_errors::log(POLICY_KIND, &error);
+                let cure = if watch_errors::is_forbidden(&error) {
                     "; apply the controller's RBAC, or start it with --no-cluster-policies"
                 } else {
                     ""
                 };
                 if known.borrow().listed != Some(Ok(())) {
                     known.send_modify(|known| {
-                        known.listed = Some(Err(format!("{}{cure}", watching::text(&error))));
+                        known.listed = Some(Err(format!("{}{cure}", watch_errors::text(&error))));
                     });
                 }
                 pause.up_to(Duration::from_secs(5)).await;
@@ -188,7 +197,7 @@ pub async fn follow(cx: Arc<Context>) {
     }
 }
 
-fn replace(cx: &Arc<Context>, tasks: &mut Tasks, listed: Vec<Stored>) {
+fn replace(cx: &Arc<Context>, tasks: &mut Tasks, listed: Vec<RawObject>) {
     tasks.retain(|name, _| listed.iter().any(|stored| stored.name().name == *name));
     cx.policies.0.send_modify(|known| {
         known.policies.retain(|name, _| tasks.contains_key(name));
@@ -200,7 +209,7 @@ fn replace(cx: &Arc<Context>, tasks: &mut Tasks, listed: Vec<Stored>) {
 }
 
 /// Returns whether the policy is new or has changed.
-fn admit(cx: &Arc<Context>, known: &mut Known, tasks: &mut Tasks, stored: Stored) -> bool {
+fn admit(cx: &Arc<Context>, known: &mut Known, tasks: &mut Tasks, stored: RawObject) -> bool {
     let (name, identity) =
         (stored.name().name, (stored.metadata.uid.clone(), stored.metadata.generation));
     if tasks.get(&name).is_some_and(|(current, _)| *current == identity) {
@@ -221,7 +230,7 @@ fn admit(cx: &Arc<Context>, known: &mut Known, tasks: &mut Tasks, stored: Stored
 async fn follow_namespaces(cx: Arc<Context>) {
     let api = Api::<PartialObjectMeta<Namespace>>::all(cx.clusters.client().clone());
     let (mut events, mut listed) = (
-        watching::retried("Namespace", watcher(api, watcher::Config::default())).boxed(),
+        watch_errors::retried("Namespace", watcher(api, watcher::Config::default())).boxed(),
         HashMap::new(),
     );
     while let Some(event) = events.next().await {

@@ -10,13 +10,16 @@ use tokio::time::{sleep, timeout};
 use super::{Context, ledger::patch_options, policies::Identity};
 use crate::{
     api::{
-        ConditionKind, CuePolicy, Failure, Mode, POLICY_KIND, PolicySpec, PolicyStatus, Reason,
-        Retry, Stored, describe,
+        ConditionKind, CuePolicy, Mode, POLICY_KIND, PolicySpec, PolicyStatus, RawObject, Reason,
     },
-    cluster::{Error, Waker, first},
-    render::{self, Policy, References, Schema},
-    report::{Attempt, Conditions, Event, Subject},
-    source::Changes,
+    cluster::Error,
+    failure::{Failure, Retry},
+    policy::Policy,
+    render::{self, References, Schema},
+    report::{Conditions, Event, Revision, Subject},
+    runtime::{Trigger, any_of},
+    source::SourceWatch,
+    text::describe,
 };
 
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -26,16 +29,16 @@ const INTERVAL: Duration = Duration::from_mins(5);
 const TALLY: Duration = Duration::from_secs(1);
 
 /// One that cannot be read judges everything, and blocks.
-pub fn spec(stored: &Stored) -> PolicySpec {
+pub fn spec(stored: &RawObject) -> PolicySpec {
     stored.spec().unwrap_or(PolicySpec { mode: Mode::Fail, ..PolicySpec::default() })
 }
 
-pub async fn serve(cx: Arc<Context>, identity: Identity, stored: Stored) {
+pub async fn serve(cx: Arc<Context>, identity: Identity, stored: RawObject) {
     let (name, spec) = (stored.name().name, spec(&stored));
     let mut written: PolicyStatus = stored.status().unwrap_or_default();
     let mut backoff = Duration::from_secs(1);
     loop {
-        let (mut changes, mut wakers, mut attempt) = (Changes::default(), Vec::new(), None);
+        let (mut changes, mut wakers, mut attempt) = (SourceWatch::default(), Vec::new(), None);
         let loaded = load(&cx, &spec, &mut changes, &mut wakers, &mut attempt).await;
         let schema = loaded.clone().map_err(|failure| failure.message);
         cx.policies.publish(&identity, Policy { name: name.clone(), spec: spec.clone(), schema });
@@ -72,7 +75,7 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: Stored) {
             );
         }
 
-        let is_passing = loaded.is_err_and(|failure| failure.retry == Retry::Soon);
+        let is_passing = loaded.is_err_and(|failure| failure.retry == Retry::Backoff);
         let pause = if is_passing { backoff } else { INTERVAL };
         backoff = if is_passing { (backoff * 2).min(INTERVAL) } else { Duration::from_secs(1) };
         let (source, is_settled) = (changes.clone(), status.revision.is_some());
@@ -83,22 +86,22 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: Stored) {
             }
         };
         wakers.extend([changes.changed().boxed(), timer.boxed()]);
-        tokio::select! { () = first(wakers) => {}, () = keep_status(&cx, &name, status, &mut written) => {} }
+        tokio::select! { () = any_of(wakers) => {}, () = keep_status(&cx, &name, status, &mut written) => {} }
     }
 }
 
 async fn load(
     cx: &Context,
     spec: &PolicySpec,
-    changes: &mut Changes,
-    wakers: &mut Vec<Waker>,
-    attempt: &mut Option<Attempt>,
+    changes: &mut SourceWatch,
+    wakers: &mut Vec<Trigger>,
+    attempt: &mut Option<Revision>,
 ) -> Result<Arc<Schema>, Failure> {
     let source = spec.source_ref.id("");
     let artifact = timeout(TIMEOUT, cx.sources.artifact(&source, false, changes))
         .await
         .map_err(|_| Error::Timeout(TIMEOUT))??;
-    *attempt = Some(Attempt::from(&artifact));
+    *attempt = Some(Revision::from(&artifact));
     let mut references = References::new();
     for (kind, name) in spec.as_instance().references() {
         let id = kind.id(spec.namespace(), name);
@@ -124,7 +127,7 @@ async fn keep_status(
     mut status: PolicyStatus,
     written: &mut PolicyStatus,
 ) {
-    let api = Api::<Stored>::all_with(
+    let api = Api::<RawObject>::all_with(
         cx.clusters.client().clone(),
         &ApiResource::erase::<CuePolicy>(&()),
     );

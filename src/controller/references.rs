@@ -2,8 +2,10 @@
 
 use super::session::Session;
 use crate::{
-    api::{DataKind, Failure, Name, Reason, Retry},
-    cluster::{Cluster, Error, Stop},
+    api::{DataKind, Reason},
+    cluster::{Cluster, Error},
+    failure::{Abort, Failure, Retry},
+    object::NamespacedName,
     render::{Data, References},
     source::Artifact,
 };
@@ -34,7 +36,7 @@ impl Session<'_> {
         match ids.find(|id| self.cx.flags.no_cross_namespace_refs && id.namespace != *own) {
             Some(id) => Err(Failure::new(
                 Reason::AccessDenied,
-                Retry::Never,
+                Retry::Stalled,
                 format!("{id} is in another namespace, which --no-cross-namespace-refs forbids"),
             )),
             None => Ok(()),
@@ -63,14 +65,14 @@ impl Session<'_> {
         Ok(object.as_ref().map(|object| crate::render::data_of(kind, object)))
     }
 
-    pub fn account(&self) -> Option<Name> {
+    pub fn account(&self) -> Option<NamespacedName> {
         let names =
             [&self.instance.spec.service_account_name, &self.cx.flags.default_service_account];
         names
             .into_iter()
             .flatten()
             .find(|name| !name.is_empty())
-            .map(|name| Name::new(&self.instance.name.namespace, name))
+            .map(|name| NamespacedName::new(&self.instance.name.namespace, name))
     }
 
     /// Our own cluster, as the tenant.
@@ -82,7 +84,7 @@ impl Session<'_> {
     }
 
     /// The cluster to apply to, as the tenant. `None` if its kubeconfig Secret does not exist.
-    pub async fn cluster(&mut self) -> Result<Option<Cluster>, Stop> {
+    pub async fn cluster(&mut self) -> Result<Option<Cluster>, Abort> {
         let Some(reference) =
             self.instance.spec.kube_config.clone().map(|config| config.secret_ref)
         else {
@@ -113,5 +115,5 @@ impl Session<'_> {
 }
 
 pub fn refused(message: String) -> Failure {
-    Failure::new(Reason::ReconciliationFailed, Retry::Later, message)
+    Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, message)
 }

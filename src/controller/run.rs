@@ -13,10 +13,14 @@ use super::{
     worker::{Next, State, When},
 };
 use crate::{
-    api::{ConditionKind, Failure, Instance, Inventory, Reason, Retry, Target, list},
-    cluster::{Cluster, Dependencies, Findings, Host, Memory, Rollout, Stop, first},
-    report::{Attempt, Event, Outcome, Stage, Verdict, conclude},
-    slots::Slot,
+    api::{ConditionKind, Instance, Inventory, Reason, Target},
+    apply::{Findings, LiveCache, Rollout, Supervisor},
+    cluster::Cluster,
+    failure::{Abort, Failure, Retry},
+    instances::Dependencies,
+    report::{Event, Outcome, Revision, Stage, Verdict, conclude},
+    runtime::{Slot, any_of},
+    text::list,
 };
 
 /// A dependency that is ready within this time is not worth a Ready=False and an event.
@@ -44,7 +48,7 @@ pub async fn reconcile(
             error = problem,
             "the status cannot be read, so the instance is left alone; repair or remove it"
         );
-        return session.close(When::Retry(Retry::Later), Vec::new(), Vec::new()).await.0;
+        return session.close(When::Retry(Retry::RetryInterval), Vec::new(), Vec::new()).await.0;
     }
     if instance.spec.suspend {
         return suspend(session, state).await;
@@ -60,17 +64,17 @@ pub async fn reconcile(
     cx.metrics.run(&instance.name, start.elapsed());
     let failure = match result {
         Ok(()) => None,
-        Err(Stop::Failed(failure)) => {
+        Err(Abort::Failed(failure)) => {
             Some(Failure { message: session.secrets.redact(&failure.message), ..failure })
         }
-        Err(Stop::Superseded)
+        Err(Abort::Superseded)
             if progress.findings.was_waiting
                 && !cx.shutdown.is_cancelled()
                 && session.ledger.status.ready().is_none() =>
         {
             Some(Failure::new(
                 Reason::HealthCheckCanceled,
-                Retry::Soon,
+                Retry::Backoff,
                 "the wait for health gave way to a newer revision, spec or request",
             ))
         }
@@ -83,12 +87,12 @@ async fn converge(
     session: &mut Session<'_>,
     state: &mut State,
     progress: &mut Progress,
-) -> Result<(), Stop> {
+) -> Result<(), Abort> {
     let (cx, instance) = (session.cx, Arc::clone(&session.instance));
     let is_fresh = state.served != Some((instance.generation(), instance.requested_at().cloned()));
     admit(session, is_fresh).await?;
     let artifact = session.artifact(is_fresh).await?;
-    session.attempt = Some(Attempt::from(&artifact));
+    session.attempt = Some(Revision::from(&artifact));
     if is_new(&instance, &artifact.revision) {
         session
             .ledger
@@ -98,7 +102,7 @@ async fn converge(
     let missing = || refused("the Secret of spec.kubeConfig was not found".into());
     let mut cluster = session.cluster().await?.ok_or_else(missing)?;
     Box::pin(session.build(&artifact, &mut cluster, &mut state.built)).await?;
-    let Some(built) = &mut state.built else { return Err(Stop::Outdated) };
+    let Some(built) = &mut state.built else { return Err(Abort::StaleRead) };
     if is_fresh {
         state.memory.doubt();
         built.admitted = None;
@@ -139,7 +143,7 @@ async fn converge(
         )
         .await?;
         if has_waited && built.is_provisional {
-            return Err(Stop::Outdated);
+            return Err(Abort::StaleRead);
         }
         built.admitted = Some(artifact.revision.clone());
     }
@@ -151,10 +155,10 @@ async fn converge(
 }
 
 /// Checks the spec, and makes sure that the instance cannot go before its objects do.
-async fn admit(session: &mut Session<'_>, is_fresh: bool) -> Result<(), Stop> {
+async fn admit(session: &mut Session<'_>, is_fresh: bool) -> Result<(), Abort> {
     let (cx, instance) = (session.cx, Arc::clone(&session.instance));
     let invalid =
-        |problem: String| Failure::new(Reason::ReconciliationFailed, Retry::Never, problem);
+        |problem: String| Failure::new(Reason::ReconciliationFailed, Retry::Stalled, problem);
     if let Some(problem) = &instance.bad_spec {
         return Err(invalid(format!("the spec cannot be read: {problem}")).into());
     }
@@ -185,13 +189,13 @@ async fn retarget(
     session: &mut Session<'_>,
     cluster: &mut Cluster,
     inventory: &mut Inventory,
-    memory: &mut Memory,
-) -> Result<Target, Stop> {
+    memory: &mut LiveCache,
+) -> Result<Target, Abort> {
     cluster.renew();
     let target = session.await_other(cluster.target()).await??;
     if let Some(old) = session.ledger.status.target.clone().filter(|old| !old.is(&target)) {
         let left = list(std::mem::take(inventory).entries.keys());
-        *memory = Memory::default();
+        *memory = LiveCache::default();
         session.ledger.status.target = Some(target.clone());
         session.store(inventory).await?;
         if !left.is_empty() {
@@ -213,11 +217,15 @@ async fn retarget(
 
 fn check_gates_and_policy(built: &Built) -> Result<(), Failure> {
     if !built.closed_gates.is_empty() {
-        return Err(Failure::new(Reason::GateClosed, Retry::Later, built.closed_gates.join("\n")));
+        return Err(Failure::new(
+            Reason::GateClosed,
+            Retry::RetryInterval,
+            built.closed_gates.join("\n"),
+        ));
     }
     let blocking = built.case.verdict().filter(|verdict| verdict.blocks());
     blocking.and_then(Verdict::message).map_or(Ok(()), |message| {
-        Err(Failure::new(Reason::ValidationFailed, Retry::Later, message))
+        Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message))
     })
 }
 
@@ -227,7 +235,7 @@ async fn await_dependencies(
     revision: &str,
     inventory: &Inventory,
     findings: &mut Findings,
-) -> Result<bool, Stop> {
+) -> Result<bool, Abort> {
     let (cx, instance, end) =
         (session.cx, Arc::clone(&session.instance), Instant::now() + DEPENDENCY_GRACE);
     let mut has_waited = false;
@@ -253,7 +261,7 @@ async fn await_dependencies(
             .wait(
                 inventory,
                 &format!("Waiting: {}", failure.message),
-                first([waker, sleep_until(end).boxed()]).boxed(),
+                any_of([waker, sleep_until(end).boxed()]).boxed(),
             )
             .await?;
     }
@@ -335,12 +343,12 @@ async fn finish(
 
 async fn suspend(mut session: Session<'_>, state: &mut State) -> Next {
     let (instance, status) = (&session.instance, &mut session.ledger.status);
-    state.memory = Memory::default();
+    state.memory = LiveCache::default();
     status.last_handled_reconcile_at =
         instance.requested_at().cloned().or(status.last_handled_reconcile_at.take());
     if status.ready() == Some(true) {
         status.observed_generation = Some(instance.generation());
     }
     tracing::info!("reconciliation is suspended");
-    session.close(When::Retry(Retry::Never), Vec::new(), Vec::new()).await.0
+    session.close(When::Retry(Retry::Stalled), Vec::new(), Vec::new()).await.0
 }

@@ -11,12 +11,16 @@ use super::{
     worker::{Next, When},
 };
 use crate::{
-    api::{Failure, Instance, Inventory, KIND, Name, Reason, Redactor, Retry, Timing},
-    cluster::{Error, Host, News, Probe, Stop, Waker, first},
-    render::{Footprint, Selected},
-    report::{Attempt, Event, Subject, announce},
-    slots::Slot,
-    source::Changes,
+    api::{Instance, Inventory, KIND, Reason, Timing},
+    apply::{News, Supervisor},
+    cluster::{Error, ObjectWatch},
+    failure::{Abort, Failure, Retry},
+    object::NamespacedName,
+    policy::{MatchedPolicy, TargetNamespaces},
+    redact::Redactor,
+    report::{Event, Revision, Subject, announce},
+    runtime::{Slot, Trigger, any_of},
+    source::SourceWatch,
 };
 
 /// Work that is done sooner is not worth a status write of its own.
@@ -25,13 +29,13 @@ const BRIEF_WAIT: Duration = Duration::from_millis(200);
 
 /// What a run started from. A change to any of it calls for another.
 pub struct Triggers {
-    name: Name,
+    name: NamespacedName,
     intent: Intent,
-    pub source: Changes,
+    pub source: SourceWatch,
     /// The ConfigMaps and Secrets that were read.
-    pub references: Vec<Probe>,
+    pub references: Vec<ObjectWatch>,
     /// The CuePolicies that were found to apply.
-    pub selection: Option<(Arc<Footprint>, Vec<Selected>)>,
+    pub selection: Option<(Arc<TargetNamespaces>, Vec<MatchedPolicy>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -59,19 +63,19 @@ impl Triggers {
         Self {
             name: instance.name.clone(),
             intent: Intent::of(instance),
-            source: Changes::default(),
+            source: SourceWatch::default(),
             references: Vec::new(),
             selection: None,
         }
     }
 
     pub fn are_watched(&self) -> bool {
-        self.source.is_watched() && self.references.iter().all(Probe::is_current)
+        self.source.is_watched() && self.references.iter().all(ObjectWatch::is_current)
     }
 
     /// Ends when the spec changes, or the instance is no longer ours to serve. A mere request
     /// counts only if asked, so that frequent ones cannot keep a slow build from ever ending.
-    fn own(&self, cx: &Arc<Context>, with_requests: bool) -> Waker {
+    fn own(&self, cx: &Arc<Context>, with_requests: bool) -> Trigger {
         let (before, context) = (self.intent.clone(), Arc::clone(cx));
         let changed = cx.directory.until(&self.name, move |instance| {
             instance.filter(|instance| context.serves(instance)).map(Intent::of).is_none_or(|now| {
@@ -86,16 +90,16 @@ impl Triggers {
                     }
             })
         });
-        first([changed, cx.shutdown.clone().cancelled_owned().boxed()]).boxed()
+        any_of([changed, cx.shutdown.clone().cancelled_owned().boxed()]).boxed()
     }
 
-    pub fn any(&self, cx: &Arc<Context>) -> Waker {
+    pub fn any(&self, cx: &Arc<Context>) -> Trigger {
         let references = self.references.iter().map(|probe| probe.clone().touched().boxed());
         let policies = self
             .selection
             .clone()
             .map(|(footprint, selected)| cx.policies.changed(footprint, selected));
-        first(
+        any_of(
             references
                 .chain(policies)
                 .chain([self.own(cx, true), self.source.clone().changed().boxed()])
@@ -113,7 +117,7 @@ pub struct Session<'a> {
     pub ledger: Ledger<'a>,
     pub triggers: Triggers,
     pub secrets: Redactor,
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<Revision>,
     /// Whether this run may give up creating objects for a newer revision.
     pub may_give_way: bool,
     pub gave_way: bool,
@@ -145,23 +149,23 @@ impl<'a> Session<'a> {
     }
 
     /// Does work that needs a slot. A new revision lets it finish, or a busy source would starve it.
-    pub async fn compute<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+    pub async fn compute<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
         self.take_slot().await?;
         let (mut work, mut stop) = (std::pin::pin!(work), self.triggers.own(self.cx, false));
         tokio::select! {
             result = &mut work => return Ok(result),
-            () = &mut stop => return Err(Stop::Superseded),
+            () = &mut stop => return Err(Abort::Superseded),
             () = sleep(PATIENCE) => {}
         }
         // The work goes on meanwhile, as its child process would otherwise stall on a full pipe.
         let (flushed, result) = tokio::join!(self.ledger.flush(), async {
-            tokio::select! { result = work => Ok(result), () = stop => Err(Stop::Superseded) }
+            tokio::select! { result = work => Ok(result), () = stop => Err(Abort::Superseded) }
         });
         flushed.and(result)
     }
 
     /// Waits for another party. If that takes long, the slot goes to someone else.
-    pub async fn await_other<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+    pub async fn await_other<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
         let mut work = std::pin::pin!(work);
         if let Ok(result) = tokio::time::timeout(PATIENCE, &mut work).await {
             return Ok(result);
@@ -169,7 +173,7 @@ impl<'a> Session<'a> {
         self.slot = None;
         let stop = self.triggers.any(self.cx);
         let (flushed, result) = tokio::join!(self.ledger.flush(), async {
-            tokio::select! { result = work => Ok(result), () = stop => Err(Stop::Superseded) }
+            tokio::select! { result = work => Ok(result), () = stop => Err(Abort::Superseded) }
         });
         flushed.and(result)
     }
@@ -179,11 +183,11 @@ impl<'a> Session<'a> {
         self.slot.take_if(|_| self.instance.spec.kube_config.is_some());
     }
 
-    async fn take_slot(&mut self) -> Result<(), Stop> {
+    async fn take_slot(&mut self) -> Result<(), Abort> {
         if self.slot.is_none() {
             tokio::select! {
                 slot = self.cx.slots.acquire(&self.instance.name.namespace) => self.slot = Some(slot),
-                () = self.triggers.own(self.cx, false) => return Err(Stop::Superseded),
+                () = self.triggers.own(self.cx, false) => return Err(Abort::Superseded),
             }
         }
         Ok(())
@@ -217,7 +221,7 @@ impl<'a> Session<'a> {
     pub async fn close(
         mut self,
         when: When,
-        wakers: Vec<Waker>,
+        wakers: Vec<Trigger>,
         events: Vec<Event>,
     ) -> (Next, bool) {
         let stored = self.ledger.flush().await;
@@ -226,9 +230,9 @@ impl<'a> Session<'a> {
         let when = match (stored, when) {
             (Ok(()), When::IfNeeded(_)) => When::IfNeeded(Arc::clone(&self.ledger.stored)),
             (Ok(()), when) => when,
-            (Err(Stop::Failed(Failure { message, .. })), _) => {
+            (Err(Abort::Failed(Failure { message, .. })), _) => {
                 tracing::error!(error = self.secrets.redact(&message), "cannot store the status");
-                When::Retry(Retry::Soon)
+                When::Retry(Retry::Backoff)
             }
             (Err(_), _) => When::Now,
         };
@@ -237,13 +241,13 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Host for Session<'_> {
-    async fn store(&mut self, inventory: &Inventory) -> Result<(), Stop> {
+impl Supervisor for Session<'_> {
+    async fn store(&mut self, inventory: &Inventory) -> Result<(), Abort> {
         self.set_inventory(inventory);
         self.ledger.flush().await
     }
 
-    async fn catch_up(&mut self) -> Result<(), Stop> {
+    async fn catch_up(&mut self) -> Result<(), Abort> {
         let (cx, timeout) = (self.cx, self.timing.timeout);
         let caught_up =
             tokio::time::timeout(timeout, cx.directory.catch_up(self.ledger.stored.version()));
@@ -252,40 +256,40 @@ impl Host for Session<'_> {
         })
     }
 
-    async fn work(&mut self) -> Result<(), Stop> {
+    async fn work(&mut self) -> Result<(), Abort> {
         self.leave_slot_if_remote();
         let policies = self
             .triggers
             .selection
             .clone()
             .map(|(footprint, selected)| self.cx.policies.changed(footprint, selected));
-        if first(policies.into_iter().chain([self.triggers.own(self.cx, false)]))
+        if any_of(policies.into_iter().chain([self.triggers.own(self.cx, false)]))
             .now_or_never()
             .is_some()
         {
-            return Err(Stop::Superseded);
+            return Err(Abort::Superseded);
         }
         if self.instance.spec.kube_config.is_some() { Ok(()) } else { self.take_slot().await }
     }
 
-    fn may_create(&mut self) -> Result<(), Stop> {
+    fn may_create(&mut self) -> Result<(), Abort> {
         // A sibling that has already built the newer revision cannot have claimed these objects.
         self.gave_way = self.may_give_way && self.triggers.source.has_changed();
-        if self.gave_way { Err(Stop::Superseded) } else { Ok(()) }
+        if self.gave_way { Err(Abort::Superseded) } else { Ok(()) }
     }
 
     async fn wait(
         &mut self,
         inventory: &Inventory,
         message: &str,
-        mut until: Waker,
-    ) -> Result<(), Stop> {
+        mut until: Trigger,
+    ) -> Result<(), Abort> {
         self.slot = None;
         let mut stop = self.triggers.any(self.cx);
         let display = *self.next_display.get_or_insert(Instant::now() + BRIEF_WAIT);
         tokio::select! {
             biased;
-            () = &mut stop => return Err(Stop::Superseded),
+            () = &mut stop => return Err(Abort::Superseded),
             () = sleep_until(display) => {}
             () = &mut until => return Ok(()),
         }
@@ -294,7 +298,7 @@ impl Host for Session<'_> {
         self.ledger.conditions().waiting(&self.secrets.redact(message), checks_health);
         self.store(inventory).await?;
         self.send_news();
-        tokio::select! { () = stop => Err(Stop::Superseded), () = until => Ok(()) }
+        tokio::select! { () = stop => Err(Abort::Superseded), () = until => Ok(()) }
     }
 
     fn tell(&mut self, news: News) {

@@ -7,19 +7,21 @@ use tokio::time::{Instant, sleep};
 
 use super::{Context, build::Built, deletion, run, session::Triggers};
 use crate::{
-    api::{Instance, Name, Retry, Timing},
-    cluster::{Memory, Waker, first},
-    render::Verdicts,
+    api::{Instance, Timing},
+    apply::LiveCache,
+    failure::Retry,
+    object::NamespacedName,
+    policy::ValidationCache,
     report::{Said, Stage},
-    slots::Slot,
+    runtime::{Slot, Trigger, any_of},
 };
 
 /// What a worker keeps between runs. All of it can be lost.
 #[derive(Default)]
 pub struct State {
-    pub memory: Memory,
+    pub memory: LiveCache,
     pub built: Option<Built>,
-    pub verdicts: Verdicts,
+    pub verdicts: ValidationCache,
     pub said: Said,
     /// The generation and request that a run last saw through.
     pub served: Option<(i64, Option<String>)>,
@@ -31,7 +33,7 @@ pub struct State {
 pub struct Next {
     pub when: When,
     pub triggers: Triggers,
-    pub wakers: Vec<Waker>,
+    pub wakers: Vec<Trigger>,
 }
 
 pub enum When {
@@ -45,7 +47,7 @@ pub enum When {
 /// Runs that follow each other without a pause, before one is inserted.
 const HASTE: u32 = 5;
 
-pub async fn work(cx: Arc<Context>, name: Name, uid: Option<String>) {
+pub async fn work(cx: Arc<Context>, name: NamespacedName, uid: Option<String>) {
     let current = || {
         cx.directory
             .get(&name)
@@ -69,7 +71,7 @@ pub async fn work(cx: Arc<Context>, name: Name, uid: Option<String>) {
         let Next { when, triggers, mut wakers } = attempt(&cx, instance, slot, &mut state).await;
         haste = if matches!(when, When::Now) { haste + 1 } else { 0 };
         backoff = match when {
-            When::Retry(Retry::Soon) => {
+            When::Retry(Retry::Backoff) => {
                 (backoff * 2).max(Duration::from_secs(1)).min(timing.retry_interval)
             }
             When::Now => backoff,
@@ -79,9 +81,9 @@ pub async fn work(cx: Arc<Context>, name: Name, uid: Option<String>) {
             match when {
                 When::Now if haste > HASTE => sleep(Duration::from_secs(1)).await,
                 When::Now => {}
-                When::Retry(Retry::Soon) => sleep(backoff).await,
-                When::Retry(Retry::Later) => sleep(timing.retry_interval).await,
-                When::Retry(Retry::Never) => std::future::pending().await,
+                When::Retry(Retry::Backoff) => sleep(backoff).await,
+                When::Retry(Retry::RetryInterval) => sleep(timing.retry_interval).await,
+                When::Retry(Retry::Stalled) => std::future::pending().await,
                 When::Interval => sleep(jittered(&cx, timing)).await,
                 When::IfNeeded(stored) => loop {
                     sleep(jittered(&cx, timing)).await;
@@ -95,7 +97,7 @@ pub async fn work(cx: Arc<Context>, name: Name, uid: Option<String>) {
             }
         };
         wakers.push(triggers.any(&cx));
-        tokio::select! { () = timer => {}, () = first(wakers) => {} }
+        tokio::select! { () = timer => {}, () = any_of(wakers) => {} }
     }
 }
 
@@ -114,8 +116,8 @@ async fn attempt(
     };
     AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| {
         tracing::error!("the run panicked, and will be retried");
-        (state.memory, state.built) = (Memory::default(), None);
-        Next { when: When::Retry(Retry::Soon), triggers, wakers: Vec::new() }
+        (state.memory, state.built) = (LiveCache::default(), None);
+        Next { when: When::Retry(Retry::Backoff), triggers, wakers: Vec::new() }
     })
 }
 

@@ -3,9 +3,11 @@
 use std::{io, time::Duration};
 
 use crate::{
-    api::{Failure, Pretty, Reason, Redactor, Retry, describe},
+    api::Reason,
+    failure::{Failure, Retry},
+    redact::Redactor,
     sandbox,
-    size::Size,
+    text::{Pretty, Size, describe},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -59,13 +61,15 @@ impl Error {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (reason, retry) = match error {
-            Error::Location { .. } => (Reason::ArtifactFailed, Retry::Later),
-            Error::Encrypted(_) | Error::Decryption(_) => (Reason::DecryptionFailed, Retry::Later),
-            Error::KeyService(_) => (Reason::DecryptionFailed, Retry::Soon),
-            Error::Registry(_) | Error::Spawn(_) | Error::Io(_) => {
-                (Reason::BuildFailed, Retry::Soon)
+            Error::Location { .. } => (Reason::ArtifactFailed, Retry::RetryInterval),
+            Error::Encrypted(_) | Error::Decryption(_) => {
+                (Reason::DecryptionFailed, Retry::RetryInterval)
             }
-            _ => (Reason::BuildFailed, Retry::Later),
+            Error::KeyService(_) => (Reason::DecryptionFailed, Retry::Backoff),
+            Error::Registry(_) | Error::Spawn(_) | Error::Io(_) => {
+                (Reason::BuildFailed, Retry::Backoff)
+            }
+            _ => (Reason::BuildFailed, Retry::RetryInterval),
         };
         Self::new(reason, retry, describe(&error))
     }

@@ -9,7 +9,11 @@ use super::{
     Error, documents,
     lexer::{Kind, tokens, unquote},
 };
-use crate::api::{DataKind, MAX_DEPTH, Name, Redactor, Spec, Tag, ValuesRef};
+use crate::{
+    api::{DataKind, Spec, Tag, ValuesRef},
+    object::{MAX_DEPTH, NamespacedName},
+    redact::Redactor,
+};
 
 /// The data of a ConfigMap or Secret.
 pub type Data = BTreeMap<String, Vec<u8>>;
@@ -57,7 +61,7 @@ impl Inputs {
     /// `revisions` is the revision and the origin revision. `secrets` learns what came from Secrets.
     pub fn gather(
         spec: &Spec,
-        name: &Name,
+        name: &NamespacedName,
         revisions: (&str, Option<&str>),
         references: &References,
         secrets: &mut Redactor,

@@ -32,7 +32,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use cluster_policy::{Breach, Footprint, Policy, Schema, Selected, Verdicts};
+pub use cluster_policy::Schema;
 pub use error::Error;
 pub use inputs::{Data, Inputs, References, Setting, data_of};
 pub use place::place;
@@ -41,10 +41,12 @@ use tokio::task::block_in_place as blocking;
 
 use self::{cue::Cue, module::Module, program::Program, sops::Sops, survey::Survey, view::View};
 use crate::{
-    api::{Control, Manifest, Redactor, Spec, Subjects},
+    api::{Spec, Subjects},
+    object::{Manifest, ObjectDirective},
+    redact::Redactor,
     sandbox::{self, Sandbox},
-    size::Size,
-    tree::Tree,
+    source::Tree,
+    text::Size,
 };
 
 pub struct Options {
@@ -173,7 +175,7 @@ impl Renderer {
         }
         for object in &mut build.objects {
             let is_secret = object.manifest.id().kind.kind == "Secret";
-            if !Control::DecryptDisabled.is_set_on(object.manifest.value()) {
+            if !ObjectDirective::DecryptDisabled.is_set_on(object.manifest.value()) {
                 if is_secret {
                     sops.decrypt_data(object, secrets).await?;
                 }
@@ -197,22 +199,22 @@ impl Renderer {
     }
 
     /// Judges the build's objects, once they are placed, by `spec.validate`.
-    pub async fn judge(&self, request: &Request<'_>, build: &Build) -> Result<Vec<Breach>, Error> {
+    pub async fn judge(
+        &self,
+        request: &Request<'_>,
+        build: &Build,
+    ) -> Result<Vec<Violation>, Error> {
         let (Some(validate), Some(program)) = (&request.spec.validate, &build.program) else {
             return Ok(Vec::new());
         };
         let subjects = build.subjects(validate.subjects);
-        let violations = policy::judge(
+        policy::judge(
             &self.cue(request.spec, request.inputs, request.timeout),
             program,
             &validate.schema,
             &subjects,
         )
-        .await?;
-        Ok(violations
-            .into_iter()
-            .map(|violation| Breach { policy: None, mode: validate.mode, violation: Ok(violation) })
-            .collect())
+        .await
     }
 
     fn cue<'a>(&'a self, spec: &'a Spec, inputs: &'a Inputs, timeout: Duration) -> Cue<'a> {

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{Declared, Error, Side, documents::Document};
-use crate::api::{MAX_DEPTH, Manifest};
+use crate::object::{MAX_DEPTH, Manifest};
 
 /// The tools whose configuration has an `apiVersion` and a `kind`, but is no object.
 const TOOLS: [&str; 2] = ["kustomize.config.k8s.io/", "skaffold/"];

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use super::{Declared, Error, Side};
-use crate::api::{GroupKind, Manifest, ObjectId, Spec};
+use crate::{
+    api::Spec,
+    object::{GroupKind, Manifest, ObjectId},
+};
 
 /// `is_namespaced` is `None` for a kind that nobody knows yet.
 pub fn place(

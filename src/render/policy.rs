@@ -14,7 +14,7 @@ use super::{
     list_sums::split_position,
     program::Program,
 };
-use crate::api::{Manifest, ObjectId};
+use crate::object::{Manifest, ObjectId};
 
 /// More than any message has room for.
 const MOST_EXPLAINED: usize = 1000;

@@ -12,7 +12,7 @@ use super::{
     sops,
     view::{View, file_name, glob, join, show},
 };
-use crate::api::{Spec, list};
+use crate::{api::Spec, text::list};
 
 /// One argument of `cue`, or all the loose files together.
 #[derive(Clone, Debug, PartialEq, Eq)]

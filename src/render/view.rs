@@ -9,7 +9,7 @@ use std::{
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::Error;
-use crate::{api::Spec, size::Size, tree::Tree};
+use crate::{api::Spec, source::Tree, text::Size};
 
 const LARGEST_FILE: Size = Size(64 << 20);
 

@@ -10,7 +10,7 @@ use super::{
     documents::{Document, Problem},
     weight,
 };
-use crate::api::MAX_DEPTH;
+use crate::object::MAX_DEPTH;
 
 /// A finished value, with what a copy of it would cost.
 #[derive(Clone)]

@@ -2,15 +2,18 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Attempt, conditions::now};
-use crate::api::{Pretty, Reason, Snapshot};
+use super::{Revision, conditions::now};
+use crate::{
+    api::{Reason, Snapshot},
+    text::Pretty,
+};
 
 const KEPT: usize = 5;
 
 /// A run that only confirms the newest entry is counted if `did_something`, so that rest is silent.
 pub fn record(
     history: &mut Vec<Snapshot>,
-    attempt: &Attempt,
+    attempt: &Revision,
     digest: &str,
     reason: Reason,
     took: Duration,

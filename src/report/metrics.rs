@@ -13,7 +13,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::api::{Instance, KIND, Name};
+use crate::{
+    api::{Instance, KIND},
+    object::NamespacedName,
+};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
@@ -44,7 +47,7 @@ pub struct Metrics {
     pub dropped_events: Counter,
 }
 
-fn about(name: &Name) -> Labels<3> {
+fn about(name: &NamespacedName) -> Labels<3> {
     [("kind", KIND.to_owned()), ("name", name.name.clone()), ("namespace", name.namespace.clone())]
 }
 
@@ -102,7 +105,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn run(&self, name: &Name, took: Duration) {
+    pub fn run(&self, name: &NamespacedName, took: Duration) {
         self.durations.get_or_create(&about(name)).observe(took.as_secs_f64());
     }
 
@@ -119,19 +122,19 @@ impl Metrics {
             .inc();
     }
 
-    pub fn corrected(&self, name: &Name) {
+    pub fn corrected(&self, name: &NamespacedName) {
         self.corrections.get_or_create(&about(name)).inc();
     }
 
-    pub fn drifted(&self, name: &Name, count: usize) {
+    pub fn drifted(&self, name: &NamespacedName, count: usize) {
         set(&self.drifted, name, count);
     }
 
-    pub fn violations(&self, name: &Name, count: usize) {
+    pub fn violations(&self, name: &NamespacedName, count: usize) {
         set(&self.violations, name, count);
     }
 
-    pub fn forget(&self, name: &Name) {
+    pub fn forget(&self, name: &NamespacedName) {
         self.durations.remove(&about(name));
         self.corrections.remove(&about(name));
         self.drifted(name, 0);
@@ -179,7 +182,7 @@ impl Metrics {
 }
 
 /// A series exists only while it is above zero, which keeps a healthy fleet small.
-fn set(family: &Family<Labels<3>, Gauge>, name: &Name, count: usize) {
+fn set(family: &Family<Labels<3>, Gauge>, name: &NamespacedName, count: usize) {
     match i64::try_from(count) {
         Ok(count @ 1..) => drop(family.get_or_create(&about(name)).set(count)),
         _ => drop(family.remove(&about(name))),

@@ -1,16 +1,15 @@
 //! From a run's outcome to conditions, events, notifications, metrics and logs.
 
 mod conditions;
-mod events;
 mod history;
-pub mod logs;
 mod metrics;
 mod outcome;
+mod recorder;
 
 pub use conditions::Conditions;
-pub use events::{Event, Recorder, Subject};
 pub use metrics::{Cache, Metrics, Stage};
-pub use outcome::{Attempt, Outcome, Said, Verdict, announce, conclude};
+pub use outcome::{Outcome, Revision, Said, Verdict, announce, conclude};
+pub use recorder::{Event, Recorder, Subject};
 
 /// The most that a condition's message may hold.
 const LONGEST_MESSAGE: usize = 32768;

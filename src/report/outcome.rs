@@ -8,19 +8,21 @@ use std::{
 
 use super::{Conditions, Event, history};
 use crate::{
-    api::{ConditionKind as Kind, Failure, Mode, Pretty, Reason, Retry, Status},
-    cluster::{Findings, News},
+    api::{ConditionKind as Kind, Mode, Reason, Status},
+    apply::{Findings, News},
+    failure::{Failure, Retry},
     source::Artifact,
+    text::Pretty,
 };
 
 /// The revision that a run works on.
 #[derive(Clone, PartialEq)]
-pub struct Attempt {
+pub struct Revision {
     pub revision: String,
     pub origin_revision: Option<String>,
 }
 
-impl From<&Artifact> for Attempt {
+impl From<&Artifact> for Revision {
     fn from(artifact: &Artifact) -> Self {
         Self {
             revision: artifact.revision.clone(),
@@ -77,7 +79,7 @@ impl Verdict {
 pub struct Outcome<'a> {
     pub failure: Option<&'a Failure>,
     /// `None` if the run failed before it had an artifact.
-    pub attempt: Option<&'a Attempt>,
+    pub attempt: Option<&'a Revision>,
     /// Whether the run got as far as policy.
     pub is_judged: bool,
     /// `None` if no policy applies.
@@ -134,7 +136,7 @@ pub fn conclude(
     said: &mut Said,
 ) -> Vec<Event> {
     set_conditions(&mut Conditions { list: &mut status.conditions, generation }, outcome);
-    if outcome.failure.is_none_or(|failure| failure.retry == Retry::Never) {
+    if outcome.failure.is_none_or(|failure| failure.retry == Retry::Stalled) {
         status.observed_generation = Some(generation);
     }
     if let (Some(attempt), None) = (outcome.attempt, outcome.failure) {
@@ -186,7 +188,7 @@ fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
         }
         Some(Failure { reason, message, retry, .. }) => {
             conditions.set(Kind::Ready, Some(false), *reason, message);
-            if *retry == Retry::Never {
+            if *retry == Retry::Stalled {
                 conditions.remove(Kind::Reconciling);
                 conditions.set(Kind::Stalled, Some(true), *reason, message);
             } else {

@@ -9,8 +9,8 @@ use std::{
 
 use tokio::sync::OnceCell;
 
-use super::{Artifact, Error, digest::Digest, download::download, extract::extract};
-use crate::{lock, size::Size, tree::Tree};
+use super::{Artifact, Error, Tree, digest::Digest, download::download, extract::extract};
+use crate::{runtime::lock, text::Size};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

@@ -9,7 +9,7 @@ use super::{
     Error,
     digest::{Digest, Verifier},
 };
-use crate::size::Size;
+use crate::text::Size;
 
 /// Returns the archive in a file without a name, which cannot be left behind.
 pub async fn download(

@@ -10,8 +10,7 @@ use std::{
 use flate2::read::MultiGzDecoder;
 use tar::EntryType;
 
-use super::{Error, Limits};
-use crate::tree::Tree;
+use super::{Error, Limits, Tree};
 
 /// What a file or directory takes on disk at the least.
 const BLOCK: u64 = 4096;
@@ -122,7 +121,7 @@ mod tests {
     use flate2::{Compression, write::GzEncoder};
 
     use super::*;
-    use crate::size::Size;
+    use crate::text::Size;
 
     const LIMITS: Limits =
         Limits { packed: Size(1 << 20), unpacked: Size(4 << 20), files: 10, cache: Size(1) };
@@ -145,7 +144,7 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let error = extract(bytes, parent.path(), &LIMITS).err().unwrap();
         assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0, "something was left behind");
-        crate::api::describe(&error)
+        crate::text::describe(&error)
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::{
 
 use ignore::{WalkBuilder, gitignore::GitignoreBuilder};
 
-use crate::tree::Tree;
+use super::Tree;
 
 const ALWAYS: [&str; 4] = [".git", ".gitignore", ".gitmodules", ".gitattributes"];
 /// Left out only while the source has no rule of its own.

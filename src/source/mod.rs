@@ -5,17 +5,21 @@ mod digest;
 mod download;
 mod extract;
 pub mod local;
+mod tree;
 mod watch;
 
 use std::{collections::BTreeMap, io, time::Duration};
 
 pub use cache::{Artifacts, Limits};
 use serde::Deserialize;
-pub use watch::{Changes, Sources};
+pub use tree::Tree;
+pub use watch::{SourceWatch, Sources};
 
 use crate::{
-    api::{Failure, ObjectId, Pretty, Reason, Retry, describe},
-    size::Size,
+    api::Reason,
+    failure::{Failure, Retry},
+    object::ObjectId,
+    text::{Pretty, Size, describe},
 };
 
 /// A source's `status.artifact`.
@@ -90,8 +94,8 @@ impl From<Error> for Failure {
             | Error::Download { .. }
             | Error::Timeout(_)
             | Error::DigestMismatch { .. }
-            | Error::Store(_) => Retry::Soon,
-            _ => Retry::Later,
+            | Error::Store(_) => Retry::Backoff,
+            _ => Retry::RetryInterval,
         };
         let quiet = matches!(error, Error::Missing(_) | Error::NoArtifact(_) | Error::NotFound(_));
         Self { reason: Reason::ArtifactFailed, message: describe(&error), retry, quiet }

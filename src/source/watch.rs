@@ -19,8 +19,9 @@ use tokio::sync::watch;
 
 use super::{Artifact, Error};
 use crate::{
-    api::{Name, ObjectId, Stored, is_name, version_of},
-    lock, watching,
+    api::{RawObject, version_of},
+    object::{NamespacedName, ObjectId, is_name},
+    runtime::{lock, watch as watch_errors},
 };
 
 /// A kind, and the namespace to which its watch is confined, if it is.
@@ -36,7 +37,7 @@ pub struct Sources {
 struct Kind {
     resource: ApiResource,
     is_current: Arc<AtomicBool>,
-    sources: Mutex<HashMap<Name, watch::Sender<Seen>>>,
+    sources: Mutex<HashMap<NamespacedName, watch::Sender<Seen>>>,
 }
 
 /// A source at one moment.
@@ -48,7 +49,7 @@ struct Seen {
 }
 
 impl Seen {
-    fn of(source: &Stored) -> Self {
+    fn of(source: &RawObject) -> Self {
         #[derive(Deserialize)]
         struct Status {
             artifact: Option<Artifact>,
@@ -65,9 +66,9 @@ impl Seen {
 
 /// Tells when a source differs from what a run has read.
 #[derive(Clone, Default)]
-pub struct Changes(Option<(watch::Receiver<Seen>, Arc<Seen>, Arc<AtomicBool>)>);
+pub struct SourceWatch(Option<(watch::Receiver<Seen>, Arc<Seen>, Arc<AtomicBool>)>);
 
-impl Changes {
+impl SourceWatch {
     pub async fn changed(self) {
         let Some((mut receiver, read, _)) = self.0 else { return std::future::pending().await };
         // An error means that the kind is no longer served, which is a change too.
@@ -95,27 +96,30 @@ impl Sources {
         &self,
         id: &ObjectId,
         is_fresh: bool,
-        changes: &mut Changes,
+        changes: &mut SourceWatch,
     ) -> Result<Artifact, Error> {
         if !is_name(&id.name) || !is_name(&id.namespace) {
             return Err(Error::Missing(id.clone()));
         }
         let kind = self.kind(id).await?;
         // Subscribing first leaves no gap in which a change could pass unseen.
-        let name = Name::new(&id.namespace, &id.name);
+        let name = NamespacedName::new(&id.namespace, &id.name);
         let receiver = lock(&kind.sources).entry(name).or_default().subscribe();
         let mut read = receiver.borrow().clone();
         if is_fresh || read.artifact.is_none() || !kind.is_current.load(Ordering::Relaxed) {
-            let api =
-                Api::<Stored>::namespaced_with(self.client.clone(), &id.namespace, &kind.resource);
+            let api = Api::<RawObject>::namespaced_with(
+                self.client.clone(),
+                &id.namespace,
+                &kind.resource,
+            );
             let source = api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?;
             read =
                 source.as_ref().map_or(Seen { version: read.version, ..Seen::default() }, Seen::of);
             // A watch that lags must not take anyone back to an older revision.
-            kind.note(Name::new(&id.namespace, &id.name), read.clone());
+            kind.note(NamespacedName::new(&id.namespace, &id.name), read.clone());
         }
         let (artifact, exists) = (read.artifact.clone(), read.exists);
-        *changes = Changes(Some((receiver, read.into(), Arc::clone(&kind.is_current))));
+        *changes = SourceWatch(Some((receiver, read.into(), Arc::clone(&kind.is_current))));
         artifact.ok_or_else(|| {
             if exists { Error::NoArtifact(id.clone()) } else { Error::Missing(id.clone()) }
         })
@@ -158,7 +162,7 @@ fn unreadable(id: &ObjectId, source: kube::Error) -> Error {
 }
 
 impl Kind {
-    fn note(&self, name: Name, new: Seen) {
+    fn note(&self, name: NamespacedName, new: Seen) {
         lock(&self.sources).entry(name).or_default().send_if_modified(|seen| {
             let is_newer = new.version > seen.version;
             if is_newer {
@@ -169,8 +173,8 @@ impl Kind {
     }
 
     /// Returns when the cluster stops serving this version of the kind.
-    async fn follow(&self, api: Api<Stored>) {
-        let mut pause = watching::Pause::default();
+    async fn follow(&self, api: Api<RawObject>) {
+        let mut pause = watch_errors::Pause::default();
         loop {
             // After any error the sources are listed again, which also tells when all is well.
             let mut events = watcher(api.clone(), watcher::Config::default()).boxed();
@@ -197,10 +201,10 @@ impl Kind {
                         });
                         self.is_current.store(true, Ordering::Relaxed);
                     }
-                    Err(error) if watching::is_gone(&error) => return,
+                    Err(error) if watch_errors::is_gone(&error) => return,
                     Err(error) => {
                         self.is_current.store(false, Ordering::Relaxed);
-                        watching::log(&self.resource.kind, &error);
+                        watch_errors::log(&self.resource.kind, &error);
                         pause.after(&error).await;
                         break;
                     }

@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::or_own;
-use crate::api::{GROUP, KIND, Name, ObjectId, split_api_version};
+use crate::{
+    api::KIND,
+    object::{GROUP, NamespacedName, ObjectId, split_api_version},
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -142,8 +145,8 @@ impl Dependency {
     }
 
     /// The dependency's name, if it is a CueInstance.
-    pub fn instance(&self, own_namespace: &str) -> Option<Name> {
+    pub fn instance(&self, own_namespace: &str) -> Option<NamespacedName> {
         let id = self.id(own_namespace);
-        (id.kind.pair() == (GROUP, KIND)).then(|| Name::new(&id.namespace, &id.name))
+        (id.kind.pair() == (GROUP, KIND)).then(|| NamespacedName::new(&id.namespace, &id.name))
     }
 }

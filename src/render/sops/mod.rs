@@ -13,7 +13,8 @@ use super::{
     view::extension,
 };
 use crate::{
-    api::{Control, Manifest, Redactor},
+    object::{Manifest, ObjectDirective},
+    redact::Redactor,
     sandbox::Sandbox,
 };
 
@@ -165,7 +166,7 @@ impl Sops<'_> {
 /// Whether every document of a file opts out of decryption.
 pub fn is_exempt(bytes: &[u8]) -> bool {
     documents::read("", bytes).is_ok_and(|all| {
-        all.iter().all(|document| Control::DecryptDisabled.is_set_on(&document.value))
+        all.iter().all(|document| ObjectDirective::DecryptDisabled.is_set_on(&document.value))
     })
 }
 

@@ -1,0 +1,3 @@
+//! The formats that commands write.
+
+pub mod terraform;

@@ -1,0 +1,4 @@
+//! Metadata watches.
+
+pub mod fingerprint;
+pub mod registry;

@@ -1,0 +1,95 @@
+//! The identity of an object, which stays the same at every API version.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{OWNER_NAME, OWNER_NAMESPACE};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GroupKind {
+    pub group: String,
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self { group: group.to_owned(), kind: kind.to_owned() }
+    }
+
+    pub fn pair(&self) -> (&str, &str) {
+        (&self.group, &self.kind)
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.pair() == ("", "Secret")
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.pair() == ("", "Namespace")
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.pair() == ("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Whether Kubernetes itself serves the group, so that no operator will define it later.
+    pub fn is_built_in(&self) -> bool {
+        const GROUPS: &str = "admissionregistration apiextensions apiregistration authentication \
+            authorization certificates coordination discovery events flowcontrol.apiserver \
+            internal.apiserver networking node rbac.authorization resource scheduling storage \
+            storagemigration";
+        let known = |name| GROUPS.split_whitespace().any(|group| group == name);
+        !self.group.contains('.') || self.group.strip_suffix(".k8s.io").is_some_and(known)
+    }
+}
+
+/// An object's identity, which does not depend on its API version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId {
+    pub kind: GroupKind,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let kind = GroupKind::new(group, kind);
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}/{}", self.kind.kind, self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind.kind, self.name),
+        }
+    }
+}
+
+/// The namespace and name of an instance, a source or another namespaced object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NamespacedName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl NamespacedName {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The instance that an object's owner labels name.
+    pub fn owner_of(object: &Value) -> Option<Self> {
+        let labels = &object["metadata"]["labels"];
+        Some(Self::new(labels[OWNER_NAMESPACE].as_str()?, labels[OWNER_NAME].as_str()?))
+    }
+}
+
+impl fmt::Display for NamespacedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

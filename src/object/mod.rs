@@ -1,0 +1,25 @@
+//! Kubernetes objects of any kind: their identity, their manifests, and the keys that we read on
+//! them. Nothing here does I/O.
+
+mod crd;
+mod directive;
+mod id;
+mod manifest;
+
+use std::collections::BTreeMap;
+
+pub use crd::defined_by;
+pub use directive::ObjectDirective;
+pub use id::{GroupKind, NamespacedName, ObjectId};
+pub use manifest::{MAX_DEPTH, Manifest, is_name, split_api_version};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Our API group, which also starts the keys of our labels and annotations.
+pub const GROUP: &str = "cue.contrib.flux.io";
+/// The field manager of applied objects, and the source of events.
+pub const CONTROLLER: &str = "cue-controller";
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
+pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
+pub const WAVE: &str = "cue.contrib.flux.io/wave";

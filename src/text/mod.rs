@@ -1,0 +1,11 @@
+//! Small formats that several modules read or write. Nothing here knows our API.
+
+mod duration;
+mod join;
+mod selector;
+mod size;
+
+pub use duration::Pretty;
+pub use join::{describe, list};
+pub use selector::Selector;
+pub use size::Size;
