@@ -1,10 +1,11 @@
 //! What a CueInstance reports. The doc comments on its fields are the CRD's descriptions.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{AsRefStr, Display, EnumString};
 
 use super::Inventory;
 
@@ -39,8 +40,12 @@ pub struct Status {
 
 impl Status {
     pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
-        let name = kind.to_string();
-        self.conditions.iter().find(|condition| condition.type_ == name)
+        self.conditions.iter().find(|condition| condition.type_ == kind.as_ref())
+    }
+
+    /// The reason of the Ready condition, unless it is one that this release does not know.
+    pub fn ready_reason(&self) -> Option<Reason> {
+        self.condition(ConditionKind::Ready)?.reason.parse().ok()
     }
 
     /// The Ready condition's status: `None` for Unknown or absent.
@@ -88,7 +93,7 @@ pub struct Snapshot {
 }
 
 /// The conditions, in the order in which a status lists them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, AsRefStr)]
 pub enum ConditionKind {
     Stalled,
     Reconciling,
@@ -100,7 +105,7 @@ pub enum ConditionKind {
 }
 
 /// The reasons of conditions and events. Their names are API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString)]
 pub enum Reason {
     Succeeded,
     Progressing,
@@ -125,20 +130,7 @@ pub enum Reason {
 
 impl Reason {
     /// Whether Ready=False with this reason tells of waiting rather than of a fault.
-    pub fn is_waiting(name: &str) -> bool {
-        let waiting = [Self::GateClosed, Self::DependencyNotReady, Self::HealthCheckCanceled];
-        waiting.iter().any(|reason| reason.to_string() == name)
-    }
-}
-
-impl fmt::Display for ConditionKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::GateClosed | Self::DependencyNotReady | Self::HealthCheckCanceled)
     }
 }

@@ -222,7 +222,7 @@ pub struct Build {
     #[arg(long)]
     pub allow_secrets: bool,
     #[command(flatten)]
-    pub recipe: BuildArgs,
+    pub build_args: BuildArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -247,7 +247,7 @@ pub struct Vet {
     #[arg(long, conflicts_with = "policies")]
     pub cluster_policies: bool,
     #[command(flatten)]
-    pub recipe: BuildArgs,
+    pub build_args: BuildArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -271,7 +271,7 @@ pub struct Diff {
     #[arg(long)]
     pub no_cluster_policies: bool,
     #[command(flatten)]
-    pub recipe: BuildArgs,
+    pub build_args: BuildArgs,
 }
 
 #[derive(Args)]
@@ -291,7 +291,7 @@ pub struct Apply {
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]
-    pub recipe: BuildArgs,
+    pub build_args: BuildArgs,
 }
 
 #[derive(Args)]

@@ -111,7 +111,7 @@ impl<'a> ConfigMapInventory<'a> {
             let status = Status { inventory: parse(&map), ..Status::default() };
             Arc::new(Instance::new(map.metadata, Spec::default(), status))
         });
-        kube.directory.replace(kube.all_instances().await?.into_iter().chain(records).collect());
+        kube.store.replace(kube.all_instances().await?.into_iter().chain(records).collect());
         Ok(())
     }
 

@@ -25,7 +25,7 @@ const ANSWER: Duration = Duration::from_secs(20);
 
 pub struct Kube {
     pub clusters: Clusters,
-    pub directory: InstanceStore,
+    pub store: InstanceStore,
     pub namespace: String,
     pub timeout: Duration,
 }
@@ -57,7 +57,7 @@ impl Kube {
         let clusters = Clusters::new(config, Trust::default())?;
         clusters.own(ANSWER.min(global.timeout)).target().await?;
         Ok(Self {
-            directory: InstanceStore::new(clusters.client().clone()),
+            store: InstanceStore::new(clusters.client().clone()),
             clusters,
             namespace,
             timeout: global.timeout,
@@ -100,7 +100,7 @@ impl Kube {
     pub async fn instance(&self, name: &str) -> Result<Arc<Instance>> {
         let name = NamespacedName::new(&self.namespace, name);
         let instance =
-            self.directory.read(&name).await?.ok_or_else(|| {
+            self.store.read(&name).await?.ok_or_else(|| {
                 format!("CueInstance {name} not found; `flux-cue get -A` lists them")
             })?;
         match instance.bad_spec.as_ref().or(instance.bad_status.as_ref()) {
@@ -129,7 +129,7 @@ impl Kube {
 
     pub async fn all_instances(&self) -> Result<Vec<Arc<Instance>>> {
         let all: Vec<RawObject> =
-            self.visible(|namespace| self.directory.api(namespace), &ListParams::default()).await?;
+            self.visible(|namespace| self.store.api(namespace), &ListParams::default()).await?;
         Ok(all.into_iter().map(|stored| Arc::new(stored.into())).collect())
     }
 

@@ -28,7 +28,7 @@ use crate::{
 pub struct Pipeline<'a> {
     pub renderer: Renderer,
     pub global: &'a Global,
-    pub recipe: &'a BuildArgs,
+    pub build_args: &'a BuildArgs,
     /// Supplies ConfigMaps, Secrets and the labels of namespaces.
     pub kube: Option<&'a Kube>,
     /// Tells which kinds are namespaced.
@@ -51,7 +51,7 @@ pub struct Outcome {
 impl<'a> Pipeline<'a> {
     pub fn new(
         global: &'a Global,
-        recipe: &'a BuildArgs,
+        build_args: &'a BuildArgs,
         kube: Option<&'a Kube>,
         scratch: &Scratch,
     ) -> Result<Self> {
@@ -71,7 +71,7 @@ impl<'a> Pipeline<'a> {
         Ok(Self {
             renderer,
             global,
-            recipe,
+            build_args,
             kube,
             cluster: None,
             policies: Policies::default(),
@@ -83,29 +83,29 @@ impl<'a> Pipeline<'a> {
     /// For a build that stands for no instance of the cluster, and may have no cluster at all.
     pub fn standalone(
         global: &'a Global,
-        recipe: &'a BuildArgs,
+        build_args: &'a BuildArgs,
         kube: Option<&'a Kube>,
         scratch: &Scratch,
     ) -> Result<(Self, BuildRequest)> {
-        let order = BuildRequest::new(
+        let request = BuildRequest::new(
             global,
-            recipe,
+            build_args,
             None,
             kube.map_or("default", |kube| &kube.namespace),
             None,
         )?;
-        let cluster = kube.filter(|_| order.spec.kube_config.is_none()).map(Kube::reader);
-        Ok((Self { cluster, ..Self::new(global, recipe, kube, scratch)? }, order))
+        let cluster = kube.filter(|_| request.spec.kube_config.is_none()).map(Kube::reader);
+        Ok((Self { cluster, ..Self::new(global, build_args, kube, scratch)? }, request))
     }
 
     /// `owner` is the name in the objects' owner labels.
     pub async fn run(
         &mut self,
-        order: &mut BuildRequest,
+        request: &mut BuildRequest,
         directory: &Path,
         owner: &NamespacedName,
     ) -> Result<Outcome> {
-        let result = self.stages(order, directory, owner).await;
+        let result = self.stages(request, directory, owner).await;
         result.map_err(|error| self.redact(error))
     }
 
@@ -115,7 +115,7 @@ impl<'a> Pipeline<'a> {
             .secrets
             .redact(&message)
             .replace("the lower of spec.timeout and --build-timeout", "--timeout");
-        if self.recipe.file.is_none() {
+        if self.build_args.file.is_none() {
             message = message
                 .replace("or spec.targetNamespace", "or --target-namespace")
                 .replace("set spec.decryption", "pass --decrypt")
@@ -129,19 +129,19 @@ impl<'a> Pipeline<'a> {
 
     async fn stages(
         &mut self,
-        order: &mut BuildRequest,
+        request: &mut BuildRequest,
         directory: &Path,
         owner: &NamespacedName,
     ) -> Result<Outcome> {
         let tree = source::local::read(directory, &self.ignore)
             .map_err(|error| format!("cannot read {}: {error}", directory.display()))?;
-        let inputs = order.inputs(self.recipe, self.kube, &mut self.secrets).await?;
-        let (spec, timeout) = (&order.spec, self.global.timeout);
-        let request = Request { tree: Arc::new(tree), spec, inputs: &inputs, timeout };
-        let mut build = self.renderer.build(&request, &mut self.secrets).await?;
+        let inputs = request.inputs(self.build_args, self.kube, &mut self.secrets).await?;
+        let (spec, timeout) = (&request.spec, self.global.timeout);
+        let inner = Request { tree: Arc::new(tree), spec, inputs: &inputs, timeout };
+        let mut build = self.renderer.build(&inner, &mut self.secrets).await?;
         let is_instance = |object: &&render::Declared| {
             object.manifest.id().kind.pair() == (GROUP, KIND)
-                && order.is_from_flags
+                && request.is_from_flags
                 && spec.manifests.is_none()
         };
         if let Some((file, _)) = build
@@ -168,7 +168,7 @@ impl<'a> Pipeline<'a> {
             None => Scopes::without_cluster(&declared),
         };
         build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))?;
-        let mut breaches = PolicyViolation::own(self.renderer.judge(&request, &build).await?, spec);
+        let mut breaches = PolicyViolation::own(self.renderer.judge(&inner, &build).await?, spec);
         let origins = build
             .objects
             .iter()
@@ -178,8 +178,8 @@ impl<'a> Pipeline<'a> {
         let selection = self
             .policies
             .select(
-                &TargetNamespaces::new(&order.name.namespace, manifests.iter()),
-                order,
+                &TargetNamespaces::new(&request.name.namespace, manifests.iter()),
+                request,
                 self.kube,
             )
             .await?;

@@ -61,7 +61,7 @@ pub async fn reconcile(
     let result = Box::pin(converge(&mut session, state, &mut progress)).await;
     state.gave_way = session.gave_way;
     session.set_inventory(&progress.inventory);
-    cx.metrics.run(&instance.name, start.elapsed());
+    cx.metrics.reconciled(&instance.name, start.elapsed());
     let failure = match result {
         Ok(()) => None,
         Err(Abort::Failed(failure)) => {
@@ -150,7 +150,7 @@ async fn converge(
     progress.is_applying = true;
     let start = Instant::now();
     let result = rollout.run(&built.plan).await;
-    cx.metrics.stage(Stage::Rollout, start.elapsed());
+    cx.metrics.stage(Stage::Apply, start.elapsed());
     result
 }
 

@@ -21,16 +21,19 @@ use crate::{
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Stage {
     Queue,
     Fetch,
     Build,
     Policy,
-    Rollout,
+    #[strum(serialize = "rollout")]
+    Apply,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Cache {
     Artifact,
     Build,
@@ -49,10 +52,6 @@ pub struct Metrics {
 
 fn about(name: &NamespacedName) -> Labels<3> {
     [("kind", KIND.to_owned()), ("name", name.name.clone()), ("namespace", name.namespace.clone())]
-}
-
-fn label(value: impl std::fmt::Debug) -> String {
-    format!("{value:?}").to_lowercase()
 }
 
 impl Default for Metrics {
@@ -105,18 +104,18 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn run(&self, name: &NamespacedName, took: Duration) {
+    pub fn reconciled(&self, name: &NamespacedName, took: Duration) {
         self.durations.get_or_create(&about(name)).observe(took.as_secs_f64());
     }
 
     pub fn stage(&self, stage: Stage, took: Duration) {
-        self.stages.get_or_create(&[("stage", label(stage))]).observe(took.as_secs_f64());
+        self.stages.get_or_create(&[("stage", stage.to_string())]).observe(took.as_secs_f64());
     }
 
     pub fn cache(&self, cache: Cache, is_hit: bool) {
         self.caches
             .get_or_create(&[
-                ("cache", label(cache)),
+                ("cache", cache.to_string()),
                 ("result", if is_hit { "hit" } else { "miss" }.to_owned()),
             ])
             .inc();

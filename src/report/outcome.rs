@@ -62,13 +62,13 @@ impl Verdict {
             Mode::Fail => "nothing is applied",
         };
         let line = |(mode, text): &(Mode, String)| {
-            if *mode == strictest { text.clone() } else { format!("{text} [{mode:?}]") }
+            if *mode == strictest { text.clone() } else { format!("{text} [{mode}]") }
         };
         let lines: Vec<_> =
             self.violations.iter().filter(|(mode, _)| *mode != Mode::Ignore).map(line).collect();
         let plural = if lines.len() == 1 { "" } else { "s" };
         Some(format!(
-            "{} policy violation{plural} ({strictest:?}: {consequence}):\n{}",
+            "{} policy violation{plural} ({strictest}: {consequence}):\n{}",
             lines.len(),
             lines.join("\n")
         ))
@@ -117,12 +117,12 @@ impl Said {
                 .hash(&mut hasher);
             hasher.finish()
         };
-        let reason = status.condition(Kind::Ready).map_or("", |ready| &ready.reason);
         Self {
             ready: hash(Kind::Ready, status.last_attempted_revision.as_ref()),
             validated: hash(Kind::Validated, status.history.first().map(|latest| &latest.digest)),
             drifted: hash(Kind::Drifted, None),
-            has_alarmed: status.ready() == Some(false) && !Reason::is_waiting(reason),
+            has_alarmed: status.ready() == Some(false)
+                && !status.ready_reason().is_some_and(Reason::is_waiting),
             ready_at: status.observed_generation.filter(|_| status.ready() == Some(true)),
         }
     }
@@ -261,7 +261,7 @@ fn events(status: &Status, outcome: &Outcome, before: &Said, now: &Said) -> Vec<
     }
     match outcome.failure {
         Some(failure) if failure.quiet || now.ready == before.ready => {}
-        Some(failure) if Reason::is_waiting(&failure.reason.to_string()) => {
+        Some(failure) if failure.reason.is_waiting() => {
             events.push(Event::info(failure.reason, failure.message.clone()));
         }
         Some(failure) => events.push(Event::error(failure.reason, failure.message.clone())),

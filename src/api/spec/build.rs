@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+use strum::{AsRefStr, Display};
 
 use super::or_own;
 use crate::object::ObjectId;
@@ -24,28 +25,17 @@ pub struct SourceRef {
 impl SourceRef {
     pub fn id(&self, own_namespace: &str) -> ObjectId {
         let namespace = or_own(self.namespace.as_deref(), own_namespace);
-        ObjectId::new("source.toolkit.fluxcd.io", self.kind.as_str(), namespace, &self.name)
+        ObjectId::new("source.toolkit.fluxcd.io", self.kind.as_ref(), namespace, &self.name)
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema, AsRefStr)]
 pub enum SourceKind {
     #[default]
     GitRepository,
     OCIRepository,
     Bucket,
     ExternalArtifact,
-}
-
-impl SourceKind {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::GitRepository => "GitRepository",
-            Self::OCIRepository => "OCIRepository",
-            Self::Bucket => "Bucket",
-            Self::ExternalArtifact => "ExternalArtifact",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +112,7 @@ pub struct ValuesRef {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display,
 )]
 pub enum DataKind {
     ConfigMap,
@@ -131,7 +121,7 @@ pub enum DataKind {
 
 impl DataKind {
     pub fn id(self, namespace: &str, name: &str) -> ObjectId {
-        ObjectId::new("", &format!("{self:?}"), namespace, name)
+        ObjectId::new("", &self.to_string(), namespace, name)
     }
 }
 
@@ -188,7 +178,9 @@ pub struct Validate {
     pub subjects: Subjects,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, Display,
+)]
 pub enum Mode {
     Ignore,
     #[default]

@@ -34,20 +34,20 @@ const ATTEMPTS: usize = 5;
 pub async fn apply(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
     let mut kube = Kube::connect(global).await?;
     kube.namespace =
-        BuildRequest::new(global, &args.recipe, Some(&args.name), &kube.namespace, None)?
+        BuildRequest::new(global, &args.build_args, Some(&args.name), &kube.namespace, None)?
             .name
             .namespace;
     if !args.watch {
         return once(global, args, &kube, scratch, CancellationToken::new()).await;
     }
-    let recipe = &args.recipe;
-    let extra: Vec<_> = recipe
+    let build_args = &args.build_args;
+    let extra: Vec<_> = build_args
         .file
         .iter()
-        .chain(&recipe.build_artifacts)
-        .chain(&recipe.values)
-        .chain(&recipe.values_from_terraform)
-        .chain(&recipe.data)
+        .chain(&build_args.build_artifacts)
+        .chain(&build_args.values)
+        .chain(&build_args.values_from_terraform)
+        .chain(&build_args.data)
         .cloned()
         .collect();
     loop {
@@ -96,18 +96,18 @@ async fn once(
     scratch: &Scratch,
     interruption: CancellationToken,
 ) -> Result {
-    let mut order =
-        BuildRequest::new(global, &args.recipe, Some(&args.name), &kube.namespace, None)?;
+    let mut request =
+        BuildRequest::new(global, &args.build_args, Some(&args.name), &kube.namespace, None)?;
     let (mut record, mut pipeline) = (
         ConfigMapInventory::open(kube, &args.name).await?,
-        Pipeline::new(global, &args.recipe, Some(kube), scratch)?,
+        Pipeline::new(global, &args.build_args, Some(kube), scratch)?,
     );
     pipeline.cluster = Some(kube.reader());
-    let outcome = pipeline.run(&mut order, &args.directory, &record.owner).await?;
+    let outcome = pipeline.run(&mut request, &args.directory, &record.owner).await?;
     if !pipeline.passes(&outcome) {
         return Ok(Answer::No);
     }
-    let mut spec = order.spec;
+    let mut spec = request.spec;
     if spec.kube_config.is_some() {
         return Err("the instance applies to another cluster; remove spec.kubeConfig from the file, and choose the cluster with --context".into());
     }
@@ -144,7 +144,7 @@ async fn once(
 async fn refuse_owned(kube: &Kube, outcome: &crate::cli::pipeline::Outcome) -> Result<()> {
     let (cluster, mut taken) = (kube.reader(), Vec::new());
     let target = cluster.target().await?;
-    let mut instances = kube.directory.all();
+    let mut instances = kube.store.all();
     instances
         .retain(|instance| !instance.name.name.starts_with(PREFIX) && instance.may_target(&target));
     for (id, object) in outcome.plan.stages().iter().flatten() {
@@ -163,7 +163,7 @@ async fn refuse_owned(kube: &Kube, outcome: &crate::cli::pipeline::Outcome) -> R
                 .and_then(NamespacedName::owner_of);
             if let Some(name) = labelled.filter(|name| !name.name.starts_with(PREFIX)) {
                 // An owner that we may not read counts as one that is there.
-                owner = (!matches!(kube.directory.read(&name).await, Ok(None))).then_some(name);
+                owner = (!matches!(kube.store.read(&name).await, Ok(None))).then_some(name);
             }
         }
         taken.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
@@ -195,7 +195,7 @@ async fn roll(
         instance: record.instance(spec),
         revision: None,
         settings: &settings(),
-        directory: &kube.directory,
+        directory: &kube.store,
         evaluator: &evaluator,
         memory: &mut LiveCache::default(),
         inventory: &mut inventory,

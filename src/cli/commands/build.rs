@@ -15,11 +15,11 @@ use crate::{
 };
 
 pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
-    let kube = if args.recipe.from_cluster { Some(Kube::connect(global).await?) } else { None };
-    let (mut pipeline, mut order) =
-        Pipeline::standalone(global, &args.recipe, kube.as_ref(), scratch)?;
-    let owner = order.name.clone();
-    let outcome = pipeline.run(&mut order, &args.directory, &owner).await?;
+    let kube = if args.build_args.from_cluster { Some(Kube::connect(global).await?) } else { None };
+    let (mut pipeline, mut request) =
+        Pipeline::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
+    let owner = request.name.clone();
+    let outcome = pipeline.run(&mut request, &args.directory, &owner).await?;
     if !pipeline.passes(&outcome) {
         return Ok(Answer::No);
     }

@@ -25,11 +25,16 @@ use crate::{
 pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let kube = Kube::connect(global).await?;
     let live = kube.instance(&args.name).await?;
-    let mut order =
-        BuildRequest::new(global, &args.recipe, Some(&args.name), &kube.namespace, Some(&live))?;
-    let mut pipeline = Pipeline::new(global, &args.recipe, Some(&kube), scratch)?;
+    let mut request = BuildRequest::new(
+        global,
+        &args.build_args,
+        Some(&args.name),
+        &kube.namespace,
+        Some(&live),
+    )?;
+    let mut pipeline = Pipeline::new(global, &args.build_args, Some(&kube), scratch)?;
     let instance =
-        Arc::new(Instance::new(live.metadata.clone(), order.spec.clone(), live.status.clone()));
+        Arc::new(Instance::new(live.metadata.clone(), request.spec.clone(), live.status.clone()));
     let cluster = kube.cluster_of(&instance, &mut pipeline.secrets).await?;
     pipeline.cluster = Some(cluster.clone());
     // A user who may not read the source gets Flux's default rules.
@@ -45,11 +50,11 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
             pipeline.policies = Policies::from_cluster(&kube, &pipeline.renderer, scratch).await?;
         }
     }
-    let outcome = pipeline.run(&mut order, &args.directory, &live.name).await?;
+    let outcome = pipeline.run(&mut request, &args.directory, &live.name).await?;
     if !pipeline.passes(&outcome) {
         return Err("the instance would stop there, and change nothing".into());
     }
-    kube.directory.replace(kube.all_instances().await?);
+    kube.store.replace(kube.all_instances().await?);
     let target = cluster.target().await?;
     let mut inventory = live
         .status
@@ -58,9 +63,9 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
         .filter(|_| live.may_target(&target))
         .unwrap_or_else(Inventory::default);
     let mut rollout = Rollout {
-        revision: Some(&order.revision),
+        revision: Some(&request.revision),
         settings: &settings(),
-        directory: &kube.directory,
+        directory: &kube.store,
         evaluator: &Evaluator::new(1),
         memory: &mut LiveCache::default(),
         inventory: &mut inventory,

@@ -144,8 +144,7 @@ async fn list(kube: &Kube, args: &Get, selector: &str) -> kube::Result<Vec<Value
             .map(whole)
             .collect());
     }
-    let instances =
-        kube.directory.api(namespace).list(&options).await?.into_iter().map(Instance::from);
+    let instances = kube.store.api(namespace).list(&options).await?.into_iter().map(Instance::from);
     Ok(instances.map(|it| json!({"metadata": it.metadata, "spec": {"suspend": it.spec.suspend}, "status": it.status})).collect())
 }
 
@@ -211,12 +210,11 @@ fn shorten(text: &str) -> String {
 
 pub async fn tree(global: &Global, name: &str) -> Result {
     let kube = Kube::connect(global).await?;
-    let record =
-        if kube.directory.read(&NamespacedName::new(&kube.namespace, name)).await?.is_none() {
-            Some(ConfigMapInventory::open(&kube, name).await?)
-        } else {
-            None
-        };
+    let record = if kube.store.read(&NamespacedName::new(&kube.namespace, name)).await?.is_none() {
+        Some(ConfigMapInventory::open(&kube, name).await?)
+    } else {
+        None
+    };
     let (title, inventory, cluster) =
         if let Some(record) = record.filter(ConfigMapInventory::exists) {
             (format!("{name}, applied with flux-cue"), record.inventory.clone(), kube.reader())

@@ -44,7 +44,7 @@ pub async fn run(global: &Global, object: &str) -> Result {
         let parent = owners.into_iter().find(|owner| owner["controller"] == true);
         let labelled = NamespacedName::owner_of(&live);
         let instance = match &labelled {
-            Some(name) => kube.directory.read(name).await?,
+            Some(name) => kube.store.read(name).await?,
             None => None,
         };
         match (parent, labelled, instance) {

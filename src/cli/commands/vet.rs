@@ -18,13 +18,13 @@ use crate::{
 };
 
 pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
-    let kube = if args.recipe.from_cluster || args.cluster_policies {
+    let kube = if args.build_args.from_cluster || args.cluster_policies {
         Some(Kube::connect(global).await?)
     } else {
         None
     };
-    let (mut pipeline, mut order) =
-        Pipeline::standalone(global, &args.recipe, kube.as_ref(), scratch)?;
+    let (mut pipeline, mut request) =
+        Pipeline::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
     match (&args.policies, &kube) {
         (Some(folder), _) => {
             pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?;
@@ -34,8 +34,8 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
         }
         _ => {}
     }
-    let owner = order.name.clone();
-    let outcome = pipeline.run(&mut order, &args.directory, &owner).await?;
+    let owner = request.name.clone();
+    let outcome = pipeline.run(&mut request, &args.directory, &owner).await?;
     let breaches = outcome.breaches.ok_or("there is no policy to judge by; set spec.validate, --schema, --policies or --cluster-policies")?;
     let mut findings = Vec::new();
     for breach in &breaches {

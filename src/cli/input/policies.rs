@@ -110,7 +110,7 @@ impl Policies {
     pub async fn select(
         &self,
         footprint: &TargetNamespaces,
-        order: &BuildRequest,
+        request: &BuildRequest,
         kube: Option<&Kube>,
     ) -> Result<Vec<MatchedPolicy>> {
         let (policies, mut labels) =
@@ -119,7 +119,7 @@ impl Policies {
             return Ok(footprint.select(policies, |_| None));
         }
         for name in footprint.namespaces() {
-            let object = match (order.find("Namespace", name), kube) {
+            let object = match (request.find("Namespace", name), kube) {
                 (None, Some(kube)) => {
                     kube.reader().look_up(&ObjectId::new("", "Namespace", "", name), "v1").await?
                 }

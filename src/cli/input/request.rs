@@ -92,23 +92,23 @@ impl BuildRequest {
     /// `name` is the command's own argument, and `live` the instance in the cluster.
     pub fn new(
         global: &Global,
-        recipe: &BuildArgs,
+        build_args: &BuildArgs,
         name: Option<&str>,
         namespace: &str,
         live: Option<&Instance>,
     ) -> Result<Self> {
         let mut data = Vec::new();
-        for file in recipe.file.iter().chain(&recipe.data) {
+        for file in build_args.file.iter().chain(&build_args.data) {
             data.extend(documents(file)?);
         }
-        let mut order = Self {
-            is_from_flags: recipe.file.is_none() && live.is_none(),
+        let mut request = Self {
+            is_from_flags: build_args.file.is_none() && live.is_none(),
             name: NamespacedName::new(
                 global.namespace.as_deref().unwrap_or(namespace),
-                name.or(recipe.name.as_deref()).unwrap_or("local"),
+                name.or(build_args.name.as_deref()).unwrap_or("local"),
             ),
             spec: live.map_or(Spec { prune: true, ..Spec::default() }, |live| live.spec.clone()),
-            revision: recipe
+            revision: build_args
                 .revision
                 .clone()
                 .or(live.and_then(|live| live.status.last_applied_revision.clone()))
@@ -116,31 +116,31 @@ impl BuildRequest {
             origin_revision: live.and_then(|live| live.status.last_applied_origin_revision.clone()),
             data,
         };
-        if let Some(file) = &recipe.file {
-            let instance = pick(&order.data, file, recipe.name.as_deref(), name)?;
+        if let Some(file) = &build_args.file {
+            let instance = pick(&request.data, file, build_args.name.as_deref(), name)?;
             let own = instance["metadata"]["namespace"]
                 .as_str()
                 .filter(|_| global.namespace.is_none() && live.is_none());
-            order.name = NamespacedName::new(
-                own.unwrap_or(&order.name.namespace),
+            request.name = NamespacedName::new(
+                own.unwrap_or(&request.name.namespace),
                 name.unwrap_or(text(&instance["metadata"]["name"])),
             );
             if live.is_some()
-                && recipe.name.is_none()
-                && instance["metadata"]["name"] != *order.name.name
+                && build_args.name.is_none()
+                && instance["metadata"]["name"] != *request.name.name
             {
                 let other = text(&instance["metadata"]["name"]);
                 return Err(format!(
                     "{} holds CueInstance {other}, not {}; if you mean it, add --name {other}",
                     file.display(),
-                    order.name.name
+                    request.name.name
                 )
                 .into());
             }
-            order.spec = parse_spec(instance)?;
+            request.spec = parse_spec(instance)?;
         }
-        overlay(&mut order.spec, recipe)?;
-        Ok(order)
+        overlay(&mut request.spec, build_args)?;
+        Ok(request)
     }
 
     pub fn find(&self, kind: &str, name: &str) -> Option<&Value> {
@@ -158,7 +158,7 @@ impl BuildRequest {
     /// `kube` supplies what the files lack.
     pub async fn inputs(
         &mut self,
-        recipe: &BuildArgs,
+        build_args: &BuildArgs,
         kube: Option<&Kube>,
         secrets: &mut Redactor,
     ) -> Result<Inputs> {
@@ -201,10 +201,10 @@ impl BuildRequest {
             format!("{error}{}", if error.to_string().ends_with("not found") { hint } else { "" })
         })?;
         add_own_credentials(&mut inputs);
-        for file in &recipe.values_from_terraform {
+        for file in &build_args.values_from_terraform {
             inputs.merge(crate::cli::output::terraform::outputs(file, secrets)?);
         }
-        for file in &recipe.values {
+        for file in &build_args.values {
             for values in documents(file)? {
                 if !values.is_object() {
                     return Err(format!("{} must hold a map", file.display()).into());
@@ -240,28 +240,28 @@ fn pick<'a>(
     }
 }
 
-fn overlay(spec: &mut Spec, recipe: &BuildArgs) -> Result<()> {
+fn overlay(spec: &mut Spec, build_args: &BuildArgs) -> Result<()> {
     for (field, given) in [
-        (&mut spec.root, &recipe.root),
-        (&mut spec.path, &recipe.path),
-        (&mut spec.package, &recipe.package),
+        (&mut spec.root, &build_args.root),
+        (&mut spec.path, &build_args.path),
+        (&mut spec.package, &build_args.package),
     ] {
         if let Some(given) = given {
             field.clone_from(given);
         }
     }
-    spec.expressions.extend_from_slice(&recipe.expression);
-    spec.inputs.extend_from_slice(&recipe.input);
-    spec.exclude.extend_from_slice(&recipe.exclude);
-    if !recipe.manifests.is_empty() {
+    spec.expressions.extend_from_slice(&build_args.expression);
+    spec.inputs.extend_from_slice(&build_args.input);
+    spec.exclude.extend_from_slice(&build_args.exclude);
+    if !build_args.manifests.is_empty() {
         spec.manifests
             .get_or_insert_default()
-            .extend(recipe.manifests.iter().filter(|glob| !glob.is_empty()).cloned());
+            .extend(build_args.manifests.iter().filter(|glob| !glob.is_empty()).cloned());
     }
-    let images = recipe.build_artifacts.as_deref().map(images).transpose()?.unwrap_or_default();
+    let images = build_args.build_artifacts.as_deref().map(images).transpose()?.unwrap_or_default();
     for (tags, given) in [
-        (&mut spec.tags, [&images[..], &recipe.tag].concat()),
-        (&mut spec.tag_vars, recipe.tag_var.clone()),
+        (&mut spec.tags, [&images[..], &build_args.tag].concat()),
+        (&mut spec.tag_vars, build_args.tag_var.clone()),
     ] {
         for (name, value) in given.iter().map(|tag| tag.split_once('=').unwrap_or((tag, ""))) {
             tags.retain(|tag| tag.name != name);
@@ -269,26 +269,25 @@ fn overlay(spec: &mut Spec, recipe: &BuildArgs) -> Result<()> {
         }
     }
     spec.gates
-        .extend(recipe.gate.iter().map(|expr| Gate { name: expr.clone(), expr: expr.clone() }));
-    let mut validate = recipe.schema.as_ref().map_or(
+        .extend(build_args.gate.iter().map(|expr| Gate { name: expr.clone(), expr: expr.clone() }));
+    let mut validate = build_args.schema.as_ref().map_or(
         json!(spec.validate),
         |schema| json!({"schema": schema, "mode": "Fail", "type": "all"}),
     );
-    for (field, given) in [("mode", &recipe.mode), ("type", &recipe.subjects)] {
+    for (field, given) in [("mode", &build_args.mode), ("type", &build_args.subjects)] {
         if let Some(given) = given {
             validate[field] = given.as_str().into();
         }
     }
     spec.validate =
         serde_json::from_value(validate).map_err(|_| "--mode and --type need a schema")?;
-    spec.command = recipe.command.clone().or(spec.command.take());
-    spec.target_namespace = recipe.target_namespace.clone().or(spec.target_namespace.take());
+    spec.command = build_args.command.clone().or(spec.command.take());
+    spec.target_namespace = build_args.target_namespace.clone().or(spec.target_namespace.take());
     spec.target_namespace.iter().try_for_each(|name| crate::cli::kube::check_name(name))?;
-    spec.allow_empty |= recipe.allow_empty;
-    spec.decryption = spec
-        .decryption
-        .take()
-        .or(recipe.decrypt.then_some(Decryption { provider: Provider::Sops, secret_ref: None }));
+    spec.allow_empty |= build_args.allow_empty;
+    spec.decryption = spec.decryption.take().or(build_args
+        .decrypt
+        .then_some(Decryption { provider: Provider::Sops, secret_ref: None }));
     Ok(())
 }
 
