@@ -17,7 +17,11 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use self::{
     policies::Policies,
-    process::{flags::Flags, leader::Election, logs, server},
+    process::{
+        flags::{Flags, runtime_namespace},
+        leader::{self, LeaderElection},
+        logs, server,
+    },
 };
 use crate::{
     api::Instance,
@@ -68,6 +72,10 @@ enum Error {
     Http(#[from] reqwest::Error),
     #[error("cannot {action}")]
     Io { action: String, source: std::io::Error },
+    #[error(transparent)]
+    Server(#[from] server::Error),
+    #[error(transparent)]
+    Election(#[from] leader::InvalidTiming),
     #[error("{0}")]
     Setup(&'static str),
     #[error("the Lease was not renewed in time, so another replica may be leading")]
@@ -111,9 +119,13 @@ async fn serve(flags: Flags, scratch: &Scratch) -> Result<(), Error> {
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::io("listen for signals"))?;
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let cx = Arc::new(Context::new(flags, scratch, &host).await?);
-    let mut election =
-        cx.flags.enable_leader_election.then(|| Election::new(&cx, &host)).transpose()?;
-    server::start(&cx).await?;
+    let mut election = cx
+        .flags
+        .enable_leader_election
+        .then(|| LeaderElection::new(&cx.flags, cx.clusters.client(), &host))
+        .transpose()?;
+    let scraped = Arc::clone(&cx);
+    server::start(&cx.flags, move || scraped.render_metrics()).await?;
     if !sandbox::is_enforced() {
         tracing::info!(
             "this kernel has no Landlock, so cue and sops are not confined to their files"
@@ -210,13 +222,15 @@ impl Context {
         })
     }
 
+    fn render_metrics(&self) -> Result<String, std::fmt::Error> {
+        let instances = self.directory.all();
+        self.metrics
+            .encode(instances.iter().map(Arc::as_ref).filter(|instance| self.serves(instance)))
+    }
+
     /// Whether the instance is of this shard. The others are still watched, for their claims.
     fn serves(&self, instance: &Instance) -> bool {
         let label = |key: &str| instance.metadata.labels.as_ref()?.get(key).map(String::as_str);
         self.flags.watch_label_selector.as_ref().is_none_or(|selector| selector.matches(label))
     }
-}
-
-fn runtime_namespace() -> Option<String> {
-    std::env::var("RUNTIME_NAMESPACE").ok().filter(|name| !name.is_empty())
 }

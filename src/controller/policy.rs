@@ -16,7 +16,7 @@ use crate::{
     failure::{Failure, Retry},
     policy::Policy,
     render::{self, References, Schema},
-    report::{Conditions, Event, Revision, Subject},
+    report::{Conditions, Event, InvolvedObject, Revision, Severity},
     runtime::{Trigger, any_of},
     source::SourceWatch,
     text::describe,
@@ -58,18 +58,20 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: RawObject) {
         conditions.set(ConditionKind::Ready, Some(loaded.is_ok()), event.reason, &event.message);
         // Every commit to the source is loaded, but only a change of state is news.
         let state = |status: &PolicyStatus| {
-            status
-                .conditions
-                .first()
-                .map(|ready| (ready.reason.clone(), event.is_error.then(|| ready.message.clone())))
+            status.conditions.first().map(|ready| {
+                (
+                    ready.reason.clone(),
+                    (event.severity == Severity::Error).then(|| ready.message.clone()),
+                )
+            })
         };
         if state(&status) != state(&written) {
             cx.recorder.send(
-                &Subject {
+                &InvolvedObject {
                     kind: POLICY_KIND,
                     namespace: spec.namespace(),
                     metadata: &stored.metadata,
-                    attempt: attempt.as_ref(),
+                    revision: attempt.as_ref(),
                 },
                 event,
             );

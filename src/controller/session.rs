@@ -18,7 +18,7 @@ use crate::{
     object::NamespacedName,
     policy::{MatchedPolicy, TargetNamespaces},
     redact::Redactor,
-    report::{Event, Revision, Subject, announce},
+    report::{Event, InvolvedObject, Revision, announce},
     runtime::{Slot, Trigger, any_of},
     source::SourceWatch,
 };
@@ -195,11 +195,11 @@ impl<'a> Session<'a> {
 
     pub fn send(&self, mut event: Event) {
         event.message = self.secrets.redact(&event.message);
-        let subject = Subject {
+        let subject = InvolvedObject {
             kind: KIND,
             namespace: &self.instance.name.namespace,
             metadata: &self.ledger.stored.metadata,
-            attempt: self.attempt.as_ref(),
+            revision: self.attempt.as_ref(),
         };
         self.cx.recorder.send(&subject, event);
     }

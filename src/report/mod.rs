@@ -1,15 +1,17 @@
 //! From a run's outcome to conditions, events, notifications, metrics and logs.
 
 mod conditions;
+mod event;
 mod history;
 mod metrics;
 mod outcome;
 mod recorder;
 
 pub use conditions::Conditions;
+pub use event::{Event, EventKind, Severity};
 pub use metrics::{Cache, Metrics, Stage};
 pub use outcome::{Outcome, Revision, Said, Verdict, announce, conclude};
-pub use recorder::{Event, Recorder, Subject};
+pub use recorder::{InvolvedObject, Recorder};
 
 /// The most that a condition's message may hold.
 const LONGEST_MESSAGE: usize = 32768;

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Conditions, Event, history};
+use super::{Conditions, Event, EventKind, Severity, history};
 use crate::{
     api::{ConditionKind as Kind, Mode, Reason, Status},
     apply::{Findings, News},
@@ -290,13 +290,12 @@ fn commit_status(outcome: &Outcome, sent: &[Event], before: &Said, now: &Said) -
         // A commit of which something is withheld stays red.
         let is_told = sent.iter().any(|event| event.reason == Reason::ValidationFailed);
         return (is_new && !is_told).then(|| Event {
-            is_commit_status: true,
-            is_kept: false,
+            kind: EventKind::CommitStatusOnly,
             ..Event::error(Reason::ValidationFailed, violations)
         });
     }
     let was_red = outcome.has_warned
-        || sent.iter().any(|event| event.is_error)
+        || sent.iter().any(|event| event.severity == Severity::Error)
         || now.validated != before.validated;
     let message = format!(
         "Reconciliation finished in {}, next run in {}",
@@ -306,8 +305,7 @@ fn commit_status(outcome: &Outcome, sent: &[Event], before: &Said, now: &Said) -
     // Every commit gets its status, but only a change of state is worth a Kubernetes event.
     let is_kept = now.ready_at != before.ready_at && !before.has_alarmed;
     (is_new || was_red).then(|| Event {
-        is_commit_status: true,
-        is_kept,
+        kind: if is_kept { EventKind::CommitStatus } else { EventKind::CommitStatusOnly },
         ..Event::info(Reason::ReconciliationSucceeded, message)
     })
 }

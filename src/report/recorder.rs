@@ -8,9 +8,9 @@ use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{Revision, shorten};
+use super::{Event, EventKind, Revision, Severity, shorten};
 use crate::{
-    api::{API_VERSION, Reason},
+    api::API_VERSION,
     object::{CONTROLLER, GROUP},
     text::describe,
 };
@@ -21,33 +21,13 @@ const ATTEMPT: Duration = Duration::from_secs(5);
 const RETRIES: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
 
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub is_error: bool,
-    pub reason: Reason,
-    pub message: String,
-    pub is_commit_status: bool,
-    /// Whether Kubernetes gets it too.
-    pub is_kept: bool,
-}
-
-impl Event {
-    pub fn info(reason: Reason, message: String) -> Self {
-        Self { is_error: false, reason, message, is_commit_status: false, is_kept: true }
-    }
-
-    pub fn error(reason: Reason, message: String) -> Self {
-        Self { is_error: true, ..Self::info(reason, message) }
-    }
-}
-
 /// The object that an event is about.
-pub struct Subject<'a> {
+pub struct InvolvedObject<'a> {
     pub kind: &'static str,
     /// Where its events go.
     pub namespace: &'a str,
     pub metadata: &'a ObjectMeta,
-    pub attempt: Option<&'a Revision>,
+    pub revision: Option<&'a Revision>,
 }
 
 pub struct Recorder {
@@ -84,11 +64,11 @@ impl Recorder {
         Self { kubernetes, notifications, host, dropped, senders: senders.into() }
     }
 
-    pub fn send(&self, subject: &Subject, event: Event) {
+    pub fn send(&self, subject: &InvolvedObject, event: Event) {
         let (now, message, reason) =
             (jiff::Timestamp::now(), shorten(event.message), event.reason.to_string());
-        let revision = subject.attempt.map(|attempt| &*attempt.revision);
-        if event.is_error {
+        let revision = subject.revision.map(|attempt| &*attempt.revision);
+        if event.severity == Severity::Error {
             tracing::error!(revision, error = message, "{reason}");
         } else {
             tracing::info!(reason, revision, "{message}");
@@ -100,11 +80,11 @@ impl Recorder {
             .filter(|(key, _)| key.starts_with("event.toolkit.fluxcd.io/"))
             .map(|(key, value)| (key.clone(), &**value))
             .collect();
-        let origin = subject.attempt.and_then(|attempt| attempt.origin_revision.as_deref());
+        let origin = subject.revision.and_then(|attempt| attempt.origin_revision.as_deref());
         let own = [
             ("revision", revision),
             ("originRevision", origin),
-            ("commit_status", event.is_commit_status.then_some("update")),
+            ("commit_status", (event.kind != EventKind::Ordinary).then_some("update")),
         ];
         metadata.extend(
             own.into_iter().filter_map(|(key, value)| Some((format!("{GROUP}/{key}"), value?))),
@@ -112,12 +92,12 @@ impl Recorder {
         let (seconds, unique) =
             (now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(), format!("{:x}", now.as_nanosecond()));
         let mut object = json!({"apiVersion": API_VERSION, "kind": subject.kind, "namespace": subject.namespace, "name": name, "uid": uid, "resourceVersion": resource_version});
-        if event.is_kept {
+        if event.kind != EventKind::CommitStatusOnly {
             let name: String = name.iter().flat_map(|name| name.chars()).take(200).collect();
             let event = json!({
                 "metadata": {"name": format!("{}.{unique}", name.trim_end_matches(['.', '-'])), "namespace": subject.namespace, "annotations": metadata},
                 "involvedObject": object, "reason": reason, "message": message,
-                "type": if event.is_error { "Warning" } else { "Normal" },
+                "type": if event.severity == Severity::Error { "Warning" } else { "Normal" },
                 "firstTimestamp": seconds, "lastTimestamp": seconds, "count": 1,
                 "source": {"component": CONTROLLER}, "reportingComponent": CONTROLLER, "reportingInstance": self.host,
             });
@@ -127,7 +107,7 @@ impl Recorder {
             // We send nothing twice, so what looks like a repeat, such as a fault that is back, must pass.
             metadata.insert(format!("{GROUP}/token"), &unique);
             let event = json!({
-                "involvedObject": object.take(), "severity": if event.is_error { "error" } else { "info" },
+                "involvedObject": object.take(), "severity": if event.severity == Severity::Error { "error" } else { "info" },
                 "timestamp": seconds, "reason": reason, "message": message, "metadata": metadata,
                 "reportingController": CONTROLLER, "reportingInstance": self.host,
             });

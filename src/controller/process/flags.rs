@@ -124,6 +124,11 @@ pub struct Flags {
     pub artifact_cache_size: Size,
 }
 
+/// Returns the namespace that the controller runs in, which Flux's manifests pass in the environment.
+pub fn runtime_namespace() -> Option<String> {
+    std::env::var("RUNTIME_NAMESPACE").ok().filter(|name| !name.is_empty())
+}
+
 /// A switch also takes `=true` and `=false`.
 fn as_in_go(flag: clap::Arg) -> clap::Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
