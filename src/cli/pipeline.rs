@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use super::{
     Error, Result,
     args::{BuildArgs, Global},
-    input::{
-        policies::Policies,
-        request::{BuildRequest, home},
-    },
+    input::{BuildRequest, advice, home, policies::Policies},
     kube::Kube,
     term,
 };
@@ -19,7 +16,7 @@ use crate::{
     object::{GROUP, NamespacedName, ObjectId},
     policy::{PolicyViolation, TargetNamespaces, ValidationCache},
     redact::Redactor,
-    render::{self, Renderer, Request},
+    render::{self, Origin, Renderer, Request},
     runtime::Scratch,
     source,
     text::{Size, list},
@@ -42,7 +39,7 @@ pub struct Pipeline<'a> {
 pub struct Outcome {
     pub plan: DesiredState,
     /// Where each object is declared.
-    pub origins: BTreeMap<ObjectId, String>,
+    pub origins: BTreeMap<ObjectId, Origin>,
     pub closed_gates: Vec<String>,
     /// `None` if no policy applies.
     pub breaches: Option<Vec<PolicyViolation>>,
@@ -109,22 +106,8 @@ impl<'a> Pipeline<'a> {
         result.map_err(|error| self.redact(error))
     }
 
-    /// Also puts the engine's advice in the terms of this command line.
     pub fn redact(&self, Error(message): Error) -> Error {
-        let mut message = self
-            .secrets
-            .redact(&message)
-            .replace("the lower of spec.timeout and --build-timeout", "--timeout");
-        if self.build_args.file.is_none() {
-            message = message
-                .replace("or spec.targetNamespace", "or --target-namespace")
-                .replace("set spec.decryption", "pass --decrypt")
-                .replace("spec.allowEmpty", "--allow-empty");
-        } else if message.starts_with("no CUE package") || message.starts_with("spec.root") {
-            message +=
-                "\nnote: spec.root is relative to DIR, the top of the source, and not to the file";
-        }
-        Error(message)
+        Error(self.secrets.redact(&message))
     }
 
     async fn stages(
@@ -138,7 +121,9 @@ impl<'a> Pipeline<'a> {
         let inputs = request.inputs(self.build_args, self.kube, &mut self.secrets).await?;
         let (spec, timeout) = (&request.spec, self.global.timeout);
         let inner = Request { tree: Arc::new(tree), spec, inputs: &inputs, timeout };
-        let mut build = self.renderer.build(&inner, &mut self.secrets).await?;
+        let build_args = self.build_args;
+        let advise = |error| advice(&error, build_args);
+        let mut build = self.renderer.build(&inner, &mut self.secrets).await.map_err(advise)?;
         let is_instance = |object: &&render::Declared| {
             object.manifest.id().kind.pair() == (GROUP, KIND)
                 && request.is_from_flags
@@ -148,11 +133,12 @@ impl<'a> Pipeline<'a> {
             .objects
             .iter()
             .filter(is_instance)
-            .find_map(|object| object.origin.rsplit_once(':'))
+            .find_map(|object| object.origin.file_and_line())
         {
+            let file = file.display();
             return Err(format!("{file} holds a CueInstance; build by it with -f, leave it out with --manifests '', or take it as an object with --manifests GLOB").into());
         }
-        build.unjudged(spec).into_iter().for_each(term::warn);
+        build.validation_warning(spec).into_iter().for_each(term::warn);
         if !build.implicit_files.is_empty() {
             term::warn(&format!(
                 "also taking {}; --manifests '' takes only CUE's objects",
@@ -167,8 +153,12 @@ impl<'a> Pipeline<'a> {
             }
             None => Scopes::without_cluster(&declared),
         };
-        build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))?;
-        let mut breaches = PolicyViolation::own(self.renderer.judge(&inner, &build).await?, spec);
+        build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))
+            .map_err(advise)?;
+        let mut breaches = PolicyViolation::own(
+            self.renderer.validate(&inner, &build).await.map_err(advise)?,
+            spec,
+        );
         let origins = build
             .objects
             .iter()

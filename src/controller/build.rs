@@ -94,7 +94,8 @@ impl Session<'_> {
         let inputs = Inputs::gather(
             spec,
             &instance.name,
-            (&revisions.revision, revisions.origin_revision.as_deref()),
+            &revisions.revision,
+            revisions.origin_revision.as_deref(),
             &references,
             &mut self.secrets,
         )
@@ -123,7 +124,9 @@ impl Session<'_> {
         if spec.validate.is_some() {
             let start = Instant::now();
             breaches = Some(crate::policy::PolicyViolation::own(
-                self.compute(cx.renderer.judge(&request, &build)).await?.map_err(Failure::from)?,
+                self.compute(cx.renderer.validate(&request, &build))
+                    .await?
+                    .map_err(Failure::from)?,
                 spec,
             ));
             cx.metrics.stage(Stage::Policy, start.elapsed());
@@ -146,7 +149,7 @@ impl Session<'_> {
         let is_volatile =
             ["now", "rand"].iter().any(|name| build.variables.contains(*name) && !is_own(name));
         let revisions = uses(["revision", "originRevision"]).then_some(revisions);
-        let caveat = build.unjudged(spec);
+        let caveat = build.validation_warning(spec);
         let manifests: Vec<_> = build.objects.into_iter().map(|object| object.manifest).collect();
         let case = Case::new(&instance.name.namespace, &manifests, breaches, caveat);
         *cache = Some(Built {

@@ -35,14 +35,15 @@ impl Renderer {
         let inputs = Inputs::gather(
             &spec,
             &NamespacedName::new(policy.namespace(), ""),
-            ("", None),
+            "",
+            None,
             references,
             &mut secrets,
         )?;
         let request = Request { tree, spec: &spec, inputs: &inputs, timeout: Duration::MAX };
         let loaded = async {
             let build = self.build(&request, &mut Redactor::default()).await?;
-            self.judge(&request, &build).await?;
+            self.validate(&request, &build).await?;
             build.program.ok_or_else(|| Error::Invalid("it has no CUE package".into()))
         };
         let program = loaded.await.map_err(|error| error.redacted(&secrets))?;

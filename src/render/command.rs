@@ -45,7 +45,7 @@ pub async fn run(cue: &Cue<'_>, program: &Program, name: &str) -> Result<Vec<Dec
         let mut found = Vec::new();
         documents::read(&origin, &printed)?
             .into_iter()
-            .try_for_each(|document| objects::in_output(document, &origin, &mut found))?;
+            .try_for_each(|document| objects::in_output(document, name, &mut found))?;
         Ok(found)
     })
 }

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::*};
 use serde_json::{Map, Value};
 
 use super::{
-    Error, documents,
+    Error, Referrer, documents,
     lexer::{Kind, tokens, unquote},
 };
 use crate::{
@@ -58,17 +58,18 @@ pub struct Setting {
 }
 
 impl Inputs {
-    /// `revisions` is the revision and the origin revision. `secrets` learns what came from Secrets.
+    /// `secrets` learns what came from Secrets.
     pub fn gather(
         spec: &Spec,
         name: &NamespacedName,
-        revisions: (&str, Option<&str>),
+        revision: &str,
+        origin_revision: Option<&str>,
         references: &References,
         secrets: &mut Redactor,
     ) -> Result<Self, Error> {
         let built_in = [
-            ("revision", revisions.0),
-            ("originRevision", revisions.1.unwrap_or_default()),
+            ("revision", revision),
+            ("originRevision", origin_revision.unwrap_or_default()),
             ("instanceName", &name.name),
             ("instanceNamespace", &name.namespace),
         ];
@@ -101,12 +102,10 @@ impl Inputs {
             let missing = match references.get(&(kind, name.clone())) {
                 Some(data) => inputs
                     .merge_from(reference, data, (kind == DataKind::Secret).then_some(secrets))?
-                    .map(|key| absent(kind, name, Some(key))),
-                None => Some(absent(kind, name, None)),
+                    .map(|key| absent(Referrer::ValuesFrom, kind, name, Some(key))),
+                None => Some(absent(Referrer::ValuesFrom, kind, name, None)),
             };
-            missing.filter(|_| !reference.optional).map_or(Ok(()), |problem| {
-                Err(Error::Invalid(format!("spec.valuesFrom: {problem}")))
-            })?;
+            missing.filter(|_| !reference.optional).map_or(Ok(()), Err)?;
         }
         for document in spec
             .values
@@ -132,23 +131,14 @@ impl Inputs {
         if let Some(name) =
             spec.registry.as_ref().and_then(|registry| Some(&registry.secret_ref.as_ref()?.name))
         {
-            let missing = || {
-                Error::Invalid(format!(
-                    "spec.registry: {}",
-                    absent(DataKind::Secret, name, secret(name).map(|_| DOCKER))
-                ))
-            };
+            let missing =
+                || absent(Referrer::Registry, DataKind::Secret, name, secret(name).map(|_| DOCKER));
             let file = secret(name).and_then(|data| data.get(DOCKER)).ok_or_else(missing)?;
             secrets.add_document(&serde_json::from_slice(file).unwrap_or_default());
             self.registry_credentials = Some(file.clone());
         }
         if let Some(decryption) = &spec.decryption {
-            let missing = |name| {
-                Error::Decryption(format!(
-                    "spec.decryption: {}",
-                    absent(DataKind::Secret, name, None)
-                ))
-            };
+            let missing = |name| absent(Referrer::Decryption, DataKind::Secret, name, None);
             let keys = decryption
                 .secret_ref
                 .as_ref()
@@ -245,12 +235,8 @@ fn setting(
     };
     let data = references.get(&(kind, key.name.clone()));
     let Some(bytes) = data.and_then(|data| data.get(&key.key)) else {
-        let problem = absent(kind, &key.name, data.map(|_| &*key.key));
-        return if key.optional {
-            Ok(None)
-        } else {
-            Err(Error::Invalid(format!("the value of {name:?}: {problem}")))
-        };
+        let problem = absent(Referrer::Tag(name), kind, &key.name, data.map(|_| &*key.key));
+        return if key.optional { Ok(None) } else { Err(problem) };
     };
     let secret = kind == DataKind::Secret;
     if secret {
@@ -261,11 +247,8 @@ fn setting(
     Ok(Some(Setting { name, value: Some(value), secret }))
 }
 
-fn absent(kind: DataKind, name: &str, key: Option<&str>) -> String {
-    key.map_or_else(
-        || format!("{kind:?} {name} not found"),
-        |key| format!("{kind:?} {name} has no key {key}"),
-    )
+fn absent(referrer: Referrer, kind: DataKind, name: &str, key: Option<&str>) -> Error {
+    Error::MissingReference { referrer, kind, name: name.to_owned(), key: key.map(str::to_owned) }
 }
 
 /// The labels of a path such as `a."b-c".d`.

@@ -55,9 +55,7 @@ fn matching(view: &View, pattern: &str, allow_empty: bool) -> Result<Vec<PathBuf
     let files: Vec<_> = view.below(&view.root).filter(is_wanted).cloned().collect();
     if files.is_empty() && !allow_empty {
         // A misspelt pattern beside a good one would otherwise prune its objects.
-        return Err(Error::Missing(format!(
-            "spec.manifests {pattern:?} matches no file under spec.root; correct it, or set spec.allowEmpty"
-        )));
+        return Err(Error::NoManifests { pattern: pattern.to_owned() });
     }
     Ok(files)
 }

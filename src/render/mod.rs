@@ -12,6 +12,7 @@ mod list_sums;
 mod manifests;
 mod module;
 mod objects;
+mod origin;
 mod place;
 mod policy;
 mod program;
@@ -33,8 +34,9 @@ use std::{
 };
 
 pub use cluster_policy::Schema;
-pub use error::Error;
+pub use error::{Empty, Error, MISSING_FILE_NOTE, Referrer};
 pub use inputs::{Data, Inputs, References, Setting, data_of};
+pub use origin::Origin;
 pub use place::place;
 pub use policy::Violation;
 use tokio::task::block_in_place as blocking;
@@ -81,8 +83,7 @@ pub struct Request<'a> {
 #[derive(Debug)]
 pub struct Declared {
     pub manifest: Manifest,
-    /// A CUE path, or a file and line.
-    pub origin: String,
+    pub origin: Origin,
     side: Side,
 }
 
@@ -117,7 +118,7 @@ impl Build {
     }
 
     /// A warning, if `spec.validate` passes only because it looks at none of the objects.
-    pub fn unjudged(&self, spec: &Spec) -> Option<&'static str> {
+    pub fn validation_warning(&self, spec: &Spec) -> Option<&'static str> {
         let is_blind =
             !self.objects.is_empty() && self.subjects(spec.validate.as_ref()?.subjects).is_empty();
         is_blind.then_some("spec.validate judges none of the objects; set its type to all")
@@ -167,7 +168,7 @@ impl Renderer {
             for document in blocking(|| documents::read(&name, &bytes))? {
                 weight += weight::of(&document.value);
                 weight::check("the build", weight)?;
-                objects::in_document(document, &name, &mut build.objects)?;
+                objects::in_document(document, &file, &mut build.objects)?;
             }
             if spec.manifests.is_none() && from_cue > 0 && build.objects.len() > before {
                 build.implicit_files.push(name);
@@ -187,19 +188,15 @@ impl Renderer {
         }
         match (spec.expressions.is_empty(), from_cue, build.objects.len()) {
             _ if spec.allow_empty || !build.closed_gates.is_empty() => Ok(build),
-            (_, 0, _) if spec.command.is_some() => {
-                Err(Error::Empty("spec.command prints no objects"))
-            }
-            (false, 0, _) => Err(Error::Empty("spec.expressions give no objects")),
-            (_, _, 0) => Err(Error::Empty(
-                "the build has no objects: spec.expressions is empty, and no manifest file holds one",
-            )),
+            (_, 0, _) if spec.command.is_some() => Err(Error::Empty(Empty::Command)),
+            (false, 0, _) => Err(Error::Empty(Empty::Expressions)),
+            (_, _, 0) => Err(Error::Empty(Empty::Files)),
             _ => Ok(build),
         }
     }
 
     /// Judges the build's objects, once they are placed, by `spec.validate`.
-    pub async fn judge(
+    pub async fn validate(
         &self,
         request: &Request<'_>,
         build: &Build,

@@ -1,9 +1,11 @@
 //! Finds the Kubernetes objects in a CUE value or a document. Whatever looks like a damaged object
 //! is an error, because passing over it would prune it.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use super::{Declared, Error, Side, documents::Document};
+use super::{Declared, Error, Origin, Side, documents::Document};
 use crate::object::{MAX_DEPTH, Manifest};
 
 /// The tools whose configuration has an `apiVersion` and a `kind`, but is no object.
@@ -13,7 +15,7 @@ const TOOLS: [&str; 2] = ["kustomize.config.k8s.io/", "skaffold/"];
 pub fn in_value(value: Value, path: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
     match value {
         Value::Null => Ok(()),
-        value if is_object(&value) => add(value, path, Side::Cue, found),
+        value if is_object(&value) => add(value, &Origin::cue_path(path), Side::Cue, found),
         Value::Array(items) => items
             .into_iter()
             .enumerate()
@@ -36,8 +38,12 @@ pub fn in_package(mut value: Value, place: &str, found: &mut Vec<Declared>) -> R
     in_value(value, &format!("{place}."), found)
 }
 
-pub fn in_document(document: Document, file: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
-    let origin = format!("{file}:{}", document.line);
+pub fn in_document(
+    document: Document,
+    file: &Path,
+    found: &mut Vec<Declared>,
+) -> Result<(), Error> {
+    let origin = Origin::file(file, document.line);
     let items = match document.value {
         Value::Array(items) => items,
         single => vec![single],
@@ -62,7 +68,7 @@ pub fn in_document(document: Document, file: &str, found: &mut Vec<Declared>) ->
 
 /// A command's output holds objects alone: a stray line may be all that is left of one.
 pub fn in_output(document: Document, name: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
-    let origin = format!("{name}, line {}", document.line);
+    let origin = Origin::command(name, document.line);
     let items = if let Value::Array(items) = document.value { items } else { vec![document.value] };
     items.into_iter().try_for_each(|item| {
         if item.is_object() {
@@ -77,7 +83,12 @@ fn is_object(value: &Value) -> bool {
     value["apiVersion"].is_string() || value["kind"].is_string()
 }
 
-fn add(mut value: Value, origin: &str, side: Side, found: &mut Vec<Declared>) -> Result<(), Error> {
+fn add(
+    mut value: Value,
+    origin: &Origin,
+    side: Side,
+    found: &mut Vec<Declared>,
+) -> Result<(), Error> {
     let item_kind =
         value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
     // A custom resource may be called AllowList and have items, but it also has a name.
@@ -93,7 +104,7 @@ fn add(mut value: Value, origin: &str, side: Side, found: &mut Vec<Declared>) ->
                 item["apiVersion"] = value["apiVersion"].clone();
                 item["kind"] = item_kind.clone().into();
             }
-            add(item, &format!("{origin}.items[{index}]"), side, found)?;
+            add(item, &origin.item(index), side, found)?;
         }
         return Ok(());
     }
@@ -102,7 +113,7 @@ fn add(mut value: Value, origin: &str, side: Side, found: &mut Vec<Declared>) ->
     }
     let manifest =
         Manifest::new(value).map_err(|problem| Error::Invalid(format!("{origin}: {problem}")))?;
-    found.push(Declared { manifest, origin: origin.to_owned(), side });
+    found.push(Declared { manifest, origin: origin.clone(), side });
     Ok(())
 }
 
@@ -134,7 +145,7 @@ mod tests {
     fn origins(value: Value) -> Result<Vec<String>, String> {
         let mut found = Vec::new();
         in_value(value, "out", &mut found).map_err(|error| error.to_string())?;
-        Ok(found.into_iter().map(|object| object.origin).collect())
+        Ok(found.into_iter().map(|object| object.origin.to_string()).collect())
     }
 
     #[test]

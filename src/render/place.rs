@@ -22,9 +22,7 @@ pub fn place(
         match is_namespaced(&id.kind) {
             Some(false) => object.manifest.set_namespace(""),
             Some(true) if namespace.is_empty() => {
-                return Err(invalid(&format!(
-                    "{id} has no namespace; set metadata.namespace or spec.targetNamespace"
-                )));
+                return Err(Error::NoNamespace { origin: object.origin.into(), id: id.into() });
             }
             _ => object.manifest.set_namespace(namespace),
         }

@@ -132,17 +132,12 @@ impl Surveyor<'_> {
             }
             others.append(&mut packages);
         }
-        let place = show(directory);
-        Err(Error::Missing(if others.is_empty() {
-            format!(
-                "no CUE package in {place} or its parents; files without a package clause load only through spec.inputs"
-            )
+        let directory = directory.to_owned();
+        Err(if others.is_empty() {
+            Error::NoPackage { directory }
         } else {
-            format!(
-                "no CUE package {wanted:?} in {place} or its parents, which hold: {}",
-                list(others)
-            )
-        }))
+            Error::NoSuchPackage { directory, package: wanted.to_owned(), others }
+        })
     }
 
     fn add_unit(&mut self, directory: PathBuf, package: String) -> Result<(), Error> {

@@ -43,7 +43,7 @@ fn render(
     let result = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let mut build = renderer.build(&request, &mut Redactor::default()).await?;
         build.objects = place(build.objects, &spec, |_| None)?;
-        let violations = renderer.judge(&request, &build).await?;
+        let violations = renderer.validate(&request, &build).await?;
         Ok((build, violations.iter().map(ToString::to_string).collect()))
     });
     result.map_err(|error: Error| error.to_string())

@@ -14,7 +14,7 @@ use crate::{
     cli::{
         Answer, Error, Result,
         args::{Apply, Delete, Global},
-        input::request::BuildRequest,
+        input::BuildRequest,
         inventory::{ConfigMapInventory, PREFIX, settings},
         kube::Kube,
         pipeline::Pipeline,

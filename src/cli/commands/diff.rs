@@ -11,7 +11,7 @@ use crate::{
     cli::{
         Answer, Result,
         args::{Diff, Global},
-        input::{policies::Policies, request::BuildRequest},
+        input::{BuildRequest, policies::Policies},
         inventory::{ConfigMapInventory, settings},
         kube::{Kube, text},
         pipeline::Pipeline,

@@ -14,6 +14,7 @@ use crate::{
         pipeline::Pipeline,
         term::{self, BAD, BOLD, FAINT, ODD, paint, plain},
     },
+    render::Origin,
     runtime::Scratch,
 };
 
@@ -38,14 +39,16 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     let outcome = pipeline.run(&mut request, &args.directory, &owner).await?;
     let breaches = outcome.breaches.ok_or("there is no policy to judge by; set spec.validate, --schema, --policies or --cluster-policies")?;
     let mut findings = Vec::new();
+    let mut origins = Vec::new();
     for breach in &breaches {
         let violation =
             breach.violation.as_ref().map_err(|_| pipeline.secrets.redact(&breach.to_string()))?;
+        origins.push(outcome.origins.get(&violation.id));
         findings.push(json!({
             "object": violation.id.to_string(),
             "field": pipeline.secrets.redact(&violation.field),
             "reason": pipeline.secrets.redact(&violation.reason),
-            "source": outcome.origins.get(&violation.id),
+            "source": outcome.origins.get(&violation.id).map(ToString::to_string),
             "rule": violation.position,
             "policy": breach.policy,
             "mode": breach.mode,
@@ -59,9 +62,11 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
         VetFormat::Text => {
             findings.iter().try_for_each(|finding| term::show(&describe(finding)))?;
         }
-        VetFormat::Github => findings
-            .iter()
-            .try_for_each(|finding| term::data(&annotation(finding, &args.directory)))?,
+        VetFormat::Github => {
+            for (finding, origin) in findings.iter().zip(origins) {
+                term::data(&annotation(finding, origin, &args.directory))?;
+            }
+        }
     }
     let (count, objects) = (
         breaches.iter().filter(|breach| breach.mode != Mode::Ignore).count(),
@@ -112,23 +117,23 @@ fn describe(finding: &Value) -> String {
 }
 
 /// It points at the object's file if it has one, and else at the rule, if that is in this source.
-fn annotation(finding: &Value, directory: &Path) -> String {
+fn annotation(finding: &Value, origin: Option<&Origin>, directory: &Path) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    let rule = finding["rule"]
-        .as_str()
-        .filter(|_| finding["policy"].is_null())
-        .and_then(|rule| Some(rule.rsplit_once(':')?.0));
-    let place = [finding["source"].as_str(), rule].into_iter().flatten().find_map(|position| {
-        let (file, line) = position.rsplit_once(':')?;
-        let (file, line) = (directory.join(file), line.split('.').next()?.parse::<u32>().ok()?);
-        file.is_file().then(|| {
-            format!(
-                "file={},line={line},",
-                property(&file.strip_prefix(".").unwrap_or(&file).to_string_lossy())
-            )
-        })
+    let rule = finding["rule"].as_str().filter(|_| finding["policy"].is_null()).and_then(|rule| {
+        let (file, line) = rule.rsplit_once(':')?.0.rsplit_once(':')?;
+        Some((Path::new(file), line.parse().ok()?))
     });
+    let place =
+        origin.and_then(Origin::file_and_line).into_iter().chain(rule).find_map(|(file, line)| {
+            let file = directory.join(file);
+            file.is_file().then(|| {
+                format!(
+                    "file={},line={line},",
+                    property(&file.strip_prefix(".").unwrap_or(&file).to_string_lossy())
+                )
+            })
+        });
     let level = if finding["mode"] == "Ignore" { "notice" } else { "error" };
     format!(
         "::{level} {}title={}::{}\n",

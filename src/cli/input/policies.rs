@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::Path, sync::Arc};
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::request::{BuildRequest, documents, is_ours, parse_spec};
+use super::{BuildRequest, documents, is_ours, parse_spec};
 use crate::{
     api::{CuePolicy, POLICY_KIND, PolicySpec},
     cli::{

@@ -7,6 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
+use super::advice::advice_without_cluster;
 use crate::{
     api::{DataKind, Decryption, Gate, Instance, KIND, Provider, Spec, Tag},
     cli::{
@@ -188,18 +189,18 @@ impl BuildRequest {
         };
         self.spec.decryption.as_mut().map(|decryption| decryption.secret_ref.take_if(is_missing));
         self.spec.registry.as_mut().map(|registry| registry.secret_ref.take_if(is_missing));
-        let hint =
-            if kube.is_some() { "" } else { "; give it with --data FILE, or use --from-cluster" };
         let inputs = Inputs::gather(
             &self.spec,
             &self.name,
-            (&self.revision, self.origin_revision.as_deref()),
+            &self.revision,
+            self.origin_revision.as_deref(),
             &references,
             secrets,
         );
-        let mut inputs = inputs.map_err(|error| {
-            format!("{error}{}", if error.to_string().ends_with("not found") { hint } else { "" })
-        })?;
+        let mut inputs = match inputs {
+            Err(error) if kube.is_none() => return Err(advice_without_cluster(&error).into()),
+            other => other?,
+        };
         add_own_credentials(&mut inputs);
         for file in &build_args.values_from_terraform {
             inputs.merge(crate::cli::output::terraform::outputs(file, secrets)?);

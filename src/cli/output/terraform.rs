@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cli::{Result, input::request::documents},
+    cli::{Result, input::documents},
     object::ObjectId,
     redact::Redactor,
 };

@@ -1,0 +1,136 @@
+//! Words a build's errors for the command line.
+//!
+//! The renderer's messages name the spec field or controller flag that cures a problem. Here they
+//! name the flag of `flux-cue` instead, wherever that is what the user would have to change.
+
+use crate::{
+    cli::args::BuildArgs,
+    render::{Error, MISSING_FILE_NOTE},
+    text::{Pretty, describe},
+};
+
+const ROOT_NOTE: &str =
+    "note: spec.root is relative to DIR, the top of the source, and not to the file";
+
+/// The message for an error of the build that `args` describe. It is not yet redacted.
+pub fn advice(error: &Error, args: &BuildArgs) -> String {
+    let has_spec_file = args.file.is_some();
+    match error {
+        Error::Time { program, limit } => {
+            format!("{program} was stopped at the time limit: --timeout ({})", Pretty(*limit))
+        }
+        Error::NoPackage { .. }
+        | Error::NoSuchPackage { .. }
+        | Error::Location { field: "root", .. }
+            if has_spec_file =>
+        {
+            format!("{error}\n{ROOT_NOTE}")
+        }
+        _ if has_spec_file => describe(error),
+        Error::NoNamespace { origin, id } => {
+            format!("{origin}: {id} has no namespace; set metadata.namespace or --target-namespace")
+        }
+        Error::Encrypted(file) => format!("{file} is encrypted with SOPS; pass --decrypt"),
+        Error::Empty(cause) => format!("{cause}; if that is intended, set --allow-empty"),
+        Error::NoManifests { pattern } => format!(
+            "spec.manifests {pattern:?} matches no file under spec.root; \
+             correct it, or set --allow-empty\n{MISSING_FILE_NOTE}"
+        ),
+        _ => describe(error),
+    }
+}
+
+/// The message for an error in gathering a build's inputs when there is no cluster to read from.
+pub fn advice_without_cluster(error: &Error) -> String {
+    match error {
+        Error::MissingReference { key: None, .. } => {
+            format!("{error}; give it with --data FILE, or use --from-cluster")
+        }
+        _ => describe(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+    use crate::{
+        api::DataKind,
+        object::ObjectId,
+        render::{Empty, Origin, Referrer},
+    };
+
+    fn args(flags: &[&str]) -> BuildArgs {
+        let command = BuildArgs::augment_args(Command::new("build").no_binary_name(true));
+        BuildArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap()
+    }
+
+    #[test]
+    fn a_build_from_flags_is_told_of_flags_and_one_from_a_file_of_fields() {
+        let no_namespace = Error::NoNamespace {
+            origin: Origin::cue_path("out").into(),
+            id: ObjectId::new("", "ConfigMap", "", "a").into(),
+        };
+        for (error, field, flag) in [
+            (no_namespace, "spec.targetNamespace", "--target-namespace"),
+            (Error::Encrypted("a.yaml".into()), "set spec.decryption", "pass --decrypt"),
+            (Error::Empty(Empty::Expressions), "spec.allowEmpty", "--allow-empty"),
+            (Error::NoManifests { pattern: "*.ymal".into() }, "spec.allowEmpty", "--allow-empty"),
+        ] {
+            let message = error.to_string();
+            assert!(message.contains(field), "{message}");
+            assert_eq!(advice(&error, &args(&[])), message.replace(field, flag));
+            assert_eq!(advice(&error, &args(&["-f", "app.yaml"])), message);
+        }
+    }
+
+    #[test]
+    fn the_time_limit_is_always_the_timeout_flag() {
+        let error = Error::Time { program: "cue", limit: Duration::from_secs(5) };
+        for flags in [&[][..], &["-f", "app.yaml"]] {
+            let expected = "cue was stopped at the time limit: --timeout (5s)";
+            assert_eq!(advice(&error, &args(flags)), expected);
+        }
+    }
+
+    #[test]
+    fn a_file_whose_root_may_be_wrong_is_told_what_root_is_relative_to() {
+        let location = |field| Error::Location { field, text: "x".into(), problem: "is".into() };
+        let no_such_package = Error::NoSuchPackage {
+            directory: "app".into(),
+            package: "a".into(),
+            others: ["b".into()].into(),
+        };
+        for (error, has_note) in [
+            (location("root"), true),
+            (location("path"), false),
+            (Error::NoPackage { directory: "app".into() }, true),
+            (no_such_package, true),
+        ] {
+            let message = advice(&error, &args(&["-f", "app.yaml"]));
+            assert_eq!(message.ends_with(ROOT_NOTE), has_note, "{message}");
+            assert_eq!(advice(&error, &args(&[])), error.to_string());
+        }
+    }
+
+    #[test]
+    fn only_a_missing_object_can_be_cured_by_giving_it() {
+        let missing = |key: Option<&str>| Error::MissingReference {
+            referrer: Referrer::ValuesFrom,
+            kind: DataKind::Secret,
+            name: "db".into(),
+            key: key.map(Into::into),
+        };
+        assert_eq!(
+            advice_without_cluster(&missing(None)),
+            "spec.valuesFrom: Secret db not found; give it with --data FILE, or use --from-cluster"
+        );
+        assert_eq!(
+            advice_without_cluster(&missing(Some("k"))),
+            "spec.valuesFrom: Secret db has no key k"
+        );
+    }
+}

@@ -1,0 +1,70 @@
+//! Where an object is declared, in a form that both messages and tools can use.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+/// Where an object is declared, such as `out.web[0]` or `apps/web.yaml:12.items[3]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    location: Location,
+    /// The object's index in each `List` object around it, outermost first.
+    items: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Location {
+    CuePath(String),
+    File { file: PathBuf, line: usize },
+    Command { name: String, line: usize },
+}
+
+impl Origin {
+    /// A value of a CUE package, named by its path.
+    pub fn cue_path(path: &str) -> Self {
+        Self::at(Location::CuePath(path.to_owned()))
+    }
+
+    /// The document that starts at a line of a file, which is relative to the tree.
+    pub fn file(file: &Path, line: usize) -> Self {
+        Self::at(Location::File { file: file.to_owned(), line })
+    }
+
+    /// The document that starts at a line of what a `cue cmd` command printed.
+    pub fn command(name: &str, line: usize) -> Self {
+        Self::at(Location::Command { name: name.to_owned(), line })
+    }
+
+    /// An item of the `List` object that is declared here.
+    pub fn item(&self, index: usize) -> Self {
+        let mut item = self.clone();
+        item.items.push(index);
+        item
+    }
+
+    /// The file and line, if the object comes from a manifest file.
+    pub fn file_and_line(&self) -> Option<(&Path, usize)> {
+        match &self.location {
+            Location::File { file, line } => Some((file, *line)),
+            Location::CuePath(_) | Location::Command { .. } => None,
+        }
+    }
+
+    fn at(location: Location) -> Self {
+        Self { location, items: Vec::new() }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.location {
+            Location::CuePath(path) => f.write_str(path)?,
+            Location::File { file, line } => write!(f, "{}:{line}", file.display())?,
+            Location::Command { name, line } => {
+                write!(f, "the output of command {name}, line {line}")?;
+            }
+        }
+        self.items.iter().try_for_each(|index| write!(f, ".items[{index}]"))
+    }
+}
