@@ -5,23 +5,23 @@ use serde_json::{Value, json};
 
 use super::{CueInstance, CuePolicy};
 
-/// Each CRD, with its page in `docs/`.
+/// Returns each CRD, with its page in `docs/`.
 fn definitions() -> [(Value, &'static str); 2] {
     let mut instance = json!(CueInstance::crd());
-    let schema = tidied(&mut instance);
+    let schema = adjust(&mut instance);
     schema["x-kubernetes-validations"] = json!([{
         "rule": "oldSelf.hasValue() || size(self.metadata.name) <= 63",
         "optionalOldSelf": true,
         "message": "the name goes into a label, so it may have 63 characters at most",
     }]);
     let mut policy = json!(CuePolicy::crd());
-    tidied(&mut policy);
+    adjust(&mut policy);
     [(instance, "cueinstance.md"), (policy, "policy.md")]
 }
 
-/// Returns the schema.
-fn tidied(crd: &mut Value) -> &mut Value {
-    // Keeps a parent Kustomization's variable substitution out of the patterns.
+/// Adjusts what kube derives for either CRD, and returns the CRD's schema.
+fn adjust(crd: &mut Value) -> &mut Value {
+    // A parent Kustomization's variable substitution must not touch the `$` in the patterns.
     crd["metadata"]["annotations"] = json!({"kustomize.toolkit.fluxcd.io/substitute": "disabled"});
     crd["spec"]["names"].as_object_mut().unwrap().remove("shortNames");
     let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];

@@ -1,15 +1,15 @@
-//! Durations in Go's syntax.
+//! Durations in Go's syntax, as specs and flags give them. A parsed one never overflows an `Instant`.
 
 use std::{borrow::Cow, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// Longer than anyone waits, and short enough to add to an `Instant`.
+/// The cap on a duration. It is longer than anyone waits, and short enough to add to an `Instant`.
 const LONGEST: Duration = Duration::from_hours(24 * 365 * 10);
 
 /// A duration as it was written. It is parsed on use, because the original controller's CRD
-/// admitted any text, and such an object must still open.
+/// admitted any text, and such an object must still deserialize.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct GoDuration(String);
@@ -19,7 +19,7 @@ pub struct GoDuration(String);
 pub struct InvalidDuration(String);
 
 impl GoDuration {
-    /// A negative duration counts as zero.
+    /// Parses text such as `1h30m`. A negative duration counts as zero.
     pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
         match text.parse::<kube::core::Duration>() {
             Ok(parsed) if parsed.is_negative() => Ok(Duration::ZERO),
@@ -76,7 +76,9 @@ mod tests {
         }
 
         #[test]
-        fn whatever_admission_lets_in_stays_in_range(text in r"([0-9]{1,40}(\.[0-9]{1,30})?(ms|s|m|h)){1,3}") {
+        fn whatever_admission_lets_in_stays_in_range(
+            text in r"([0-9]{1,40}(\.[0-9]{1,30})?(ms|s|m|h)){1,3}",
+        ) {
             prop_assert!(GoDuration::parse(&text).ok().is_none_or(|duration| duration <= LONGEST));
         }
     }

@@ -1,9 +1,12 @@
-//! What a CuePolicy asks for and reports. The doc comments on fields are the CRD's descriptions.
+//! The spec and status of a CuePolicy.
+//!
+//! The doc comments on their types and fields become the CRD's descriptions, so run `make generate`
+//! after changing one.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{
     CustomResource,
-    core::{Selector, SelectorExt},
+    core::{ParseExpressionError, Selector, SelectorExt},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,18 +23,24 @@ use crate::object::{GroupKind, Labels};
     plural = "cuepolicies",
     status = "PolicyStatus",
     category = "fluxcd",
-    doc = "CuePolicy judges, by a CUE schema, every object that the selected CueInstances are about to apply.",
+    doc = "CuePolicy judges, by a CUE schema, every object \
+           that the selected CueInstances are about to apply.",
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,
     printcolumn = r#"{"name": "Violating", "type": "integer", "jsonPath": ".status.violatingInstances"}"#,
-    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
-    printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+    printcolumn = r#"{"name": "Ready", "type": "string",
+        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Status", "type": "string",
+        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct PolicySpec {
     /// The Flux source that holds the schema. Its namespace is required, and is also that of the
     /// policy's Secret and events.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "has(self.__namespace__) && self.__namespace__ != ''", "message": "set sourceRef.namespace"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "has(self.__namespace__) && self.__namespace__ != ''",
+        "message": "set sourceRef.namespace",
+    }]))]
     pub source_ref: SourceRef,
     /// The directory of the CUE module, relative to the source. Defaults to the source's top.
     #[serde(default)]
@@ -85,12 +94,18 @@ pub struct PolicyStatus {
     pub violating_instances: Option<i64>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("spec.namespaceSelector: {0}")]
+pub struct InvalidNamespaceSelector(ParseExpressionError);
+
 impl PolicySpec {
+    /// Returns the namespace of the policy's source, Secret and events. The policy itself has none.
     pub fn namespace(&self) -> &str {
         self.source_ref.namespace.as_deref().unwrap_or_default()
     }
 
-    /// The instance that would load the schema, and nothing else.
+    /// Returns the spec of an instance that loads the schema and builds no objects, so that a policy
+    /// is loaded by the same code as an instance.
     pub fn as_instance(&self) -> Spec {
         Spec {
             root: self.root.clone(),
@@ -108,28 +123,34 @@ impl PolicySpec {
         }
     }
 
-    pub fn check_selector(&self) -> Result<(), String> {
-        self.namespace_selector.clone().map_or(Ok(()), |selector| {
-            Selector::try_from(selector)
-                .map(drop)
-                .map_err(|error| format!("spec.namespaceSelector: {error}"))
-        })
+    pub fn check_selector(&self) -> Result<(), InvalidNamespaceSelector> {
+        self.selector().map(drop)
     }
 
-    /// A selector that cannot be read selects everything, which is the safe side.
+    /// Whether the policy applies in a namespace with these labels. An invalid selector selects
+    /// every namespace, so that a mistake in it cannot turn the policy off.
     pub fn selects(&self, namespace: &Labels) -> bool {
-        self.namespace_selector
-            .clone()
-            .and_then(|selector| Selector::try_from(selector).ok())
-            .is_none_or(|selector| selector.matches(namespace))
+        self.selector().unwrap_or_default().matches(namespace)
     }
 
+    /// Whether the policy validates objects of this kind.
     pub fn covers(&self, kind: &GroupKind) -> bool {
-        let is_of = |group: &String| kind.group == if group == "core" { "" } else { group };
-        self.kinds.is_empty()
-            || self
-                .kinds
-                .iter()
-                .any(|listed| listed.kind == kind.kind && listed.group.as_ref().is_none_or(is_of))
+        self.kinds.is_empty() || self.kinds.iter().any(|listed| listed.matches(kind))
+    }
+
+    fn selector(&self) -> Result<Selector, InvalidNamespaceSelector> {
+        let selector = self.namespace_selector.clone().unwrap_or_default();
+        Selector::try_from(selector).map_err(InvalidNamespaceSelector)
+    }
+}
+
+impl KindRef {
+    fn matches(&self, kind: &GroupKind) -> bool {
+        let is_in_group = match self.group.as_deref() {
+            None => true,
+            Some("core") => kind.group.is_empty(),
+            Some(group) => kind.group == group,
+        };
+        is_in_group && self.kind == kind.kind
     }
 }

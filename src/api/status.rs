@@ -1,4 +1,7 @@
-//! What a CueInstance reports. The doc comments on its fields are the CRD's descriptions.
+//! The status of a CueInstance, and the names of its conditions and reasons.
+//!
+//! The doc comments on `Status` and on fields become the CRD's descriptions, so run `make generate`
+//! after changing one.
 
 use std::collections::BTreeMap;
 
@@ -43,12 +46,12 @@ impl Status {
         self.conditions.iter().find(|condition| condition.type_ == kind.as_ref())
     }
 
-    /// The reason of the Ready condition, unless it is one that this release does not know.
+    /// Returns the reason of the Ready condition, unless this release does not know it.
     pub fn ready_reason(&self) -> Option<Reason> {
         self.condition(ConditionKind::Ready)?.reason.parse().ok()
     }
 
-    /// The Ready condition's status: `None` for Unknown or absent.
+    /// Returns the Ready condition's status, or `None` if it is Unknown or absent.
     pub fn ready(&self) -> Option<bool> {
         self.condition(ConditionKind::Ready)?.status.to_lowercase().parse().ok()
     }
@@ -64,6 +67,8 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether both are the same cluster. A cluster's URL can change, so the UID decides if both
+    /// have one.
     pub fn is(&self, other: &Self) -> bool {
         match (&self.uid, &other.uid) {
             (Some(ours), Some(theirs)) => ours == theirs,
@@ -129,7 +134,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether Ready=False with this reason tells of waiting rather than of a fault.
+    /// Whether Ready=False with this reason means that the instance is waiting, not failing.
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::GateClosed | Self::DependencyNotReady | Self::HealthCheckCanceled)
     }

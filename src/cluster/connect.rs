@@ -102,7 +102,9 @@ impl Clusters {
         timeout: Duration,
         secrets: &mut Redactor,
     ) -> Result<Cluster, String> {
-        let (key, file) = (blake3::hash(text), kubeconfig::read(text, self.trust, secrets)?);
+        let key = blake3::hash(text);
+        let file =
+            kubeconfig::read(text, self.trust, secrets).map_err(|error| error.to_string())?;
         let known = lock(&self.remote).get(&key).and_then(Weak::upgrade);
         let connection = if let Some(connection) = known {
             connection

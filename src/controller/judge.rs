@@ -54,7 +54,10 @@ impl Case {
     fn manifests(&self) -> Result<Vec<Manifest>, String> {
         let values: Vec<Value> =
             serde_json::from_str(&self.objects).map_err(|error| error.to_string())?;
-        values.into_iter().map(Manifest::new).collect()
+        values
+            .into_iter()
+            .map(|value| Manifest::new(value).map_err(|error| error.to_string()))
+            .collect()
     }
 }
 

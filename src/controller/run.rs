@@ -162,7 +162,7 @@ async fn admit(session: &mut Session<'_>, is_fresh: bool) -> Result<(), Abort> {
     if let Some(problem) = &instance.bad_spec {
         return Err(invalid(format!("the spec cannot be read: {problem}")).into());
     }
-    instance.spec.timing().map_err(invalid)?;
+    instance.spec.timing().map_err(|error| invalid(error.to_string()))?;
     session.check_access()?;
     session.ledger.set_finalizer(true).await?;
     if is_fresh || instance.status.condition(ConditionKind::Stalled).is_some() {

@@ -1,4 +1,6 @@
 //! The labels and annotations by which an object asks to be treated differently.
+//!
+//! A label and an annotation count the same, and values are compared without regard to case.
 
 use serde_json::Value;
 
@@ -7,12 +9,17 @@ use super::GROUP;
 /// A per-object setting, given as a label or an annotation.
 #[derive(Clone, Copy, Debug)]
 pub enum ObjectDirective {
+    /// `prune: disabled`. The object is never deleted.
     PruneDisabled,
-    /// `reconcile: disabled` or `ssa: Ignore`.
+    /// `reconcile: disabled` or `ssa: Ignore`. The object is left as it is.
     Ignored,
+    /// `ssa: IfNotPresent`. The object is created, but never updated.
     IfNotPresent,
+    /// `ssa: Merge`. Fields that kubectl has added are kept.
     Merge,
+    /// `force: enabled`. The object is recreated when an immutable field changes.
     Force,
+    /// `decrypt: disabled`. SOPS-encrypted values are applied as they are.
     DecryptDisabled,
 }
 

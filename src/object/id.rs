@@ -17,6 +17,7 @@ impl GroupKind {
         Self { group: group.to_owned(), kind: kind.to_owned() }
     }
 
+    /// Returns the group and the kind, for matching against literals.
     pub fn pair(&self) -> (&str, &str) {
         (&self.group, &self.kind)
     }
@@ -81,7 +82,7 @@ impl NamespacedName {
         Self { namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    /// The instance that an object's owner labels name.
+    /// Returns the instance that an object's owner labels name.
     pub fn owner_of(object: &Value) -> Option<Self> {
         let labels = &object["metadata"]["labels"];
         Some(Self::new(labels[OWNER_NAMESPACE].as_str()?, labels[OWNER_NAME].as_str()?))

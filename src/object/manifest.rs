@@ -1,13 +1,39 @@
 //! A whole Kubernetes object, as a build declares it.
+//!
+//! An object is checked once, here. Later code can put its identity into a URL and read its labels
+//! and annotations without checking again.
 
 use serde_json::{Map, Value};
 
 use super::{GROUP, ObjectId, WAVE};
 use crate::text::list;
 
-/// How deep a declared value may nest. The server's answers nest a little deeper, and must stay
-/// within the 128 levels that we read.
+/// How deep a declared value may nest. The API server's responses nest a little deeper, and must
+/// stay within the 128 levels that `serde_json` reads.
 pub const MAX_DEPTH: usize = 100;
+
+/// What is wrong with an object. A message may quote its identity and keys, but never its data.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidManifest {
+    #[error("{field} is missing (the object has: {})", list(.present))]
+    Missing { field: &'static str, present: Vec<String> },
+    #[error("{0} is not a string; put it in quotes")]
+    NotAString(String),
+    #[error("metadata.{0} is not a map")]
+    NotAMap(&'static str),
+    #[error("apiVersion {0:?} is neither VERSION nor GROUP/VERSION")]
+    ApiVersion(String),
+    #[error("kind {0:?} is not the name of a kind")]
+    Kind(String),
+    #[error("metadata.name {0:?} may not be . or .., nor hold / or %")]
+    Name(String),
+    #[error("metadata.namespace {0} is not a namespace's name")]
+    Namespace(Value),
+    #[error("{WAVE} is {0:?}, not an integer")]
+    Wave(String),
+    #[error("{key} is {value:?}; write disabled or enabled")]
+    Directive { key: String, value: String },
+}
 
 /// Splits an `apiVersion` into its group and version.
 pub fn split_api_version(api_version: &str) -> (&str, &str) {
@@ -24,34 +50,34 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// The error says what is wrong with the object, and quotes none of its data.
-    pub fn new(mut value: Value) -> Result<Self, String> {
-        let api_version = text(&value, "/apiVersion")?;
+    pub fn new(mut value: Value) -> Result<Self, InvalidManifest> {
+        let api_version = required_string(&value, "apiVersion")?;
         let (group, version) = split_api_version(api_version);
-        if version.is_empty() || !is_dns(version, false) || !is_dns(group, true) {
-            return Err(format!("apiVersion {api_version:?} is neither VERSION nor GROUP/VERSION"));
+        if version.is_empty() || !has_label_characters(version) || !has_domain_characters(group) {
+            return Err(InvalidManifest::ApiVersion(api_version.to_owned()));
         }
-        let kind = text(&value, "/kind")?;
+        let kind = required_string(&value, "kind")?;
         if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-            return Err(format!("kind {kind:?} is not the name of a kind"));
+            return Err(InvalidManifest::Kind(kind.to_owned()));
         }
-        let name = text(&value, "/metadata/name")?;
+        let name = required_string(&value, "metadata.name")?;
         if name == "." || name == ".." || name.contains(['/', '%']) {
-            return Err(format!("metadata.name {name:?} may not be . or .., nor hold / or %"));
+            return Err(InvalidManifest::Name(name.to_owned()));
         }
         let namespace = match &value["metadata"]["namespace"] {
             Value::Null => "",
-            Value::String(namespace) if is_dns(namespace, false) => namespace,
-            other => return Err(format!("metadata.namespace {other} is not a namespace's name")),
+            Value::String(namespace) if has_label_characters(namespace) => namespace,
+            other => return Err(InvalidManifest::Namespace(other.clone())),
         };
-        let (id, version) = (ObjectId::new(group, kind, namespace, name), version.to_owned());
-        for map in ["labels", "annotations"] {
-            check_strings(&value["metadata"][map], map)?;
+        let id = ObjectId::new(group, kind, namespace, name);
+        let version = version.to_owned();
+        for field in ["labels", "annotations"] {
+            check_string_map(&value["metadata"][field], field)?;
         }
         if let Some(metadata) = value["metadata"].as_object_mut() {
             metadata.retain(|_, field| !field.is_null());
         }
-        check_guards(&value)?;
+        check_directives(&value)?;
         Ok(Self { id, version, wave: wave(&value)?, value })
     }
 
@@ -75,7 +101,7 @@ impl Manifest {
         self.value
     }
 
-    /// An empty namespace makes the object cluster-scoped.
+    /// Moves the object to a namespace. An empty one makes the object cluster-scoped.
     pub fn set_namespace(&mut self, namespace: &str) {
         namespace.clone_into(&mut self.id.namespace);
         if let Some(metadata) = self.value["metadata"].as_object_mut() {
@@ -87,60 +113,67 @@ impl Manifest {
     }
 }
 
-fn text<'a>(object: &'a Value, pointer: &str) -> Result<&'a str, String> {
-    let field = || pointer[1..].replace('/', ".");
-    match object.pointer(pointer) {
-        Some(Value::String(text)) if !text.is_empty() => Ok(text),
-        None | Some(Value::Null | Value::String(_)) => {
-            let keys = object.as_object().into_iter().flat_map(Map::keys);
-            Err(format!("{} is missing (the object has: {})", field(), list(keys)))
+/// Returns the non-empty string at a dotted path, such as `metadata.name`.
+fn required_string<'a>(object: &'a Value, field: &'static str) -> Result<&'a str, InvalidManifest> {
+    match field.split('.').fold(object, |parent, key| &parent[key]) {
+        Value::String(text) if !text.is_empty() => Ok(text),
+        Value::Null | Value::String(_) => {
+            let present = object.as_object().into_iter().flat_map(Map::keys).cloned().collect();
+            Err(InvalidManifest::Missing { field, present })
         }
-        Some(_) => Err(format!("{} is not a string; put it in quotes", field())),
+        _ => Err(InvalidManifest::NotAString(field.to_owned())),
     }
 }
 
 /// Whether the text can be the name of a source, a Secret or the like.
 pub fn is_name(text: &str) -> bool {
-    !text.is_empty() && is_dns(text, true)
+    !text.is_empty() && has_domain_characters(text)
 }
 
-fn is_dns(text: &str, dots: bool) -> bool {
-    let allowed = |b: u8| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-') || (dots && b == b'.');
-    text.bytes().all(allowed) && !text.starts_with('.')
+/// Whether the text has only the characters of a DNS label. That makes it safe in a URL's path,
+/// and the API server checks the rest.
+fn has_label_characters(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
-fn check_strings(map: &Value, field: &str) -> Result<(), String> {
+/// Like [`has_label_characters`], but allows dots after the first character.
+fn has_domain_characters(text: &str) -> bool {
+    !text.starts_with('.') && text.split('.').all(has_label_characters)
+}
+
+fn check_string_map(map: &Value, field: &'static str) -> Result<(), InvalidManifest> {
     match map {
         Value::Null => Ok(()),
         Value::Object(map) => match map.iter().find(|(_, v)| !v.is_string() && !v.is_null()) {
             Some((key, _)) => {
-                Err(format!("metadata.{field}[{key:?}] is not a string; put it in quotes"))
+                Err(InvalidManifest::NotAString(format!("metadata.{field}[{key:?}]")))
             }
             None => Ok(()),
         },
-        _ => Err(format!("metadata.{field} is not a map")),
+        _ => Err(InvalidManifest::NotAMap(field)),
     }
 }
 
-fn wave(object: &Value) -> Result<i32, String> {
+/// Reads the object's wave. The annotation wins over the label, and the default is 0.
+fn wave(object: &Value) -> Result<i32, InvalidManifest> {
     let given =
         ["annotations", "labels"].iter().find_map(|map| object["metadata"][map][WAVE].as_str());
-    given.map_or(Ok(0), |text| {
-        text.trim().parse().map_err(|_| format!("{WAVE} is {text:?}, not an integer"))
-    })
+    let Some(text) = given else { return Ok(0) };
+    text.trim().parse().map_err(|_| InvalidManifest::Wave(text.to_owned()))
 }
 
-/// A guard that is misspelt guards nothing, and would be noticed only when the object is gone.
-fn check_guards(object: &Value) -> Result<(), String> {
-    for (map, key) in ["labels", "annotations"]
-        .into_iter()
-        .flat_map(|map| ["prune", "reconcile"].map(|key| (map, format!("{GROUP}/{key}"))))
-    {
-        let is_unknown = |text: &&str| {
-            !["enabled", "disabled"].iter().any(|known| text.eq_ignore_ascii_case(known))
-        };
-        if let Some(text) = object["metadata"][map][&key].as_str().filter(is_unknown) {
-            return Err(format!("{key} is {text:?}; write disabled or enabled"));
+/// Refuses an unknown value for `prune` or `reconcile`. A misspelt `disabled` would protect
+/// nothing, and nobody would notice until the object was gone.
+fn check_directives(object: &Value) -> Result<(), InvalidManifest> {
+    for map in ["labels", "annotations"] {
+        for name in ["prune", "reconcile"] {
+            let key = format!("{GROUP}/{name}");
+            if let Some(value) = object["metadata"][map][&key].as_str()
+                && !value.eq_ignore_ascii_case("enabled")
+                && !value.eq_ignore_ascii_case("disabled")
+            {
+                return Err(InvalidManifest::Directive { key, value: value.to_owned() });
+            }
         }
     }
     Ok(())
@@ -176,7 +209,7 @@ mod tests {
             ),
             (with(json!({"name": "a", "annotations": {WAVE: "first"}})), "not an integer"),
         ] {
-            let error = Manifest::new(object).unwrap_err();
+            let error = Manifest::new(object).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -30,7 +30,7 @@ impl Renderer {
         digest: &str,
         references: &References,
     ) -> Result<Arc<Schema>, Error> {
-        policy.check_selector().map_err(Error::Invalid)?;
+        policy.check_selector().map_err(|error| Error::Invalid(error.to_string()))?;
         let (spec, mut secrets) = (policy.as_instance(), Redactor::default());
         let inputs = Inputs::gather(
             &spec,

@@ -34,7 +34,8 @@ pub fn place(
                     value["metadata"][map][key] = text.as_str().into();
                 }
             }
-            object.manifest = Manifest::new(value).map_err(|problem| invalid(&problem))?;
+            object.manifest =
+                Manifest::new(value).map_err(|problem| invalid(&problem.to_string()))?;
         }
         match placed.entry(object.manifest.id().clone()) {
             Entry::Vacant(vacant) => drop(vacant.insert(object)),

@@ -1,4 +1,4 @@
-//! Durations as messages show them.
+//! Prints durations for messages, in Go's syntax, so that they can be pasted into a spec.
 
 use std::{fmt, time::Duration};
 

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt::Display};
 
-/// An error and its causes on one line.
+/// Puts an error and its causes on one line. A cause that the line already ends with is skipped.
 pub fn describe(error: &(dyn Error + 'static)) -> String {
     let mut text = String::new();
     for cause in std::iter::successors(Some(error), |&error| error.source()) {
@@ -21,7 +21,7 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
     text
 }
 
-/// Joins the first items of what may be a very long list.
+/// Joins the first 20 items with commas and counts the rest, so that a message stays short.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 20;
     let mut items = items.into_iter();

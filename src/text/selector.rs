@@ -1,83 +1,123 @@
-//! Label selectors, as `kubectl -l` takes them.
+//! Parses label selectors as `kubectl -l` takes them.
+//!
+//! kube has no parser for this syntax. The matching is kube's, so a selector means the same here as
+//! in a CuePolicy.
 
-use std::str::FromStr;
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
+use kube::core::{Expression, SelectorExt};
+
+/// A parsed selector. It displays as the text that it was parsed from.
 #[derive(Clone, Debug, Default)]
 pub struct Selector {
     text: String,
-    requirements: Vec<Requirement>,
+    expressions: Vec<Expression>,
 }
 
-#[derive(Clone, Debug)]
-struct Requirement {
-    key: String,
-    /// `None` for any value.
-    values: Option<Vec<String>>,
-    negated: bool,
-}
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a selector, such as app=web,tier in (a,b),!legacy")]
+pub struct InvalidSelector(String);
 
 impl Selector {
+    /// Whether the labels satisfy every expression. `get` returns the value of one label.
     pub fn matches<'a>(&self, get: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.requirements.iter().all(|Requirement { key, values, negated }| {
-            let holds = get(key).is_some_and(|value| {
-                values.as_ref().is_none_or(|values| values.iter().any(|wanted| wanted == value))
-            });
-            holds != *negated
+        self.expressions.iter().all(|expression| {
+            let key = key_of(expression);
+            let label = get(key).map(|value| (key.to_owned(), value.to_owned()));
+            expression.matches(&label.into_iter().collect())
         })
     }
 }
 
-impl std::fmt::Display for Selector {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
 impl FromStr for Selector {
-    type Err = String;
+    type Err = InvalidSelector;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut in_set = false;
-        let parts = text.split(|character| {
-            in_set = character == '(' || (in_set && character != ')');
-            character == ',' && !in_set
-        });
-        let requirements = parts
-            .filter(|_| !text.trim().is_empty())
-            .map(|part| requirement(part.trim()))
-            .collect::<Option<_>>();
-        requirements.map(|requirements| Self { text: text.to_owned(), requirements }).ok_or_else(
-            || format!("{text:?} is not a selector, such as app=web,tier in (a,b),!legacy"),
-        )
+    fn from_str(text: &str) -> Result<Self, InvalidSelector> {
+        let expressions = split(text)
+            .into_iter()
+            .map(|part| expression(part.trim()))
+            .collect::<Option<_>>()
+            .ok_or_else(|| InvalidSelector(text.to_owned()))?;
+        Ok(Self { text: text.to_owned(), expressions })
     }
 }
 
-fn requirement(text: &str) -> Option<Requirement> {
-    let is_plain =
-        |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
-    let (absent, text) =
-        text.strip_prefix('!').map_or((false, text), |rest| (true, rest.trim_start()));
-    let (key, rest) =
-        text.split_at(text.find(|character| !is_plain(character)).unwrap_or(text.len()));
-    let operators = [("!=", true), ("==", false), ("=", false), ("notin", true), ("in", false)];
-    let (values, negated) = match operators.iter().find_map(|(name, negated)| {
-        Some((name, rest.trim_start().strip_prefix(name)?.trim(), *negated))
-    }) {
-        None if rest.is_empty() => (None, absent),
-        Some((name, operand, negated)) if !absent => {
-            let set = if name.ends_with('=') {
-                operand
-            } else {
-                operand.strip_prefix('(')?.strip_suffix(')')?
-            };
-            let values = set
-                .split(',')
-                .map(|value| value.trim().chars().all(is_plain).then(|| value.trim().to_owned()));
-            (Some(values.collect::<Option<_>>()?), negated)
+/// Splits a selector at the commas that are outside parentheses. A blank selector has no parts.
+fn split(text: &str) -> Vec<&str> {
+    if text.trim().is_empty() {
+        return Vec::new();
+    }
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut in_set = false;
+    for (index, character) in text.char_indices() {
+        match character {
+            '(' => in_set = true,
+            ')' => in_set = false,
+            ',' if !in_set => {
+                parts.push(&text[start..index]);
+                start = index + 1;
+            }
+            _ => {}
         }
-        _ => return None,
-    };
-    (!key.is_empty()).then(|| Requirement { key: key.to_owned(), values, negated })
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
+fn expression(text: &str) -> Option<Expression> {
+    if let Some(key) = text.strip_prefix('!') {
+        return word(key).filter(|key| !key.is_empty()).map(Expression::DoesNotExist);
+    }
+    let (key, rest) = text.split_at(text.find(|c| !is_word_character(c)).unwrap_or(text.len()));
+    if key.is_empty() {
+        return None;
+    }
+    let key = key.to_owned();
+    let rest = rest.trim_start();
+    if rest.is_empty() {
+        Some(Expression::Exists(key))
+    } else if let Some(value) = rest.strip_prefix("!=") {
+        Some(Expression::NotEqual(key, word(value)?))
+    } else if let Some(value) = rest.strip_prefix("==").or_else(|| rest.strip_prefix('=')) {
+        Some(Expression::Equal(key, word(value)?))
+    } else if let Some(values) = rest.strip_prefix("notin") {
+        Some(Expression::NotIn(key, set(values)?))
+    } else {
+        Some(Expression::In(key, set(rest.strip_prefix("in")?)?))
+    }
+}
+
+/// Parses `(a, b)`.
+fn set(text: &str) -> Option<BTreeSet<String>> {
+    text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(word).collect()
+}
+
+/// Parses a key or a value. It may be empty, as a label's value may.
+fn word(text: &str) -> Option<String> {
+    let text = text.trim();
+    text.chars().all(is_word_character).then(|| text.to_owned())
+}
+
+fn is_word_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-_./".contains(character)
+}
+
+fn key_of(expression: &Expression) -> &str {
+    match expression {
+        Expression::In(key, _)
+        | Expression::NotIn(key, _)
+        | Expression::Equal(key, _)
+        | Expression::NotEqual(key, _)
+        | Expression::Exists(key)
+        | Expression::DoesNotExist(key) => key,
+    }
 }
 
 #[cfg(test)]
@@ -107,9 +147,19 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_requirement_and_its_opposite_never_agree(key in "a\\.io/b|in|[a-c]", values in "[xy](, ?[xy]){0,2}", noise in "[a=!(), é]{0,8}") {
-            prop_assert_ne!(selects(&format!("{key} in ({values})")), selects(&format!("{key} notin ({values})")));
-            prop_assert!(noise.parse::<Selector>().err().is_none_or(|error| error.contains("is not a selector")));
+        fn an_expression_and_its_opposite_never_agree(
+            key in "a\\.io/b|in|[a-c]",
+            values in "[xy](, ?[xy]){0,2}",
+        ) {
+            let is_in = selects(&format!("{key} in ({values})"));
+            prop_assert_ne!(is_in, selects(&format!("{key} notin ({values})")));
+        }
+
+        #[test]
+        fn any_text_parses_or_is_refused_with_an_example(noise in "[a=!(), é]{0,8}") {
+            if let Err(error) = noise.parse::<Selector>() {
+                prop_assert!(error.to_string().contains("is not a selector, such as"));
+            }
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Sizes in bytes, written as Kubernetes writes them.
+//! Sizes in bytes, written as Kubernetes writes them. A printed size parses back to itself.
 
 use std::{fmt, str::FromStr};
 
+/// Printing takes the first unit that divides the size, so the binary units come first.
 const UNITS: [(&str, u64); 8] = [
     ("Ti", 1 << 40),
     ("Gi", 1 << 30),
@@ -16,14 +17,18 @@ const UNITS: [(&str, u64); 8] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub u64);
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("write a size like 512Mi or 2Gi")]
+pub struct InvalidSize;
+
 impl FromStr for Size {
-    type Err = &'static str;
+    type Err = InvalidSize;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let with_unit = UNITS.iter().find_map(|(unit, n)| Some((text.strip_suffix(unit)?, *n)));
         let (digits, unit) = with_unit.unwrap_or((text, 1));
         let bytes = digits.parse::<u64>().ok().and_then(|count| count.checked_mul(unit));
-        bytes.filter(|&bytes| bytes > 0).map(Self).ok_or("write a size like 512Mi or 2Gi")
+        bytes.filter(|&bytes| bytes > 0).map(Self).ok_or(InvalidSize)
     }
 }
 

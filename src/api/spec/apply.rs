@@ -1,4 +1,6 @@
 //! The parts of a spec that say where, when and how a build is applied.
+//!
+//! The doc comments on fields become the CRD's descriptions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +16,7 @@ use crate::{
 #[schemars(extend("required" = ["secretRef"]))]
 pub struct KubeConfig {
     /// The Secret that holds a kubeconfig with inline credentials.
-    // The original's CRD did not require it.
+    // The original controller's CRD did not require this field, so stored objects may lack it.
     #[serde(default)]
     pub secret_ref: KubeConfigRef,
 }
@@ -29,7 +31,7 @@ pub struct KubeConfigRef {
 }
 
 impl KubeConfigRef {
-    /// The keys to try, in order.
+    /// Returns the keys to try, in order.
     pub fn keys(&self) -> Vec<&str> {
         self.key.as_deref().map_or(vec!["value", "value.yaml"], |key| vec![key])
     }
@@ -55,13 +57,12 @@ pub struct IgnoreRule {
     #[schemars(length(min = 1), inner(regex(pattern = "^/.+")))]
     pub paths: Vec<String>,
     /// The objects that the rule is for. Defaults to all.
-    pub target: Option<Selector>,
+    pub target: Option<IgnoreTarget>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-#[expect(clippy::struct_field_names, reason = "the fields are the API")]
-pub struct Selector {
+pub struct IgnoreTarget {
     /// A regular expression for the whole API group.
     pub group: String,
     /// A regular expression for the whole API version.
@@ -119,7 +120,10 @@ pub struct HealthRule {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.apiVersion) ? has(self.kind) : !has(self.kind) || self.kind == 'CueInstance'", "message": "set apiVersion and kind together"},
+    {
+        "rule": "has(self.apiVersion) ? has(self.kind) : !has(self.kind) || self.kind == 'CueInstance'",
+        "message": "set apiVersion and kind together",
+    },
 ]))]
 pub struct Dependency {
     /// The API version of the object, when it is not a CueInstance.
@@ -144,7 +148,7 @@ impl Dependency {
         ObjectId::new(group, self.kind.as_deref().unwrap_or(KIND), namespace, &self.name)
     }
 
-    /// The dependency's name, if it is a CueInstance.
+    /// Returns the dependency's name, if it is a CueInstance.
     pub fn instance(&self, own_namespace: &str) -> Option<NamespacedName> {
         let id = self.id(own_namespace);
         (id.kind.pair() == (GROUP, KIND)).then(|| NamespacedName::new(&id.namespace, &id.name))

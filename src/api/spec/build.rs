@@ -1,4 +1,6 @@
 //! The parts of a spec that say what is built.
+//!
+//! The doc comments on fields become the CRD's descriptions.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +43,10 @@ pub enum SourceKind {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!(has(self.value) && has(self.valueFrom))", "message": "set value or valueFrom, not both"},
+    {
+        "rule": "!(has(self.value) && has(self.valueFrom))",
+        "message": "set value or valueFrom, not both",
+    },
 ]))]
 pub struct Tag {
     /// The name.
@@ -56,7 +61,10 @@ pub struct Tag {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.configMapKeyRef) != has(self.secretKeyRef)", "message": "set one of configMapKeyRef and secretKeyRef"},
+    {
+        "rule": "has(self.configMapKeyRef) != has(self.secretKeyRef)",
+        "message": "set one of configMapKeyRef and secretKeyRef",
+    },
 ]))]
 pub struct ValueFrom {
     /// A key of a ConfigMap.
@@ -66,6 +74,7 @@ pub struct ValueFrom {
 }
 
 impl ValueFrom {
+    /// Returns the key that is referred to. The CRD admits only one of the two.
     pub fn key(&self) -> Option<(DataKind, &KeyRef)> {
         let secret = self.secret_key_ref.as_ref().map(|key| (DataKind::Secret, key));
         secret.or(self.config_map_key_ref.as_ref().map(|key| (DataKind::ConfigMap, key)))
@@ -88,7 +97,10 @@ pub struct KeyRef {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!(has(self.valuesKey) && has(self.allKeys) && self.allKeys)", "message": "set valuesKey or allKeys, not both"},
+    {
+        "rule": "!(has(self.valuesKey) && has(self.allKeys) && self.allKeys)",
+        "message": "set valuesKey or allKeys, not both",
+    },
 ]))]
 pub struct ValuesRef {
     /// The kind of the object.
@@ -198,7 +210,8 @@ pub enum Subjects {
     All,
 }
 
-// The original's CRD admitted any text for these two, and its stored objects must open.
+// The original controller's CRD admitted any text for `Mode` and `Subjects`. Its stored objects must
+// still parse, so unknown text means the default.
 impl<'de> Deserialize<'de> for Mode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(match String::deserialize(deserializer)?.to_lowercase().as_str() {

@@ -1,4 +1,7 @@
-//! What a CueInstance asks for. The doc comments here are the CRD's descriptions.
+//! The spec of a CueInstance.
+//!
+//! The doc comments on the spec's types and fields become the CRD's descriptions, so run
+//! `make generate` after changing one.
 
 mod apply;
 mod build;
@@ -11,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::{apply::*, build::*};
-use super::{GoDuration, Status};
+use super::{GoDuration, Status, duration::InvalidDuration};
 
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -26,14 +29,20 @@ const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     category = "all",
     category = "fluxcd",
     category = "fluxcd-appliers",
-    doc = "CueInstance builds Kubernetes objects from the CUE and YAML in a Flux source, and keeps a cluster in step with them.",
+    doc = "CueInstance builds Kubernetes objects from the CUE and YAML in a Flux source, \
+           and keeps a cluster in step with them.",
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
-    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
-    printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+    printcolumn = r#"{"name": "Ready", "type": "string",
+        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Status", "type": "string",
+        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!has(self.command) || !has(self.expressions) || size(self.expressions) == 0", "message": "set command or expressions, not both"},
+    {
+        "rule": "!has(self.command) || !has(self.expressions) || size(self.expressions) == 0",
+        "message": "set command or expressions, not both",
+    },
 ]))]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are the API")]
 pub struct Spec {
@@ -162,24 +171,35 @@ impl Default for Timing {
     }
 }
 
+/// A duration in the spec that does not parse.
+#[derive(Debug, thiserror::Error)]
+#[error("spec.{field}: {problem}")]
+pub struct InvalidTiming {
+    field: &'static str,
+    problem: InvalidDuration,
+}
+
 impl Spec {
-    pub fn timing(&self) -> Result<Timing, String> {
+    /// Parses the spec's durations, and fills in Flux's defaults. Each is at least one second.
+    pub fn timing(&self) -> Result<Timing, InvalidTiming> {
         const MARGIN: Duration = Duration::from_secs(30);
-        let read = |field: &str, text: &GoDuration| match text.get() {
+        let parse = |field, text: &GoDuration| match text.get() {
             Ok(duration) => Ok(duration.max(Duration::from_secs(1))),
-            Err(error) => Err(format!("spec.{field}: {error}")),
+            Err(problem) => Err(InvalidTiming { field, problem }),
         };
-        let interval = read("interval", &self.interval)?;
-        let retry = self.retry_interval.as_ref().map(|text| read("retryInterval", text));
-        let timeout = self.timeout.as_ref().map(|text| read("timeout", text));
-        Ok(Timing {
-            interval,
-            retry_interval: retry.transpose()?.unwrap_or(interval),
-            timeout: timeout.transpose()?.unwrap_or(interval.saturating_sub(MARGIN).max(MARGIN)),
-        })
+        let interval = parse("interval", &self.interval)?;
+        let retry_interval = match &self.retry_interval {
+            Some(text) => parse("retryInterval", text)?,
+            None => interval,
+        };
+        let timeout = match &self.timeout {
+            Some(text) => parse("timeout", text)?,
+            None => interval.saturating_sub(MARGIN).max(MARGIN),
+        };
+        Ok(Timing { interval, retry_interval, timeout })
     }
 
-    /// The ConfigMaps and Secrets that a build reads.
+    /// Returns the ConfigMaps and Secrets that a build reads.
     pub fn references(&self) -> BTreeSet<(DataKind, &str)> {
         let keys =
             self.tags.iter().chain(&self.tag_vars).filter_map(|tag| tag.value_from.as_ref()?.key());
@@ -192,7 +212,8 @@ impl Spec {
         keys.map(|(kind, key)| (kind, &*key.name)).chain(values).chain(secrets).collect()
     }
 
-    /// The deletion policy, with `MirrorPrune` resolved.
+    /// Returns the deletion policy in force, which is never `MirrorPrune`. A suspended instance
+    /// orphans its objects.
     pub fn on_deletion(&self) -> DeletionPolicy {
         match self.deletion_policy {
             _ if self.suspend => DeletionPolicy::Orphan,
@@ -207,6 +228,7 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
+/// Returns the namespace of a reference, or `own` if it names none.
 fn or_own<'a>(namespace: Option<&'a str>, own: &'a str) -> &'a str {
     namespace.filter(|namespace| !namespace.is_empty()).unwrap_or(own)
 }
@@ -237,10 +259,12 @@ mod tests {
 
     #[test]
     fn whatever_the_original_admitted_opens() {
-        let odd = spec(
-            &json!({"interval": "5 minutes", "validate": {"schema": "#A", "mode": "fail", "type": "json"}}),
-        );
-        assert!(odd.timing().unwrap_err().starts_with("spec.interval: \"5 minutes\" is not"));
+        let odd = spec(&json!({
+            "interval": "5 minutes",
+            "validate": {"schema": "#A", "mode": "fail", "type": "json"},
+        }));
+        let error = odd.timing().unwrap_err().to_string();
+        assert!(error.starts_with("spec.interval: \"5 minutes\" is not"), "{error}");
         let validate = odd.validate.unwrap();
         assert_eq!((validate.mode, validate.subjects), (Mode::Fail, Subjects::Yaml));
     }

@@ -34,8 +34,14 @@ impl<'a> Rules<'a> {
             Ok(Rule {
                 paths: &rule.paths,
                 patterns,
-                labels: target.label_selector.parse()?,
-                annotations: target.annotation_selector.parse()?,
+                labels: target
+                    .label_selector
+                    .parse::<Selector>()
+                    .map_err(|error| error.to_string())?,
+                annotations: target
+                    .annotation_selector
+                    .parse::<Selector>()
+                    .map_err(|error| error.to_string())?,
             })
         };
         rules

@@ -72,7 +72,7 @@ pub async fn run(global: &Global, args: &Install) -> Result {
         return Err(format!("there is no namespace {NAMESPACE}; install Flux first, with `flux install` or `flux bootstrap`").into());
     }
     for object in objects {
-        let manifest = Manifest::new(object)?;
+        let manifest = Manifest::new(object).map_err(|error| error.to_string())?;
         kube.api_of(manifest.id())
             .await?
             .patch(

@@ -157,7 +157,8 @@ impl Sops<'_> {
             }
         }
         if let Some(value) = decrypted {
-            object.manifest = Manifest::new(value).map_err(Error::Invalid)?;
+            object.manifest =
+                Manifest::new(value).map_err(|error| Error::Invalid(error.to_string()))?;
         }
         Ok(())
     }
