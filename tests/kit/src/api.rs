@@ -1,24 +1,32 @@
 //! A small client for the API server. Objects are named `Kind/name`, or `group/version/Kind/name`
-//! for a kind that the table below lacks.
+//! to choose the version.
 
 use serde_json::{Value, json};
 
-use crate::{Plane, RUNTIME, eventually, until};
+use crate::{Plane, RUNTIME, eventually, kinds, until};
 
-/// Each API version with its kinds. A star marks a cluster-scoped one.
-const KINDS: &str = "v1 ConfigMap Secret Service ServiceAccount Pod PersistentVolumeClaim Event *Namespace
-apps/v1 Deployment StatefulSet
-batch/v1 Job
-autoscaling/v2 HorizontalPodAutoscaler
-networking.k8s.io/v1 Ingress
-coordination.k8s.io/v1 Lease
-rbac.authorization.k8s.io/v1 Role RoleBinding *ClusterRole *ClusterRoleBinding
-apiextensions.k8s.io/v1 *CustomResourceDefinition
-apiregistration.k8s.io/v1 *APIService
-admissionregistration.k8s.io/v1 *ValidatingAdmissionPolicy *ValidatingAdmissionPolicyBinding *ValidatingWebhookConfiguration
-source.toolkit.fluxcd.io/v1 GitRepository OCIRepository Bucket ExternalArtifact
-kustomize.toolkit.fluxcd.io/v1 Kustomization
-cue.contrib.flux.io/v1alpha1 CueInstance *CuePolicy";
+#[derive(Debug, PartialEq)]
+pub enum ApiError {
+    /// The server gave no whole answer.
+    Unreachable(String),
+    /// The server answered with a status code other than 2xx.
+    Refused { code: u16, message: String },
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Unreachable(_) => None,
+            Self::Refused { code, .. } => Some(*code),
+        }
+    }
+}
+
+impl From<reqwest::Error> for ApiError {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}
 
 #[derive(Clone)]
 pub struct Api {
@@ -33,26 +41,12 @@ pub fn documents(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_multiple_with_options(yaml, options).unwrap()
 }
 
-/// A JSON merge patch.
-pub fn merge(into: &mut Value, patch: &Value) {
-    let Some(fields) = patch.as_object() else { return into.clone_from(patch) };
-    if !into.is_object() {
-        *into = json!({});
-    }
-    for (key, field) in fields {
-        match field {
-            Value::Null => drop(into.as_object_mut().unwrap().remove(key)),
-            _ => merge(&mut into[key], field),
-        }
-    }
-}
-
 impl Api {
     pub(crate) fn new(plane: &Plane, namespace: &str) -> Self {
         Self {
             http: plane.http(),
             url: plane.url.clone(),
-            token: plane.tokens[0].clone(),
+            token: plane.admin_token.clone(),
             namespace: namespace.into(),
         }
     }
@@ -65,14 +59,14 @@ impl Api {
         Self { token: token.into(), ..self.clone() }
     }
 
-    /// The error starts with the status code.
+    /// Sends `body` as `application/{format}`. An answer that is not JSON is returned as a string.
     pub fn send(
         &self,
         method: &str,
         path: &str,
         format: &str,
         body: &str,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, ApiError> {
         let request = self
             .http
             .request(method.parse().unwrap(), format!("{}{path}", self.url))
@@ -80,40 +74,32 @@ impl Api {
         let request =
             request.header("Content-Type", format!("application/{format}")).body(body.to_owned());
         RUNTIME.block_on(async {
-            let response = request.send().await.map_err(|error| error.to_string())?;
-            let (status, text) =
-                (response.status(), response.text().await.map_err(|error| error.to_string())?);
+            let response = request.send().await?;
+            let status = response.status();
+            let text = response.text().await?;
             let answer = serde_json::from_str(&text).unwrap_or(Value::String(text));
             if status.is_success() {
-                Ok(answer)
-            } else {
-                Err(format!("{} {}", status.as_u16(), answer.get("message").unwrap_or(&answer)))
+                return Ok(answer);
             }
+            let message = answer.get("message").unwrap_or(&answer).to_string();
+            Err(ApiError::Refused { code: status.as_u16(), message })
         })
     }
 
-    /// With an empty name, the path of the collection.
+    /// Returns the object's URL path, or that of the collection if the name is empty.
     pub fn path(&self, object: &str) -> String {
-        let (kind, name) = object.rsplit_once('/').unwrap();
-        let (version, kind) =
-            kind.rsplit_once('/').map_or((None, kind), |(version, kind)| (Some(version), kind));
-        let listed = KINDS.lines().find(|line| line.split([' ', '*']).any(|word| word == kind));
-        let version = version
-            .or(listed.and_then(|line| line.split(' ').next()))
-            .unwrap_or_else(|| panic!("unknown kind {kind}"));
-        let is_global = KINDS.split_whitespace().any(|word| word.strip_prefix('*') == Some(kind));
-        let scope =
-            if is_global { String::new() } else { format!("/namespaces/{}", self.namespace) };
-        let plural = format!("{}s", kind.to_lowercase())
-            .replace("sss", "sses")
-            .replace("cys", "cies")
-            .replace("rys", "ries");
-        format!(
-            "/{}/{version}{scope}/{plural}/{name}",
-            if version.contains('/') { "apis" } else { "api" }
-        )
-        .trim_end_matches('/')
-        .into()
+        let mut parts = object.rsplitn(3, '/');
+        let name = parts.next().unwrap();
+        let kind = kinds::find(parts.next().unwrap());
+        let version = self.expand(parts.next().unwrap_or(kind.api_version));
+        let root = if version.contains('/') { "apis" } else { "api" };
+        let scope = if kind.is_namespaced {
+            format!("/namespaces/{}", self.namespace)
+        } else {
+            String::new()
+        };
+        let collection = format!("/{root}/{version}{scope}/{}", kind.plural);
+        if name.is_empty() { collection } else { format!("{collection}/{name}") }
     }
 
     pub fn path_of(&self, object: &Value) -> String {
@@ -128,12 +114,12 @@ impl Api {
     #[track_caller]
     pub fn get(&self, object: &str) -> Option<Value> {
         match self.send("GET", &self.path(object), "json", "") {
-            Err(error) if error.starts_with("404") => None,
+            Err(error) if error.code() == Some(404) => None,
             other => Some(other.unwrap()),
         }
     }
 
-    /// An object that must exist.
+    /// Reads an object that must exist.
     #[track_caller]
     pub fn object(&self, object: &str) -> Value {
         self.get(object).unwrap_or_else(|| panic!("{object} does not exist"))
@@ -158,7 +144,7 @@ impl Api {
             .collect()
     }
 
-    pub fn try_apply(&self, object: &Value) -> Result<Value, String> {
+    pub fn try_apply(&self, object: &Value) -> Result<Value, ApiError> {
         self.send(
             "PATCH",
             &format!("{}?fieldManager=test&force=true", self.path_of(object)),
@@ -181,7 +167,9 @@ impl Api {
 
     /// Applies CRDs, and waits until they are served.
     pub fn define(&self, definitions: &[Value]) {
-        definitions.iter().for_each(|definition| drop(self.try_apply(definition).unwrap()));
+        for definition in definitions {
+            self.try_apply(definition).unwrap();
+        }
         for spec in definitions.iter().map(|definition| &definition["spec"]) {
             let version = spec["versions"]
                 .as_array()
@@ -210,7 +198,7 @@ impl Api {
         self.patch_as("test", object, "", patch)
     }
 
-    /// `subresource` is empty, or such as `/status`.
+    /// Sends a merge patch as a field manager. `subresource` is empty or a suffix such as `/status`.
     #[track_caller]
     pub fn patch_as(&self, manager: &str, object: &str, subresource: &str, patch: Value) -> Value {
         self.send(

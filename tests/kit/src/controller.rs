@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{RUNTIME, eventually};
 
-/// It is killed when dropped.
+/// The process is killed when this is dropped.
 pub struct Controller {
     child: Child,
     directory: TempDir,
@@ -38,7 +38,7 @@ impl Controller {
         self.child.id()
     }
 
-    /// Its `TMPDIR`.
+    /// Returns the controller's `TMPDIR`.
     pub fn scratch(&self) -> PathBuf {
         self.directory.path().join("tmp")
     }
@@ -61,7 +61,7 @@ impl Controller {
         })
     }
 
-    /// `flag` names the listener.
+    /// Fetches a path from the listener that `flag` configures, such as `--health-addr`.
     pub fn fetch(&self, flag: &str, path: &str) -> String {
         let line: Value =
             serde_json::from_str(&self.await_log(&format!("\"flag\":\"{flag}\""))).unwrap();
@@ -78,7 +78,7 @@ impl Controller {
         self.fetch("--metrics-addr", "/metrics")
     }
 
-    /// The sum of the series that start so.
+    /// Sums the series whose lines begin with `start`.
     pub fn metric(&self, start: &str) -> f64 {
         self.metrics()
             .lines()
@@ -91,7 +91,7 @@ impl Controller {
         self.metric(r#"cue_controller_cache_requests_total{cache="build",result="miss"}"#) as usize
     }
 
-    /// The command lines of its child processes. A zombie's is empty.
+    /// Returns the command lines of its child processes. A zombie's is empty.
     pub fn children(&self) -> Vec<String> {
         let is_child = |process: &Path| {
             fs::read_to_string(process.join("status"))

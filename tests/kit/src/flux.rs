@@ -43,16 +43,18 @@ pub fn pack(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Vec<u8> {
     archive.into_inner().unwrap().finish().unwrap()
 }
 
-/// The files of a directory as Flux would pack them: without `.git` and symlinks.
+/// Reads the files of a directory as Flux would pack them: without `.git` and symlinks.
 pub fn read_tree(top: impl AsRef<Path>) -> Vec<(String, Vec<u8>)> {
-    let (mut files, mut directories) = (Vec::new(), vec![top.as_ref().to_owned()]);
+    let mut files = Vec::new();
+    let mut directories = vec![top.as_ref().to_owned()];
     while let Some(directory) = directories.pop() {
         for entry in std::fs::read_dir(directory)
             .unwrap()
             .map(Result::unwrap)
             .filter(|entry| entry.file_name() != ".git")
         {
-            let (path, kind) = (entry.path(), entry.file_type().unwrap());
+            let path = entry.path();
+            let kind = entry.file_type().unwrap();
             if kind.is_dir() {
                 directories.push(path);
             } else if kind.is_file() {
@@ -69,13 +71,13 @@ pub fn read_tree(top: impl AsRef<Path>) -> Vec<(String, Vec<u8>)> {
 
 impl Flux {
     pub fn start() -> Self {
-        type Shard = State<Arc<Mutex<Shared>>>;
-        let download = async |State(state): Shard, uri: Uri| {
+        type SharedState = State<Arc<Mutex<Shared>>>;
+        let download = async |State(state): SharedState, uri: Uri| {
             let mut state = state.lock().unwrap();
             state.downloads += 1;
             state.files.get(uri.path()).cloned().ok_or(StatusCode::NOT_FOUND)
         };
-        let notify = async |State(state): Shard, body: Bytes| {
+        let notify = async |State(state): SharedState, body: Bytes| {
             state.lock().unwrap().notifications.push(serde_json::from_slice(&body).unwrap());
             StatusCode::ACCEPTED
         };
@@ -109,17 +111,15 @@ impl Flux {
             _ => json!({}),
         };
         api.try_apply(&json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})).unwrap();
-        let (url, digest, now) = (
-            format!("{}{path}", self.url),
-            format!("sha256:{digest}"),
-            jiff::Timestamp::now().to_string(),
-        );
+        let url = format!("{}{path}", self.url);
+        let digest = format!("sha256:{digest}");
+        let now = jiff::Timestamp::now().to_string();
         let origin = (kind == "OCIRepository")
             .then(|| json!({"org.opencontainers.image.revision": format!("origin-of-{revision}")}));
         api.set_status(source, json!({"artifact": {"url": url, "path": path, "revision": revision, "digest": digest, "lastUpdateTime": now, "metadata": origin}}));
     }
 
-    /// `None` makes it a 404.
+    /// Serves `content` at `path`, or a 404 if there is none.
     pub fn serve(&self, path: &str, content: Option<&[u8]>) {
         let files = &mut self.state.lock().unwrap().files;
         match content {

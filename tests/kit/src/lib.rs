@@ -4,7 +4,9 @@
 
 mod api;
 mod controller;
+pub mod crds;
 mod flux;
+mod kinds;
 mod plane;
 mod process;
 mod proxy;
@@ -16,16 +18,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use api::{Api, documents, merge};
+pub use api::{Api, ApiError, documents};
 pub use controller::Controller;
 pub use flux::{Flux, pack, read_tree};
+pub use json_patch::merge;
 pub use plane::{Plane, free_port};
 pub use process::{Daemon, run};
 pub use proxy::{Fault, Proxy, Request};
 pub use webhook::Webhook;
-pub use world::{World, condition};
+pub use world::{Launch, World, condition};
 
-/// The repository's top.
+/// The top directory of the repository.
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
@@ -35,7 +38,8 @@ pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
 /// `TEST_PATIENCE` sets it in seconds.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(5));
+    let start = Instant::now();
+    let mut pause = Duration::from_millis(5);
     loop {
         if let Some(result) = attempt() {
             return result;
@@ -53,8 +57,8 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
-/// Serves on a free loopback port, for as long as the returned task lives.
-fn serve(routes: axum::Router) -> (String, Task) {
+/// Serves on a free loopback port for as long as the returned task lives. Also returns the URL.
+pub fn serve(routes: axum::Router) -> (String, Task) {
     use axum::serve::ListenerExt;
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -62,7 +66,8 @@ fn serve(routes: axum::Router) -> (String, Task) {
     (url, Task(RUNTIME.spawn(async { axum::serve(listener, routes).await.unwrap() })))
 }
 
-struct Task(tokio::task::JoinHandle<()>);
+/// A background task that is aborted when this is dropped.
+pub struct Task(tokio::task::JoinHandle<()>);
 
 impl Drop for Task {
     fn drop(&mut self) {

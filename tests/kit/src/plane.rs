@@ -11,47 +11,53 @@ use std::{
 use base64::{Engine, prelude::*};
 use serde_json::{Value, json};
 
-use crate::{Api, Daemon, ROOT, documents, run, until};
+use crate::{Api, Daemon, crds, run, until};
 
 pub struct Plane {
     pub url: String,
     pub directory: PathBuf,
-    /// The tokens of two cluster administrators, `admin` and `controller`.
-    pub tokens: [String; 2],
+    /// The token of the cluster administrator as whom tests act.
+    pub admin_token: String,
+    /// The token of a second administrator, whose requests alone enter the audit log.
+    pub controller_token: String,
     pub certificate: String,
     pub key: String,
-    // In the order in which they must stop.
+    // Fields are dropped in this order, which is the one in which the servers must stop.
     manager: Option<Daemon>,
     server: Mutex<Option<Daemon>>,
     _etcd: Daemon,
     etcd_url: String,
 }
 
-/// Below the range from which the kernel assigns ports, so that no connection takes it meanwhile.
+/// Picks a port below the range that the kernel assigns from, so no connection takes it meanwhile.
 pub fn free_port() -> u16 {
     std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
 }
 
+fn random_token() -> String {
+    hex::encode(&rcgen::KeyPair::generate().unwrap().public_key_raw()[1..17])
+}
+
 impl Plane {
-    /// One that all tests may use, each in its own namespace.
+    /// Returns the plane that all tests may use, each in its own namespace.
     pub fn shared() -> &'static Self {
         static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start().with_crds().with_manager());
         &PLANE
     }
 
-    /// Without CRDs, and with nothing that collects garbage or empties namespaces.
+    /// Starts a plane that has no CRDs, and nothing that collects garbage or empties namespaces.
     pub fn start() -> Self {
         let directory = tempfile::Builder::new().prefix("plane-").tempdir().unwrap().keep();
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
-        let tokens = [(); 2]
-            .map(|()| hex::encode(&rcgen::KeyPair::generate().unwrap().public_key_raw()[1..17]));
+        let certificate = identity.cert.pem();
+        let key = identity.signing_key.serialize_pem();
+        let admin_token = random_token();
+        let controller_token = random_token();
         let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata", "users": ["controller"]}]});
         let users = format!(
-            "{},admin,1,system:masters\n{},controller,2,system:masters\n",
-            tokens[0], tokens[1]
+            "{admin_token},admin,1,system:masters\n{controller_token},controller,2,system:masters\n"
         );
         for (name, content) in [
             ("tls.crt", &certificate),
@@ -74,13 +80,15 @@ impl Plane {
             "--listen-peer-urls",
             &peer,
         ]);
+        // A daemon that is not installed fails silently, whereas `run` says what is missing.
         run(Command::new("etcd").arg("--version"), "");
         let etcd = Daemon::start_owning(&etcd, &directory.join("etcd.log"), &directory);
         let url = format!("https://127.0.0.1:{}", free_port());
         let plane = Self {
             url,
             directory,
-            tokens,
+            admin_token,
+            controller_token,
             certificate,
             key,
             manager: None,
@@ -88,7 +96,8 @@ impl Plane {
             _etcd: etcd,
             etcd_url,
         };
-        fs::write(plane.kubeconfig_file(), plane.kubeconfig(&plane.tokens[0]).to_string()).unwrap();
+        fs::write(plane.kubeconfig_file(), plane.kubeconfig(&plane.admin_token).to_string())
+            .unwrap();
         plane.start_server();
         plane
     }
@@ -127,7 +136,8 @@ impl Plane {
         let api = self.api("default");
         until("the API server", || {
             let log = fs::read_to_string(self.directory.join("server.log")).unwrap();
-            assert!(!log.contains("\"command failed\"") && !log.contains("\nError: "), "{log}");
+            assert!(!log.contains("\"command failed\""), "{log}");
+            assert!(!log.contains("\nError: "), "{log}");
             api.send("GET", "/readyz", "", "").is_ok() && api.get("Namespace/kube-system").is_some()
         });
     }
@@ -136,18 +146,9 @@ impl Plane {
         self.server.lock().unwrap().take();
     }
 
-    /// Flux's own CRDs, and ours.
+    /// Installs Flux's CRDs and ours.
     pub fn with_crds(self) -> Self {
-        let flux = run(Command::new("flux").args(["install", "--export"]), "");
-        let ours = fs::read_dir(format!("{ROOT}/crds"))
-            .unwrap()
-            .map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
-        let all: Vec<_> = ours.chain([flux]).flat_map(|text| documents(&text)).collect();
-        self.api("default").define(
-            &all.into_iter()
-                .filter(|object| object["kind"] == "CustomResourceDefinition")
-                .collect::<Vec<_>>(),
-        );
+        self.api("default").define(&[crds::ours(), crds::of_flux()].concat());
         self
     }
 
@@ -178,7 +179,7 @@ impl Plane {
         })
     }
 
-    /// The administrator's.
+    /// Returns the path of the administrator's kubeconfig.
     pub fn kubeconfig_file(&self) -> PathBuf {
         self.directory.join("kubeconfig")
     }

@@ -12,7 +12,7 @@ use crate::{Plane, Task, serve};
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
-    /// With its query.
+    /// The path includes the query.
     pub path: String,
 }
 
@@ -71,7 +71,7 @@ impl Proxy {
         self.spoil(|_| None);
     }
 
-    /// The requests since the last call, less watches.
+    /// Returns the requests since the last call, other than watches.
     pub fn take(&self) -> Vec<Request> {
         self.state
             .requests

@@ -1,14 +1,13 @@
 //! One test's share of a control plane: a namespace, a source, and a controller of its own.
 
 use std::{
-    ops::Deref,
     process::Command,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use serde_json::{Value, json};
 
-use crate::{Api, Controller, Flux, Plane, Proxy, eventually, merge, pack, until};
+use crate::{Api, ApiError, Controller, Flux, Plane, Proxy, eventually, merge, pack, until};
 
 static COUNTER: AtomicUsize = AtomicUsize::new(0);
 
@@ -18,20 +17,51 @@ pub struct World<'a> {
     pub api: Api,
     pub flux: Flux,
     pub proxy: Proxy,
-    program: &'static str,
-    flags: Vec<String>,
+    launch: Launch,
     revisions: AtomicUsize,
 }
 
-impl Deref for World<'_> {
-    type Target = Api;
+/// How to start a test's controller.
+#[derive(Clone)]
+pub struct Launch {
+    program: &'static str,
+    flags: Vec<String>,
+    environment: Vec<(String, String)>,
+}
 
-    fn deref(&self) -> &Api {
-        &self.api
+impl Launch {
+    pub fn new(program: &'static str) -> Self {
+        Self { program, flags: Vec::new(), environment: Vec::new() }
+    }
+
+    /// Adds flags, in which `$NS` stands for the namespace and `$FLUX` for the URL of [`Flux`].
+    pub fn flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|flag| (*flag).to_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    fn start(&self, plane: &Plane, proxy: &Proxy, api: &Api, flux: &Flux) -> Controller {
+        let mut kubeconfig = plane.kubeconfig(&plane.controller_token);
+        kubeconfig["clusters"][0]["cluster"] = json!({"server": proxy.url});
+        // A test's own flags come last, so that they override these.
+        let defaults =
+            ["--events-addr=$FLUX/", "--watch-label-selector=test=$NS", "--log-level=debug"];
+        let flags = defaults.into_iter().chain(self.flags.iter().map(String::as_str));
+        let mut command = Command::new(self.program);
+        command
+            .args(flags.map(|flag| api.expand(flag).replace("$FLUX", &flux.url)))
+            .env("RUNTIME_NAMESPACE", &api.namespace)
+            .envs(self.environment.clone());
+        Controller::start(&mut command, &kubeconfig)
     }
 }
 
-/// Null if the object has no such condition.
+/// Returns the object's condition of this type, or null if it has none.
 pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     object["status"]["conditions"]
         .as_array()
@@ -43,35 +73,34 @@ pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
 
 impl<'a> World<'a> {
     /// The controller is a shard that serves the instances labelled `test=NAMESPACE`.
-    /// Among its flags, `NAME=VALUE` sets an environment variable.
-    pub fn start(plane: &'a Plane, program: &'static str, flags: &[&str]) -> Self {
+    pub fn start(plane: &'a Plane, launch: Launch) -> Self {
         let api = plane.api(&format!("t{}", COUNTER.fetch_add(1, Relaxed)));
         api.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
-        let (flux, proxy) = (Flux::start(), Proxy::start(plane));
-        let own = [
-            format!("--events-addr={}/", flux.url),
-            format!("--watch-label-selector=test={}", api.namespace),
-            "--log-level=debug".into(),
-        ];
-        let flags: Vec<_> = own
-            .into_iter()
-            .chain(flags.iter().map(|flag| api.expand(flag).replace("$FLUX", &flux.url)))
-            .collect();
-        let controller = launch(plane, &proxy, program, &flags, &api.namespace);
-        Self { controller, plane, api, flux, proxy, program, flags, revisions: AtomicUsize::new(0) }
+        let flux = Flux::start();
+        let proxy = Proxy::start(plane);
+        let controller = launch.start(plane, &proxy, &api, &flux);
+        Self { controller, plane, api, flux, proxy, launch, revisions: AtomicUsize::new(0) }
     }
 
-    /// Another controller with these flags and more, which reaches the API server through `proxy`.
-    pub fn replica(&self, proxy: &Proxy, more: &[&str]) -> Controller {
-        let flags: Vec<_> =
-            self.flags.iter().cloned().chain(more.iter().map(|flag| self.expand(flag))).collect();
-        launch(self.plane, proxy, self.program, &flags, &self.namespace)
+    /// Starts another controller like the first, with more flags.
+    pub fn replica(&self, more: &[&str]) -> Controller {
+        self.launch.clone().flags(more).start(self.plane, &self.proxy, &self.api, &self.flux)
     }
 
-    /// With SIGKILL.
+    /// Ends the controller with SIGKILL, and starts it again.
     pub fn restart(&mut self) {
+        self.restart_with(&[]);
+    }
+
+    /// Restarts the controller with more flags, which last until the next restart.
+    pub fn restart_with(&mut self, more: &[&str]) {
         self.controller.kill();
-        self.controller = self.replica(&self.proxy, &[]);
+        self.controller = self.replica(more);
+    }
+
+    /// Replaces `$NS` with the test's namespace.
+    pub fn expand(&self, text: &str) -> String {
+        self.api.expand(text)
     }
 
     /// Publishes the next revision of `GitRepository/source`. `$NS` stands for the namespace.
@@ -83,7 +112,7 @@ impl<'a> World<'a> {
 
     pub fn publish_archive(&self, archive: &[u8]) -> String {
         self.revisions.fetch_add(1, Relaxed);
-        self.flux.publish(self, "GitRepository/source", &self.revision(), archive)
+        self.flux.publish(&self.api, "GitRepository/source", &self.revision(), archive)
     }
 
     /// Publishes one file of manifests.
@@ -95,17 +124,17 @@ impl<'a> World<'a> {
         format!("main@sha1:{:040x}", self.revisions.load(Relaxed))
     }
 
-    /// A CueInstance of the source. Its interval is long, so that only a watch can explain a run.
+    /// Returns a CueInstance of the source. Its interval is long, so only a watch can explain a run.
     pub fn manifest(&self, name: &str, fields: &Value) -> Value {
-        let mut spec = json!({"interval": "1h", "prune": true, "targetNamespace": self.namespace, "sourceRef": {"kind": "GitRepository", "name": "source"}});
+        let mut spec = json!({"interval": "1h", "prune": true, "targetNamespace": self.api.namespace, "sourceRef": {"kind": "GitRepository", "name": "source"}});
         merge(&mut spec, &serde_json::from_str(&self.expand(&fields.to_string())).unwrap());
-        json!({"apiVersion": "cue.contrib.flux.io/v1alpha1", "kind": "CueInstance", "metadata": {"name": name, "labels": {"test": self.namespace}}, "spec": spec})
+        json!({"apiVersion": "cue.contrib.flux.io/v1alpha1", "kind": "CueInstance", "metadata": {"name": name, "labels": {"test": self.api.namespace}}, "spec": spec})
     }
 
     /// Creates the instance, or replaces its spec.
     #[track_caller]
     pub fn instance(&self, name: &str, fields: Value) {
-        self.try_apply(&self.manifest(name, &fields)).unwrap();
+        self.api.try_apply(&self.manifest(name, &fields)).unwrap();
     }
 
     #[track_caller]
@@ -120,7 +149,7 @@ impl<'a> World<'a> {
         }
         let mut last = Last(Value::Null);
         until(name, || {
-            last.0 = self.object(&format!("CueInstance/{name}"));
+            last.0 = self.api.object(&format!("CueInstance/{name}"));
             condition(&last.0, "Ready")["observedGeneration"] == last.0["metadata"]["generation"]
                 && test(&last.0)
         });
@@ -136,7 +165,7 @@ impl<'a> World<'a> {
         })
     }
 
-    /// Also waits for its prunes.
+    /// Waits until the instance is Ready at the latest revision, with no prune pending.
     #[track_caller]
     pub fn settled(&self, name: &str) -> Value {
         self.ready(name);
@@ -157,7 +186,7 @@ impl<'a> World<'a> {
 
     /// Waits for a condition with this text in its message.
     #[track_caller]
-    pub fn says(&self, name: &str, kind: &str, text: &str) -> Value {
+    pub fn await_condition(&self, name: &str, kind: &str, text: &str) -> Value {
         let text = self.expand(text);
         self.await_instance(name, |it| {
             condition(it, kind)["message"].as_str().is_some_and(|message| message.contains(&text))
@@ -167,24 +196,24 @@ impl<'a> World<'a> {
     /// Asks for a run as `flux reconcile` does, and waits until it is over.
     #[track_caller]
     pub fn reconcile(&self, name: &str) -> Value {
-        let (object, token) =
-            (format!("CueInstance/{name}"), COUNTER.fetch_add(1, Relaxed).to_string());
-        self.patch(
+        let object = format!("CueInstance/{name}");
+        let token = COUNTER.fetch_add(1, Relaxed).to_string();
+        self.api.patch(
             &object,
             json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": token}}}),
         );
-        self.await_object(&object, |it| it["status"]["lastHandledReconcileAt"] == token)
+        self.api.await_object(&object, |it| it["status"]["lastHandledReconcileAt"] == token)
     }
 
     #[track_caller]
     pub fn remove(&self, name: &str) {
-        self.delete(&format!("CueInstance/{name}"));
-        self.await_gone(&format!("CueInstance/{name}"));
+        self.api.delete(&format!("CueInstance/{name}"));
+        self.api.await_gone(&format!("CueInstance/{name}"));
     }
 
-    /// The ids in its inventory, less the namespace, with their state if they have one.
+    /// Returns the inventory's ids without the namespace, each with its state if it has one.
     pub fn inventory(&self, name: &str) -> Vec<String> {
-        let instance = self.object(&format!("CueInstance/{name}"));
+        let instance = self.api.object(&format!("CueInstance/{name}"));
         let entries = instance["status"]["inventory"]["entries"].as_array().into_iter().flatten();
         let show = |entry: &Value| {
             format!("{} {}", entry["id"].as_str().unwrap(), entry["s"].as_str().unwrap_or_default())
@@ -192,19 +221,19 @@ impl<'a> World<'a> {
         entries
             .map(|entry| {
                 show(entry)
-                    .trim_start_matches(&format!("{}_", self.namespace))
+                    .trim_start_matches(&format!("{}_", self.api.namespace))
                     .trim_end()
                     .to_owned()
             })
             .collect()
     }
 
-    /// The messages of the instance's Kubernetes events with this reason.
+    /// Returns the messages of the instance's Kubernetes events with this reason.
     pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
-        let events = self
-            .list("Event")
-            .into_iter()
-            .filter(|event| event["involvedObject"]["name"] == name && event["reason"] == reason);
+        let events =
+            self.api.list("Event").into_iter().filter(|event| {
+                event["involvedObject"]["name"] == name && event["reason"] == reason
+            });
         events.map(|event| event["message"].as_str().unwrap().to_owned()).collect()
     }
 
@@ -231,7 +260,7 @@ impl<'a> World<'a> {
 
     /// Makes the API server refuse an operation on one ConfigMap, until the policy's binding is deleted.
     pub fn forbid(&self, operation: &str, name: &str) {
-        self.apply(&format!(
+        self.api.apply(&format!(
             "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {{name: $NS}}, spec: {{
                 matchConstraints: {{resourceRules: [{{apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [{operation}]}}]}},
                 validations: [{{expression: \"request.namespace != '$NS' || request.name != '{name}'\", message: not today}}]}}}}\n---\n\
@@ -240,7 +269,7 @@ impl<'a> World<'a> {
         ));
         let path = format!(
             "{}?dryRun=All&fieldManager=test&force=true",
-            self.path(&format!("ConfigMap/{name}"))
+            self.api.path(&format!("ConfigMap/{name}"))
         );
         let (method, format, body) = match operation {
             "DELETE" => ("DELETE", "json", json!({"dryRun": ["All"]})),
@@ -250,31 +279,14 @@ impl<'a> World<'a> {
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}),
             ),
         };
+        let is_denial = |error| matches!(error, ApiError::Refused { message, .. } if message.contains("not today"));
         until("the policy to take effect", || {
-            self.send(method, &path, format, &body.to_string())
-                .is_err_and(|error| error.contains("not today"))
+            self.api.send(method, &path, format, &body.to_string()).is_err_and(is_denial)
         });
     }
 
+    /// Undoes [`Self::forbid`].
     pub fn allow(&self) {
-        self.delete(&self.expand("ValidatingAdmissionPolicyBinding/$NS"));
+        self.api.delete(&self.expand("ValidatingAdmissionPolicyBinding/$NS"));
     }
-}
-
-fn launch(
-    plane: &Plane,
-    proxy: &Proxy,
-    program: &str,
-    flags: &[String],
-    namespace: &str,
-) -> Controller {
-    let mut kubeconfig = plane.kubeconfig(&plane.tokens[1]);
-    kubeconfig["clusters"][0]["cluster"] = json!({"server": proxy.url});
-    let (variables, flags): (Vec<_>, Vec<_>) =
-        flags.iter().partition(|flag| !flag.starts_with("--"));
-    let variables = variables.iter().map(|variable| variable.split_once('=').unwrap());
-    Controller::start(
-        Command::new(program).args(flags).env("RUNTIME_NAMESPACE", namespace).envs(variables),
-        &kubeconfig,
-    )
 }

@@ -1,0 +1,260 @@
+//! The commands of `flux-cue` that talk to a cluster.
+
+use crate::support::*;
+
+#[test]
+fn diff_shows_what_the_instance_would_do_and_writes_nothing() {
+    let w = world();
+    let program = "package app\nout: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"fed\", data: k: string @tag(t)}";
+    let before = [
+        config_map("same", "1"),
+        config_map("changed", "1"),
+        config_map("gone", "1"),
+        secret("s", &json!({"a": "old-secret", "b": "kept-secret"})),
+        job("j", "app:1"),
+    ]
+    .join("\n");
+    w.api.apply(&secret("input", &json!({"k": "first-token"})));
+    w.publish(&[("a.yaml", &before), ("a.cue", program)]);
+    w.instance("app", json!({"force": true, "expressions": ["out"], "targetNamespace": "$NS", "tags": [{"name": "t", "valueFrom": {"secretKeyRef": {"name": "input", "key": "k"}}}]}));
+    w.ready("app");
+    let c = Checkout::of(
+        &w,
+        &[
+            ("a.yaml", &before),
+            ("a.cue", program),
+            ("rotated.json", &secret("input", &json!({"k": "second-token"}))),
+        ],
+    );
+    assert_eq!(c.run("diff app", 0, &["no changes"]), "");
+
+    let live = || ["ConfigMap", "Secret", "Job", "CueInstance"].map(|kind| w.api.list(kind));
+    let untouched = live();
+    let after = [
+        config_map("same", "1"),
+        config_map("changed", "2"),
+        secret("s", &json!({"a": "new-secret", "b": "kept-secret"})),
+        job("j", "app:2"),
+        widget_crd(&["v1"]),
+        widget("v1", "w"),
+    ];
+    c.write(&[("a.yaml", &after.join("\n"))]);
+    let shown = c.run(
+        "diff app --data rotated.json",
+        1,
+        &[
+            "ConfigMap/$NS/changed configured",
+            "-  k: \"1\"\n+  k: \"2\"",
+            "ConfigMap/$NS/gone deleted",
+            "Job/$NS/j recreated",
+            "Widget/$NS/w created",
+            "*** (before)",
+            "ConfigMap/$NS/fed configured",
+        ],
+    );
+    assert!(
+        ["-secret", "-token", "c2VjcmV0", "ZWNyZX", "/same"]
+            .iter()
+            .all(|hidden| !shown.contains(hidden)),
+        "{shown}"
+    );
+    assert_eq!(live(), untouched);
+    c.write(&[("a.yaml", &merged(&service("bad"), "spec: {ports: null}"))]);
+    c.run("diff app", 2, &["dry-run failed"]);
+    c.run("diff nobody", 2, &["CueInstance $NS/nobody not found"]);
+}
+
+#[test]
+fn vet_and_diff_give_the_controllers_verdicts() {
+    let (_turn, w) = policy_world();
+    let stored = enforce_no_bad(&w, "Fail");
+    w.declare(&[&config_map("a", "bad")]);
+    w.instance("app", json!({}));
+    let verdict = w.failed("app", "ValidationFailed", "").lines().nth(1).unwrap().to_owned();
+    let c = Checkout::of(
+        &w,
+        &[
+            ("app/a.yaml", &config_map("a", "bad")),
+            ("platform/policy.cue", NO_BAD),
+            ("platform/policies/p.json", &stored.to_string()),
+            ("plain.yaml", &namespace("$NS")),
+        ],
+    );
+    c.run("diff app app", 2, &[&verdict]);
+    c.run("diff app app --policies platform", 2, &[&verdict]);
+    c.run("diff app app --no-cluster-policies", 1, &["created"]);
+    let vet = "vet app --target-namespace $NS";
+    assert_eq!(
+        c.run(&format!("{vet} --cluster-policies"), 1, &["CuePolicy $NS-p"]),
+        c.run(&format!("{vet} --policies platform"), 1, &["are not known"])
+    );
+    c.run(&format!("{vet} --policies platform --data plain.yaml"), 0, &["no violation"]);
+}
+
+#[test]
+fn an_instance_can_be_inspected_and_driven() {
+    let w = world();
+    w.declare(&[&config_map("a", "1"), &deployment("web", 2)]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.await_event("app", "Progressing", "created");
+    let parent = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": w.api.uid("Deployment/web"), "controller": true}]);
+    w.api.apply(&merged(
+        &config_map("child", "1"),
+        &format!("metadata: {{ownerReferences: {parent}}}"),
+    ));
+    let c = Checkout::of(&w, &[]);
+    c.run("get", 0, &["NAME   REVISION             SUSPENDED   READY   MESSAGE\napp    main@sha1:00000000   False       True    Applied revision"]);
+    c.run("get -A", 0, &["NAMESPACE", "$NS"]);
+    assert_eq!(
+        kit::documents(&c.run("get app -o yaml", 0, &[]))[0]["status"]["lastAppliedRevision"],
+        w.revision()
+    );
+    c.run(
+        "tree app",
+        0,
+        &["├── ConfigMap/$NS/a", "healthy", "└── Deployment/$NS/web", "0 of 2 replicas created"],
+    );
+    c.run("events app", 0, &["Progressing", "Deployment/$NS/web created"]);
+    c.run(
+        "trace cm/child",
+        0,
+        &["Deployment/$NS/web", "$NS/app", "GitRepository/$NS/source", &w.revision()],
+    );
+    c.run("trace gitrepositories.source.toolkit.fluxcd.io/source", 1, &["no CueInstance"]);
+
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let _watch = kit::Daemon::start(&c.command("get -w"), log.path());
+    until("the first table", || std::fs::read_to_string(&log).unwrap().contains("app"));
+    c.run("suspend app", 0, &["suspended"]);
+    c.run("reconcile app", 2, &["is suspended"]);
+    w.declare(&["kind: Broken"]);
+    c.run("resume app", 1, &["BuildFailed"]);
+    until("the change", || {
+        std::fs::read_to_string(&log).unwrap().contains("apiVersion is missing")
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            c.run("reconcile app --with-source", 0, &["fetched revision", "Applied revision"])
+        });
+        let asked = w
+            .api
+            .await_object("GitRepository/source", |it| it["metadata"]["annotations"].is_object());
+        w.declare(&[&config_map("a", "2")]);
+        let ready = json!([{"type": "Ready", "status": "True", "reason": "Succeeded", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
+        w.api.set_status("GitRepository/source", json!({"conditions": ready, "lastHandledReconcileAt": asked["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"]}));
+    });
+    assert_eq!(live_value(&w.api, "a"), "2");
+}
+
+#[test]
+fn apply_keeps_the_controllers_guarantees_without_it() {
+    let w = world();
+    w.declare(&[&config_map("theirs", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    let c =
+        Checkout::of(&w, &[("a.yaml", &[config_map("a", "1"), config_map("b", "1")].join("\n"))]);
+    let apply = "apply app --target-namespace $NS";
+    c.run(apply, 0, &["ConfigMap/$NS/a created", "2 objects are applied and healthy"]);
+    assert_eq!(c.run(apply, 0, &[]), "");
+    c.run("trace configmap/a", 0, &["flux-cue apply app"]);
+    c.run("apply other --target-namespace $NS", 0, &[]);
+    c.run("tree other", 0, &["ConfigMap/$NS/b"]);
+    c.run("delete other --yes", 0, &[]);
+    for (manifests, cause) in [
+        (config_map("theirs", "2"), "belongs to CueInstance $NS/app"),
+        (String::new(), "no objects"),
+        (config_map("a", "1").replace("kind", "knd"), "kind is missing"),
+    ] {
+        c.write(&[("a.yaml", &manifests)]);
+        c.run(apply, 2, &[cause]);
+    }
+    assert_eq!(w.api.names("ConfigMap"), ["a", "b", "flux-cue.app", "theirs"]);
+    c.write(&[("a.yaml", &[config_map("a", "2"), deployment("web", 1)].join("\n"))]);
+    c.run(
+        &format!("{apply} --timeout 3s"),
+        1,
+        &["ConfigMap/$NS/b deleted", "timeout of 3s waiting: Deployment/$NS/web"],
+    );
+    c.run(&format!("{apply} --no-wait"), 0, &[]);
+
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let watch = kit::Daemon::start(
+        &c.command(&format!("{apply} --watch {}", c.path().display())),
+        log.path(),
+    );
+    until("the wait", || std::fs::read_to_string(&log).unwrap().contains("Waiting: Deployment"));
+    c.write(&[("a.yaml", &config_map("a", "3"))]);
+    until("the next apply", || {
+        std::fs::read_to_string(&log).unwrap().contains("1 objects are applied")
+    });
+    drop(watch);
+    assert_eq!(live_value(&w.api, "a"), "3");
+    assert_eq!(w.api.names("Deployment").len(), 0);
+    c.run("delete app", 2, &["pass --yes"]);
+    c.run("delete app --yes", 0, &["ConfigMap/$NS/a deleted"]);
+    assert_eq!(w.api.names("ConfigMap"), ["theirs"]);
+}
+
+#[test]
+fn an_inventory_of_release_0_1_opens_and_a_later_one_is_left_alone() {
+    let w = world();
+    w.api.apply(&merged(&config_map("old", "1"), "metadata: {labels: {cue.contrib.flux.io/name: flux-cue.app, cue.contrib.flux.io/namespace: $NS}}"));
+    let record = |format: &str| {
+        let entries =
+            json!({"entries": [{"id": "$NS_old__ConfigMap", "v": "v1", "d": "0123456789abcdef"}]})
+                .to_string();
+        w.api.apply(&object("v1", "ConfigMap", "flux-cue.app", &json!({"metadata": {"labels": {"cue.contrib.flux.io/inventory": format}}, "data": {"inventory.json": entries}}).to_string()));
+    };
+    let c = Checkout::of(&w, &[("a.yaml", &config_map("new", "1"))]);
+    record("v2");
+    c.run("apply app --target-namespace $NS", 2, &["upgrade"]);
+    record("v1");
+    c.run("apply app --target-namespace $NS", 0, &["ConfigMap/$NS/old deleted"]);
+}
+
+#[test]
+fn check_names_what_install_then_supplies() {
+    let plane = Plane::start();
+    let api = plane.api("flux-system");
+    let c = Checkout::new(&[]);
+    let run = |line: &str, code, parts: &[&str]| {
+        c.run(&format!("{line} --kubeconfig {}", plane.kubeconfig_file().display()), code, parts)
+    };
+    run(
+        "check",
+        1,
+        &[
+            "does not serve GitRepository; run `flux install`",
+            "does not serve CueInstance; run `flux-cue install`",
+        ],
+    );
+    run("install", 2, &["install Flux first"]);
+    api.apply(&namespace("flux-system"));
+    api.define(&kit::crds::of_flux());
+    api.patch(
+        "CustomResourceDefinition/alerts.notification.toolkit.fluxcd.io",
+        json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "flux-system"}}}),
+    );
+    run("check", 1, &["does not admit our kinds"]);
+    run(
+        "install --image registry.example/c:1 --wait --timeout 5s",
+        1,
+        &["Flux manages alerts.", "0 of 1 replicas"],
+    );
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            run("install --image registry.example/c:1 --wait", 0, &["the controller is running"])
+        });
+        roll_out(&api, "cue-controller", 1);
+    });
+    run("check", 0, &[]);
+    let alert = object(
+        "notification.toolkit.fluxcd.io/v1beta3",
+        "Alert",
+        "a",
+        "spec: {providerRef: {name: p}, eventSources: [{kind: CueInstance, name: '*'}]}",
+    );
+    until("an Alert to be admitted", || api.try_apply(&kit::documents(&alert)[0]).is_ok());
+}

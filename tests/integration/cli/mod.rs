@@ -1,0 +1,5 @@
+//! The `flux-cue` program.
+
+mod cli_build;
+mod cli_cluster;
+mod terraform;

@@ -1,0 +1,5 @@
+//! The controller's life as a process, an instance's life in it, and what it reports.
+
+mod alerts;
+mod lifecycle;
+mod process;

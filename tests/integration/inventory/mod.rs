@@ -1,0 +1,6 @@
+//! Which objects an instance owns, and when it deletes them.
+
+mod deletion;
+mod model;
+mod ownership;
+mod prune;

@@ -1,0 +1,84 @@
+//! A repository is untrusted.
+
+use crate::support::*;
+
+/// Takes for ever, in little memory.
+const ENDLESS: &str = "import \"list\"\n_n: list.Range(0, 1000, 1)\nout: [for a in _n for b in _n for c in _n for d in _n if a < 0 {a}]";
+
+#[test]
+fn a_runaway_build_is_stopped_reaped_and_explained_in_one_line() {
+    let w = world_with(&["--build-memory-limit=256Mi", "--build-output-limit=100Ki"]);
+    let publish = |body: &str| {
+        w.publish(&[
+            ("app/a.cue", &format!("package app\n{body}")),
+            ("neighbour/a.yaml", &config_map("neighbour", "1")),
+        ]);
+    };
+    publish(&format!("out: {}", config_map("a", "1")));
+    w.instance("neighbour", json!({"path": "neighbour"}));
+    w.instance("app", json!({"path": "app", "expressions": ["out"]}));
+    w.ready("app");
+    for (body, limit) in [
+        (
+            "import \"strings\"\nimport \"list\"\nout: [for i in list.Range(0, 1000, 1) {strings.Repeat(\"\\(i)xxxxxxxxxx\", 900000)}]",
+            "--build-memory-limit",
+        ),
+        ("import \"strings\"\nout: strings.Repeat(\"x\", 200000)", "--build-output-limit"),
+    ] {
+        publish(body);
+        assert_eq!(w.failed("app", "BuildFailed", limit).lines().count(), 1);
+        w.ready("neighbour");
+    }
+    publish(ENDLESS);
+    w.instance("app", json!({"path": "app", "expressions": ["out"], "timeout": "1s"}));
+    assert_eq!(w.failed("app", "BuildFailed", "--build-timeout").lines().count(), 1);
+    w.ready("neighbour");
+    until("every child to be reaped", || w.controller.children().is_empty());
+    assert_eq!(w.api.names("ConfigMap"), ["a", "neighbour"]);
+}
+
+#[test]
+fn one_tenants_many_slow_builds_do_not_hold_up_anothers_one() {
+    let w = world_with(&["--concurrent=1", "--build-timeout=1s"]);
+    w.publish(&[
+        ("slow/a.cue", &format!("package app\n{ENDLESS}")),
+        ("quick/a.yaml", &config_map("a", "1")),
+    ]);
+    (0..100).for_each(|index| {
+        w.instance(&format!("slow-{index}"), json!({"path": "slow", "expressions": ["out"]}));
+    });
+    w.api.apply(&namespace("$NS-other"));
+    let other = w.api.within(&w.expand("$NS-other"));
+    other
+        .try_apply(
+            &w.manifest("quick", &json!({"path": "quick", "sourceRef": {"namespace": "$NS"}})),
+        )
+        .unwrap();
+    other.await_object("CueInstance/quick", |it| condition(it, "Ready")["status"] == "True");
+    let finished = w
+        .api
+        .list("CueInstance")
+        .iter()
+        .filter(|it| condition(it, "Ready")["status"] == "False")
+        .count();
+    assert!(finished < 50, "{finished} slow builds went first");
+}
+
+#[test]
+fn a_link_in_an_artifact_leads_nowhere() {
+    let w = world();
+    let outside = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&outside, "private").unwrap();
+    let source = "@extern(embed)\npackage app\nout: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"a\", data: k: _ @embed(file=link.txt,type=text)}";
+    let mut archive =
+        tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    let mut header = tar::Header::new_gnu();
+    header.set_size(source.len() as u64);
+    archive.append_data(&mut header, "a.cue", source.as_bytes()).unwrap();
+    header.set_size(0);
+    header.set_entry_type(tar::EntryType::Symlink);
+    archive.append_link(&mut header, "link.txt", outside.path()).unwrap();
+    w.publish_archive(&archive.into_inner().unwrap().finish().unwrap());
+    w.instance("app", json!({"expressions": ["out"]}));
+    assert_contains(&w.failed("app", "BuildFailed", "link.txt"), &["symlinks"]);
+}

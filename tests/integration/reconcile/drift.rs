@@ -1,0 +1,228 @@
+//! Drift by watch, and silence at rest.
+
+use crate::support::*;
+
+const APPLIED: [&str; 4] = ["configmaps", "deployments", "services", "secrets"];
+
+fn app() -> String {
+    [
+        config_map("a", "1"),
+        config_map("b", "1"),
+        service("s"),
+        deployment("web", 1),
+        secret("s", &json!({"k": "original"})),
+    ]
+    .join("\n---\n")
+}
+
+#[test]
+fn an_edit_or_deletion_is_undone_and_nothing_else_is_touched() {
+    let w = world();
+    w.declare(&[&app()]);
+    w.instance("app", json!({}));
+    let ready = w.ready("app");
+    w.proxy.take();
+    roll_out(&w.api, "web", 1);
+    w.api.patch_as(
+        "operator",
+        "ConfigMap/b",
+        "",
+        json!({"data": {"theirs": "x"}, "metadata": {"labels": {"theirs": "x"}}}),
+    );
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    w.await_event("app", "DriftCorrected", "ConfigMap/$NS/a: data.k");
+    assert!(
+        requests_for(&w, &APPLIED).iter().all(|request| request.path.contains("/configmaps/a"))
+    );
+
+    w.api.patch("Service/s", json!({"metadata": {"labels": null}}));
+    w.await_event("app", "DriftCorrected", "Service/$NS/s: owner labels");
+    w.api.delete("Secret/s");
+    w.await_event("app", "DriftCorrected", "Secret/$NS/s: deleted");
+    assert_eq!(live_value(&w.api, "a"), "1");
+    assert_eq!(owner(&w, "Service/s"), "app");
+    assert_eq!(owner(&w, "Secret/s"), "app");
+    assert_eq!(w.ready("app")["status"]["conditions"], ready["status"]["conditions"]);
+    assert_eq!(w.controller.builds(), 1);
+    assert_eq!(w.flux.downloads(), 1);
+}
+
+#[test]
+fn an_edit_that_was_reverted_does_not_hide_the_next() {
+    let w = world();
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({"driftPolicy": "Report"}));
+    w.ready("app");
+    for _ in 0..2 {
+        w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+        w.await_condition("app", "Drifted", "data.k");
+        w.api.patch("ConfigMap/a", json!({"data": {"k": "1"}}));
+        w.await_instance("app", |it| condition(it, "Drifted").is_null());
+    }
+}
+
+#[test]
+fn reported_drift_is_named_and_left_until_the_manifest_changes() {
+    let mut w = world();
+    w.declare(&[&app()]);
+    w.instance("app", json!({"driftPolicy": "Report"}));
+    w.ready("app");
+    w.api.patch("Secret/s", json!({"stringData": {"k": "tampered"}}));
+    w.api.patch_as("kubectl-edit", "ConfigMap/a", "", json!({"data": {"extra": "x"}}));
+    w.api.delete("ConfigMap/b");
+    let expected = "ConfigMap/$NS/a: data.extra\nConfigMap/$NS/b: deleted\nSecret/$NS/s: data.k";
+    assert_eq!(
+        condition(&w.await_condition("app", "Drifted", expected), "Ready")["status"],
+        "True"
+    );
+    assert!(!w.await_event("app", "DriftDetected", expected).contains("tampered"));
+    w.restart();
+    w.reconcile("app");
+    w.await_condition("app", "Drifted", expected);
+    w.declare(&[&app().replace(&config_map("b", "1"), &config_map("b", "2"))]);
+    assert_eq!(
+        condition(&w.ready("app"), "Drifted")["message"],
+        w.expand("ConfigMap/$NS/a: data.extra\nSecret/$NS/s: data.k")
+    );
+    assert_eq!(live_value(&w.api, "b"), "2");
+}
+
+#[test]
+fn someone_who_keeps_undoing_our_change_meets_a_warning() {
+    let w = world();
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    for _ in 0..6 {
+        w.api.patch("ConfigMap/a", json!({"data": {"k": "theirs"}}));
+        await_value(&w.api, "a", "1");
+    }
+    w.await_event("app", "DriftDetected", "keeps being changed back (data.k)");
+    assert_eq!(w.events("app", "DriftDetected").len(), 1);
+    let greens = || {
+        w.flux
+            .notifications()
+            .iter()
+            .filter(|event| event["reason"] == "ReconciliationSucceeded")
+            .count()
+    };
+    until("the commit to turn green again", || greens() == 2);
+}
+
+#[test]
+fn drift_that_cannot_be_undone_holds_up_no_other_correction() {
+    let w = world();
+    w.declare(&[&app()]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.api.patch("Service/s", json!({"spec": {"ports": [{"port": 82}]}}));
+    w.failed("app", "ReconciliationFailed", "Service/$NS/s dry-run failed");
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    await_value(&w.api, "a", "1");
+    w.api.delete("Service/s");
+    w.ready("app");
+}
+
+#[test]
+fn drift_is_left_while_the_build_fails_and_found_after_a_restart() {
+    let mut w = world();
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.declare(&["kind: Broken"]);
+    w.failed("app", "BuildFailed", "");
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "hotfix"}}));
+    w.reconcile("app");
+    assert_eq!(live_value(&w.api, "a"), "hotfix");
+    w.controller.kill();
+    w.declare(&[&config_map("a", "1")]);
+    w.restart();
+    w.await_event("app", "DriftCorrected", "data.k");
+}
+
+#[test]
+fn rest_is_silent() {
+    let w = world();
+    w.api.apply(&config_map("input", "1"));
+    let clock = r#"package clock
+        out: {apiVersion: "v1", kind: "ConfigMap", metadata: name: "clock"}
+        _now: string @tag(now,var=now)"#;
+    w.publish(&[("app/a.yaml", &app()), ("clock/a.cue", clock)]);
+    w.instance("app", json!({"path": "app", "interval": "1s", "wait": true, "valuesFrom": [{"kind": "ConfigMap", "name": "input", "allKeys": true}]}));
+    // It builds at every interval, and so measures how many have passed.
+    w.instance("clock", json!({"path": "clock", "interval": "1s", "expressions": ["out"]}));
+    roll_out(&w.api, "web", 1);
+    let ready = w.ready("app");
+    w.ready("clock");
+    w.await_event("app", "ReconciliationSucceeded", "");
+    w.await_event("clock", "ReconciliationSucceeded", "");
+    let runs = |name: &str| {
+        w.controller.metric(&format!(
+            "gotk_reconcile_duration_seconds_count{{kind=\"CueInstance\",name=\"{name}\""
+        ))
+    };
+    let app_runs = runs("app");
+    let ticks = runs("clock");
+    let downloads = w.flux.downloads();
+    w.proxy.take();
+    until("some intervals to pass", || runs("clock") >= ticks + 4.0);
+    let requests = w.proxy.take();
+    assert!(requests.is_empty(), "{requests:#?}");
+    assert!(runs("app") <= app_runs);
+    assert_eq!(w.flux.downloads(), downloads);
+    assert_eq!(w.api.object("CueInstance/app"), ready);
+
+    roll_out(&w.api, "web", 0);
+    w.instance("app", json!({"path": "app", "interval": "1s", "wait": true, "timeout": "2s"}));
+    w.failed("app", "HealthCheckFailed", "0 of 1");
+}
+
+#[test]
+fn unrelated_commits_touch_no_object_and_tell_nobody() {
+    let w = world();
+    w.instance("app", json!({}));
+    for revision in 0..=20 {
+        w.publish(&[("app.yaml", &app()), ("README.md", &revision.to_string())]);
+        w.ready("app");
+        if revision == 0 {
+            w.proxy.take();
+        }
+    }
+    assert!(requests_for(&w, &APPLIED).is_empty());
+    let plain = w
+        .notifications()
+        .into_iter()
+        .filter(|event| event["metadata"]["cue.contrib.flux.io/commit_status"].is_null());
+    assert_eq!(plain.count(), 1);
+    assert_eq!(w.api.list("Event").len(), 2);
+}
+
+#[test]
+fn a_change_costs_few_requests() {
+    let w = world();
+    w.declare(&[&app()]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    let costs = |source: String| {
+        w.proxy.take();
+        w.declare(&[&source]);
+        w.ready("app");
+        let requests =
+            requests_for(&w, &[&APPLIED[..], &["cueinstances", "gitrepositories"]].concat());
+        assert!(requests.iter().all(|request| request.method == "PATCH"), "{requests:#?}");
+        requests.iter().filter(|request| !request.path.contains("/status")).count()
+    };
+    assert_eq!(costs(app().replace("app:1", "app:2")), 1);
+    assert_eq!(costs(app().replace("\"k\":\"1\"", "\"k\":\"2\"").replace("app:1", "app:2")), 4);
+}
+
+#[test]
+fn without_a_watch_every_interval_makes_a_full_check() {
+    let w = world();
+    w.proxy.spoil(|request| request.path.contains("/configmaps?").then_some(Fault::Refuse(403)));
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({"interval": "1s"}));
+    w.ready("app");
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    await_value(&w.api, "a", "1");
+}

@@ -1,0 +1,7 @@
+//! Bringing a cluster to the desired state, and keeping it there.
+
+mod apply;
+mod dependencies;
+mod drift;
+mod health;
+mod remote;

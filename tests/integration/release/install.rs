@@ -1,0 +1,207 @@
+//! The shipped manifests.
+
+use std::{collections::BTreeSet, fs, process::Command};
+
+use kit::{ROOT, documents, run};
+
+use crate::support::*;
+
+fn kustomize(directory: &str) -> String {
+    run(Command::new("kustomize").args(["build", directory]).current_dir(ROOT), "")
+}
+
+#[test]
+fn the_generated_manifests_are_current() {
+    for (part, source) in
+        [("crds", "crds"), ("rbac", "config/rbac"), ("deployment", "config/manager")]
+    {
+        let file = format!("{ROOT}/deploy/cue-controller.{part}.yaml");
+        let generated = format!(
+            "# Generated from {source} by `make generate`. Do not edit.\n{}",
+            kustomize(source)
+        );
+        if std::env::var_os("GENERATE").is_some() {
+            fs::write(&file, &generated).unwrap();
+        }
+        assert!(fs::read_to_string(file).unwrap() == generated, "run `make generate`");
+    }
+}
+
+#[test]
+fn it_installs_into_a_restricted_namespace_and_runs_under_its_own_account() {
+    let plane = Plane::start().with_manager();
+    let mut w = World::start(&plane, Launch::new(CONTROLLER));
+    w.controller.kill();
+    w.api.define(&kit::crds::of_sources());
+    w.api.apply(&merged(
+        &namespace("flux-system"),
+        "metadata: {labels: {pod-security.kubernetes.io/warn: restricted}}",
+    ));
+    install(&plane);
+    run(plane.kubectl().args(["wait", "--for=condition=Established", "crd", "--all"]), "");
+    run(
+        plane.kubectl().current_dir(ROOT).args([
+            "apply",
+            "--dry-run=server",
+            "-f",
+            "config/samples",
+        ]),
+        "",
+    );
+    run_as_deployed(&mut w);
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+
+    let may = |role: &str, question: &str| {
+        let answer = plane
+            .kubectl()
+            .args(["auth", "can-i", "-n", &w.api.namespace, "--as", role])
+            .args(question.split(' '))
+            .output()
+            .unwrap();
+        answer.status.success()
+    };
+    for role in ["view", "edit"] {
+        run(
+            plane.kubectl().args([
+                "create",
+                "clusterrolebinding",
+                role,
+                "--clusterrole",
+                role,
+                "--user",
+                role,
+            ]),
+            "",
+        );
+    }
+    until("the roles to aggregate", || {
+        may("view", "list cueinstances") && may("edit", "create cueinstances")
+    });
+    assert!(!may("view", "create cueinstances"));
+    assert!(!may("edit", "patch cueinstances --subresource=status"));
+
+    // Its own role is enough for instances that bring an account.
+    let binding = w.api.list("ClusterRoleBinding").into_iter().find(|it| {
+        it["roleRef"]["name"] == "cluster-admin" && it["subjects"][0]["name"] == "cue-controller"
+    });
+    w.api.delete(&format!(
+        "ClusterRoleBinding/{}",
+        binding.unwrap()["metadata"]["name"].as_str().unwrap()
+    ));
+    grant_tenant(&w.api, &["configmaps"]);
+    w.instance("app", json!({"serviceAccountName": "tenant"}));
+    w.declare(&[&config_map("b", "1")]);
+    w.ready("app");
+    w.await_event("app", "Progressing", "a deleted");
+    w.remove("app");
+}
+
+#[test]
+fn the_component_fits_the_crds_of_every_flux_since_2_2() {
+    let exported = documents(&run(Command::new("flux").args(["install", "--export"]), ""));
+    let lists = [("alerts", "eventSources"), ("receivers", "resources")]
+        .map(|(plural, field)| (format!("{plural}.notification.toolkit.fluxcd.io"), field));
+    // Flux 2.2 to 2.6 has three versions of each, 2.7 and 2.8 two, and 2.9 one.
+    for count in 1..=3 {
+        let directory = tempfile::tempdir().unwrap();
+        let mut flux = exported.clone();
+        for crd in flux
+            .iter_mut()
+            .filter(|object| lists.iter().any(|(name, _)| object["metadata"]["name"] == **name))
+        {
+            let versions = crd["spec"]["versions"].as_array_mut().unwrap();
+            versions.resize(count, versions[0].clone());
+        }
+        run(
+            Command::new("cp")
+                .args(["-r", "config", "crds"])
+                .arg(directory.path())
+                .current_dir(ROOT),
+            "",
+        );
+        let text: Vec<_> =
+            flux.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
+        fs::write(directory.path().join("gotk-components.yaml"), text.join("---\n")).unwrap();
+        fs::write(
+            directory.path().join("kustomization.yaml"),
+            "resources: [gotk-components.yaml]\ncomponents: [config/flux, config/lockdown]",
+        )
+        .unwrap();
+        let built = documents(&kustomize(directory.path().to_str().unwrap()));
+        let find = |all: &[Value], kind: &str, name: &str| {
+            all.iter()
+                .find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+                .unwrap()
+                .clone()
+        };
+        for (name, field) in &lists {
+            let kinds = |all: &[Value], index: usize| {
+                let pointer = format!(
+                    "/spec/versions/{index}/schema/openAPIV3Schema/properties/spec/properties/{field}/items/properties/kind/enum"
+                );
+                find(all, "CustomResourceDefinition", name)
+                    .pointer(&pointer)
+                    .unwrap()
+                    .as_array()
+                    .unwrap()
+                    .clone()
+            };
+            let ours = &[json!("CueInstance"), json!("CuePolicy")]
+                [..if *field == "resources" { 1 } else { 2 }];
+            (0..count).for_each(|index| {
+                assert_eq!(kinds(&built, index), [&kinds(&flux, index), ours].concat());
+            });
+        }
+        assert_contains(
+            &find(&built, "Deployment", "cue-controller").to_string(),
+            &["--no-cross-namespace-refs", "--default-service-account=default"],
+        );
+        for role in
+            ["flux-view-flux-system", "flux-edit-flux-system", "cue-notification-controller"]
+        {
+            assert_contains(&find(&built, "ClusterRole", role).to_string(), &["cueinstances"]);
+        }
+    }
+}
+
+#[test]
+fn the_alerts_the_dashboard_and_the_manual_name_exactly_the_metrics_that_exist() {
+    let w = world();
+    w.publish(&[
+        ("policy.cue", "package policy\n#P: {nope!: 1, ...}"),
+        ("a.yaml", &config_map("a", "1")),
+    ]);
+    w.instance("app", json!({"validate": {"schema": "#P"}}));
+    w.ready("app");
+    w.api.delete("ConfigMap/a");
+    w.await_event("app", "DriftCorrected", "");
+    w.instance("app", json!({"validate": {"schema": "#P"}, "driftPolicy": "Report"}));
+    w.ready("app");
+    w.api.delete("ConfigMap/a");
+    w.await_condition("app", "Drifted", "");
+    let names = |text: &str| -> BTreeSet<String> {
+        let words = text
+            .split(|c: char| !c.is_ascii_lowercase() && c != '_')
+            .filter(|word| word.starts_with("gotk_") || word.starts_with("cue_controller_"));
+        words
+            .map(|word| {
+                ["_bucket", "_sum", "_count"]
+                    .iter()
+                    .fold(word, |word, suffix| word.trim_end_matches(suffix))
+                    .to_owned()
+            })
+            .collect()
+    };
+    let exported = names(
+        &w.controller
+            .metrics()
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    assert_eq!(names(&kustomize("config/monitoring").replace("\\n", " ")), exported);
+    assert_eq!(names(&fs::read_to_string(format!("{ROOT}/docs/operations.md")).unwrap()), exported);
+}

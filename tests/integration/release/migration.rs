@@ -1,0 +1,125 @@
+//! Replacing the original controller in place, and opening what each release has stored.
+
+use crate::support::*;
+
+/// What the original installed, as far as it cannot be changed later. Its CRD checked little.
+const ORIGINAL: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: cueinstances.cue.contrib.flux.io}
+spec:
+  group: cue.contrib.flux.io
+  scope: Namespaced
+  names: {kind: CueInstance, plural: cueinstances}
+  versions:
+    - {name: v1alpha1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: cue-controller, namespace: flux-system}
+spec:
+  selector: {matchLabels: {app: cue-controller}}
+  template:
+    metadata: {labels: {app: cue-controller}}
+    spec: {containers: [{name: manager, image: original}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cue-manager-rolebinding}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cue-manager-role}
+";
+const ITS_FLAGS: [&str; 4] = [
+    "--watch-all-namespaces",
+    "--log-level=info",
+    "--log-encoding=json",
+    "--enable-leader-election",
+];
+
+/// Applies as either controller does, for the instance `app`.
+fn plant(w: &World, manifest: &str) {
+    let body = w.expand(&merged(
+        manifest,
+        "metadata: {labels: {cue.contrib.flux.io/name: app, cue.contrib.flux.io/namespace: $NS}}",
+    ));
+    w.api
+        .send(
+            "PATCH",
+            &format!("{}?fieldManager=cue-controller", w.api.path_of(&kit::documents(&body)[0])),
+            "apply-patch+yaml",
+            &body,
+        )
+        .unwrap();
+}
+
+fn store(w: &World, name: &str, fields: &Value, status: &str) {
+    let mut instance = w.manifest(name, fields);
+    instance["metadata"]["finalizers"] = json!(["finalizers.fluxcd.io"]);
+    w.api.try_apply(&instance).unwrap();
+    w.api.set_status(&format!("CueInstance/{name}"), kit::documents(&w.expand(status)).remove(0));
+}
+
+#[test]
+fn the_originals_instances_carry_on() {
+    let plane = Plane::start();
+    let mut w = World::start(&plane, Launch::new(CONTROLLER).flags(&ITS_FLAGS));
+    w.controller.await_log("listening");
+    w.controller.kill();
+    w.api.apply(&namespace("flux-system"));
+    kit::run(plane.kubectl().args(["apply", "-f", "-"]), ORIGINAL);
+    w.api.define(&[kit::crds::of_sources(), kit::crds::among(ORIGINAL)].concat());
+    let role = object("rbac.authorization.k8s.io/v1", "Role", "system:reader", "{}");
+    for manifest in [config_map("kept", "1"), config_map("stale", "1"), role] {
+        plant(&w, &manifest);
+    }
+    let status = "{observedGeneration: 1, lastAppliedRevision: main/0123abc, lastAttemptedRevision: main/0123abc,
+        conditions: [{type: Ready, status: 'True', reason: ReconciliationSucceeded, message: 'Applied revision: main/0123abc', lastTransitionTime: '2022-03-01T00:00:00Z'}],
+        inventory: {entries: [{id: $NS_kept__ConfigMap, v: v1}, {id: $NS_stale__ConfigMap, v: v1}, {id: $NS_system__reader_rbac.authorization.k8s.io_Role, v: v1}]}}";
+    store(
+        &w,
+        "app",
+        &json!({"interval": "5m0s", "validate": {"schema": "#P", "mode": "drop", "type": "yaml"}}),
+        status,
+    );
+    store(
+        &w,
+        "odd",
+        &json!({"interval": "5 minutes", "kubeConfig": {}}),
+        "{observedGeneration: 0}",
+    );
+    let kept = w.api.list("ConfigMap").remove(0);
+
+    install(&plane);
+    w.publish(&[("a.yaml", &config_map("kept", "1")), ("p.cue", "package p\n#P: {...}")]);
+    w.api.patch("CueInstance/odd", json!({"spec": {"sourceRef": {"name": "other"}}}));
+    run_as_deployed(&mut w);
+    w.settled("app");
+    assert_eq!(w.api.list("ConfigMap"), vec![kept]);
+    assert_eq!(w.api.names("Role").len(), 0);
+    w.failed("odd", "ReconciliationFailed", "is not a duration");
+    w.remove("odd");
+    w.remove("app");
+    assert!(w.api.names("ConfigMap").is_empty());
+}
+
+/// A status as release 0.1 stores it. If this fails, stored digests or states have changed meaning.
+#[test]
+fn an_inventory_of_release_0_1_keeps_its_meaning() {
+    let mut w = world();
+    w.controller.kill();
+    plant(&w, &config_map("stale", "1"));
+    let edited = object(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "release-0-1",
+        "metadata: {labels: {a: b}}",
+    );
+    plant(&w, &edited.replace("\"b\"", "\"edited\""));
+    let status = "inventory: {entries: [{id: _release-0-1_rbac.authorization.k8s.io_ClusterRole, v: v1, d: '8532dab9321f0d33'},
+        {id: $NS_stale__ConfigMap, v: v1, s: stale, w: 2}, {id: $NS_never__ConfigMap, v: v1, s: pending}]}";
+    store(&w, "app", &json!({"driftPolicy": "Report"}), status);
+    w.declare(&[&edited]);
+    w.restart();
+    w.await_condition("app", "Drifted", "metadata.labels.a");
+    assert_eq!(w.api.names("ConfigMap").len(), 0);
+    assert_eq!(w.inventory("app").len(), 1);
+}

@@ -1,0 +1,196 @@
+//! Tags, values, gates and registries.
+
+use std::process::Command;
+
+use base64::{Engine, prelude::*};
+
+use crate::support::*;
+
+fn program(data: &str) -> String {
+    format!(
+        "package app\nout: {{apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"out\", data: {{{data}}}}}"
+    )
+}
+
+#[test]
+fn a_changed_config_map_or_secret_wakes_the_instance() {
+    let w = world();
+    w.publish(&[(
+        "a.cue",
+        &program(
+            r#"
+        tag: *"unset" | string @tag(tag)
+        zone: string @tag(z,var=zone)
+        revision: string @tag(r,var=revision)
+        name: string @tag(n,var=instanceName)
+        k: "\(values.a.b) \(values.a.c) \(values.db.password)""#,
+        ),
+    )]);
+    w.instance("app", json!({
+        "expressions": ["out"],
+        "tags": [{"name": "tag", "valueFrom": {"configMapKeyRef": {"name": "later", "key": "k", "optional": true}}}],
+        "tagVars": [{"name": "zone", "valueFrom": {"secretKeyRef": {"name": "s", "key": "zone"}}}],
+        "valuesFrom": [{"kind": "ConfigMap", "name": "base", "valuesKey": "k"}, {"kind": "Secret", "name": "s", "allKeys": true, "targetPath": "db"}],
+        "values": {"a": {"c": "inline"}},
+    }));
+    w.failed("app", "BuildFailed", "Secret s not found");
+    w.api.apply(&secret("s", &json!({"zone": "west", "password": "one"})));
+    w.failed("app", "BuildFailed", "spec.valuesFrom: ConfigMap base not found");
+    w.api.apply(&config_map("base", "a: {b: 1, c: 2}"));
+    w.ready("app");
+    assert_eq!(
+        w.api.object("ConfigMap/out")["data"],
+        json!({"tag": "unset", "zone": "west", "revision": w.revision(), "name": "app", "k": "1 inline one"})
+    );
+    w.api.apply(&secret("s", &json!({"zone": "west", "password": "two"})));
+    await_value(&w.api, "out", "1 inline two");
+    w.api.apply(&config_map("later", "set"));
+    w.api.await_object("ConfigMap/out", |map| map["data"]["tag"] == "set");
+    // The same files under a new revision are another build, since this one uses the revision.
+    w.api.set_status("GitRepository/source", json!({"artifact": {"revision": "renamed"}}));
+    w.api.await_object("ConfigMap/out", |map| map["data"]["revision"] == "renamed");
+}
+
+#[test]
+fn a_closed_gate_is_named_and_changes_nothing() {
+    let w = world();
+    let spec = |open: &str| json!({"expressions": ["out"], "tags": [{"name": "open", "value": open}], "gates": [{"name": "release", "expr": "open"}]});
+    let publish = |name| {
+        w.publish(&[(
+            "a.cue",
+            &format!(
+                "package app\nopen: bool @tag(open,type=bool)\nout: {}",
+                config_map(name, "1")
+            ),
+        )]);
+    };
+    publish("a");
+    w.instance("app", spec("true"));
+    w.ready("app");
+    w.instance("app", spec("false"));
+    w.failed("app", "GateClosed", "gate \"release\" is closed");
+    publish("b");
+    w.reconcile("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a"]);
+    w.instance("app", spec("true"));
+    w.ready("app");
+    assert_eq!(w.api.names("ConfigMap"), ["b"]);
+}
+
+#[test]
+fn the_target_namespace_leaves_cluster_scoped_objects_alone() {
+    let w = world();
+    let role = object(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "$NS",
+        "metadata: {namespace: stray}",
+    );
+    w.declare(&[
+        &role,
+        &merged(
+            &config_map("a", "1"),
+            "metadata: {namespace: elsewhere, labels: {team: own, kept: own}}",
+        ),
+    ]);
+    w.instance("app", json!({"commonMetadata": {"labels": {"team": "common"}, "annotations": {"note": "common"}}}));
+    w.ready("app");
+    assert_eq!(
+        w.inventory("app"),
+        ["a__ConfigMap".to_owned(), w.expand("_$NS_rbac.authorization.k8s.io_ClusterRole")]
+    );
+    let metadata = w.api.object("ConfigMap/a")["metadata"].take();
+    assert_eq!(
+        [
+            &metadata["labels"]["team"],
+            &metadata["labels"]["kept"],
+            &metadata["annotations"]["note"]
+        ],
+        ["common", "own", "common"]
+    );
+}
+
+/// `cue mod registry` has no authentication, so this stands before it and asks for a password.
+fn guard(upstream: String, expected: String) -> String {
+    let check = async move |request: axum::extract::Request| {
+        let response = http::Response::builder();
+        if request.headers().get("authorization").is_none_or(|given| *given != expected) {
+            return response
+                .status(401)
+                .header("WWW-Authenticate", "Basic realm=\"test\"")
+                .body(axum::body::Body::empty())
+                .unwrap();
+        }
+        let answer = reqwest::get(format!("http://{upstream}{}", request.uri())).await.unwrap();
+        let response = answer
+            .headers()
+            .iter()
+            .fold(response.status(answer.status()), |response, (name, value)| {
+                response.header(name, value)
+            });
+        response.body(answer.bytes().await.unwrap().into()).unwrap()
+    };
+    let listener = kit::RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    kit::RUNTIME.spawn(async { axum::serve(listener, axum::Router::new().fallback(check)).await });
+    address
+}
+
+#[test]
+fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
+    let w = world_with(&["--allow-commands"]);
+    let directory = tempfile::tempdir().unwrap();
+    let open = format!("127.0.0.1:{}", kit::free_port());
+    let _registry = kit::Daemon::start(
+        Command::new("cue").args(["mod", "registry", &open]),
+        &directory.path().join("log"),
+    );
+    until("the registry", || std::net::TcpStream::connect(&open).is_ok());
+    let library = directory.path().join("library");
+    std::fs::create_dir_all(library.join("cue.mod")).unwrap();
+    std::fs::write(
+        library.join("cue.mod/module.cue"),
+        "module: \"example.com/lib@v0\"\nlanguage: version: \"v0.16.0\"\nsource: kind: \"self\"",
+    )
+    .unwrap();
+    std::fs::write(library.join("lib.cue"), "package lib\ngreeting: \"hello\"").unwrap();
+    let mut publish = Command::new("cue");
+    kit::run(
+        publish
+            .args(["mod", "publish", "v0.1.0"])
+            .current_dir(&library)
+            .env("CUE_REGISTRY", &open)
+            .env("HOME", directory.path()),
+        "",
+    );
+
+    let password = BASE64_STANDARD.encode("tenant:password");
+    let private = guard(open, format!("Basic {password}"));
+    let module = "module: \"example.com/app\"\nlanguage: version: \"v0.16.0\"\ndeps: \"example.com/lib@v0\": v: \"v0.1.0\"";
+    w.publish(&[
+        ("cue.mod/module.cue", module),
+        (
+            "a.cue",
+            &program("k: lib.greeting")
+                .replace("package app", "package app\nimport \"example.com/lib\""),
+        ),
+    ]);
+    let docker = json!({"credsStore": "never-run", "auths": {&private: {"auth": password}}});
+    w.api.apply(&secret("login", &json!({".dockerconfigjson": docker.to_string()})));
+    w.instance("app", json!({"expressions": ["out"], "registry": {"config": private, "secretRef": {"name": "login"}}}));
+    w.ready("app");
+    assert_eq!(live_value(&w.api, "out"), "hello");
+    w.instance("anonymous", json!({"expressions": ["out"], "registry": {"config": private}}));
+    w.failed("anonymous", "BuildFailed", "401");
+    w.instance("offline", json!({"expressions": ["out"]}));
+    w.failed("offline", "BuildFailed", "check spec.registry");
+
+    // A command has no network, so what its tool file imports is fetched beforehand.
+    let tool = r#"package app
+        import ("tool/cli", "example.com/lib")
+        command: dump: p: cli.Print & {text: "{apiVersion: v1, kind: ConfigMap, metadata: {name: \(lib.greeting)}}"}"#;
+    w.publish(&[("cue.mod/module.cue", module), ("dump_tool.cue", tool)]);
+    w.instance("app", json!({"command": "dump", "registry": {"config": format!("{private}+insecure"), "secretRef": {"name": "login"}}}));
+    w.ready("app");
+    assert!(w.api.get("ConfigMap/hello").is_some());
+}

@@ -1,0 +1,194 @@
+//! Decryption with the real `sops`.
+
+use std::process::Command;
+
+use base64::{Engine, prelude::*};
+
+use crate::support::*;
+
+fn yaml(manifest: &str) -> String {
+    serde_saphyr::to_string(&kit::documents(manifest)[0]).unwrap()
+}
+
+fn data(w: &World, name: &str, key: &str) -> String {
+    String::from_utf8(
+        BASE64_STANDARD
+            .decode(w.api.object(&format!("Secret/{name}"))["data"][key].as_str().unwrap())
+            .unwrap(),
+    )
+    .unwrap()
+}
+
+#[test]
+fn ciphertext_is_never_applied_and_the_right_key_heals_at_once() {
+    let w = world();
+    let age = Age::generate();
+    w.declare(&[&config_map("old", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    let encrypted = age.encrypt(
+        "yaml",
+        &format!(
+            "{}---\n{}",
+            yaml(&secret("s", &json!({"k": "plaintext"}))),
+            yaml(&config_map("a", "1"))
+        ),
+    );
+    w.publish(&[("secret.yaml", &encrypted)]);
+    w.failed("app", "DecryptionFailed", "secret.yaml is encrypted with SOPS; set spec.decryption");
+    w.instance("app", decrypting(json!({})));
+    w.failed("app", "DecryptionFailed", "Secret keys not found");
+    Age::generate().store(&w);
+    w.failed("app", "DecryptionFailed", "cannot decrypt secret.yaml: no key");
+    assert_eq!(w.api.names("ConfigMap"), ["old"]);
+    assert_eq!(w.api.names("Secret"), ["keys"]);
+    age.store(&w);
+    w.ready("app");
+    assert_eq!(data(&w, "s", "k"), "plaintext");
+    assert_eq!(w.api.names("ConfigMap"), ["a"]);
+
+    w.publish(&[("secret.yaml", &format!("added: true\n{encrypted}"))]);
+    w.failed("app", "DecryptionFailed", "cannot decrypt secret.yaml");
+    let ciphertext = kit::documents(&encrypted)[0]["stringData"].take();
+    w.declare(&[&secret("s", &ciphertext)]);
+    w.failed("app", "DecryptionFailed", "holds SOPS ciphertext");
+    let encoded = json!({"data": {"k": BASE64_STANDARD.encode(ciphertext["k"].as_str().unwrap())}});
+    for (name, manifest) in [
+        ("encoded", object("v1", "Secret", "encoded", &encoded.to_string())),
+        ("file", config_map("file", &encrypted)),
+    ] {
+        w.declare(&[&manifest]);
+        w.failed("app", "DecryptionFailed", &format!("{name} holds SOPS ciphertext"));
+    }
+    assert_eq!(data(&w, "s", "k"), "plaintext");
+}
+
+#[test]
+fn cue_and_policy_see_decrypted_files_of_every_kind() {
+    let w = world();
+    let age = Age::generate();
+    let main = r#"@extern(embed)
+package app
+import "example.com/app/lib"
+_file: _ @embed(file=data/values.yaml)
+_token: string @embed(file=token.txt,type=text)
+out: {apiVersion: "v1", kind: "Secret", metadata: name: "cue", stringData: k: "\(_file.password) \(_token) \(lib.pin) \(_own)"}
+#Policy: {stringData?: k?: =~"^first-secret ", data?: "app.env": "QT1maWZ0aC1zZWNyZXQK", ...}"#;
+    let nested = merged(&secret("nested", &json!({})), &json!({"stringData": null, "data": {"app.env": BASE64_STANDARD.encode(age.encrypt("dotenv", "A=fifth-secret\n"))}}).to_string());
+    w.publish(&[
+        ("cue.mod/module.cue", "module: \"example.com/app\"\nlanguage: version: \"v0.16.0\""),
+        ("main.cue", main),
+        ("data/values.yaml", &age.encrypt("yaml", "password: first-secret")),
+        ("token.txt", &age.encrypt("binary", "second-secret")),
+        ("lib/pin.cue", &age.encrypt("binary", "package lib\npin: \"third-secret\"")),
+        ("own.cue", &age.encrypt("binary", "package app\n_own: \"fourth-secret\"")),
+        ("nested.yaml", &nested),
+        ("elsewhere/other.cue", &Age::generate().encrypt("binary", "package other")),
+    ]);
+    let spec = json!({"expressions": ["out"], "validate": {"schema": "#Policy", "type": "all", "mode": "Fail"}});
+    w.instance("app", spec.clone());
+    w.failed("app", "DecryptionFailed", "own.cue is encrypted");
+    age.store(&w);
+    w.instance("app", decrypting(spec));
+    w.ready("app");
+    assert_eq!(
+        [data(&w, "cue", "k"), data(&w, "nested", "app.env")],
+        ["first-secret second-secret third-secret fourth-secret", "A=fifth-secret\n"]
+    );
+    let on_disk = kit::read_tree(w.controller.scratch());
+    assert!(on_disk.len() > 8);
+    assert!(on_disk.iter().all(|(name, content)| name.ends_with("/main.cue")
+        || !String::from_utf8_lossy(content).contains("-secret")));
+}
+
+#[test]
+fn an_object_can_ask_to_stay_encrypted() {
+    let w = world();
+    let age = Age::generate();
+    let encrypted = age.encrypt("yaml", "a: b");
+    w.declare(&[&annotated(&secret("s", &json!({"k": encrypted})), "decrypt", "disabled")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    assert_eq!(data(&w, "s", "k"), encrypted);
+}
+
+#[test]
+fn a_pgp_key_works_without_gpg_in_the_controller() {
+    let w = world();
+    let home = tempfile::tempdir().unwrap();
+    let gpg = |program: &str, arguments: &str| {
+        kit::run(Command::new(program).env("GNUPGHOME", home.path()).args(arguments.split(' ')), "")
+    };
+    gpg("gpg", "--batch --passphrase= --quick-generate-key test future-default default never");
+    let listing = gpg("gpg", "--list-keys --with-colons");
+    let fingerprint =
+        listing.lines().find(|line| line.starts_with("fpr")).unwrap().split(':').nth(9).unwrap();
+    let encrypted = kit::run(
+        sops("yaml").args(["--pgp", fingerprint]).env("GNUPGHOME", home.path()),
+        &yaml(&secret("s", &json!({"k": "plaintext"}))),
+    );
+    w.api.apply(&secret(
+        "keys",
+        &json!({"sops.asc": gpg("gpg", "--batch --armor --export-secret-keys")}),
+    ));
+    gpg("gpgconf", "--kill all");
+    w.publish(&[("secret.yaml", &encrypted)]);
+    w.instance("app", decrypting(json!({})));
+    w.ready("app");
+    assert_eq!(data(&w, "s", "k"), "plaintext");
+}
+
+#[test]
+fn vault_is_called_only_where_the_operator_allows_and_with_the_tenants_token() {
+    let home = tempfile::tempdir().unwrap();
+    let address = format!("127.0.0.1:{}", kit::free_port());
+    let vault = |arguments: &str| {
+        let mut vault = Command::new("vault");
+        vault
+            .args(arguments.split(' '))
+            .env("HOME", home.path())
+            .env("VAULT_ADDR", format!("http://{address}"))
+            .env("VAULT_TOKEN", "root-token");
+        vault
+    };
+    let _server = kit::Daemon::start(
+        &vault(&format!("server -dev -dev-root-token-id=root-token -dev-listen-address={address}")),
+        &home.path().join("log"),
+    );
+    until("Vault", || vault("secrets enable transit").output().unwrap().status.success());
+    kit::run(&mut vault("write -f transit/keys/k"), "");
+    let mut encrypt = sops("yaml");
+    encrypt
+        .args(["--hc-vault-transit", &format!("http://{address}/v1/transit/keys/k")])
+        .env("VAULT_TOKEN", "root-token")
+        .env("HOME", home.path());
+    let encrypted = kit::run(&mut encrypt, &yaml(&secret("s", &json!({"k": "plaintext"}))));
+
+    // The allowed address is only a prefix of the real one, which must not be enough.
+    let almost = format!("--sops-vault-address=http://{}", &address[..address.len() - 1]);
+    let launch = Launch::new(CONTROLLER).flags(&[&almost]).env("VAULT_TOKEN", "root-token");
+    let mut w = World::start(Plane::shared(), launch);
+    w.api.apply(&secret("keys", &json!({"sops.vault-token": "root-token\n"})));
+    w.publish(&[("secret.yaml", &encrypted)]);
+    w.instance("app", decrypting(json!({})));
+    w.failed("app", "DecryptionFailed", "--sops-vault-address");
+    w.restart_with(&[&format!("--sops-vault-address=http://{address}")]);
+    w.ready("app");
+    assert_eq!(data(&w, "s", "k"), "plaintext");
+    w.api.patch("Secret/keys", json!({"data": null}));
+    w.failed("app", "DecryptionFailed", "no key");
+}
+
+#[test]
+fn the_controllers_own_key_is_used_only_if_the_operator_opts_in() {
+    let age = Age::generate();
+    let mut w = World::start(Plane::shared(), Launch::new(CONTROLLER).env("SOPS_AGE_KEY", &age.0));
+    w.publish(&[(
+        "secret.yaml",
+        &age.encrypt("yaml", &yaml(&secret("s", &json!({"k": "plaintext"})))),
+    )]);
+    w.instance("app", json!({"decryption": {"provider": "sops"}}));
+    w.failed("app", "DecryptionFailed", "no key");
+    w.restart_with(&["--sops-controller-credentials"]);
+    w.ready("app");
+}

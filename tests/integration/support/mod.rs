@@ -1,0 +1,34 @@
+//! Everything that more than one test file needs. Test files import from here, and never from each other.
+
+mod checkout;
+mod deployed;
+mod encryption;
+mod live;
+mod manifests;
+mod policies;
+mod rbac;
+
+pub use kit::{Fault, Launch, Plane, World, condition, until};
+pub use serde_json::{Value, json};
+
+pub use self::{
+    checkout::*, deployed::*, encryption::*, live::*, manifests::*, policies::*, rbac::*,
+};
+
+pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");
+
+/// Returns a namespace, a source and a controller on the shared control plane.
+pub fn world() -> World<'static> {
+    world_with(&[])
+}
+
+pub fn world_with(flags: &[&str]) -> World<'static> {
+    World::start(Plane::shared(), Launch::new(CONTROLLER).flags(flags))
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

@@ -1,0 +1,225 @@
+//! CuePolicy.
+
+use crate::support::*;
+
+#[test]
+fn the_strictest_verdict_wins_and_a_change_judges_again_without_a_build() {
+    let (_turn, w) = policy_world();
+    enforce_no_bad(&w, "Audit");
+    w.declare(&[&config_map("a", "bad"), &config_map("b", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.await_event(
+        "app",
+        "ValidationFailed",
+        "CuePolicy $NS-p: ConfigMap/$NS/a: data.k: invalid value \"bad\"",
+    );
+    let status =
+        w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| {
+            it["status"]["violatingInstances"] == 1
+        })["status"]
+            .take();
+    assert_eq!(status["revision"], format!("r{}", NO_BAD.len()));
+
+    apply_policy(
+        &w,
+        "strict",
+        &json!({"mode": "Fail", "kinds": [{"group": "core", "kind": "ConfigMap"}]}),
+    );
+    assert_contains(
+        &w.failed("app", "ValidationFailed", "CuePolicy $NS-strict: ConfigMap/$NS/a"),
+        &["[Audit]"],
+    );
+    unguard_namespace(&w);
+    assert!(condition(&w.ready("app"), "Validated").is_null());
+    guard_namespace(&w);
+    w.failed("app", "ValidationFailed", "");
+    publish_policy(&w, "package policy\n#Policy: {...}");
+    w.await_condition("app", "Validated", "No policy violation");
+    w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| it["status"]["violatingInstances"] == 0);
+    assert_eq!(w.controller.builds(), 1);
+
+    publish_policy(&w, NO_BAD);
+    apply_policy(&w, "strict", &json!({"mode": "Drop", "kinds": [{"kind": "ConfigMap"}]}));
+    w.await_condition("app", "Validated", "Drop: not applied");
+    w.declare(&[&merged(&config_map("a", "bad"), "data: {more: x}"), &config_map("b", "2")]);
+    w.ready("app");
+    assert_eq!(w.api.object("ConfigMap/a")["data"], json!({"k": "bad"}));
+    assert_eq!(live_value(&w.api, "b"), "2");
+}
+
+#[test]
+fn unchanged_objects_under_an_unchanged_policy_cost_no_cue_run() {
+    let (_turn, w) = policy_world();
+    enforce_no_bad(&w, "Fail");
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    // From here on, any run of `cue` on the policy would fail.
+    let scratch = w.controller.scratch();
+    let copies: Vec<_> = kit::read_tree(&scratch)
+        .into_iter()
+        .filter(|(name, text)| name.ends_with("/policy.cue") && text == NO_BAD.as_bytes())
+        .collect();
+    for (name, _) in &copies {
+        std::fs::write(scratch.join(name), "package policy\nbroken: 1 & 2").unwrap();
+    }
+    w.publish(&[("app.yaml", &config_map("a", "1")), ("README.md", "")]);
+    w.ready("app");
+    w.declare(&[&config_map("a", "2")]);
+    w.failed("app", "ValidationFailed", "gave no verdict");
+}
+
+#[test]
+fn a_tenant_cannot_get_past_a_policy_by_editing_anything_of_their_own() {
+    let (_turn, w) = policy_world();
+    enforce_no_bad(&w, "Fail");
+    let bad = config_map("a", "bad");
+    let own = format!("package policy\n#Policy: _\n_zzSchema: _\nout: {bad}");
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": kit::documents(&bad)}).to_string();
+    for (file, text, fields) in [
+        (
+            "policy.cue",
+            &own,
+            json!({"expressions": ["out"], "validate": {"schema": "#Policy", "mode": "Ignore"}}),
+        ),
+        ("a.yaml", &list, json!({"driftPolicy": "Report", "force": true})),
+        (
+            "a.yaml",
+            &annotated(&bad, "ssa", "IfNotPresent"),
+            json!({"commonMetadata": {"labels": {"guarded": "no"}}}),
+        ),
+        ("a.yaml", &bad, json!({"targetNamespace": "default"})),
+        (
+            "a.yaml",
+            &format!("{bad}\n{}", merged(&namespace("$NS"), "metadata: {labels: {guarded: 'no'}}")),
+            json!({}),
+        ),
+    ] {
+        w.publish(&[(file, text)]);
+        w.instance("app", fields);
+        w.await_instance("app", |it| {
+            it["status"]["lastAttemptedRevision"] == w.revision()
+                && condition(it, "Ready")["reason"] == "ValidationFailed"
+        });
+    }
+    assert!(w.api.names("ConfigMap").is_empty());
+
+    // From an unguarded namespace, a guarded one is out of reach even while it is being created.
+    unguard_namespace(&w);
+    w.declare(&[
+        &merged(&namespace("$NS-new"), "metadata: {labels: {guarded: $NS}}"),
+        &merged(&bad, "metadata: {namespace: $NS-new}"),
+    ]);
+    w.instance("app", json!({"targetNamespace": null}));
+    w.failed("app", "ValidationFailed", "ConfigMap/$NS-new/a");
+}
+
+#[test]
+fn ignoring_a_field_does_not_take_it_out_of_a_new_container() {
+    let w = world();
+    let sidecar = "spec: {template: {spec: {containers: [{name: main, image: a}, {name: side, image: a, resources: {limits: {memory: 1Mi}}}]}}}";
+    w.declare(&[&deployment("web", 1)]);
+    w.instance(
+        "app",
+        json!({"ignore": [{"paths": ["/spec/template/spec/containers/1/resources"]}]}),
+    );
+    w.ready("app");
+    w.declare(&[&merged(&deployment("web", 1), sidecar)]);
+    w.ready("app");
+    assert_eq!(
+        w.api.object("Deployment/web")["spec"]["template"]["spec"]["containers"][1]["resources"]["limits"]
+            ["memory"],
+        "1Mi"
+    );
+}
+
+#[test]
+fn it_fails_closed_after_a_restart_and_while_a_policy_is_broken() {
+    let (_turn, mut w) = policy_world();
+    enforce_no_bad(&w, "Drop");
+    w.declare(&[&config_map("old", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.controller.kill();
+    w.declare(&[&config_map("a", "bad"), &config_map("b", "1")]);
+    w.proxy.spoil(|request| request.path.contains("/cuepolicies").then_some(Fault::Refuse(403)));
+    w.restart();
+    w.failed("app", "ValidationFailed", "--no-cluster-policies");
+    publish_policy(&w, "package policy\n#Polcy: {...}");
+    w.proxy.heal();
+    w.failed(
+        "app",
+        "ValidationFailed",
+        "CuePolicy $NS-p cannot be loaded: schema \"#Policy\" cannot be used",
+    );
+    w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| {
+        condition(it, "Ready")["reason"] == "BuildFailed"
+    });
+    w.await_event(&w.expand("$NS-p"), "BuildFailed", "#Policy");
+    assert_eq!(w.api.names("ConfigMap"), ["old"]);
+
+    apply_policy(&w, "p", &json!({"mode": "Audit"}));
+    assert_eq!(condition(&w.ready("app"), "Validated")["status"], "False");
+    apply_policy(&w, "p", &json!({"mode": "Fail"}));
+    w.failed("app", "ValidationFailed", "cannot be loaded");
+    w.restart_with(&["--no-cluster-policies"]);
+    w.ready("app");
+}
+
+#[test]
+fn the_example_policies_catch_what_they_name() {
+    let (_turn, w) = policy_world();
+    guard_namespace(&w);
+    let files: Vec<_> = kit::read_tree(format!("{}/examples/policies", kit::ROOT))
+        .into_iter()
+        .map(|(name, text)| (format!("examples/policies/{name}"), text))
+        .collect();
+    w.flux.publish(&w.api, "GitRepository/examples", "1", &kit::pack(&files));
+    let policies = String::from_utf8(files.last().unwrap().1.clone()).unwrap();
+    w.api.apply(
+        &policies
+            .replace("  name: ", "  name: $NS-")
+            .replace("namespace: default", "namespace: $NS")
+            .replace("tenant: \"true\"", "guarded: $NS"),
+    );
+    until("the policies", || {
+        w.api.list("CuePolicy").iter().all(|it| condition(it, "Ready")["status"] == "True")
+    });
+    let labels = "metadata: {labels: {app.kubernetes.io/name: a}}";
+    let pod =
+        "{containers: [{name: a, image: 'host:5000/a:1', resources: {limits: {memory: 1Mi}}}]}";
+    let good = [
+        merged(
+            &merged(&deployment("good", 1), labels),
+            &format!("spec: {{template: {{spec: {pod}}}}}"),
+        ),
+        merged(&service("good"), labels),
+    ];
+    w.declare(&[&good[0], &good[1]]);
+    w.instance("app", json!({}));
+    assert_eq!(condition(&w.ready("app"), "Validated")["status"], "True");
+    let bad =
+        "{initContainers: [{name: b, image: 'host:5000/b', securityContext: {privileged: true}}]}";
+    w.declare(&[
+        &object(
+            "batch/v1",
+            "CronJob",
+            "bad",
+            &format!("spec: {{jobTemplate: {{spec: {{template: {{spec: {bad}}}}}}}}}"),
+        ),
+        &good[0].replace("a:1", "a:latest"),
+    ]);
+    let message = w.failed("app", "ValidationFailed", "5 policy violations");
+    let container = "CronJob/$NS/bad: spec.jobTemplate.spec.template.spec.initContainers.0";
+    for expected in [
+        "required-labels: CronJob/$NS/bad: metadata.labels".to_owned(),
+        format!("no-latest-tag: {container}.image"),
+        format!("resource-limits: {container}.resources"),
+        format!("not-privileged: {container}.securityContext.privileged"),
+        "no-latest-tag: Deployment/$NS/good".to_owned(),
+    ] {
+        assert_contains(&message, &[&w.expand(&expected)]);
+    }
+}

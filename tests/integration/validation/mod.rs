@@ -1,0 +1,4 @@
+//! Checking objects against CUE schemas.
+
+mod cluster_policy;
+mod policy;
