@@ -29,7 +29,7 @@ generate: rust $(RUN) $(TEST) ## Rewrite crds/ and deploy/, which the tests chec
 	GENERATE=1 cargo test --locked --workspace --lib generated
 	GENERATE=1 cargo test --locked --workspace --test integration generated
 
-bench: rust $(RUN) ## Measure; KUSTOMIZE_CONTROLLER=path adds that binary as a peer
+bench: rust $(RUN) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet is quick
 	cargo build --locked --release --workspace
 	"$(TARGET)/release/kit" bench
 

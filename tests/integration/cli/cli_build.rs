@@ -1,6 +1,6 @@
 //! The commands of `flux-cue` that need no cluster.
 
-use std::process::Stdio;
+use std::process::{Command, Output, Stdio};
 
 use crate::support::*;
 
@@ -11,32 +11,80 @@ fn names(yaml: &str) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn init_gives_something_that_builds_and_passes_its_policy() {
+/// Returns a checkout after `init app`, with a values file that breaks the starter's policy.
+fn initialized() -> Checkout {
     let c = Checkout::new(&[("latest.yaml", "image: nginx:latest")]);
     c.run("init app", 0, &["instance.yaml"]);
+    c
+}
+
+/// Runs the commands, and checks that they change no file.
+#[track_caller]
+fn read_only(c: &Checkout, commands: impl FnOnce()) {
     let before = kit::read_tree(c.path());
-    let built = kit::documents(&c.run("build app -f app/instance.yaml", 0, &[]));
-    assert_eq!(built.len(), 2);
-    assert_eq!(built[1]["spec"]["replicas"], 2);
-    assert_eq!(
-        serde_json::from_str::<Value>(&c.run("build app -f app/instance.yaml -o json", 0, &[]))
-            .unwrap()["items"],
-        json!(built)
-    );
-    c.run("vet app -f app/instance.yaml", 0, &["no violation in 2 objects"]);
-    c.run(
-        "vet app -f app/instance.yaml --values latest.yaml",
-        1,
-        &[
-            "objects.deployment: Deployment/default/app: spec.template.spec.containers.0.image",
-            "policy.cue:",
-        ],
-    );
-    assert_eq!(c.run("build app -f app/instance.yaml --values latest.yaml", 1, &["[Fail]"]), "");
-    c.run("build app -e objects", 2, &["instance.yaml holds a CueInstance; build by it with -f"]);
-    c.run("init app", 2, &["exists already"]);
+    commands();
     assert_eq!(kit::read_tree(c.path()), before);
+}
+
+#[test]
+fn init_gives_something_that_builds_and_passes_its_policy() {
+    let c = initialized();
+    read_only(&c, || {
+        let built = kit::documents(&c.run("build app -f app/instance.yaml", 0, &[]));
+        assert_eq!(built.len(), 2);
+        assert_eq!(built[1]["spec"]["replicas"], 2);
+        c.run("vet app -f app/instance.yaml", 0, &["no violation in 2 objects"]);
+    });
+}
+
+#[test]
+fn init_overwrites_nothing() {
+    let c = initialized();
+    read_only(&c, || {
+        c.run("init app", 2, &["exists already"]);
+    });
+}
+
+#[test]
+fn json_output_holds_the_same_objects_as_yaml() {
+    let c = initialized();
+    read_only(&c, || {
+        let yaml = c.run("build app -f app/instance.yaml", 0, &[]);
+        let list: Value =
+            serde_json::from_str(&c.run("build app -f app/instance.yaml -o json", 0, &[])).unwrap();
+        assert_eq!(list["items"], json!(kit::documents(&yaml)));
+    });
+}
+
+#[test]
+fn a_violation_fails_vet_and_keeps_build_from_printing() {
+    let c = initialized();
+    read_only(&c, || {
+        c.run(
+            "vet app -f app/instance.yaml --values latest.yaml",
+            1,
+            &[
+                "objects.deployment: Deployment/default/app: spec.template.spec.containers.0.image",
+                "policy.cue:",
+            ],
+        );
+        assert_eq!(
+            c.run("build app -f app/instance.yaml --values latest.yaml", 1, &["[Fail]"]),
+            ""
+        );
+    });
+}
+
+#[test]
+fn an_instance_among_the_manifests_is_pointed_out() {
+    let c = initialized();
+    read_only(&c, || {
+        c.run(
+            "build app -e objects",
+            2,
+            &["instance.yaml holds a CueInstance; build by it with -f"],
+        );
+    });
 }
 
 #[test]
@@ -62,6 +110,24 @@ fn a_build_sees_the_files_that_flux_would_pack() {
     c.run("build -e out.linked", 2, &["b.cue is a symlink"]);
 }
 
+fn instance(name: &str) -> String {
+    let spec = "spec: {interval: 1m, prune: true, sourceRef: {kind: Bucket, name: a}, expressions: [out], manifests: [], targetNamespace: there,
+        tags: [{name: t, value: file}], valuesFrom: [{kind: Secret, name: s, allKeys: true}]}";
+    object("cue.contrib.flux.io/v1alpha1", "CueInstance", name, spec)
+}
+
+#[test]
+fn an_ambiguous_misspelt_or_incomplete_instance_file_is_explained() {
+    let c = Checkout::new(&[
+        ("a.cue", "package app\nout: []"),
+        ("both.yaml", &[instance("one"), instance("two")].join("\n---\n")),
+        ("typo.yaml", &instance("one").replace("expressions", "expresions")),
+    ]);
+    c.run("build -f both.yaml", 2, &["one, two; pick one with --name"]);
+    c.run("build -f typo.yaml", 2, &["spec.expresions is not a field"]);
+    c.run("build -f both.yaml --name two", 2, &["Secret s not found; give it with --data"]);
+}
+
 #[test]
 fn inputs_come_from_flags_and_files() {
     let source = r#"package app
@@ -71,24 +137,15 @@ fn inputs_come_from_flags_and_files() {
                 image: _image, tag: _tag, own: _own, k: values.k}},
             {apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRole", metadata: name: "b"},
             {apiVersion: "a.example/v1", kind: "Widget", metadata: name: "c"}]"#;
-    let instance = |name: &str| {
-        let spec = "spec: {interval: 1m, prune: true, sourceRef: {kind: Bucket, name: a}, expressions: [out], manifests: [], targetNamespace: there,
-            tags: [{name: t, value: file}], valuesFrom: [{kind: Secret, name: s, allKeys: true}]}";
-        object("cue.contrib.flux.io/v1alpha1", "CueInstance", name, spec)
-    };
     let c = Checkout::new(&[
         ("a.cue", source),
         ("both.yaml", &[instance("one"), instance("two")].join("\n---\n")),
-        ("typo.yaml", &instance("one").replace("expressions", "expresions")),
         ("secret.yaml", &secret("s", &json!({"k": "from a file"}))),
         (
             "images.json",
             r#"{"builds": [{"imageName": "registry.example/web-api", "tag": "registry.example/web-api:1@sha256:0"}]}"#,
         ),
     ]);
-    c.run("build -f both.yaml", 2, &["one, two; pick one with --name"]);
-    c.run("build -f typo.yaml", 2, &["spec.expresions is not a field"]);
-    c.run("build -f both.yaml --name two", 2, &["Secret s not found; give it with --data"]);
     let built = kit::documents(&c.run(
         "build -f both.yaml --name two --data secret.yaml -t t=a=b --build-artifacts images.json",
         0,
@@ -105,58 +162,103 @@ fn inputs_come_from_flags_and_files() {
 }
 
 #[test]
-fn own_keys_decrypt_and_commands_run() {
+fn decrypt_uses_the_users_own_keys() {
     let age = Age::generate();
+    let c = Checkout::new(&[
+        (".config/sops/age/keys.txt", &age.0),
+        ("a.yaml", &age.encrypt("json", &config_map("a", "plaintext"))),
+    ]);
+    c.run("build --target-namespace a", 2, &["a.yaml is encrypted"]);
+    c.run("build --target-namespace a --decrypt", 0, &["k: plaintext"]);
+}
+
+#[test]
+fn a_command_is_run_in_place_of_reading_the_manifests() {
     let tool = format!(
         "package app\nimport \"tool/cli\"\ncommand: dump: p: cli.Print & {{text: {}}}",
         json!(config_map("printed", "1"))
     );
-    let c = Checkout::new(&[
-        (".config/sops/age/keys.txt", &age.0),
-        ("a.yaml", &age.encrypt("json", &config_map("a", "plaintext"))),
-        ("dump_tool.cue", &tool),
-    ]);
-    c.run("build --target-namespace a", 2, &["a.yaml is encrypted"]);
-    c.run("build --target-namespace a --decrypt", 0, &["k: plaintext"]);
+    let encrypted = Age::generate().encrypt("json", &config_map("a", "plaintext"));
+    let c = Checkout::new(&[("a.yaml", &encrypted), ("dump_tool.cue", &tool)]);
     assert_eq!(names(&c.run("build --target-namespace a --command dump", 0, &[])), ["printed"]);
 }
 
-#[test]
-fn vet_speaks_json_and_github() {
+const VET: &str = "vet app --schema #P --target-namespace a";
+
+fn one_violation() -> Checkout {
     let manifests =
         format!("{}\n---\n{}", config_map("good", "1"), config_map("bad", "50%\nwrong"));
-    let c = Checkout::new(&[
+    Checkout::new(&[
         ("app/policy.cue", "package policy\n#P: {data: k: \"1\", ...}"),
         ("app/a,b.yaml", &manifests),
-    ]);
-    let vet = "vet app --schema #P --target-namespace a";
-    let report: Value = serde_json::from_str(&c.run(&format!("{vet} -o json"), 1, &[])).unwrap();
+    ])
+}
+
+#[test]
+fn vet_reports_in_json() {
+    let c = one_violation();
+    let report: Value = serde_json::from_str(&c.run(&format!("{VET} -o json"), 1, &[])).unwrap();
     let [violation] = &report["violations"].as_array().unwrap()[..] else { panic!("{report}") };
     assert_eq!(
         [&violation["object"], &violation["field"], &violation["source"], &violation["rule"]],
         ["ConfigMap/a/bad", "data.k", "a,b.yaml:3", "policy.cue:2:15"]
     );
+}
+
+#[test]
+fn vet_reports_as_github_annotations() {
+    let c = one_violation();
     let annotation = c.run(
-        &format!("{vet} -o github"),
+        &format!("{VET} -o github"),
         1,
         &["::error file=app/a%2Cb.yaml,line=3,title=ConfigMap/a/bad::data.k: ", "50%25"],
     );
     assert_eq!(annotation.lines().count(), 1);
-    c.run(&format!("{vet} --mode Ignore"), 0, &[]);
-    c.run("vet app --target-namespace a", 2, &["no policy to judge by"]);
 }
 
 #[test]
-fn it_has_kubectls_manners() {
-    let big = "package app\nimport \"list\"\nout: [for i in list.Range(0, 100, 1) {apiVersion: \"v1\", kind: \"Namespace\", metadata: name: \"n\\(i)\"}]";
-    let dead = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": format!("http://127.0.0.1:{}", kit::free_port())}}]});
-    let c = Checkout::new(&[("a.cue", big), ("dead", &dead.to_string())]);
-    let mut child =
-        c.command("build -e out").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+fn vet_passes_a_violation_that_is_to_be_ignored() {
+    let c = one_violation();
+    c.run(&format!("{VET} --mode Ignore"), 0, &[]);
+}
+
+#[test]
+fn vet_without_a_policy_is_an_error() {
+    let c = one_violation();
+    c.run("vet app --target-namespace a", 2, &["no policy to judge by"]);
+}
+
+fn many_namespaces() -> Checkout {
+    let source = "package app\nimport \"list\"\nout: [for i in list.Range(0, 100, 1) {apiVersion: \"v1\", kind: \"Namespace\", metadata: name: \"n\\(i)\"}]";
+    Checkout::new(&[("a.cue", source)])
+}
+
+/// Runs a command whose reader has gone, as `head` does.
+fn into_closed_pipe(c: &Checkout, line: &str) -> Output {
+    let mut child = c.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
-    let output = child.wait_with_output().unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let output = into_closed_pipe(&many_namespaces(), "build -e out");
     assert!(output.status.success());
     assert!(output.stderr.is_empty());
+}
+
+#[test]
+fn a_closed_pipe_does_not_hide_a_violation() {
+    let output = into_closed_pipe(&many_namespaces(), "vet -e out --schema {nope!:1}");
+    assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
+fn a_missing_tool_or_cluster_gets_one_clear_line() {
+    let server = format!("http://127.0.0.1:{}", kit::free_port());
+    let dead = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": server}}]});
+    let c = many_namespaces();
+    c.write(&[("dead", &dead.to_string())]);
     for (line, path, cause) in [
         ("build -e out", "", "cue is not on the PATH"),
         ("get", "/bin", "cannot find a cluster"),
@@ -168,29 +270,30 @@ fn it_has_kubectls_manners() {
         assert!(said.contains(cause), "{said}");
         assert_eq!(said.lines().count(), 1, "{said}");
     }
-    let mut vet = c
-        .command("vet -e out --schema {nope!:1}")
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    drop(vet.stdout.take());
-    assert_eq!(vet.wait().unwrap().code(), Some(1), "a closed pipe must not hide the verdict");
-    let completion = c.run("completion bash", 0, &[])
-        + "\nCOMP_WORDS=(flux-cue reconcile --wi) COMP_CWORD=2; _flux__cue flux-cue --wi reconcile; echo $COMPREPLY";
-    assert_eq!(
-        kit::run(
-            &mut std::process::Command::new("bash"),
-            &completion.replace(
-                "_flux__cue flux-cue",
-                &format!("{} flux-cue", completion.split('(').next().unwrap())
-            )
-        ),
-        "--with-source\n"
+}
+
+#[test]
+fn the_bash_script_completes_a_flag() {
+    let script = Checkout::new(&[]).run("completion bash", 0, &[]);
+    let function = script.split('(').next().unwrap();
+    let press_tab = format!(
+        "COMP_WORDS=(flux-cue reconcile --wi) COMP_CWORD=2; {function} flux-cue --wi reconcile"
     );
+    let replies =
+        kit::run(&mut Command::new("bash"), &format!("{script}\n{press_tab}; echo $COMPREPLY"));
+    assert_eq!(replies, "--with-source\n");
+}
+
+#[test]
+fn commands_and_values_are_completed_in_cobras_protocol() {
+    let c = Checkout::new(&[]);
     assert_eq!(c.run("__complete re", 0, &[]), "reconcile\nresume\n:4\n");
     assert_eq!(c.run("__complete build -o t", 0, &[]), "terraform\n:4\n");
-    c.run(
+}
+
+#[test]
+fn install_exports_its_manifests_without_a_cluster() {
+    Checkout::new(&[]).run(
         "install --export --image registry.example/c:1",
         0,
         &["image: registry.example/c:1", "name: cuepolicies.cue.contrib.flux.io"],

@@ -59,8 +59,20 @@ fn diff_shows_what_the_instance_would_do_and_writes_nothing() {
         "{shown}"
     );
     assert_eq!(live(), untouched);
+}
+
+#[test]
+fn diff_fails_on_an_object_that_the_server_would_refuse() {
+    let w = world_running(&[&config_map("a", "1")]);
+    let c = Checkout::of(&w, &[]);
     c.write(&[("a.yaml", &merged(&service("bad"), "spec: {ports: null}"))]);
     c.run("diff app", 2, &["dry-run failed"]);
+}
+
+#[test]
+fn diff_names_an_instance_that_does_not_exist() {
+    let w = world();
+    let c = Checkout::of(&w, &[("a.yaml", &config_map("a", "1"))]);
     c.run("diff nobody", 2, &["CueInstance $NS/nobody not found"]);
 }
 
@@ -91,52 +103,117 @@ fn vet_and_diff_give_the_controllers_verdicts() {
     c.run(&format!("{vet} --policies platform --data plain.yaml"), 0, &["no violation"]);
 }
 
-#[test]
-fn an_instance_can_be_inspected_and_driven() {
-    let w = world();
-    w.declare(&[&config_map("a", "1"), &deployment("web", 2)]);
-    w.instance("app", json!({}));
-    w.ready("app");
-    w.await_event("app", "Progressing", "created");
-    let parent = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": w.api.uid("Deployment/web"), "controller": true}]);
-    w.api.apply(&merged(
-        &config_map("child", "1"),
-        &format!("metadata: {{ownerReferences: {parent}}}"),
-    ));
+/// A command that keeps running until this is dropped.
+struct Background {
+    _process: kit::Daemon,
+    log: tempfile::NamedTempFile,
+}
+
+impl Background {
+    fn start(c: &Checkout, line: &str) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        Self { _process: kit::Daemon::start(&c.command(line), log.path()), log }
+    }
+
+    #[track_caller]
+    fn await_output(&self, text: &str) {
+        until(text, || std::fs::read_to_string(&self.log).unwrap().contains(text));
+    }
+}
+
+/// Returns a world in which `app` is Ready, and an empty checkout that points at it.
+fn running_app() -> (World<'static>, Checkout) {
+    let w = world_running(&[&config_map("a", "1"), &deployment("web", 2)]);
     let c = Checkout::of(&w, &[]);
+    (w, c)
+}
+
+#[test]
+fn get_lists_instances_as_flux_does() {
+    let (_w, c) = running_app();
     c.run("get", 0, &["NAME   REVISION             SUSPENDED   READY   MESSAGE\napp    main@sha1:00000000   False       True    Applied revision"]);
     c.run("get -A", 0, &["NAMESPACE", "$NS"]);
-    assert_eq!(
-        kit::documents(&c.run("get app -o yaml", 0, &[]))[0]["status"]["lastAppliedRevision"],
-        w.revision()
-    );
+}
+
+#[test]
+fn get_prints_an_instance_as_yaml() {
+    let (w, c) = running_app();
+    let printed = kit::documents(&c.run("get app -o yaml", 0, &[]));
+    assert_eq!(printed[0]["status"]["lastAppliedRevision"], w.revision());
+}
+
+#[test]
+fn get_can_watch_for_changes() {
+    let (w, c) = running_app();
+    let watch = Background::start(&c, "get -w");
+    watch.await_output("app");
+    w.declare(&["kind: Broken"]);
+    watch.await_output("apiVersion is missing");
+}
+
+#[test]
+fn tree_shows_each_object_with_its_health() {
+    let (_w, c) = running_app();
     c.run(
         "tree app",
         0,
         &["├── ConfigMap/$NS/a", "healthy", "└── Deployment/$NS/web", "0 of 2 replicas created"],
     );
+}
+
+#[test]
+fn events_shows_what_the_instance_did() {
+    let (w, c) = running_app();
+    w.await_event("app", "Progressing", "created");
     c.run("events app", 0, &["Progressing", "Deployment/$NS/web created"]);
+}
+
+#[test]
+fn trace_follows_owners_to_the_instance_and_its_source() {
+    let (w, c) = running_app();
+    let parent = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": w.api.uid("Deployment/web"), "controller": true}]);
+    w.api.apply(&merged(
+        &config_map("child", "1"),
+        &format!("metadata: {{ownerReferences: {parent}}}"),
+    ));
     c.run(
         "trace cm/child",
         0,
         &["Deployment/$NS/web", "$NS/app", "GitRepository/$NS/source", &w.revision()],
     );
-    c.run("trace gitrepositories.source.toolkit.fluxcd.io/source", 1, &["no CueInstance"]);
+}
 
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let _watch = kit::Daemon::start(&c.command("get -w"), log.path());
-    until("the first table", || std::fs::read_to_string(&log).unwrap().contains("app"));
+#[test]
+fn trace_says_when_no_instance_manages_an_object() {
+    let (_w, c) = running_app();
+    c.run("trace gitrepositories.source.toolkit.fluxcd.io/source", 1, &["no CueInstance"]);
+}
+
+#[test]
+fn reconcile_refuses_a_suspended_instance() {
+    let (_w, c) = running_app();
     c.run("suspend app", 0, &["suspended"]);
     c.run("reconcile app", 2, &["is suspended"]);
+}
+
+#[test]
+fn resume_waits_for_the_result() {
+    let (w, c) = running_app();
+    c.run("suspend app", 0, &["suspended"]);
     w.declare(&["kind: Broken"]);
     c.run("resume app", 1, &["BuildFailed"]);
-    until("the change", || {
-        std::fs::read_to_string(&log).unwrap().contains("apiVersion is missing")
-    });
+}
+
+#[test]
+fn reconcile_with_source_fetches_first_and_reports_on_the_new_revision() {
+    let (w, c) = running_app();
+    w.declare(&["kind: Broken"]);
+    w.failed("app", "BuildFailed", "");
     std::thread::scope(|scope| {
         scope.spawn(|| {
             c.run("reconcile app --with-source", 0, &["fetched revision", "Applied revision"])
         });
+        // The test answers the request as source-controller would.
         let asked = w
             .api
             .await_object("GitRepository/source", |it| it["metadata"]["annotations"].is_object());
@@ -147,51 +224,80 @@ fn an_instance_can_be_inspected_and_driven() {
     assert_eq!(live_value(&w.api, "a"), "2");
 }
 
-#[test]
-fn apply_keeps_the_controllers_guarantees_without_it() {
-    let w = world();
-    w.declare(&[&config_map("theirs", "1")]);
-    w.instance("app", json!({}));
-    w.ready("app");
+const APPLY: &str = "apply app --target-namespace $NS";
+
+/// Returns a world in which `flux-cue apply` has deployed `a` and `b`, beside an instance's `theirs`.
+fn applied() -> (World<'static>, Checkout) {
+    let w = world_running(&[&config_map("theirs", "1")]);
     let c =
         Checkout::of(&w, &[("a.yaml", &[config_map("a", "1"), config_map("b", "1")].join("\n"))]);
-    let apply = "apply app --target-namespace $NS";
-    c.run(apply, 0, &["ConfigMap/$NS/a created", "2 objects are applied and healthy"]);
-    assert_eq!(c.run(apply, 0, &[]), "");
+    c.run(APPLY, 0, &["ConfigMap/$NS/a created", "2 objects are applied and healthy"]);
+    (w, c)
+}
+
+#[test]
+fn a_second_apply_reports_no_change() {
+    let (_w, c) = applied();
+    assert_eq!(c.run(APPLY, 0, &[]), "");
+}
+
+#[test]
+fn trace_names_the_apply_that_made_an_object() {
+    let (_w, c) = applied();
     c.run("trace configmap/a", 0, &["flux-cue apply app"]);
+}
+
+#[test]
+fn delete_keeps_what_another_apply_shares() {
+    let (w, c) = applied();
     c.run("apply other --target-namespace $NS", 0, &[]);
     c.run("tree other", 0, &["ConfigMap/$NS/b"]);
     c.run("delete other --yes", 0, &[]);
+    assert_eq!(w.api.names("ConfigMap"), ["a", "b", "flux-cue.app", "theirs"]);
+}
+
+#[test]
+fn a_mistake_in_apply_deletes_nothing() {
+    let (w, c) = applied();
     for (manifests, cause) in [
         (config_map("theirs", "2"), "belongs to CueInstance $NS/app"),
         (String::new(), "no objects"),
         (config_map("a", "1").replace("kind", "knd"), "kind is missing"),
     ] {
         c.write(&[("a.yaml", &manifests)]);
-        c.run(apply, 2, &[cause]);
+        c.run(APPLY, 2, &[cause]);
     }
     assert_eq!(w.api.names("ConfigMap"), ["a", "b", "flux-cue.app", "theirs"]);
+}
+
+#[test]
+fn apply_prunes_and_then_waits_for_health_unless_told_not_to() {
+    let (_w, c) = applied();
     c.write(&[("a.yaml", &[config_map("a", "2"), deployment("web", 1)].join("\n"))]);
     c.run(
-        &format!("{apply} --timeout 3s"),
+        &format!("{APPLY} --timeout 3s"),
         1,
         &["ConfigMap/$NS/b deleted", "timeout of 3s waiting: Deployment/$NS/web"],
     );
-    c.run(&format!("{apply} --no-wait"), 0, &[]);
+    c.run(&format!("{APPLY} --no-wait"), 0, &[]);
+}
 
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let watch = kit::Daemon::start(
-        &c.command(&format!("{apply} --watch {}", c.path().display())),
-        log.path(),
-    );
-    until("the wait", || std::fs::read_to_string(&log).unwrap().contains("Waiting: Deployment"));
+#[test]
+fn a_watching_apply_gives_up_its_wait_when_a_file_changes() {
+    let (w, c) = applied();
+    c.write(&[("a.yaml", &[config_map("a", "2"), deployment("web", 1)].join("\n"))]);
+    let watch = Background::start(&c, &format!("{APPLY} --watch {}", c.path().display()));
+    watch.await_output("Waiting: Deployment");
     c.write(&[("a.yaml", &config_map("a", "3"))]);
-    until("the next apply", || {
-        std::fs::read_to_string(&log).unwrap().contains("1 objects are applied")
-    });
+    watch.await_output("1 objects are applied");
     drop(watch);
     assert_eq!(live_value(&w.api, "a"), "3");
-    assert_eq!(w.api.names("Deployment").len(), 0);
+    assert!(w.api.names("Deployment").is_empty());
+}
+
+#[test]
+fn delete_needs_consent_and_removes_only_what_apply_made() {
+    let (w, c) = applied();
     c.run("delete app", 2, &["pass --yes"]);
     c.run("delete app --yes", 0, &["ConfigMap/$NS/a deleted"]);
     assert_eq!(w.api.names("ConfigMap"), ["theirs"]);

@@ -52,23 +52,23 @@ fn a_module_applies_plans_empty_and_destroys() {
     w.api.await_gone(&w.expand("Namespace/$NS-tf"));
 }
 
-#[test]
-fn outputs_become_values_and_sensitive_ones_stay_secret() {
-    let w = world();
-    let source = "package app\nout: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: {name: \"a\", namespace: \"a\"}, data: k: values.db.host}
-        leak: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: {name: \"a\", namespace: \"a\"}, data: k: values.password}
-        bad: values.password + \"\" & int";
+const USES_OUTPUTS: &str = r#"package app
+    out: {apiVersion: "v1", kind: "ConfigMap", metadata: {name: "a", namespace: "a"}, data: k: values.db.host}
+    leak: {apiVersion: "v1", kind: "ConfigMap", metadata: {name: "a", namespace: "a"}, data: k: values.password}"#;
+
+/// Returns a checkout with a state and its `outputs.json`, in which `password` is sensitive.
+fn with_outputs(w: &World) -> Checkout {
     let outputs = "output \"db\" { value = { host = \"db.internal\" } }\noutput \"password\" {\n value = \"hunter-two\"\n sensitive = true\n}";
-    let c = Checkout::of(
-        &w,
-        &[
-            ("tf/main.tf", outputs),
-            ("app/a.cue", source.rsplit_once('\n').unwrap().0),
-            ("secret/a.yaml", &secret("s", &json!({}))),
-        ],
-    );
-    tofu(&c, &w, "apply -auto-approve");
-    c.write(&[("outputs.json", &tofu(&c, &w, "output -json"))]);
+    let c = Checkout::of(w, &[("tf/main.tf", outputs), ("app/a.cue", USES_OUTPUTS)]);
+    tofu(&c, w, "apply -auto-approve");
+    c.write(&[("outputs.json", &tofu(&c, w, "output -json"))]);
+    c
+}
+
+#[test]
+fn outputs_or_a_state_file_become_values() {
+    let w = world();
+    let c = with_outputs(&w);
     for file in ["outputs.json", "tf/terraform.tfstate"] {
         c.run(
             &format!("build app -e out -o terraform --values-from-terraform {file}"),
@@ -76,10 +76,21 @@ fn outputs_become_values_and_sensitive_ones_stay_secret() {
             &["db.internal"],
         );
     }
+}
+
+#[test]
+fn a_sensitive_output_is_printed_only_on_request_and_never_in_an_error() {
+    let w = world();
+    let c = with_outputs(&w);
     let leak = "build app -e leak -o terraform --values-from-terraform outputs.json";
     c.run(leak, 2, &["--allow-secrets"]);
     c.run(&format!("{leak} --allow-secrets"), 0, &["hunter-two"]);
-    c.run("build secret --target-namespace a -o terraform", 2, &["--allow-secrets"]);
-    c.write(&[("app/a.cue", source)]);
+    c.write(&[("app/a.cue", &format!("{USES_OUTPUTS}\nbad: values.password + \"\" & int"))]);
     c.run(leak, 2, &["\"***\""]);
+}
+
+#[test]
+fn a_secret_is_not_written_as_terraform_unasked() {
+    let c = Checkout::new(&[("a.yaml", &secret("s", &json!({})))]);
+    c.run("build --target-namespace a -o terraform", 2, &["--allow-secrets"]);
 }

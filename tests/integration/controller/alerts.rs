@@ -50,12 +50,21 @@ fn a_failure_and_its_recovery_are_each_told_once_even_across_a_restart() {
     roll_out(&w.api, "web", 1);
     w.ready("app");
     w.reconcile("app");
-    let starts: Vec<_> = w
-        .notifications()
-        .iter()
-        .map(|event| event["message"].as_str().unwrap()[..9].to_owned())
-        .collect();
-    assert_eq!(starts, ["Deploymen", "health ch", "Recovered", "Reconcili"]);
+    let all = w.notifications();
+    let [created, failure, recovery, commit] = &all[..] else { panic!("{all:#?}") };
+    let told = |event: &Value| {
+        ["severity", "reason", "message"].map(|key| event[key].as_str().unwrap().to_owned())
+    };
+    assert_eq!(told(created), ["info", "Progressing", &w.expand("Deployment/$NS/web created")]);
+    let stalled = w.expand("health check failed: Deployment/$NS/web (ProgressDeadlineExceeded)");
+    assert_eq!(told(failure), ["error", "HealthCheckFailed", &stalled]);
+    let recovered = format!("Recovered. Applied revision: {}", w.revision());
+    assert_eq!(told(recovery), ["info", "ReconciliationSucceeded", &recovered]);
+    // The last message also holds the time that the run took.
+    let [severity, reason, message] = told(commit);
+    assert_eq!([severity, reason], ["info", "ReconciliationSucceeded"]);
+    assert!(message.starts_with("Reconciliation finished in "), "{message}");
+    assert!(message.ends_with(", next run in 1h0m0s"), "{message}");
 }
 
 #[test]

@@ -83,19 +83,29 @@ fn kubectl_can_wait_for_an_instance_and_show_it() {
     assert_contains(&kubectl(&["explain", "cueinstance.spec.prune"]), &["Deletes objects"]);
 }
 
-#[test]
-fn bad_input_names_its_cause_and_changes_nothing() {
+fn two_maps() -> String {
+    format!("package app\nout: [{}, {}]", config_map("a", "1"), config_map("b", "1"))
+}
+
+/// Deploys [`two_maps`], and returns the live ConfigMaps too.
+fn start_two_maps() -> (World<'static>, Vec<Value>) {
     let w = world();
-    let good = format!("package app\nout: [{}, {}]", config_map("a", "1"), config_map("b", "1"));
-    w.publish(&[("app/a.cue", &good)]);
+    w.publish(&[("app/a.cue", &two_maps())]);
+    w.instance("app", json!({"root": "app", "expressions": ["out"]}));
+    w.ready("app");
+    let before = w.api.list("ConfigMap");
+    (w, before)
+}
+
+#[test]
+fn a_bad_spec_names_its_cause_and_changes_nothing() {
+    let (w, before) = start_two_maps();
+    // A merge patch would lose the null that takes the target namespace away.
     let spec = |fields: Value| {
         let mut spec = json!({"root": "app", "expressions": ["out"]});
         spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         w.instance("app", spec);
     };
-    spec(json!({}));
-    w.ready("app");
-    let before = w.api.list("ConfigMap");
     for (fields, reason, cause) in [
         (json!({"root": "nowhere"}), "ArtifactFailed", "spec.root \"nowhere\" is not a directory"),
         (json!({"path": "../.."}), "ArtifactFailed", "leads out of spec.root"),
@@ -111,7 +121,12 @@ fn bad_input_names_its_cause_and_changes_nothing() {
         spec(fields);
         w.failed("app", reason, cause);
     }
-    spec(json!({}));
+    assert_eq!(w.api.list("ConfigMap"), before);
+}
+
+#[test]
+fn a_bad_revision_names_its_cause_and_changes_nothing() {
+    let (w, before) = start_two_maps();
     let changed = config_map("a", "2");
     for (source, reason, cause) in [
         (
@@ -140,7 +155,7 @@ fn bad_input_names_its_cause_and_changes_nothing() {
         w.failed("app", reason, cause);
     }
     w.publish(&[
-        ("app/a.cue", &good),
+        ("app/a.cue", &two_maps()),
         ("app/b.yaml", &config_map("c", "1").replace("kind", "knd")),
     ]);
     w.failed("app", "BuildFailed", "app/b.yaml:1: kind is missing");

@@ -11,16 +11,37 @@ const ELECTION: [&str; 4] = [
     "--leader-election-retry-period=200ms",
 ];
 
+fn start_endless_wait(w: &World) {
+    w.declare(&[&deployment("never", 1)]);
+    w.instance("waiting", json!({"wait": true}));
+    w.await_condition("waiting", "Ready", "Waiting");
+}
+
+/// Runs the controller where it can find no cluster, and returns what it wrote to standard error.
+#[track_caller]
+fn failed_start(command: &mut Command, code: i32) -> String {
+    let output = command
+        .env("KUBECONFIG", "/nonexistent")
+        .env_remove("KUBERNETES_SERVICE_HOST")
+        .output()
+        .unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{said}");
+    assert!(output.stdout.is_empty());
+    said
+}
+
 #[test]
-fn it_serves_probes_and_metrics_logs_as_flux_and_exits_cleanly() {
-    let mut w = world();
-    w.declare(&[&config_map("a", "1")]);
-    w.instance("app", json!({}));
-    w.ready("app");
-    assert_eq!(
-        ["/healthz", "/readyz"].map(|path| w.controller.fetch("--health-addr", path)),
-        ["ok", "ok"]
-    );
+fn both_probes_answer() {
+    let w = world_running(&[&config_map("a", "1")]);
+    for path in ["/healthz", "/readyz"] {
+        assert_eq!(w.controller.fetch("--health-addr", path), "ok", "{path}");
+    }
+}
+
+#[test]
+fn an_instance_has_fluxs_metrics_for_as_long_as_it_exists() {
+    let w = world_running(&[&config_map("a", "1")]);
     let labels = w.expand(r#"kind="CueInstance",name="app",namespace="$NS""#);
     assert_contains(
         &w.controller.metrics(),
@@ -30,38 +51,60 @@ fn it_serves_probes_and_metrics_logs_as_flux_and_exits_cleanly() {
             &format!("gotk_suspend_status{{{labels}}} 0"),
         ],
     );
+    w.remove("app");
+    until("its series to go", || !w.controller.metrics().contains("name=\"app\""));
+}
+
+#[test]
+fn every_log_line_is_json_with_fluxs_keys() {
+    let mut w = world_running(&[&config_map("a", "1")]);
     let line: Value = serde_json::from_str(&w.controller.await_log("a created")).unwrap();
     assert_eq!(
         [&line["level"], &line["controllerKind"], &line["name"], &line["namespace"]],
         ["info", "CueInstance", "app", &w.api.namespace]
     );
     line["ts"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    // A deletion, a wait and the shutdown add their own lines.
     w.remove("app");
-    until("its series to go", || !w.controller.metrics().contains("name=\"app\""));
+    start_endless_wait(&w);
+    w.controller.terminate();
+    for line in w.controller.log().lines() {
+        assert!(serde_json::from_str::<Value>(line).is_ok(), "{line}");
+    }
+}
 
-    w.declare(&[&deployment("never", 1)]);
-    w.instance("waiting", json!({"wait": true}));
-    w.await_condition("waiting", "Ready", "Waiting");
+#[test]
+fn the_console_encoding_separates_fields_with_tabs() {
+    let w = world_with(&["--log-encoding=console"]);
+    w.controller.await_log("\tinfo\twatching\t");
+}
+
+#[test]
+fn sigterm_during_a_wait_ends_it_cleanly_and_leaves_no_file() {
+    let mut w = world();
+    start_endless_wait(&w);
     assert!(w.controller.terminate().success());
     assert_eq!(std::fs::read_dir(w.controller.scratch()).unwrap().count(), 0);
-    assert!(w.controller.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
-    w.replica(&["--log-encoding=console"]).await_log("\tinfo\twatching\t");
 }
 
 #[test]
 fn a_bad_start_gets_one_clear_line() {
-    let fails = |command: &mut Command, cause: &str| {
-        let output = command
-            .env("KUBECONFIG", "/nonexistent")
-            .env_remove("KUBERNETES_SERVICE_HOST")
-            .output()
-            .unwrap();
-        assert!(!output.status.success());
-        assert_contains(&String::from_utf8_lossy(&output.stderr), &[cause]);
-    };
-    fails(Command::new(CONTROLLER).env("PATH", ""), "cue is not on the PATH");
-    fails(&mut Command::new(CONTROLLER), "set KUBECONFIG");
-    fails(Command::new(CONTROLLER).arg("--concurrent=0"), "--concurrent");
+    for (command, cause) in [
+        (Command::new(CONTROLLER).env("PATH", ""), "cue is not on the PATH"),
+        (&mut Command::new(CONTROLLER), "set KUBECONFIG"),
+    ] {
+        let said = failed_start(command, 1);
+        assert_eq!(said.lines().count(), 1, "{said}");
+        let line: Value = serde_json::from_str(&said).unwrap();
+        assert_eq!(line["level"], "error");
+        assert_contains(line["msg"].as_str().unwrap(), &[cause]);
+    }
+}
+
+#[test]
+fn a_bad_flag_is_named_on_the_first_line() {
+    let said = failed_start(Command::new(CONTROLLER).arg("--concurrent=0"), 2);
+    assert_contains(said.lines().next().unwrap(), &["--concurrent"]);
 }
 
 #[test]
@@ -95,19 +138,34 @@ fn a_request_that_hangs_ends_at_the_timeout_and_others_go_on() {
     w.ready("stuck");
 }
 
+/// Registers an aggregated API that has no server, which makes part of discovery fail.
+fn register_dead_api(w: &World) {
+    w.api.apply(&object("apiregistration.k8s.io/v1", "APIService", "v1.dead.example", "spec: {group: dead.example, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: none, namespace: $NS}}"));
+}
+
 #[test]
-fn it_outlasts_missing_crds_a_dead_api_and_a_restart_of_the_server() {
+fn crds_that_are_installed_late_are_found_despite_a_dead_api() {
     let plane = Plane::start();
     let w = World::start(&plane, Launch::new(CONTROLLER));
     w.controller.await_log("apply its CRD");
     w.api.define(&kit::crds::ours());
-    w.api.apply(&object("apiregistration.k8s.io/v1", "APIService", "v1.dead.example", "spec: {group: dead.example, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: none, namespace: $NS}}"));
+    register_dead_api(&w);
     w.instance("app", json!({}));
     w.failed("app", "ArtifactFailed", "does not serve GitRepository");
     w.api.define(&kit::crds::of_sources());
     w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
     w.ready("app");
+}
 
+#[test]
+fn what_changed_during_a_restart_of_the_api_server_is_corrected() {
+    let plane = Plane::start();
+    plane.api("default").define(&[kit::crds::ours(), kit::crds::of_sources()].concat());
+    let w = World::start(&plane, Launch::new(CONTROLLER));
+    register_dead_api(&w);
+    w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
     w.proxy.spoil(|_| Some(Fault::Refuse(503)));
     plane.stop_server();
     plane.start_server();
@@ -121,34 +179,65 @@ fn it_outlasts_missing_crds_a_dead_api_and_a_restart_of_the_server() {
     w.reconcile("app");
 }
 
-#[test]
-fn a_standby_takes_over_after_sigterm_and_after_sigkill() {
-    let mut w = world_with(&ELECTION);
+/// Returns a world whose controller leads, and a second controller that waits for the Lease.
+fn leader_and_standby() -> (World<'static>, kit::Controller) {
+    let w = world_with(&ELECTION);
     w.controller.await_log("acquired the lease");
-    let mut second = w.replica(&[]);
-    second.await_log("waiting for the lease");
+    let standby = w.replica(&[]);
+    standby.await_log("waiting for the lease");
     w.declare(&[&config_map("a", "1")]);
     w.instance("app", json!({}));
     w.ready("app");
-    assert!(!second.log().contains("acquired"));
-    assert_eq!(second.fetch("--health-addr", "/readyz"), "ok");
-    let [lease] = &w.api.names("Lease")[..] else { panic!("one lease is expected") };
-    assert_eq!(lease.len(), 39);
-    assert_eq!(&lease[..31], "cue-controller-leader-election-");
+    (w, standby)
+}
 
-    let holder =
-        |w: &World| w.api.object(&format!("Lease/{lease}"))["spec"]["holderIdentity"].take();
-    let first = holder(&w);
+/// Returns the spec of the namespace's only Lease.
+#[track_caller]
+fn lease(w: &World) -> Value {
+    let mut leases = w.api.list("Lease");
+    assert_eq!(leases.len(), 1, "{leases:#?}");
+    leases[0]["spec"].take()
+}
+
+#[test]
+fn a_standby_is_ready_and_leaves_the_lease_to_the_leader() {
+    let (w, standby) = leader_and_standby();
+    assert!(!standby.log().contains("acquired"));
+    assert_eq!(standby.fetch("--health-addr", "/readyz"), "ok");
+    assert_eq!(lease(&w)["leaseTransitions"], 0);
+}
+
+#[test]
+fn sigterm_hands_the_lease_to_the_standby() {
+    let (mut w, _standby) = leader_and_standby();
+    let first = lease(&w)["holderIdentity"].take();
     assert!(w.controller.terminate().success());
-    assert_ne!(holder(&w), first, "the lease was left to expire");
+    assert_ne!(lease(&w)["holderIdentity"], first, "the lease was left to expire");
     w.declare(&[&config_map("a", "2")]);
     w.ready("app");
-    w.restart();
-    w.controller.await_log("waiting for the lease");
-    second.kill();
-    w.declare(&[&config_map("a", "3")]);
+    assert_eq!(lease(&w)["leaseTransitions"], 1);
+}
+
+#[test]
+fn a_standby_takes_over_after_sigkill() {
+    let (mut w, _standby) = leader_and_standby();
+    w.controller.kill();
+    w.declare(&[&config_map("a", "2")]);
     w.ready("app");
-    assert_eq!(w.api.object(&format!("Lease/{lease}"))["spec"]["leaseTransitions"], 2);
+    assert_eq!(lease(&w)["leaseTransitions"], 1);
+}
+
+/// Two releases that named a shard's Lease differently would both lead during an upgrade.
+#[test]
+fn each_shard_has_a_lease_named_by_the_hash_of_its_selector() {
+    let w = world_with(&[&ELECTION[..], &["--watch-label-selector=shard=one"]].concat());
+    let other = w.replica(&["--watch-label-selector=shard=two"]);
+    w.controller.await_log("acquired the lease");
+    other.await_log("acquired the lease");
+    assert_eq!(
+        w.api.names("Lease"),
+        ["cue-controller-leader-election-c23d5bdb", "cue-controller-leader-election-d8536a4a"]
+    );
 }
 
 #[test]

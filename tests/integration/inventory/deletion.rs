@@ -23,7 +23,7 @@ fn the_deletion_policy_decides_what_stays() {
 }
 
 #[test]
-fn waiting_for_termination_ends_with_the_objects_or_the_timeout() {
+fn waiting_for_termination_ends_when_the_objects_are_gone() {
     let w = world();
     w.declare(&[&with_finalizer(&config_map("a", "1"))]);
     w.instance("app", json!({"deletionPolicy": "WaitForTermination"}));
@@ -32,7 +32,12 @@ fn waiting_for_termination_ends_with_the_objects_or_the_timeout() {
     w.await_condition("app", "Ready", "ConfigMap/$NS/a (terminating)");
     remove_finalizers(&w, "ConfigMap/a");
     w.api.await_gone("CueInstance/app");
+}
 
+#[test]
+fn waiting_for_termination_ends_at_the_timeout() {
+    let w = world();
+    w.declare(&[&with_finalizer(&config_map("a", "1"))]);
     w.instance("app", json!({"deletionPolicy": "WaitForTermination", "timeout": "2s"}));
     w.ready("app");
     w.remove("app");
@@ -40,13 +45,17 @@ fn waiting_for_termination_ends_with_the_objects_or_the_timeout() {
 }
 
 #[test]
-fn a_missing_source_does_not_matter_and_orphan_unsticks_a_refused_delete() {
-    let w = world();
-    w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
-    w.instance("app", json!({}));
-    w.ready("app");
-    w.forbid("DELETE", "b");
+fn deletion_does_not_need_the_source() {
+    let w = world_running(&[&config_map("a", "1")]);
     w.api.delete("GitRepository/source");
+    w.remove("app");
+    assert!(w.api.names("ConfigMap").is_empty());
+}
+
+#[test]
+fn orphan_unsticks_a_refused_delete() {
+    let w = world_running(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.forbid("DELETE", "b");
     w.api.delete("CueInstance/app");
     w.failed("app", "PruneFailed", "set spec.deletionPolicy to Orphan");
     w.api.patch("CueInstance/app", json!({"spec": {"deletionPolicy": "Orphan"}}));

@@ -14,7 +14,7 @@ const ROUNDS: usize = 10;
 /// What one revision declares.
 #[derive(Clone, Debug, Default)]
 struct Revision {
-    /// For each object, its instance and its value. One whose name starts with `s` is a Secret.
+    /// Each object has an instance and a value. One whose name starts with `s` is a Secret.
     objects: BTreeMap<String, (usize, u32)>,
     /// The instance whose files do not build.
     broken: Option<usize>,
@@ -64,7 +64,7 @@ impl Revision {
     }
 }
 
-/// For each object, its owner, value and UID.
+/// Returns each live object's owner, value and UID.
 fn live(w: &World) -> BTreeMap<String, [String; 3]> {
     let describe = |object: Value| {
         let metadata = &object["metadata"];
@@ -103,7 +103,7 @@ fn disturb(w: &mut World, random: &mut Rng) {
             _ => None,
         }
     });
-    // A controller with nothing left to do makes no more requests, and that is a moment too.
+    // An idle controller makes no more requests, so the wait is bounded and it is killed at rest.
     let _ = receiver.recv_timeout(Duration::from_millis(400));
     w.controller.kill();
     // A write that was under way may still land, so an object is looked for on both sides of it.
@@ -139,7 +139,7 @@ fn run(seed: u64) -> usize {
         }
         w.proxy.heal();
         for name in &INSTANCES {
-            drop(w.settled(name));
+            w.settled(name);
         }
         let context = format!("seed {seed}, round {round}");
         let expected: Vec<_> = revision

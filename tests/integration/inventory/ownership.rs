@@ -11,7 +11,8 @@ fn instance(w: &World, name: &str, mut fields: Value) {
     w.instance(name, fields);
 }
 
-fn pair(w: &World) {
+/// Creates the instances `a` and `b` if need be, and waits until both have settled.
+fn settle_both(w: &World) {
     for name in ["a", "b"] {
         instance(w, name, json!({}));
         w.settled(name);
@@ -28,7 +29,7 @@ fn stall(w: &World, name: &str) {
 fn an_object_that_moves_in_one_commit_is_kept_in_either_order() {
     let w = world();
     publish(&w, &[&config_map("c", "1")], &[]);
-    pair(&w);
+    settle_both(&w);
     let uid = w.api.uid("ConfigMap/c");
 
     stall(&w, "b");
@@ -41,7 +42,7 @@ fn an_object_that_moves_in_one_commit_is_kept_in_either_order() {
         "True"
     );
     w.proxy.heal();
-    pair(&w);
+    settle_both(&w);
     assert_eq!(owner(&w, "ConfigMap/c"), "b");
     assert_eq!(w.inventory("a").len(), 0);
 
@@ -49,7 +50,7 @@ fn an_object_that_moves_in_one_commit_is_kept_in_either_order() {
     publish(&w, &[&config_map("c", "2")], &[]);
     await_value(&w.api, "c", "2");
     w.proxy.heal();
-    pair(&w);
+    settle_both(&w);
     assert_eq!(owner(&w, "ConfigMap/c"), "a");
     assert_eq!(w.api.uid("ConfigMap/c"), uid);
     assert!(w.events("a", "OwnershipConflict").is_empty());
@@ -59,7 +60,7 @@ fn an_object_that_moves_in_one_commit_is_kept_in_either_order() {
 fn an_instance_that_waits_still_claims_what_moves_to_it() {
     let w = world();
     publish(&w, &[&config_map("c", "1")], &[]);
-    pair(&w);
+    settle_both(&w);
     let uid = w.api.uid("ConfigMap/c");
     instance(&w, "b", json!({"dependsOn": [{"apiVersion": "v1", "kind": "Secret", "name": "go"}]}));
     w.failed("b", "DependencyNotReady", "Secret/$NS/go");
@@ -78,7 +79,7 @@ fn an_instance_that_waits_still_claims_what_moves_to_it() {
 fn a_prune_waits_only_so_long_for_a_sibling_that_cannot_build() {
     let w = world_with(&["--prune-wait=2s"]);
     publish(&w, &[&config_map("c", "1")], &[]);
-    pair(&w);
+    settle_both(&w);
     publish(&w, &[], &["kind: Broken"]);
     w.api.await_gone("ConfigMap/c");
     w.settled("a");
@@ -90,7 +91,7 @@ fn the_same_content_is_shared_until_the_last_instance_gives_it_up() {
     let w = world();
     let shared = [&*config_map("c", "1"), &*secret("s", &json!({"k": "value"}))];
     publish(&w, &shared, &shared);
-    pair(&w);
+    settle_both(&w);
     let before = w.api.object("ConfigMap/c");
     w.reconcile("b");
     assert_eq!(w.api.object("ConfigMap/c"), before.clone());
@@ -98,9 +99,9 @@ fn the_same_content_is_shared_until_the_last_instance_gives_it_up() {
     w.remove("a");
     assert_eq!(owner(&w, "ConfigMap/c"), "b");
     assert_eq!(w.api.uid("ConfigMap/c"), before["metadata"]["uid"].clone());
-    pair(&w);
+    settle_both(&w);
     publish(&w, &[], &[]);
-    pair(&w);
+    settle_both(&w);
     assert!(w.api.names("ConfigMap").is_empty());
     assert!(w.api.names("Secret").is_empty());
 }
@@ -125,7 +126,7 @@ fn two_owners_do_not_fight_and_neither_deletes_what_the_other_lists() {
     assert_eq!(w.api.object(&name), taken);
 
     publish(&w, &[&guarded], &[]);
-    pair(&w);
+    settle_both(&w);
     let back = w.api.object(&name);
     assert_eq!(back["metadata"]["uid"], taken["metadata"]["uid"]);
     assert_eq!(owner(&w, &name), "a");

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Takes for ever, in little memory.
+/// This takes for ever, in little memory.
 const ENDLESS: &str = "import \"list\"\n_n: list.Range(0, 1000, 1)\nout: [for a in _n for b in _n for c in _n for d in _n if a < 0 {a}]";
 
 #[test]
@@ -44,24 +44,28 @@ fn one_tenants_many_slow_builds_do_not_hold_up_anothers_one() {
         ("slow/a.cue", &format!("package app\n{ENDLESS}")),
         ("quick/a.yaml", &config_map("a", "1")),
     ]);
-    (0..100).for_each(|index| {
+    for index in 0..100 {
         w.instance(&format!("slow-{index}"), json!({"path": "slow", "expressions": ["out"]}));
-    });
+    }
     w.api.apply(&namespace("$NS-other"));
     let other = w.api.within(&w.expand("$NS-other"));
-    other
-        .try_apply(
-            &w.manifest("quick", &json!({"path": "quick", "sourceRef": {"namespace": "$NS"}})),
-        )
-        .unwrap();
-    other.await_object("CueInstance/quick", |it| condition(it, "Ready")["status"] == "True");
-    let finished = w
-        .api
-        .list("CueInstance")
-        .iter()
-        .filter(|it| condition(it, "Ready")["status"] == "False")
-        .count();
-    assert!(finished < 50, "{finished} slow builds went first");
+    let quick = w.manifest("quick", &json!({"path": "quick", "sourceRef": {"namespace": "$NS"}}));
+    let created = other.try_apply(&quick).unwrap();
+    let ready =
+        other.await_object("CueInstance/quick", |it| condition(it, "Ready")["status"] == "True");
+
+    // Resource versions give the order of the writes, however late this test gets to read them.
+    let version =
+        |it: &Value| it["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
+    let slow = w.api.list("CueInstance");
+    let finished: Vec<_> =
+        slow.iter().filter(|it| condition(it, "Ready")["status"] == "False").map(version).collect();
+    assert!(finished.len() < 50, "the queue was too short to prove anything");
+    let meanwhile = version(&created)..version(&ready);
+    let went_first = finished.iter().filter(|at| meanwhile.contains(at)).count();
+    // One build was running, and one had the next turn. A third may start before the controller
+    // hears of the instance, and a fourth if a slow request makes it give up its slot.
+    assert!(went_first <= 4, "{went_first} slow builds went first");
 }
 
 #[test]

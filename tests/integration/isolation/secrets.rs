@@ -8,7 +8,7 @@ use crate::support::*;
 
 const CANARY: &str = "canary-7f3a\"9c";
 
-/// The files, the spec and the reason of a failure.
+/// Each case has files, a spec, and the reason with which they fail.
 type Case = (Vec<(&'static str, String)>, Value, &'static str);
 
 #[expect(clippy::too_many_lines, reason = "it is a table")]

@@ -29,11 +29,19 @@ fn apply_prune_health_and_dependencies_have_only_the_tenants_rights() {
     w.await_condition("healthy", "Ready", &refusal("get"));
     w.instance("dependent", json!({"dependsOn": private}));
     w.failed("dependent", "DependencyNotReady", &refusal("get"));
+    assert_eq!(w.api.names("Secret"), ["private", "s"]);
+}
+
+#[test]
+fn a_missing_or_malformed_account_gets_no_other_accounts_rights() {
+    let w = world_with(&["--default-service-account=tenant"]);
+    grant_tenant(&w.api, &["configmaps"]);
+    w.declare(&[&config_map("a", "1")]);
     w.instance("other", json!({"serviceAccountName": "nobody"}));
     w.failed("other", "ReconciliationFailed", "system:serviceaccount:$NS:nobody");
     w.instance("odd", json!({"serviceAccountName": "a:b\nc"}));
     w.failed("odd", "ReconciliationFailed", "is not the name of a ServiceAccount");
-    assert_eq!(w.api.names("Secret"), ["private", "s"]);
+    assert!(w.api.names("ConfigMap").is_empty());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Server-side apply: order, normalisation, field ownership and force.
+//! Server-side apply: order, normalisation and field ownership.
 
 use base64::{Engine, prelude::*};
 
@@ -71,7 +71,9 @@ fn defaults_and_nulls_are_not_drift() {
     w.ready("app");
     w.api.await_object(&w.expand("ClusterRole/$NS:all"), |role| role["rules"].is_array());
     w.proxy.take();
-    (0..5).for_each(|_| drop(w.reconcile("app")));
+    for _ in 0..5 {
+        w.reconcile("app");
+    }
     let requests =
         requests_for(&w, &["statefulsets", "clusterroles", "services", "secrets", "jobs"]);
     assert!(requests.len() >= 50, "{requests:#?}");
@@ -91,7 +93,7 @@ fn a_key_removed_from_string_data_is_gone() {
 }
 
 #[test]
-fn yaml_and_cue_values_arrive_as_kubectl_would_send_them() {
+fn yaml_is_read_as_kubectl_reads_it() {
     let w = world();
     let yaml = "\u{feff}# comment\r\n--- # note\r\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {name: file}\r\nimmutable: yes\r\ndata:\r\n  quoted: \"no\"\r\n  block: |\r\n    a\r\n    ---\r\n    b\r\n---\r\n";
     let volumes = ["0400", "0o400", "256"]
@@ -100,117 +102,71 @@ fn yaml_and_cue_values_arrive_as_kubectl_would_send_them() {
     let pods = format!(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: j}}\nspec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: a}}], volumes: [{volumes}]}}}}}}"
     );
-    let cue = r#"package app
-        out: {apiVersion: "v1", kind: "ConfigMap", metadata: name: "cue", data: {a: "yes", b: "0123", c: "1e3", d: string @tag(d)}}
-        #P: {immutable?: true, ...}"#;
-    w.publish(&[("a.YAML", yaml), ("b.yml", &pods), ("c.cue", cue)]);
-    w.instance("app", json!({"expressions": ["out"], "tags": [{"name": "d", "value": "on"}], "validate": {"schema": "#P", "mode": "Fail"}}));
+    let policy = "package app\n#P: {immutable?: true, ...}";
+    w.publish(&[("a.YAML", yaml), ("b.yml", &pods), ("policy.cue", policy)]);
+    w.instance("app", json!({"validate": {"schema": "#P", "mode": "Fail"}}));
     w.ready("app");
     let file = w.api.object("ConfigMap/file");
     assert_eq!(file["immutable"], true);
     assert_eq!(file["data"], json!({"quoted": "no", "block": "a\n---\nb\n"}));
+    let job = w.api.object("Job/j");
+    for index in 0..3 {
+        assert_eq!(job["spec"]["template"]["spec"]["volumes"][index]["secret"]["defaultMode"], 256);
+    }
+}
+
+#[test]
+fn cue_strings_stay_strings_whatever_yaml_would_make_of_them() {
+    let w = world();
+    let cue = r#"package app
+        out: {apiVersion: "v1", kind: "ConfigMap", metadata: name: "cue", data: {a: "yes", b: "0123", c: "1e3", d: string @tag(d)}}"#;
+    w.publish(&[("a.cue", cue)]);
+    w.instance("app", json!({"expressions": ["out"], "tags": [{"name": "d", "value": "on"}]}));
+    w.ready("app");
     assert_eq!(
         w.api.object("ConfigMap/cue")["data"],
         json!({"a": "yes", "b": "0123", "c": "1e3", "d": "on"})
     );
-    let job = w.api.object("Job/j");
-    assert!(
-        (0..3).all(
-            |index| job["spec"]["template"]["spec"]["volumes"][index]["secret"]["defaultMode"]
-                == 256
-        )
-    );
+}
+
+#[test]
+fn manifests_beside_the_cue_files_are_applied_too_and_an_event_says_so() {
+    let w = world();
+    let cue = format!("package app\nout: {}", config_map("c", "1"));
+    w.publish(&[
+        ("a.YAML", &config_map("a", "1")),
+        ("b.yml", &config_map("b", "1")),
+        ("c.cue", &cue),
+    ]);
+    w.instance("app", json!({"expressions": ["out"]}));
+    w.ready("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a", "b", "c"]);
     w.await_event("app", "Progressing", "Also applying a.YAML, b.yml");
 }
 
 #[test]
-fn an_autoscaler_keeps_the_replicas_it_is_given() {
+fn an_object_from_kubectl_apply_keeps_nothing_that_is_not_declared() {
     let w = world();
-    let ignore = json!({"ignore": [{"paths": ["/spec/replicas", "/no/such"], "target": {"kind": "Deploy.*", "name": "ignored|alone", "labelSelector": "!x"}}]});
-    let declare = |image: &str| {
-        let all = [
-            merged(&deployment("omitted", 3), "spec: {replicas: null}"),
-            deployment("ignored", 3),
-            deployment("alone", 3),
-            deployment("enforced", 3),
-        ];
-        w.declare(&[&all.join("\n---\n").replace("app:1", image)]);
-    };
-    declare("app:1");
-    w.instance("app", json!({}));
-    w.ready("app");
-    w.instance("app", ignore);
-    w.ready("app");
-    for name in ["omitted", "ignored", "enforced"] {
-        w.api.patch_as(
-            "autoscaler",
-            &format!("Deployment/{name}"),
-            "/scale",
-            json!({"spec": {"replicas": 7}}),
-        );
-    }
-    w.api.await_object("Deployment/enforced", |it| it["spec"]["replicas"] == 3);
-    declare("app:2");
-    w.ready("app");
-    for (name, replicas) in [("omitted", 7), ("ignored", 7), ("alone", 3), ("enforced", 3)] {
-        let spec = w.api.object(&format!("Deployment/{name}"))["spec"].take();
-        assert_eq!(spec["replicas"], replicas, "{name}");
-        assert_eq!(spec["template"]["spec"]["containers"][0]["image"], "app:2", "{name}");
-    }
-    // A sole owner must not reset the field by leaving it out, nor set it to the new value.
-    w.declare(&[&deployment("alone", 5).replace("app:1", "app:3")]);
-    w.ready("app");
-    assert_eq!(w.api.object("Deployment/alone")["spec"]["replicas"], 3);
-}
-
-#[test]
-fn an_ignored_field_stays_with_its_container_when_the_list_changes() {
-    let w = world();
-    let containers = |list: &str| {
-        merged(
-            &deployment("web", 1),
-            &format!("spec: {{template: {{spec: {{containers: [{list}]}}}}}}"),
-        )
-    };
-    let images = || {
-        let live = w.api.object("Deployment/web")["spec"]["template"]["spec"]["containers"].take();
-        [0, 1].map(|index| live[index]["image"].as_str().unwrap().to_owned())
-    };
-    w.declare(&[&containers("{name: app, image: app1}")]);
-    w.instance("app", json!({"ignore": [{"paths": ["/spec/template/spec/containers/0/image", "/spec/template/spec/containers/1/image"]}]}));
-    w.ready("app");
-    kit::run(
-        w.plane.kubectl().args(["set", "image", "deploy/web", "app=app2", "-n", &w.api.namespace]),
-        "",
-    );
-    w.reconcile("app");
-    w.declare(&[&containers("{name: side, image: side1}, {name: app, image: app1}")]);
-    w.ready("app");
-    assert_eq!(images(), ["side1", "app2"]);
-}
-
-#[test]
-fn only_the_fields_of_named_managers_are_taken_over() {
-    let w = world_with(&["--override-manager=helm"]);
-    let claim = object(
-        "v1",
-        "PersistentVolumeClaim",
-        "data",
-        "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
-    );
-    let adopted = merged(&config_map("adopted", "old"), "data: {extra: x}");
-    kit::run(w.plane.kubectl().args(["apply", "-n", &w.api.namespace, "-f", "-"]), &adopted);
-    w.declare(&[
-        &config_map("adopted", "1"),
-        &config_map("a", "1"),
-        &annotated(&config_map("merged", "1"), "ssa", "merge"),
-        &claim,
-    ]);
+    let before = merged(&config_map("adopted", "old"), "data: {extra: x}");
+    kit::run(w.plane.kubectl().args(["apply", "-n", &w.api.namespace, "-f", "-"]), &before);
+    w.declare(&[&config_map("adopted", "1")]);
     w.instance("app", json!({}));
     w.ready("app");
     let adopted = w.api.object("ConfigMap/adopted");
     assert_eq!(adopted["data"], json!({"k": "1"}));
     assert_eq!(adopted["metadata"]["annotations"], Value::Null);
+}
+
+#[test]
+fn only_the_fields_of_named_managers_are_taken_over() {
+    let w = world_with(&["--override-manager=helm"]);
+    w.declare(&[
+        &config_map("a", "1"),
+        &annotated(&config_map("merged", "1"), "ssa", "merge"),
+        &volume_claim("data", "1Gi"),
+    ]);
+    w.instance("app", json!({}));
+    w.ready("app");
     w.api.patch_as(
         "binder",
         "PersistentVolumeClaim/data",
@@ -269,80 +225,6 @@ fn an_upgraded_crd_does_not_break_apply() {
     let live = w.api.object(&widget_at(&w, "v1", "w"));
     assert_eq!(live["metadata"]["uid"], uid);
     assert_eq!(live["spec"], json!({"size": 2, "mode": "slow"}));
-}
-
-#[test]
-fn force_recreates_only_for_an_immutable_field_and_a_valid_replacement() {
-    let w = world();
-    let claim = |size: &str| {
-        object(
-            "v1",
-            "PersistentVolumeClaim",
-            "data",
-            &format!(
-                "spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: {size}}}}}}}"
-            ),
-        )
-    };
-    let good = [service("s"), job("j", "app:1"), claim("2Gi"), config_map("m", "1")];
-    let declare = |index: usize, manifest: String| {
-        let mut all = good.clone();
-        all[index] = manifest;
-        w.declare(&all.each_ref().map(String::as_str));
-    };
-    declare(0, service("s"));
-    w.instance("app", json!({}));
-    w.ready("app");
-    let uids = || {
-        ["Service/s", "Job/j", "PersistentVolumeClaim/data", "ConfigMap/m"]
-            .map(|name| w.api.uid(name))
-    };
-    let before = uids();
-    declare(1, job("j", "app:2"));
-    w.failed("app", "ReconciliationFailed", "field is immutable");
-    declare(0, merged(&service("s"), "spec: {ports: null}"));
-    w.instance("app", json!({"force": true}));
-    w.failed("app", "ReconciliationFailed", "spec.ports: Required value");
-    declare(2, claim("1Gi"));
-    w.failed("app", "ReconciliationFailed", "needs the annotation cue.contrib.flux.io/force");
-    declare(1, job("j", "app:2").replace("Never", "Always"));
-    w.failed(
-        "app",
-        "ReconciliationFailed",
-        "is not recreated, since a dry run of its replacement failed",
-    );
-    w.forbid("UPDATE", "m");
-    declare(3, config_map("m", "2"));
-    w.failed("app", "ReconciliationFailed", "not today");
-    assert_eq!(uids(), before);
-    w.allow();
-
-    declare(1, job("j", "app:2"));
-    w.ready("app");
-    assert_eq!(
-        uids().iter().zip(&before).map(|(now, before)| now == before).collect::<Vec<_>>(),
-        [true, false, true, true]
-    );
-    w.instance("app", json!({}));
-    w.declare(&[&annotated(&claim("1Gi"), "force", "Enabled")]);
-    w.ready("app");
-    assert_ne!(w.api.uid("PersistentVolumeClaim/data"), before[2]);
-}
-
-#[test]
-fn the_wait_for_a_replaced_object_is_bounded() {
-    let w = world();
-    w.declare(&[&with_finalizer(&job("j", "app:1"))]);
-    w.instance("app", json!({"force": true, "timeout": "3s"}));
-    w.ready("app");
-    w.declare(&[&job("j", "app:2")]);
-    w.failed("app", "ReconciliationFailed", "its finalizers still hold it");
-    remove_finalizers(&w, "Job/j");
-    w.ready("app");
-    assert_eq!(
-        w.api.object("Job/j")["spec"]["template"]["spec"]["containers"][0]["image"],
-        "app:2"
-    );
 }
 
 #[test]

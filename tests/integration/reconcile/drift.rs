@@ -149,7 +149,7 @@ fn rest_is_silent() {
         _now: string @tag(now,var=now)"#;
     w.publish(&[("app/a.yaml", &app()), ("clock/a.cue", clock)]);
     w.instance("app", json!({"path": "app", "interval": "1s", "wait": true, "valuesFrom": [{"kind": "ConfigMap", "name": "input", "allKeys": true}]}));
-    // It builds at every interval, and so measures how many have passed.
+    // This instance builds at every interval, and so counts how many have passed.
     w.instance("clock", json!({"path": "clock", "interval": "1s", "expressions": ["out"]}));
     roll_out(&w.api, "web", 1);
     let ready = w.ready("app");
@@ -171,10 +171,6 @@ fn rest_is_silent() {
     assert!(runs("app") <= app_runs);
     assert_eq!(w.flux.downloads(), downloads);
     assert_eq!(w.api.object("CueInstance/app"), ready);
-
-    roll_out(&w.api, "web", 0);
-    w.instance("app", json!({"path": "app", "interval": "1s", "wait": true, "timeout": "2s"}));
-    w.failed("app", "HealthCheckFailed", "0 of 1");
 }
 
 #[test]

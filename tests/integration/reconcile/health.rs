@@ -3,10 +3,10 @@
 use crate::support::*;
 
 #[test]
-fn a_wait_says_what_it_waits_for_and_holds_no_slot() {
-    let w = world_with(&["--concurrent=1"]);
-    w.publish(&[("slow/a.yaml", &deployment("web", 3)), ("quick/a.yaml", &config_map("a", "1"))]);
-    w.instance("slow", json!({"path": "slow", "wait": true}));
+fn a_wait_says_what_it_waits_for() {
+    let w = world();
+    w.declare(&[&deployment("web", 3)]);
+    w.instance("slow", json!({"wait": true}));
     roll_out(&w.api, "web", 2);
     let waiting =
         w.await_condition("slow", "Ready", "Deployment/$NS/web (2 of 3 replicas available)");
@@ -14,10 +14,20 @@ fn a_wait_says_what_it_waits_for_and_holds_no_slot() {
     assert_eq!(condition(&waiting, "Healthy")["status"], "Unknown");
     assert_eq!(waiting["status"]["observedGeneration"], -1);
     assert_eq!(waiting["status"]["lastAppliedRevision"], Value::Null);
+    roll_out(&w.api, "web", 3);
+    assert_eq!(condition(&w.ready("slow"), "Healthy")["status"], "True");
+}
+
+#[test]
+fn a_wait_holds_no_slot() {
+    let w = world_with(&["--concurrent=1"]);
+    w.publish(&[("slow/a.yaml", &deployment("web", 3)), ("quick/a.yaml", &config_map("a", "1"))]);
+    w.instance("slow", json!({"path": "slow", "wait": true}));
+    w.await_condition("slow", "Ready", "Waiting: Deployment/$NS/web");
     w.instance("quick", json!({"path": "quick"}));
     w.ready("quick");
     roll_out(&w.api, "web", 3);
-    assert_eq!(condition(&w.ready("slow"), "Healthy")["status"], "True");
+    w.ready("slow");
 }
 
 #[test]
@@ -37,7 +47,7 @@ fn a_wait_gives_way_to_new_revisions_and_to_deletion() {
 }
 
 #[test]
-fn a_timeout_or_a_failure_ends_the_wait_and_recovery_needs_no_interval() {
+fn a_timeout_ends_the_wait_and_names_what_is_missing() {
     let w = world();
     w.declare(&[&deployment("web", 2)]);
     w.instance("app", json!({"wait": true, "timeout": "2s"}));
@@ -46,12 +56,29 @@ fn a_timeout_or_a_failure_ends_the_wait_and_recovery_needs_no_interval() {
         "HealthCheckFailed",
         "timeout of 2s waiting: Deployment/$NS/web (0 of 2 replicas created)",
     );
+}
+
+#[test]
+fn a_failed_rollout_ends_the_wait_and_its_recovery_needs_no_interval() {
+    let w = world_running(&[&deployment("web", 2)]);
     w.instance("app", json!({"wait": true}));
     w.api.set_status("Deployment/web", json!({"conditions": [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]}));
     w.failed("app", "HealthCheckFailed", "Deployment/$NS/web (ProgressDeadlineExceeded)");
     assert_eq!(condition(&w.api.object("CueInstance/app"), "Healthy")["status"], "False");
     roll_out(&w.api, "web", 2);
     w.ready("app");
+}
+
+#[test]
+fn an_instance_that_was_healthy_can_still_time_out() {
+    let w = world();
+    w.declare(&[&deployment("web", 1)]);
+    w.instance("app", json!({"interval": "1s", "wait": true}));
+    roll_out(&w.api, "web", 1);
+    w.ready("app");
+    roll_out(&w.api, "web", 0);
+    w.instance("app", json!({"interval": "1s", "wait": true, "timeout": "2s"}));
+    w.failed("app", "HealthCheckFailed", "0 of 1");
 }
 
 #[test]

@@ -3,5 +3,7 @@
 mod apply;
 mod dependencies;
 mod drift;
+mod force;
 mod health;
+mod ignore;
 mod remote;

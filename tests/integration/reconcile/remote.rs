@@ -86,7 +86,16 @@ fn one_clusters_inventory_never_prunes_another() {
         ],
         ["1", "1", "2", "theirs"]
     );
+    assert_eq!(w.api.names("ConfigMap").len(), 2);
+    assert_eq!(there.names("ConfigMap").len(), 2);
+}
 
+#[test]
+fn an_instance_whose_kubeconfig_is_gone_is_released_and_deletes_in_neither_cluster() {
+    let w = world_running(&[&config_map("a", "1")]);
+    let there = remote(&w);
+    w.instance("app", spec());
+    w.ready("app");
     w.api.delete("Secret/remote");
     w.failed("app", "ReconciliationFailed", "spec.kubeConfig was not found");
     w.remove("app");
@@ -95,8 +104,8 @@ fn one_clusters_inventory_never_prunes_another() {
         "PruneFailed",
         "because the Secret of spec.kubeConfig is gone: ConfigMap/$NS/a",
     );
-    assert_eq!(w.api.names("ConfigMap").len(), 2);
-    assert_eq!(there.names("ConfigMap").len(), 2);
+    assert_eq!(w.api.names("ConfigMap"), ["a"]);
+    assert_eq!(there.names("ConfigMap"), ["a"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The shipped manifests.
 
-use std::{collections::BTreeSet, fs, process::Command};
+use std::{collections::BTreeSet, fs, process::Command, sync::LazyLock};
 
 use kit::{ROOT, documents, run};
 
@@ -27,62 +27,55 @@ fn the_generated_manifests_are_current() {
     }
 }
 
-#[test]
-fn it_installs_into_a_restricted_namespace_and_runs_under_its_own_account() {
+/// A cluster into which `deploy/` was applied without a warning, in a restricted namespace.
+static INSTALLED: LazyLock<Plane> = LazyLock::new(|| {
     let plane = Plane::start().with_manager();
-    let mut w = World::start(&plane, Launch::new(CONTROLLER));
-    w.controller.kill();
-    w.api.define(&kit::crds::of_sources());
-    w.api.apply(&merged(
+    let api = plane.api("default");
+    api.define(&kit::crds::of_sources());
+    api.apply(&merged(
         &namespace("flux-system"),
         "metadata: {labels: {pod-security.kubernetes.io/warn: restricted}}",
     ));
     install(&plane);
     run(plane.kubectl().args(["wait", "--for=condition=Established", "crd", "--all"]), "");
-    run(
-        plane.kubectl().current_dir(ROOT).args([
-            "apply",
-            "--dry-run=server",
-            "-f",
-            "config/samples",
-        ]),
-        "",
-    );
-    run_as_deployed(&mut w);
-    w.declare(&[&config_map("a", "1")]);
-    w.instance("app", json!({}));
-    w.ready("app");
+    plane
+});
 
+#[test]
+fn the_samples_are_valid() {
+    let arguments = ["apply", "--dry-run=server", "-f", "config/samples"];
+    let output = run(INSTALLED.kubectl().current_dir(ROOT).args(arguments), "");
+    assert_contains(&output, &["cueinstance.cue.contrib.flux.io/", "created (server dry run)"]);
+}
+
+#[test]
+fn viewers_may_read_instances_and_editors_may_write_all_but_their_status() {
     let may = |role: &str, question: &str| {
-        let answer = plane
-            .kubectl()
-            .args(["auth", "can-i", "-n", &w.api.namespace, "--as", role])
-            .args(question.split(' '))
-            .output()
-            .unwrap();
-        answer.status.success()
+        let mut kubectl = INSTALLED.kubectl();
+        kubectl.args(["auth", "can-i", "-n", "default", "--as", role]).args(question.split(' '));
+        kubectl.output().unwrap().status.success()
     };
     for role in ["view", "edit"] {
-        run(
-            plane.kubectl().args([
-                "create",
-                "clusterrolebinding",
-                role,
-                "--clusterrole",
-                role,
-                "--user",
-                role,
-            ]),
-            "",
-        );
+        let arguments =
+            format!("create clusterrolebinding {role} --clusterrole {role} --user {role}");
+        run(INSTALLED.kubectl().args(arguments.split(' ')), "");
     }
     until("the roles to aggregate", || {
         may("view", "list cueinstances") && may("edit", "create cueinstances")
     });
     assert!(!may("view", "create cueinstances"));
     assert!(!may("edit", "patch cueinstances --subresource=status"));
+}
 
-    // Its own role is enough for instances that bring an account.
+#[test]
+fn it_runs_as_deployed_and_needs_cluster_admin_only_for_instances_without_an_account() {
+    let mut w = World::start(&INSTALLED, Launch::new(CONTROLLER));
+    w.controller.kill();
+    run_as_deployed(&mut w);
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+
     let binding = w.api.list("ClusterRoleBinding").into_iter().find(|it| {
         it["roleRef"]["name"] == "cluster-admin" && it["subjects"][0]["name"] == "cue-controller"
     });

@@ -51,6 +51,7 @@ fn plant(w: &World, manifest: &str) {
         .unwrap();
 }
 
+/// Creates an instance with the finalizer and the status that an earlier controller left on it.
 fn store(w: &World, name: &str, fields: &Value, status: &str) {
     let mut instance = w.manifest(name, fields);
     instance["metadata"]["finalizers"] = json!(["finalizers.fluxcd.io"]);
@@ -122,4 +123,56 @@ fn an_inventory_of_release_0_1_keeps_its_meaning() {
     w.await_condition("app", "Drifted", "metadata.labels.a");
     assert_eq!(w.api.names("ConfigMap").len(), 0);
     assert_eq!(w.inventory("app").len(), 1);
+}
+
+/// A CuePolicy as release 0.1 stores it. If this fails, its spec or status has changed meaning.
+#[test]
+fn a_policy_of_release_0_1_keeps_its_meaning() {
+    let (_turn, mut w) = policy_world();
+    w.controller.kill();
+    guard_namespace(&w);
+    w.flux.publish(
+        &w.api,
+        "GitRepository/platform",
+        "main@sha1:0123abc",
+        &kit::pack(&[("rules/base/policy.cue", NO_BAD)]),
+    );
+    w.api.apply(
+        "
+        apiVersion: cue.contrib.flux.io/v1alpha1
+        kind: CuePolicy
+        metadata: {name: release-0-1}
+        spec:
+          sourceRef: {kind: GitRepository, name: platform, namespace: $NS}
+          root: rules
+          path: base
+          package: policy
+          schema: '#Policy'
+          mode: Fail
+          kinds: [{group: core, kind: ConfigMap}]
+          namespaceSelector: {matchLabels: {guarded: $NS}}",
+    );
+    let mut status = json!({
+        "observedGeneration": 1,
+        "revision": "main@sha1:0123abc",
+        "violatingInstances": 0,
+        "conditions": [{
+            "type": "Ready", "status": "True", "reason": "ReconciliationSucceeded",
+            "message": "Loaded revision: main@sha1:0123abc",
+            "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z",
+        }],
+    });
+    w.api.set_status("CuePolicy/release-0-1", status.clone());
+    w.declare(&[&config_map("a", "bad")]);
+    w.instance("app", json!({}));
+    w.restart();
+    w.failed("app", "ValidationFailed", "CuePolicy release-0-1: ConfigMap/$NS/a: data.k");
+
+    // A controller that could not read the status would give the condition a new time and an event.
+    let policy =
+        w.api.await_object("CuePolicy/release-0-1", |it| it["status"]["violatingInstances"] == 1);
+    status["violatingInstances"] = 1.into();
+    assert_eq!(policy["status"], status);
+    w.await_event("app", "ValidationFailed", "");
+    assert!(w.events("release-0-1", "ReconciliationSucceeded").is_empty());
 }

@@ -8,9 +8,8 @@ fn tool(import: &str, tasks: &str) -> String {
     )
 }
 
-#[test]
-fn a_command_is_off_by_default_and_then_takes_tags_values_and_policy() {
-    let mut w = world();
+/// Publishes a command that prints a ConfigMap made of a value, a tag and a file that it then overwrites.
+fn publish_dump(w: &World) {
     let data = r#"package app
         object: {apiVersion: "v1", kind: "ConfigMap", metadata: name: values.name}
         #Policy: {data: {k: !="bad", ...}, ...}"#;
@@ -25,16 +24,38 @@ fn a_command_is_off_by_default_and_then_takes_tags_values_and_policy() {
         ("note.txt", "read"),
         ("stray.yaml", &config_map("stray", "1")),
     ]);
-    let spec = |name: &str, tag: &str| json!({"command": "dump", "values": {"name": name}, "tags": [{"name": "t", "value": tag}], "validate": {"schema": "#Policy", "type": "cue", "mode": "Fail"}});
-    w.instance("app", spec("a", "1"));
+}
+
+fn dump_spec(name: &str, tag: &str) -> Value {
+    json!({"command": "dump", "values": {"name": name}, "tags": [{"name": "t", "value": tag}], "validate": {"schema": "#Policy", "type": "cue", "mode": "Fail"}})
+}
+
+#[test]
+fn commands_are_off_until_the_operator_allows_them() {
+    let mut w = world();
+    publish_dump(&w);
+    w.instance("app", dump_spec("a", "1"));
     w.failed("app", "BuildFailed", "--allow-commands");
     w.restart_with(&["--allow-commands"]);
     w.ready("app");
-    w.instance("app", spec("b", "bad"));
+}
+
+#[test]
+fn what_a_command_prints_is_validated() {
+    let w = world_with(&["--allow-commands"]);
+    publish_dump(&w);
+    w.instance("app", dump_spec("b", "bad"));
     w.failed("app", "ValidationFailed", "data.k");
-    w.instance("app", spec("b", "2"));
-    w.ready("app");
-    // Its write went to a copy, so the second run read what the first did.
+}
+
+#[test]
+fn each_run_of_a_command_gets_the_current_inputs_and_a_fresh_copy_of_the_files() {
+    let w = world_with(&["--allow-commands"]);
+    publish_dump(&w);
+    for (name, tag) in [("a", "1"), ("b", "2")] {
+        w.instance("app", dump_spec(name, tag));
+        w.ready("app");
+    }
     assert_eq!(w.api.names("ConfigMap"), ["b"]);
     assert_eq!(w.api.object("ConfigMap/b")["data"], json!({"k": "2", "note": "read"}));
 }

@@ -46,9 +46,16 @@ fn a_changed_config_map_or_secret_wakes_the_instance() {
     await_value(&w.api, "out", "1 inline two");
     w.api.apply(&config_map("later", "set"));
     w.api.await_object("ConfigMap/out", |map| map["data"]["tag"] == "set");
-    // The same files under a new revision are another build, since this one uses the revision.
+}
+
+#[test]
+fn the_same_files_under_a_new_revision_are_built_again_if_they_use_it() {
+    let w = world();
+    w.publish(&[("a.cue", &program("k: string @tag(r,var=revision)"))]);
+    w.instance("app", json!({"expressions": ["out"]}));
+    w.ready("app");
     w.api.set_status("GitRepository/source", json!({"artifact": {"revision": "renamed"}}));
-    w.api.await_object("ConfigMap/out", |map| map["data"]["revision"] == "renamed");
+    await_value(&w.api, "out", "renamed");
 }
 
 #[test]
@@ -79,39 +86,34 @@ fn a_closed_gate_is_named_and_changes_nothing() {
 
 #[test]
 fn the_target_namespace_leaves_cluster_scoped_objects_alone() {
-    let w = world();
     let role = object(
         "rbac.authorization.k8s.io/v1",
         "ClusterRole",
         "$NS",
         "metadata: {namespace: stray}",
     );
-    w.declare(&[
-        &role,
-        &merged(
-            &config_map("a", "1"),
-            "metadata: {namespace: elsewhere, labels: {team: own, kept: own}}",
-        ),
-    ]);
-    w.instance("app", json!({"commonMetadata": {"labels": {"team": "common"}, "annotations": {"note": "common"}}}));
-    w.ready("app");
+    let w =
+        world_running(&[&role, &merged(&config_map("a", "1"), "metadata: {namespace: elsewhere}")]);
     assert_eq!(
         w.inventory("app"),
-        ["a__ConfigMap".to_owned(), w.expand("_$NS_rbac.authorization.k8s.io_ClusterRole")]
-    );
-    let metadata = w.api.object("ConfigMap/a")["metadata"].take();
-    assert_eq!(
-        [
-            &metadata["labels"]["team"],
-            &metadata["labels"]["kept"],
-            &metadata["annotations"]["note"]
-        ],
-        ["common", "own", "common"]
+        ["a__ConfigMap", &w.expand("_$NS_rbac.authorization.k8s.io_ClusterRole")]
     );
 }
 
+#[test]
+fn common_metadata_overrides_only_the_keys_that_it_has() {
+    let w = world();
+    w.declare(&[&merged(&config_map("a", "1"), "metadata: {labels: {team: own, kept: own}}")]);
+    w.instance("app", json!({"commonMetadata": {"labels": {"team": "common"}, "annotations": {"note": "common"}}}));
+    w.ready("app");
+    let metadata = w.api.object("ConfigMap/a")["metadata"].take();
+    assert_eq!(metadata["labels"]["team"], "common");
+    assert_eq!(metadata["labels"]["kept"], "own");
+    assert_eq!(metadata["annotations"]["note"], "common");
+}
+
 /// `cue mod registry` has no authentication, so this stands before it and asks for a password.
-fn guard(upstream: String, expected: String) -> String {
+fn require_password(upstream: String, expected: String) -> (String, kit::Task) {
     let check = async move |request: axum::extract::Request| {
         let response = http::Response::builder();
         if request.headers().get("authorization").is_none_or(|given| *given != expected) {
@@ -130,18 +132,23 @@ fn guard(upstream: String, expected: String) -> String {
             });
         response.body(answer.bytes().await.unwrap().into()).unwrap()
     };
-    let listener = kit::RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    kit::RUNTIME.spawn(async { axum::serve(listener, axum::Router::new().fallback(check)).await });
-    address
+    kit::serve(axum::Router::new().fallback(check))
 }
 
-#[test]
-fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
-    let w = world_with(&["--allow-commands"]);
+const USES_LIBRARY: &str = "module: \"example.com/app\"\nlanguage: version: \"v0.16.0\"\ndeps: \"example.com/lib@v0\": v: \"v0.1.0\"";
+
+/// A registry that holds `example.com/lib`, and asks for the password in the Secret `login`.
+struct PrivateRegistry {
+    address: String,
+    _front: kit::Task,
+    _server: kit::Daemon,
+    _directory: tempfile::TempDir,
+}
+
+fn private_registry(w: &World) -> PrivateRegistry {
     let directory = tempfile::tempdir().unwrap();
     let open = format!("127.0.0.1:{}", kit::free_port());
-    let _registry = kit::Daemon::start(
+    let server = kit::Daemon::start(
         Command::new("cue").args(["mod", "registry", &open]),
         &directory.path().join("log"),
     );
@@ -165,32 +172,46 @@ fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
     );
 
     let password = BASE64_STANDARD.encode("tenant:password");
-    let private = guard(open, format!("Basic {password}"));
-    let module = "module: \"example.com/app\"\nlanguage: version: \"v0.16.0\"\ndeps: \"example.com/lib@v0\": v: \"v0.1.0\"";
+    let (url, front) = require_password(open, format!("Basic {password}"));
+    let address = url.trim_start_matches("http://").to_owned();
+    let docker = json!({"credsStore": "never-run", "auths": {&address: {"auth": password}}});
+    w.api.apply(&secret("login", &json!({".dockerconfigjson": docker.to_string()})));
+    PrivateRegistry { address, _front: front, _server: server, _directory: directory }
+}
+
+#[test]
+fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
+    let w = world();
+    let registry = private_registry(&w);
     w.publish(&[
-        ("cue.mod/module.cue", module),
+        ("cue.mod/module.cue", USES_LIBRARY),
         (
             "a.cue",
             &program("k: lib.greeting")
                 .replace("package app", "package app\nimport \"example.com/lib\""),
         ),
     ]);
-    let docker = json!({"credsStore": "never-run", "auths": {&private: {"auth": password}}});
-    w.api.apply(&secret("login", &json!({".dockerconfigjson": docker.to_string()})));
-    w.instance("app", json!({"expressions": ["out"], "registry": {"config": private, "secretRef": {"name": "login"}}}));
+    w.instance("app", json!({"expressions": ["out"], "registry": {"config": registry.address, "secretRef": {"name": "login"}}}));
     w.ready("app");
     assert_eq!(live_value(&w.api, "out"), "hello");
-    w.instance("anonymous", json!({"expressions": ["out"], "registry": {"config": private}}));
+    w.instance(
+        "anonymous",
+        json!({"expressions": ["out"], "registry": {"config": registry.address}}),
+    );
     w.failed("anonymous", "BuildFailed", "401");
     w.instance("offline", json!({"expressions": ["out"]}));
     w.failed("offline", "BuildFailed", "check spec.registry");
+}
 
-    // A command has no network, so what its tool file imports is fetched beforehand.
+#[test]
+fn a_commands_imports_are_fetched_before_it_loses_the_network() {
+    let w = world_with(&["--allow-commands"]);
+    let registry = private_registry(&w);
     let tool = r#"package app
         import ("tool/cli", "example.com/lib")
         command: dump: p: cli.Print & {text: "{apiVersion: v1, kind: ConfigMap, metadata: {name: \(lib.greeting)}}"}"#;
-    w.publish(&[("cue.mod/module.cue", module), ("dump_tool.cue", tool)]);
-    w.instance("app", json!({"command": "dump", "registry": {"config": format!("{private}+insecure"), "secretRef": {"name": "login"}}}));
+    w.publish(&[("cue.mod/module.cue", USES_LIBRARY), ("dump_tool.cue", tool)]);
+    w.instance("app", json!({"command": "dump", "registry": {"config": format!("{}+insecure", registry.address), "secretRef": {"name": "login"}}}));
     w.ready("app");
     assert!(w.api.get("ConfigMap/hello").is_some());
 }

@@ -19,22 +19,29 @@ fn data(w: &World, name: &str, key: &str) -> String {
     .unwrap()
 }
 
-#[test]
-fn ciphertext_is_never_applied_and_the_right_key_heals_at_once() {
+/// Returns an encrypted file that holds the Secret `s` and the ConfigMap `a`.
+fn encrypted_file(age: &Age) -> String {
+    let documents = [secret("s", &json!({"k": "plaintext"})), config_map("a", "1")];
+    age.encrypt("yaml", &documents.map(|manifest| yaml(&manifest)).join("---\n"))
+}
+
+/// Returns a world that has decrypted and applied [`encrypted_file`], and the file too.
+fn decrypted() -> (World<'static>, String) {
     let w = world();
     let age = Age::generate();
-    w.declare(&[&config_map("old", "1")]);
-    w.instance("app", json!({}));
-    w.ready("app");
-    let encrypted = age.encrypt(
-        "yaml",
-        &format!(
-            "{}---\n{}",
-            yaml(&secret("s", &json!({"k": "plaintext"}))),
-            yaml(&config_map("a", "1"))
-        ),
-    );
+    age.store(&w);
+    let encrypted = encrypted_file(&age);
     w.publish(&[("secret.yaml", &encrypted)]);
+    w.instance("app", decrypting(json!({})));
+    w.ready("app");
+    (w, encrypted)
+}
+
+#[test]
+fn nothing_changes_until_the_right_key_is_there() {
+    let w = world_running(&[&config_map("old", "1")]);
+    let age = Age::generate();
+    w.publish(&[("secret.yaml", &encrypted_file(&age))]);
     w.failed("app", "DecryptionFailed", "secret.yaml is encrypted with SOPS; set spec.decryption");
     w.instance("app", decrypting(json!({})));
     w.failed("app", "DecryptionFailed", "Secret keys not found");
@@ -46,9 +53,19 @@ fn ciphertext_is_never_applied_and_the_right_key_heals_at_once() {
     w.ready("app");
     assert_eq!(data(&w, "s", "k"), "plaintext");
     assert_eq!(w.api.names("ConfigMap"), ["a"]);
+}
 
+#[test]
+fn a_file_that_was_edited_after_encryption_is_refused() {
+    let (w, encrypted) = decrypted();
     w.publish(&[("secret.yaml", &format!("added: true\n{encrypted}"))]);
     w.failed("app", "DecryptionFailed", "cannot decrypt secret.yaml");
+    assert_eq!(data(&w, "s", "k"), "plaintext");
+}
+
+#[test]
+fn ciphertext_is_never_applied() {
+    let (w, encrypted) = decrypted();
     let ciphertext = kit::documents(&encrypted)[0]["stringData"].take();
     w.declare(&[&secret("s", &ciphertext)]);
     w.failed("app", "DecryptionFailed", "holds SOPS ciphertext");

@@ -21,20 +21,45 @@ fn every_kind_of_source_wakes_its_instances() {
         }
         assert!(w.events(&name, "ArtifactFailed").is_empty());
     }
-    assert_eq!(
-        w.api.object("CueInstance/ocirepository")["status"]["lastAppliedOriginRevision"],
-        "origin-of-2"
-    );
-    // The source's ignore rules change its digest, and not its revision.
-    w.flux.publish(
-        &w.api,
-        "Bucket/source",
-        "2",
-        &kit::pack(&[("a.yaml", config_map("bucket", "3"))]),
-    );
-    await_value(&w.api, "bucket", "3");
-    w.api.set_status("Bucket/source", json!({"artifact": null}));
-    w.failed("bucket", "ArtifactFailed", "has no artifact");
+}
+
+#[test]
+fn an_oci_artifacts_origin_revision_is_recorded() {
+    let w = world();
+    w.instance("app", json!({"sourceRef": {"kind": "OCIRepository"}}));
+    for revision in ["1", "2"] {
+        w.flux.publish(
+            &w.api,
+            "OCIRepository/source",
+            revision,
+            &kit::pack(&[("a.yaml", config_map("a", revision))]),
+        );
+        let applied = w.await_instance("app", |it| it["status"]["lastAppliedRevision"] == revision);
+        assert_eq!(applied["status"]["lastAppliedOriginRevision"], format!("origin-of-{revision}"));
+    }
+}
+
+/// A change to a source's ignore rules has this effect.
+#[test]
+fn a_new_digest_under_the_same_revision_is_applied() {
+    let w = world();
+    w.instance("app", json!({"sourceRef": {"kind": "Bucket"}}));
+    for content in ["1", "2"] {
+        w.flux.publish(
+            &w.api,
+            "Bucket/source",
+            "same",
+            &kit::pack(&[("a.yaml", config_map("a", content))]),
+        );
+        await_value(&w.api, "a", content);
+    }
+}
+
+#[test]
+fn a_source_that_loses_its_artifact_fails_the_instance() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.api.set_status("GitRepository/source", json!({"artifact": null}));
+    w.failed("app", "ArtifactFailed", "has no artifact");
 }
 
 #[test]
@@ -58,7 +83,7 @@ fn an_artifact_is_downloaded_once_and_the_cache_is_bounded() {
     for value in ["1", "2", "3"] {
         publish(value);
         for name in &names {
-            drop(w.ready(name));
+            w.ready(name);
         }
     }
     assert_eq!(w.flux.downloads(), 4);

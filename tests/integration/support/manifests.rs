@@ -87,3 +87,9 @@ pub fn widget_crd(versions: &[&str]) -> String {
 pub fn widget(version: &str, name: &str) -> String {
     object(&format!("$NS.example/{version}"), "Widget", name, "spec: {size: 1}")
 }
+
+pub fn volume_claim(name: &str, size: &str) -> String {
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+    object("v1", "PersistentVolumeClaim", name, &json!({"spec": spec}).to_string())
+}

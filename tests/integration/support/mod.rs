@@ -32,3 +32,13 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }
+
+/// Returns a world in which the instance `app` has deployed these manifests.
+#[track_caller]
+pub fn world_running(manifests: &[&str]) -> World<'static> {
+    let w = world();
+    w.declare(manifests);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w
+}

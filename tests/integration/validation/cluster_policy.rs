@@ -1,26 +1,43 @@
 //! CuePolicy.
 
+use std::process::Command;
+
 use crate::support::*;
 
-#[test]
-fn the_strictest_verdict_wins_and_a_change_judges_again_without_a_build() {
-    let (_turn, w) = policy_world();
+/// Returns a world in which `app` has applied one violation of a policy in Audit mode.
+fn audited() -> (Turn, World<'static>) {
+    let (turn, w) = policy_world();
     enforce_no_bad(&w, "Audit");
     w.declare(&[&config_map("a", "bad"), &config_map("b", "1")]);
     w.instance("app", json!({}));
     w.ready("app");
+    (turn, w)
+}
+
+#[track_caller]
+fn await_violating_instances(w: &World, count: u32) -> Value {
+    w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| {
+        it["status"]["violatingInstances"] == count
+    })
+}
+
+#[test]
+fn an_audited_violation_is_told_to_the_instance_and_counted_on_the_policy() {
+    let (_turn, w) = audited();
     w.await_event(
         "app",
         "ValidationFailed",
         "CuePolicy $NS-p: ConfigMap/$NS/a: data.k: invalid value \"bad\"",
     );
-    let status =
-        w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| {
-            it["status"]["violatingInstances"] == 1
-        })["status"]
-            .take();
-    assert_eq!(status["revision"], format!("r{}", NO_BAD.len()));
+    assert_eq!(
+        await_violating_instances(&w, 1)["status"]["revision"],
+        format!("r{}", NO_BAD.len())
+    );
+}
 
+#[test]
+fn the_strictest_verdict_wins() {
+    let (_turn, w) = audited();
     apply_policy(
         &w,
         "strict",
@@ -30,16 +47,27 @@ fn the_strictest_verdict_wins_and_a_change_judges_again_without_a_build() {
         &w.failed("app", "ValidationFailed", "CuePolicy $NS-strict: ConfigMap/$NS/a"),
         &["[Audit]"],
     );
+}
+
+#[test]
+fn a_changed_policy_label_or_schema_validates_again_without_a_build() {
+    let (_turn, w) = audited();
+    await_violating_instances(&w, 1);
+    apply_policy(&w, "strict", &json!({"mode": "Fail"}));
+    w.failed("app", "ValidationFailed", "CuePolicy $NS-strict");
     unguard_namespace(&w);
     assert!(condition(&w.ready("app"), "Validated").is_null());
     guard_namespace(&w);
     w.failed("app", "ValidationFailed", "");
     publish_policy(&w, "package policy\n#Policy: {...}");
     w.await_condition("app", "Validated", "No policy violation");
-    w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| it["status"]["violatingInstances"] == 0);
+    await_violating_instances(&w, 0);
     assert_eq!(w.controller.builds(), 1);
+}
 
-    publish_policy(&w, NO_BAD);
+#[test]
+fn a_policy_that_drops_withholds_only_the_violating_object() {
+    let (_turn, w) = audited();
     apply_policy(&w, "strict", &json!({"mode": "Drop", "kinds": [{"kind": "ConfigMap"}]}));
     w.await_condition("app", "Validated", "Drop: not applied");
     w.declare(&[&merged(&config_map("a", "bad"), "data: {more: x}"), &config_map("b", "2")]);
@@ -50,20 +78,18 @@ fn the_strictest_verdict_wins_and_a_change_judges_again_without_a_build() {
 
 #[test]
 fn unchanged_objects_under_an_unchanged_policy_cost_no_cue_run() {
-    let (_turn, w) = policy_world();
+    let tools = tempfile::tempdir().unwrap();
+    let copy = r#"cp "$(command -v cue)" ."#;
+    kit::run(Command::new("sh").args(["-c", copy]).current_dir(&tools), "");
+    let (_turn, w) =
+        policy_world_with(Launch::new(CONTROLLER).env("PATH", tools.path().to_str().unwrap()));
     enforce_no_bad(&w, "Fail");
     w.declare(&[&config_map("a", "1")]);
     w.instance("app", json!({}));
     w.ready("app");
-    // From here on, any run of `cue` on the policy would fail.
-    let scratch = w.controller.scratch();
-    let copies: Vec<_> = kit::read_tree(&scratch)
-        .into_iter()
-        .filter(|(name, text)| name.ends_with("/policy.cue") && text == NO_BAD.as_bytes())
-        .collect();
-    for (name, _) in &copies {
-        std::fs::write(scratch.join(name), "package policy\nbroken: 1 & 2").unwrap();
-    }
+
+    // Plain YAML builds without `cue`, so from here on only a run for the policy can fail.
+    std::fs::remove_file(tools.path().join("cue")).unwrap();
     w.publish(&[("app.yaml", &config_map("a", "1")), ("README.md", "")]);
     w.ready("app");
     w.declare(&[&config_map("a", "2")]);
@@ -105,8 +131,13 @@ fn a_tenant_cannot_get_past_a_policy_by_editing_anything_of_their_own() {
         });
     }
     assert!(w.api.names("ConfigMap").is_empty());
+}
 
-    // From an unguarded namespace, a guarded one is out of reach even while it is being created.
+#[test]
+fn a_policy_holds_for_a_namespace_that_the_same_build_creates() {
+    let (_turn, w) = policy_world();
+    enforce_no_bad(&w, "Fail");
+    let bad = config_map("a", "bad");
     unguard_namespace(&w);
     w.declare(&[
         &merged(&namespace("$NS-new"), "metadata: {labels: {guarded: $NS}}"),
@@ -116,53 +147,61 @@ fn a_tenant_cannot_get_past_a_policy_by_editing_anything_of_their_own() {
     w.failed("app", "ValidationFailed", "ConfigMap/$NS-new/a");
 }
 
-#[test]
-fn ignoring_a_field_does_not_take_it_out_of_a_new_container() {
-    let w = world();
-    let sidecar = "spec: {template: {spec: {containers: [{name: main, image: a}, {name: side, image: a, resources: {limits: {memory: 1Mi}}}]}}}";
-    w.declare(&[&deployment("web", 1)]);
-    w.instance(
-        "app",
-        json!({"ignore": [{"paths": ["/spec/template/spec/containers/1/resources"]}]}),
-    );
-    w.ready("app");
-    w.declare(&[&merged(&deployment("web", 1), sidecar)]);
-    w.ready("app");
-    assert_eq!(
-        w.api.object("Deployment/web")["spec"]["template"]["spec"]["containers"][1]["resources"]["limits"]
-            ["memory"],
-        "1Mi"
-    );
-}
-
-#[test]
-fn it_fails_closed_after_a_restart_and_while_a_policy_is_broken() {
-    let (_turn, mut w) = policy_world();
+/// Returns a world in which `app` has applied `old` under a policy in Drop mode.
+fn compliant() -> (Turn, World<'static>) {
+    let (turn, w) = policy_world();
     enforce_no_bad(&w, "Drop");
     w.declare(&[&config_map("old", "1")]);
     w.instance("app", json!({}));
     w.ready("app");
+    (turn, w)
+}
+
+const MISSPELT: &str = "package policy\n#Polcy: {...}";
+
+#[test]
+fn after_a_restart_nothing_is_applied_until_the_policies_are_listed_and_loaded() {
+    let (_turn, mut w) = compliant();
     w.controller.kill();
     w.declare(&[&config_map("a", "bad"), &config_map("b", "1")]);
     w.proxy.spoil(|request| request.path.contains("/cuepolicies").then_some(Fault::Refuse(403)));
     w.restart();
     w.failed("app", "ValidationFailed", "--no-cluster-policies");
-    publish_policy(&w, "package policy\n#Polcy: {...}");
+    publish_policy(&w, MISSPELT);
     w.proxy.heal();
     w.failed(
         "app",
         "ValidationFailed",
         "CuePolicy $NS-p cannot be loaded: schema \"#Policy\" cannot be used",
     );
+    assert_eq!(w.api.names("ConfigMap"), ["old"]);
+}
+
+#[test]
+fn a_broken_policy_says_so_in_its_status_and_an_event() {
+    let (_turn, w) = compliant();
+    publish_policy(&w, MISSPELT);
     w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| {
         condition(it, "Ready")["reason"] == "BuildFailed"
     });
     w.await_event(&w.expand("$NS-p"), "BuildFailed", "#Policy");
-    assert_eq!(w.api.names("ConfigMap"), ["old"]);
+}
 
+#[test]
+fn a_broken_policy_blocks_unless_it_only_audits() {
+    let (_turn, w) = compliant();
+    publish_policy(&w, MISSPELT);
+    w.failed("app", "ValidationFailed", "cannot be loaded");
     apply_policy(&w, "p", &json!({"mode": "Audit"}));
     assert_eq!(condition(&w.ready("app"), "Validated")["status"], "False");
     apply_policy(&w, "p", &json!({"mode": "Fail"}));
+    w.failed("app", "ValidationFailed", "cannot be loaded");
+}
+
+#[test]
+fn the_operator_can_turn_policies_off() {
+    let (_turn, mut w) = compliant();
+    publish_policy(&w, MISSPELT);
     w.failed("app", "ValidationFailed", "cannot be loaded");
     w.restart_with(&["--no-cluster-policies"]);
     w.ready("app");

@@ -55,11 +55,18 @@ fn audit_and_ignore_apply_everything_and_only_audit_alerts() {
 }
 
 #[test]
-fn drop_keeps_the_live_object_and_whatever_it_may_replace() {
+fn drop_keeps_the_live_object_and_applies_the_rest() {
     let w = start("Drop");
     w.ready("app");
     assert_eq!([live_value(&w.api, "a"), live_value(&w.api, "b")], ["2", "1"]);
     assert_eq!(w.inventory("app"), ["a__ConfigMap", "b__ConfigMap"]);
+    w.await_event("app", "ValidationFailed", "Drop: not applied");
+}
+
+#[test]
+fn a_later_commit_that_still_has_a_dropped_object_is_red() {
+    let w = start("Drop");
+    w.ready("app");
     w.await_event("app", "ValidationFailed", "Drop: not applied");
     w.publish(&[
         POLICY,
@@ -77,7 +84,12 @@ fn drop_keeps_the_live_object_and_whatever_it_may_replace() {
         [&status["severity"], &status["metadata"]["cue.contrib.flux.io/commit_status"]],
         ["error", "update"]
     );
+}
 
+#[test]
+fn a_dropped_object_holds_back_later_waves_and_the_prune_of_what_it_may_replace() {
+    let w = start("Drop");
+    w.ready("app");
     publish(&w, &[&config_map("a", "2"), &config_map("renamed", "bad")]);
     w.await_condition("app", "PrunePending", "kept while policy drops ConfigMap/$NS/renamed");
     publish(&w, &[&config_map("renamed", "bad"), &annotated(&config_map("a", "3"), "wave", "1")]);
@@ -100,6 +112,12 @@ fn a_misspelt_schema_or_package_fails_the_build() {
         json!({"package": "polcy", "validate": {"schema": "#Policy", "mode": "Drop"}}),
     );
     w.failed("app", "BuildFailed", "no CUE package \"polcy\"");
+}
+
+#[test]
+fn a_schema_that_covers_no_object_says_so_until_it_is_removed() {
+    let w = start("Drop");
+    w.ready("app");
     w.instance("app", json!({"validate": {"schema": "#Policy", "type": "cue"}}));
     w.await_condition("app", "Validated", "judges none of the objects");
     w.instance("app", json!({}));

@@ -69,14 +69,14 @@ pub fn build(program: &Path) {
         [plain, after[0] - before[0], after[0] - before[0] + after[1] - before[1]]
     };
     let rounds: Vec<_> = (0..9).map(round).collect();
-    let [plain, ours, judged] =
+    let [plain, ours, validated] =
         [0, 1, 2].map(|column| median(rounds.iter().map(|round| round[column])) * 1e3);
     row(
         "Build of 1000 Deployments",
         format!(
-            "{ours:.0} ms, {:.2} times `cue export` ({plain:.0} ms); with policy {judged:.0} ms, {:.2} times",
+            "{ours:.0} ms, {:.2} times `cue export` ({plain:.0} ms); with policy {validated:.0} ms, {:.2} times",
             ours / plain,
-            judged / plain
+            validated / plain
         ),
     );
 }

@@ -1,0 +1,104 @@
+//! `spec.force`, which recreates an object for an immutable field and for nothing else.
+
+use crate::support::*;
+
+/// Declares four objects, of which `changed` replaces the one of its kind.
+fn declare_with(w: &World, changed: &str) {
+    let kind = |manifest: &str| kit::documents(manifest)[0]["kind"].take();
+    let all = [service("s"), job("j", "app:1"), volume_claim("data", "2Gi"), config_map("m", "1")];
+    w.declare(
+        &all.each_ref()
+            .map(|manifest| if kind(manifest) == kind(changed) { changed } else { manifest }),
+    );
+}
+
+fn uids(w: &World) -> [Value; 4] {
+    ["Service/s", "Job/j", "PersistentVolumeClaim/data", "ConfigMap/m"].map(|name| w.api.uid(name))
+}
+
+/// Deploys the four objects, and returns their UIDs too.
+fn start(spec: Value) -> (World<'static>, [Value; 4]) {
+    let w = world();
+    declare_with(&w, &service("s"));
+    w.instance("app", spec);
+    w.ready("app");
+    let before = uids(&w);
+    (w, before)
+}
+
+#[test]
+fn without_force_a_changed_immutable_field_is_an_error() {
+    let (w, before) = start(json!({}));
+    declare_with(&w, &job("j", "app:2"));
+    w.failed("app", "ReconciliationFailed", "field is immutable");
+    assert_eq!(uids(&w), before);
+}
+
+#[test]
+fn only_the_object_with_the_changed_immutable_field_is_recreated() {
+    let (w, before) = start(json!({"force": true}));
+    declare_with(&w, &job("j", "app:2"));
+    w.ready("app");
+    let is_kept: Vec<_> = uids(&w).iter().zip(&before).map(|(now, before)| now == before).collect();
+    assert_eq!(is_kept, [true, false, true, true]);
+}
+
+#[test]
+fn an_invalid_manifest_recreates_nothing() {
+    let (w, before) = start(json!({"force": true}));
+    declare_with(&w, &merged(&service("s"), "spec: {ports: null}"));
+    w.failed("app", "ReconciliationFailed", "spec.ports: Required value");
+    assert_eq!(uids(&w), before);
+}
+
+#[test]
+fn an_object_is_kept_if_its_replacement_would_be_refused() {
+    let (w, before) = start(json!({"force": true}));
+    declare_with(&w, &job("j", "app:2").replace("Never", "Always"));
+    w.failed(
+        "app",
+        "ReconciliationFailed",
+        "is not recreated, since a dry run of its replacement failed",
+    );
+    assert_eq!(uids(&w), before);
+}
+
+#[test]
+fn a_refusal_by_admission_recreates_nothing() {
+    let (w, before) = start(json!({"force": true}));
+    w.forbid("UPDATE", "m");
+    declare_with(&w, &config_map("m", "2"));
+    w.failed("app", "ReconciliationFailed", "not today");
+    assert_eq!(uids(&w), before);
+    w.allow();
+    w.ready("app");
+    assert_eq!(uids(&w), before);
+}
+
+#[test]
+fn a_volume_claim_is_recreated_only_by_its_own_annotation() {
+    let (w, before) = start(json!({"force": true}));
+    declare_with(&w, &volume_claim("data", "1Gi"));
+    w.failed("app", "ReconciliationFailed", "needs the annotation cue.contrib.flux.io/force");
+    assert_eq!(uids(&w), before);
+    w.instance("app", json!({}));
+    w.declare(&[&annotated(&volume_claim("data", "1Gi"), "force", "Enabled")]);
+    w.ready("app");
+    assert_ne!(w.api.uid("PersistentVolumeClaim/data"), before[2]);
+}
+
+#[test]
+fn the_wait_for_a_replaced_object_is_bounded() {
+    let w = world();
+    w.declare(&[&with_finalizer(&job("j", "app:1"))]);
+    w.instance("app", json!({"force": true, "timeout": "3s"}));
+    w.ready("app");
+    w.declare(&[&job("j", "app:2")]);
+    w.failed("app", "ReconciliationFailed", "its finalizers still hold it");
+    remove_finalizers(&w, "Job/j");
+    w.ready("app");
+    assert_eq!(
+        w.api.object("Job/j")["spec"]["template"]["spec"]["containers"][0]["image"],
+        "app:2"
+    );
+}
