@@ -1,12 +1,26 @@
-//! Sends events to Kubernetes and to notification-controller, without ever delaying a run.
+//! Sends events to Kubernetes and to notification-controller.
+//!
+//! Sending never delays a reconcile: each receiver has a bounded queue, and an event that does not
+//! fit is dropped and counted. Each receiver gets its events one at a time and in order, so that a
+//! commit's success never overtakes its failure.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use backon::Retryable;
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use kube::{Api, api::PostParams, core::Status};
 use prometheus_client::metrics::counter::Counter;
 use reqwest::{StatusCode, Url};
-use serde_json::{Value, json};
-use tokio::{sync::mpsc, task::JoinSet};
+use serde::Serialize;
+use tokio::{
+    sync::{Mutex, mpsc},
+    task::JoinSet,
+    time::timeout,
+};
 
 use super::{Event, EventKind, Revision, Severity, shorten};
 use crate::{
@@ -15,33 +29,40 @@ use crate::{
     text::describe,
 };
 
-const QUEUE: usize = 2048;
-const ATTEMPT: Duration = Duration::from_secs(5);
+const QUEUE_CAPACITY: usize = 2048;
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause before each further attempt.
-const RETRIES: [Duration; 3] =
+const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
+/// An object's annotations with this prefix are copied to its events, as in Flux.
+const FORWARDED_PREFIX: &str = "event.toolkit.fluxcd.io/";
 
 /// The object that an event is about.
 pub struct InvolvedObject<'a> {
     pub kind: &'static str,
-    /// Where its events go.
+    /// The namespace that its events go to. A cluster-scoped object needs one too.
     pub namespace: &'a str,
     pub metadata: &'a ObjectMeta,
+    /// The revision that is being reconciled, once it is known.
     pub revision: Option<&'a Revision>,
 }
 
 pub struct Recorder {
-    kubernetes: mpsc::Sender<Option<String>>,
-    notifications: Option<mpsc::Sender<Option<String>>>,
+    kubernetes: mpsc::Sender<Queued<v1::Event>>,
+    notifications: Option<mpsc::Sender<Queued<Notification>>>,
     host: String,
     dropped: Counter,
-    senders: tokio::sync::Mutex<JoinSet<()>>,
+    senders: Mutex<JoinSet<()>>,
 }
 
-/// Why an event did not arrive, and whether another attempt may help.
-type Refusal = (String, bool);
+enum Queued<T> {
+    Event(Box<T>),
+    /// Stops the sender, after the events that were queued before.
+    Close,
+}
 
 impl Recorder {
+    /// Starts a sender for Kubernetes, and one for notification-controller if it has an `address`.
     pub fn new(
         client: kube::Client,
         http: reqwest::Client,
@@ -50,73 +71,32 @@ impl Recorder {
         dropped: Counter,
     ) -> Self {
         let mut senders = JoinSet::new();
-        let (kubernetes, queue) = mpsc::channel(QUEUE);
-        senders.spawn(drain(queue, "Kubernetes", dropped.clone(), move |body| {
-            create(client.clone(), body)
-        }));
-        let notifications = address.map(|address| {
-            let (notifications, queue) = mpsc::channel(QUEUE);
-            senders.spawn(drain(queue, "notification-controller", dropped.clone(), move |body| {
-                post(http.post(address.clone()), body)
-            }));
-            notifications
-        });
-        Self { kubernetes, notifications, host, dropped, senders: senders.into() }
+        let (kubernetes, queue) = mpsc::channel(QUEUE_CAPACITY);
+        senders.spawn(drain(queue, Kubernetes(client), dropped.clone()));
+        let mut notifications = None;
+        if let Some(address) = address {
+            let (sender, queue) = mpsc::channel(QUEUE_CAPACITY);
+            senders.spawn(drain(queue, NotificationController { http, address }, dropped.clone()));
+            notifications = Some(sender);
+        }
+        Self { kubernetes, notifications, host, dropped, senders: Mutex::new(senders) }
     }
 
-    pub fn send(&self, subject: &InvolvedObject, event: Event) {
-        let (now, message, reason) =
-            (jiff::Timestamp::now(), shorten(event.message), event.reason.to_string());
-        let revision = subject.revision.map(|attempt| &*attempt.revision);
-        if event.severity == Severity::Error {
-            tracing::error!(revision, error = message, "{reason}");
-        } else {
-            tracing::info!(reason, revision, "{message}");
-        }
-        let ObjectMeta { name, uid, resource_version, annotations, .. } = subject.metadata;
-        let mut metadata: BTreeMap<_, _> = annotations
-            .iter()
-            .flatten()
-            .filter(|(key, _)| key.starts_with("event.toolkit.fluxcd.io/"))
-            .map(|(key, value)| (key.clone(), &**value))
-            .collect();
-        let origin = subject.revision.and_then(|attempt| attempt.origin_revision.as_deref());
-        let own = [
-            ("revision", revision),
-            ("originRevision", origin),
-            ("commit_status", (event.kind != EventKind::Ordinary).then_some("update")),
-        ];
-        metadata.extend(
-            own.into_iter().filter_map(|(key, value)| Some((format!("{GROUP}/{key}"), value?))),
-        );
-        let (seconds, unique) =
-            (now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(), format!("{:x}", now.as_nanosecond()));
-        let mut object = json!({"apiVersion": API_VERSION, "kind": subject.kind, "namespace": subject.namespace, "name": name, "uid": uid, "resourceVersion": resource_version});
+    /// Logs the event and queues it for its receivers. Its message must already be redacted.
+    pub fn send(&self, object: &InvolvedObject, mut event: Event) {
+        event.message = shorten(event.message);
+        let record = Record { object, event: &event, time: Timestamp::now(), host: &self.host };
+        record.log();
         if event.kind != EventKind::CommitStatusOnly {
-            let name: String = name.iter().flat_map(|name| name.chars()).take(200).collect();
-            let event = json!({
-                "metadata": {"name": format!("{}.{unique}", name.trim_end_matches(['.', '-'])), "namespace": subject.namespace, "annotations": metadata},
-                "involvedObject": object, "reason": reason, "message": message,
-                "type": if event.severity == Severity::Error { "Warning" } else { "Normal" },
-                "firstTimestamp": seconds, "lastTimestamp": seconds, "count": 1,
-                "source": {"component": CONTROLLER}, "reportingComponent": CONTROLLER, "reportingInstance": self.host,
-            });
-            self.enqueue(&self.kubernetes, &event);
+            self.enqueue(&self.kubernetes, record.to_kubernetes_event());
         }
         if let Some(queue) = &self.notifications {
-            // We send nothing twice, so what looks like a repeat, such as a fault that is back, must pass.
-            metadata.insert(format!("{GROUP}/token"), &unique);
-            let event = json!({
-                "involvedObject": object.take(), "severity": if event.severity == Severity::Error { "error" } else { "info" },
-                "timestamp": seconds, "reason": reason, "message": message, "metadata": metadata,
-                "reportingController": CONTROLLER, "reportingInstance": self.host,
-            });
-            self.enqueue(queue, &event);
+            self.enqueue(queue, record.to_notification());
         }
     }
 
-    fn enqueue(&self, queue: &mpsc::Sender<Option<String>>, event: &Value) {
-        if queue.try_send(Some(event.to_string())).is_err() {
+    fn enqueue<T>(&self, queue: &mpsc::Sender<Queued<T>>, event: T) {
+        if queue.try_send(Queued::Event(Box::new(event))).is_err() {
             self.dropped.inc();
             tracing::error!("an event was dropped, because its queue is full");
         }
@@ -124,62 +104,290 @@ impl Recorder {
 
     /// Sends what is queued, and then stops.
     pub async fn close(&self) {
-        for queue in self.notifications.iter().chain([&self.kubernetes]) {
-            let _ = queue.send(None).await;
+        // A send fails only if that sender has stopped already.
+        if let Some(queue) = &self.notifications {
+            let _ = queue.send(Queued::Close).await;
         }
-        while self.senders.lock().await.join_next().await.is_some() {}
+        let _ = self.kubernetes.send(Queued::Close).await;
+        let mut senders = self.senders.lock().await;
+        while senders.join_next().await.is_some() {}
     }
 }
 
-/// One at a time, so that a commit's success never overtakes its failure.
-async fn drain<F>(
-    mut queue: mpsc::Receiver<Option<String>>,
-    receiver: &'static str,
+/// An event with its object, time and host: all that goes into a receiver's format.
+struct Record<'a> {
+    object: &'a InvolvedObject<'a>,
+    event: &'a Event,
+    time: Timestamp,
+    host: &'a str,
+}
+
+/// An event as notification-controller takes it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Notification {
+    involved_object: v1::ObjectReference,
+    severity: Severity,
+    timestamp: Time,
+    reason: String,
+    message: String,
+    metadata: BTreeMap<String, String>,
+    reporting_controller: &'static str,
+    reporting_instance: String,
+}
+
+impl Record<'_> {
+    fn log(&self) {
+        let revision = self.object.revision.map(|revision| revision.revision.as_str());
+        let reason = self.event.reason.to_string();
+        let message = &self.event.message;
+        match self.event.severity {
+            Severity::Error => tracing::error!(revision, error = message, "{reason}"),
+            Severity::Info => tracing::info!(reason, revision, "{message}"),
+        }
+    }
+
+    fn to_kubernetes_event(&self) -> v1::Event {
+        // The object's name is cut so that the event's name, with its suffix, is still valid.
+        let name = self.object.metadata.name.as_deref().unwrap_or_default();
+        let prefix: String = name.chars().take(200).collect();
+        let type_ = match self.event.severity {
+            Severity::Info => "Normal",
+            Severity::Error => "Warning",
+        };
+        v1::Event {
+            metadata: ObjectMeta {
+                name: Some(format!("{}.{}", prefix.trim_end_matches(['.', '-']), self.token())),
+                namespace: Some(self.object.namespace.to_owned()),
+                annotations: Some(self.annotations()),
+                ..ObjectMeta::default()
+            },
+            involved_object: self.reference(),
+            type_: Some(type_.to_owned()),
+            reason: Some(self.event.reason.to_string()),
+            message: Some(self.event.message.clone()),
+            first_timestamp: Some(Time(self.time)),
+            last_timestamp: Some(Time(self.time)),
+            count: Some(1),
+            source: Some(v1::EventSource { component: Some(CONTROLLER.to_owned()), host: None }),
+            reporting_component: Some(CONTROLLER.to_owned()),
+            reporting_instance: Some(self.host.to_owned()),
+            ..v1::Event::default()
+        }
+    }
+
+    fn to_notification(&self) -> Notification {
+        // notification-controller drops an event that equals a recent one. We never send one twice,
+        // so an equal event is news, such as a fault that has come back. The token lets it pass.
+        let mut metadata = self.annotations();
+        metadata.insert(format!("{GROUP}/token"), self.token());
+        Notification {
+            involved_object: self.reference(),
+            severity: self.event.severity,
+            timestamp: Time(self.time),
+            reason: self.event.reason.to_string(),
+            message: self.event.message.clone(),
+            metadata,
+            reporting_controller: CONTROLLER,
+            reporting_instance: self.host.to_owned(),
+        }
+    }
+
+    /// Returns text that tells this event from the object's others.
+    fn token(&self) -> String {
+        format!("{:x}", self.time.as_nanosecond())
+    }
+
+    fn reference(&self) -> v1::ObjectReference {
+        let metadata = self.object.metadata;
+        v1::ObjectReference {
+            api_version: Some(API_VERSION.to_owned()),
+            kind: Some(self.object.kind.to_owned()),
+            namespace: Some(self.object.namespace.to_owned()),
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
+            resource_version: metadata.resource_version.clone(),
+            field_path: None,
+        }
+    }
+
+    fn annotations(&self) -> BTreeMap<String, String> {
+        let mut annotations: BTreeMap<_, _> = (self.object.metadata.annotations.iter().flatten())
+            .filter(|(key, _)| key.starts_with(FORWARDED_PREFIX))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        if let Some(revision) = self.object.revision {
+            annotations.insert(format!("{GROUP}/revision"), revision.revision.clone());
+            if let Some(origin) = &revision.origin_revision {
+                annotations.insert(format!("{GROUP}/originRevision"), origin.clone());
+            }
+        }
+        if self.event.kind != EventKind::Ordinary {
+            annotations.insert(format!("{GROUP}/commit_status"), "update".to_owned());
+        }
+        annotations
+    }
+}
+
+/// Why an event did not arrive.
+#[derive(Debug, thiserror::Error)]
+enum SendError {
+    #[error("no answer")]
+    Timeout,
+    #[error("{}", .0.message)]
+    Api(Box<Status>),
+    #[error("{}", describe(.0))]
+    Kube(kube::Error),
+    #[error("{0}")]
+    Status(StatusCode),
+    #[error("{}", describe(.0))]
+    Http(reqwest::Error),
+}
+
+impl SendError {
+    /// Whether another attempt may succeed.
+    fn is_transient(&self) -> bool {
+        match self {
+            Self::Timeout | Self::Kube(_) | Self::Http(_) => true,
+            Self::Api(status) => status.code >= 429,
+            Self::Status(status) => status.is_server_error(),
+        }
+    }
+}
+
+/// A service that takes events.
+trait Receiver {
+    /// What the log calls the service.
+    const NAME: &'static str;
+    type Event;
+
+    async fn deliver(&self, event: &Self::Event) -> Result<(), SendError>;
+}
+
+/// Delivers the queued events in order, until the queue is closed.
+async fn drain<R: Receiver>(
+    mut queue: mpsc::Receiver<Queued<R::Event>>,
+    receiver: R,
     dropped: Counter,
-    send: impl Fn(String) -> F,
-) where
-    F: Future<Output = Result<(), Refusal>>,
-{
-    while let Some(Some(body)) = queue.recv().await {
-        let mut pauses = RETRIES.iter();
-        while let Err((error, may_pass)) = tokio::time::timeout(ATTEMPT, send(body.clone()))
-            .await
-            .unwrap_or(Err(("no answer".into(), true)))
-        {
-            let Some(pause) = pauses.next().filter(|_| may_pass) else {
-                dropped.inc();
-                tracing::error!(error, "cannot send an event to {receiver}");
-                break;
-            };
-            tokio::time::sleep(*pause).await;
+) {
+    while let Some(Queued::Event(event)) = queue.recv().await {
+        let attempt = || async {
+            let delivery = timeout(ATTEMPT_TIMEOUT, receiver.deliver(&event)).await;
+            delivery.unwrap_or(Err(SendError::Timeout))
+        };
+        let result = attempt.retry(RETRY_PAUSES.into_iter()).when(SendError::is_transient).await;
+        if let Err(error) = result {
+            dropped.inc();
+            tracing::error!(error = error.to_string(), "cannot send an event to {}", R::NAME);
         }
     }
 }
 
-async fn create(client: kube::Client, body: String) -> Result<(), Refusal> {
-    let event: v1::Event =
-        serde_json::from_str(&body).map_err(|error| (error.to_string(), false))?;
-    let api = kube::Api::<v1::Event>::namespaced(
-        client,
-        event.metadata.namespace.as_deref().unwrap_or_default(),
-    );
-    match api.create(&kube::api::PostParams::default(), &event).await {
-        // An earlier attempt arrived, or the namespace is being deleted.
-        Err(kube::Error::Api(status))
-            if matches!(status.code, 404 | 409) || status.message.contains("being terminated") =>
-        {
+struct Kubernetes(kube::Client);
+
+impl Receiver for Kubernetes {
+    const NAME: &'static str = "Kubernetes";
+    type Event = v1::Event;
+
+    async fn deliver(&self, event: &v1::Event) -> Result<(), SendError> {
+        let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
+        let api = Api::namespaced(self.0.clone(), namespace);
+        match api.create(&PostParams::default(), event).await {
+            Ok(_) => Ok(()),
+            // An earlier attempt arrived, though its response did not.
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+            // Deleting a namespace deletes its instances, and nobody could read their last events.
+            Err(kube::Error::Api(status)) if status.code == 404 || is_terminating(&status) => {
+                Ok(())
+            }
+            Err(kube::Error::Api(status)) => Err(SendError::Api(status)),
+            Err(error) => Err(SendError::Kube(error)),
+        }
+    }
+}
+
+/// Whether a request was refused because its namespace is being deleted.
+fn is_terminating(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
+}
+
+struct NotificationController {
+    http: reqwest::Client,
+    address: Url,
+}
+
+impl Receiver for NotificationController {
+    const NAME: &'static str = "notification-controller";
+    type Event = Notification;
+
+    async fn deliver(&self, event: &Notification) -> Result<(), SendError> {
+        let response = self.http.post(self.address.clone()).json(event).send().await;
+        // The URL is left out of the error, because it may hold credentials.
+        let status = response.map_err(|error| SendError::Http(error.without_url()))?.status();
+        // notification-controller answers a duplicate with 429.
+        if status.is_success() || status == StatusCode::TOO_MANY_REQUESTS {
             Ok(())
+        } else {
+            Err(SendError::Status(status))
         }
-        Err(kube::Error::Api(status)) => Err((status.message, status.code >= 429)),
-        other => other.map(drop).map_err(|error| (describe(&error), true)),
     }
 }
 
-async fn post(request: reqwest::RequestBuilder, body: String) -> Result<(), Refusal> {
-    let response = request.header("Content-Type", "application/json").body(body).send().await;
-    match response.map_err(|error| (describe(&error.without_url()), true))?.status() {
-        // It means "duplicate" here.
-        status if status.is_success() || status == StatusCode::TOO_MANY_REQUESTS => Ok(()),
-        status => Err((status.to_string(), status.is_server_error())),
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use serde_json::json;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// Answers every event with one status, and notes when each attempt came.
+    struct Answering {
+        status: StatusCode,
+        attempts: RefCell<Vec<Instant>>,
+    }
+
+    impl Receiver for &Answering {
+        const NAME: &'static str = "a test";
+        type Event = ();
+
+        async fn deliver(&self, (): &()) -> Result<(), SendError> {
+            self.attempts.borrow_mut().push(Instant::now());
+            if self.status.is_success() { Ok(()) } else { Err(SendError::Status(self.status)) }
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_transient_failure_is_retried() {
+        let cases: [(StatusCode, &[u128], u64); 3] = [
+            (StatusCode::OK, &[0], 0),
+            (StatusCode::BAD_REQUEST, &[0], 1),
+            (StatusCode::BAD_GATEWAY, &[0, 250, 1250, 5250], 1),
+        ];
+        for (status, expected_millis, expected_dropped) in cases {
+            let receiver = Answering { status, attempts: RefCell::default() };
+            let dropped = Counter::default();
+            let (sender, queue) = mpsc::channel(2);
+            sender.try_send(Queued::Event(Box::new(()))).unwrap();
+            sender.try_send(Queued::Close).unwrap();
+            let start = Instant::now();
+            drain(queue, &receiver, dropped.clone()).await;
+            let attempts = receiver.attempts.take();
+            let millis: Vec<_> = attempts.iter().map(|at| (*at - start).as_millis()).collect();
+            assert_eq!(millis, expected_millis, "{status}");
+            assert_eq!(dropped.get(), expected_dropped, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_terminating_namespace_is_known_by_its_cause() {
+        let refusal = |causes| {
+            let status = json!({"code": 403, "reason": "Forbidden", "details": {"causes": causes}});
+            serde_json::from_value::<Status>(status).unwrap()
+        };
+        assert!(is_terminating(&refusal(json!([{"reason": "NamespaceTerminating"}]))));
+        assert!(!is_terminating(&refusal(json!([]))));
     }
 }
