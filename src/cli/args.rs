@@ -1,4 +1,4 @@
-//! The command line of `flux-cue`.
+//! The command line of `flux-cue`. The doc comments on the commands and flags are the `--help` text.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -31,31 +31,34 @@ pub struct Global {
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,
     /// How long to wait for a build, a rollout or the controller
-    #[arg(long, global = true, default_value = "5m", value_name = "DURATION", value_parser = GoDuration::parse)]
+    #[arg(long, global = true, default_value = "5m", value_name = "DURATION")]
+    #[arg(value_parser = GoDuration::parse)]
     pub timeout: Duration,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the objects of a build, without a cluster
-    #[command(
-        after_help = "Examples:\n  flux-cue build -f instance.yaml\n  flux-cue build ./app -e objects -t env=prod --target-namespace web\n  flux-cue build -f instance.yaml -o terraform > main.tf.json"
-    )]
+    #[command(after_help = "Examples:\
+        \n  flux-cue build -f instance.yaml\
+        \n  flux-cue build ./app -e objects -t env=prod --target-namespace web\
+        \n  flux-cue build -f instance.yaml -o terraform > main.tf.json")]
     Build(Build),
     /// Judge a build by policy, and list every violation
-    #[command(
-        after_help = "Examples:\n  flux-cue vet -f instance.yaml\n  flux-cue vet -e objects --schema '#Policy' -o github\n  flux-cue vet -f instance.yaml --policies ../platform"
-    )]
+    #[command(after_help = "Examples:\
+        \n  flux-cue vet -f instance.yaml\
+        \n  flux-cue vet -e objects --schema '#Policy' -o github\
+        \n  flux-cue vet -f instance.yaml --policies ../platform")]
     Vet(Vet),
     /// Show what an instance of the cluster would do with this tree
-    #[command(
-        after_help = "Examples:\n  flux-cue diff web -n apps\n  flux-cue diff web -f instance.yaml    # with a changed spec too"
-    )]
+    #[command(after_help = "Examples:\
+        \n  flux-cue diff web -n apps\
+        \n  flux-cue diff web -f instance.yaml    # with a changed spec too")]
     Diff(Diff),
     /// Apply, wait and prune, with no controller and no Git
-    #[command(
-        after_help = "Examples:\n  flux-cue apply web -f instance.yaml --watch\n  flux-cue apply web -e objects --target-namespace dev --build-artifacts tags.json"
-    )]
+    #[command(after_help = "Examples:\
+        \n  flux-cue apply web -f instance.yaml --watch\
+        \n  flux-cue apply web -e objects --target-namespace dev --build-artifacts tags.json")]
     Apply(Apply),
     /// Delete what `apply` has applied under a name
     #[command(after_help = "Example:\n  flux-cue delete web --yes")]
@@ -76,9 +79,9 @@ pub enum Command {
         name: String,
     },
     /// Follow an object back to its instance, source and revision
-    #[command(
-        after_help = "Examples:\n  flux-cue trace deploy/web -n apps\n  flux-cue trace pod/web-5d4f7-x2x9z -n apps"
-    )]
+    #[command(after_help = "Examples:\
+        \n  flux-cue trace deploy/web -n apps\
+        \n  flux-cue trace pod/web-5d4f7-x2x9z -n apps")]
     Trace {
         /// The object, as kubectl names it
         #[arg(value_name = "KIND/NAME")]
@@ -86,13 +89,7 @@ pub enum Command {
     },
     /// Ask for a run, and wait for its result
     #[command(after_help = "Example:\n  flux-cue reconcile web --with-source")]
-    Reconcile {
-        /// The instance
-        name: String,
-        /// Have its source fetched first
-        #[arg(long)]
-        with_source: bool,
-    },
+    Reconcile(Reconcile),
     /// Stop an instance's runs
     #[command(after_help = "Example:\n  flux-cue suspend web")]
     Suspend {
@@ -113,9 +110,9 @@ pub enum Command {
         directory: PathBuf,
     },
     /// Install the controller into flux-system
-    #[command(
-        after_help = "Examples:\n  flux-cue install --image registry.example/cue-controller:0.1.0 --wait\n  flux-cue install --image registry.example/cue-controller:0.1.0 --export"
-    )]
+    #[command(after_help = "Examples:\
+        \n  flux-cue install --image registry.example/cue-controller:0.1.0 --wait\
+        \n  flux-cue install --image registry.example/cue-controller:0.1.0 --export")]
     Install(Install),
     /// Check this machine and the cluster, and name the cure for what is missing
     #[command(after_help = "Example:\n  flux-cue check --context production")]
@@ -324,6 +321,15 @@ pub enum GetFormat {
     Yaml,
     Json,
     Name,
+}
+
+#[derive(Args)]
+pub struct Reconcile {
+    /// The instance
+    pub name: String,
+    /// Have its source fetched first
+    #[arg(long)]
+    pub with_source: bool,
 }
 
 #[derive(Args)]

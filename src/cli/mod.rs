@@ -3,15 +3,21 @@
 mod args;
 mod commands;
 mod input;
+mod installation;
 mod inventory;
 mod kube;
 mod output;
+mod patch;
 mod pipeline;
+mod readiness;
 mod term;
 
 use self::{
     args::{Cli, Command},
-    commands::{apply, build, check, complete, control, diff, init, inspect, install, trace, vet},
+    commands::{
+        apply, build, check, complete, completion, diff, events, get, init, install, reconcile,
+        resume, suspend, trace, tree, vet,
+    },
 };
 use crate::{
     cluster,
@@ -28,7 +34,7 @@ use clap::Parser;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Answer {
     Yes,
-    /// A violation, a difference, an instance that is not Ready.
+    /// The command found a violation, a difference, or an instance that is not Ready.
     No,
 }
 
@@ -76,7 +82,8 @@ impl From<cluster::Error> for Error {
         let cure = match &error {
             cluster::Error::Transport(_) => "; check --kubeconfig and --context",
             _ if error.code() == Some(401) => {
-                "; the cluster refuses the kubeconfig's credentials, so log in again or check --context"
+                "; the cluster refuses the kubeconfig's credentials, \
+                 so log in again or check --context"
             }
             _ => "",
         };
@@ -102,8 +109,8 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::serve_as_child() {
         return code;
     }
-    let result = if std::env::args_os().nth(1).is_some_and(|first| first == "__complete") {
-        complete::for_flux()
+    let result = if std::env::args_os().nth(1).is_some_and(|first| first == complete::ARGUMENT) {
+        complete::run()
     } else {
         run(&Cli::parse())
     };
@@ -122,17 +129,24 @@ fn run(cli: &Cli) -> Result {
         format!("cannot make a working directory; set TMPDIR to a writable one: {error}")
     })?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let is_endless = matches!(&cli.command, Command::Apply(apply) if apply.watch)
-        || matches!(&cli.command, Command::Get(get) if get.watch);
     let result = runtime.block_on(async {
-        // Returning, rather than dying, removes whatever was decrypted.
+        // Ctrl-C is caught so that the scratch directory is removed, with whatever was decrypted.
         tokio::select! {
             result = Box::pin(dispatch(cli, &scratch)) => result,
-            _ = tokio::signal::ctrl_c() => if is_endless { Ok(Answer::Yes) } else { Err("interrupted".into()) },
+            _ = tokio::signal::ctrl_c() => interrupted(&cli.command),
         }
     });
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     result
+}
+
+/// Returns the result of a command that Ctrl-C has ended. For a watch, that is the normal end.
+fn interrupted(command: &Command) -> Result {
+    match command {
+        Command::Apply(args) if args.watch => Ok(Answer::Yes),
+        Command::Get(args) if args.watch => Ok(Answer::Yes),
+        _ => Err("interrupted".into()),
+    }
 }
 
 async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
@@ -143,18 +157,16 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Diff(args) => diff::run(global, args, scratch).await,
         Command::Apply(args) => apply::apply(global, args, scratch).await,
         Command::Delete(args) => apply::delete(global, args).await,
-        Command::Get(args) => inspect::get(global, args).await,
-        Command::Tree { name } => inspect::tree(global, name).await,
-        Command::Events { name } => inspect::events(global, name).await,
+        Command::Get(args) => get::run(global, args).await,
+        Command::Tree { name } => tree::run(global, name).await,
+        Command::Events { name } => events::run(global, name).await,
         Command::Trace { object } => trace::run(global, object).await,
-        Command::Reconcile { name, with_source } => {
-            control::reconcile(global, name, *with_source).await
-        }
-        Command::Suspend { name } => control::suspend(global, name).await,
-        Command::Resume { name } => control::resume(global, name).await,
+        Command::Reconcile(args) => reconcile::run(global, args).await,
+        Command::Suspend { name } => suspend::run(global, name).await,
+        Command::Resume { name } => resume::run(global, name).await,
         Command::Init { directory } => init::run(directory),
         Command::Install(args) => install::run(global, args).await,
         Command::Check => check::run(global).await,
-        Command::Completion { shell } => complete::script(*shell),
+        Command::Completion { shell } => completion::run(*shell),
     }
 }

@@ -1,4 +1,7 @@
-//! Data goes to standard output and talk to standard error, with colour only on a terminal.
+//! Writes to the terminal.
+//!
+//! Data goes to standard output and messages to standard error, so that the output can be piped.
+//! Colour is used only on a terminal.
 
 use std::{
     io::Write,
@@ -18,27 +21,27 @@ pub const ODD: Style = AnsiColor::Yellow.on_default();
 pub const FAINT: Style = AnsiColor::Cyan.on_default();
 pub const BOLD: Style = Style::new().bold();
 
-/// Text from a cluster or a repository must not steer the terminal.
+/// Styles text, and replaces its control characters: text from a cluster or a repository must not be
+/// able to send escape sequences to the terminal.
 pub fn paint(style: Style, text: &str) -> String {
-    format!(
-        "{style}{}{style:#}",
-        text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
-    )
+    let safe = text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}");
+    format!("{style}{safe}{style:#}")
 }
 
+/// Replaces control characters as [`paint`] does, and adds no style.
 pub fn plain(text: &str) -> String {
     paint(Style::new(), text)
 }
 
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
-/// Whether whoever read our output has seen enough.
+/// Whether the reader of standard output has closed it, as `head` does.
 pub fn is_closed() -> bool {
     IS_CLOSED.load(Relaxed)
 }
 
-/// A closed pipe is no error, and must not change the exit code that the command would have had.
-fn written(result: std::io::Result<()>) -> Result<()> {
+/// Notes a closed pipe instead of failing, so that it does not change the command's exit code.
+fn allow_closed_pipe(result: std::io::Result<()>) -> Result<()> {
     if result.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         IS_CLOSED.store(true, Relaxed);
         return Ok(());
@@ -48,23 +51,24 @@ fn written(result: std::io::Result<()>) -> Result<()> {
 
 /// Prints exactly these bytes.
 pub fn data(text: &str) -> Result<()> {
-    written(std::io::stdout().lock().write_all(text.as_bytes()))
+    allow_closed_pipe(std::io::stdout().lock().write_all(text.as_bytes()))
 }
 
-/// Prints a line that may be painted.
+/// Prints a line to standard output. Its styles are removed unless that is a terminal.
 pub fn show(line: &str) -> Result<()> {
-    written(writeln!(anstream::stdout(), "{line}"))
+    allow_closed_pipe(writeln!(anstream::stdout(), "{line}"))
 }
 
 pub fn yaml(value: &Value) -> Result<String> {
     Ok(serde_saphyr::to_string(value).map_err(|error| format!("cannot write YAML: {error}"))?)
 }
 
-/// Each row is cells joined by tabs.
+/// Prints rows as a table. Each row is its cells, joined by tabs.
 pub fn table(rows: &[String]) -> Result<()> {
     aligned(rows)?.lines().try_for_each(show)
 }
 
+/// Returns the text that [`table`] would print.
 pub fn aligned(rows: &[String]) -> Result<String> {
     let mut text = Vec::new();
     let mut table = tabwriter::TabWriter::new(&mut text).padding(3).ansi(true);
@@ -73,14 +77,17 @@ pub fn aligned(rows: &[String]) -> Result<String> {
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
+/// Makes text fit into one cell of a table, by turning its tabs and line breaks into spaces.
 pub fn cell(text: &str) -> String {
     plain(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// Prints a message to standard error. If that fails, there is nowhere left to report it.
 fn say(style: Style, mark: &str, text: &str) {
     let _ = writeln!(anstream::stderr(), "{} {}", paint(style, mark), plain(text));
 }
 
+/// Announces what the command does next.
 pub fn step(text: &str) {
     say(FAINT, "►", text);
 }
@@ -106,11 +113,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn set(&mut self, text: &str) {
-        let spinner = self.spinner.get_or_insert_with(|| {
-            let spinner = ProgressBar::new_spinner();
-            spinner.enable_steady_tick(Duration::from_millis(100));
-            spinner
-        });
+        let spinner = self.spinner.get_or_insert_with(start_spinner);
         if !spinner.is_hidden() {
             spinner.set_message(cell(text));
         } else if self.last != text {
@@ -124,6 +127,12 @@ impl Progress {
             spinner.finish_and_clear();
         }
     }
+}
+
+fn start_spinner() -> ProgressBar {
+    let spinner = ProgressBar::new_spinner();
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
 }
 
 impl Drop for Progress {

@@ -1,90 +1,108 @@
-//! `flux-cue check`.
+//! `flux-cue check`: verifies this machine and the cluster, and names the cure for each problem.
+//!
+//! It only reads, and it goes on after a problem, so that one call shows them all.
 
-use super::install::{ADMISSIONS, admissions, deployment};
 use crate::{
     api::{KIND, POLICY_KIND},
-    cli::{Answer, Error, Result, args::Global, kube::Kube, term},
+    cli::{
+        Answer, Error, Result,
+        args::Global,
+        installation::{DESCRIBE_PODS, NOTIFICATION_CRDS, NotificationCrd, deployment},
+        kube::Kube,
+        term,
+    },
+    cluster::Cluster,
     health::assess,
     object::{GROUP, GroupKind, ObjectId},
     sandbox,
 };
 
+/// The group of each kind that the cluster must serve, the kind, and the command that installs it.
+const REQUIRED_KINDS: [(&str, &str, &str); 3] = [
+    ("source.toolkit.fluxcd.io", "GitRepository", "flux install"),
+    (GROUP, KIND, "flux-cue install"),
+    (GROUP, POLICY_KIND, "flux-cue install"),
+];
+
 pub async fn run(global: &Global) -> Result {
-    let mut answer = Answer::Yes;
-    let mut check = |is_fine: bool, fine: &str, cure: &str| {
-        if is_fine {
-            term::done(fine);
-        } else {
-            term::fail(cure);
-            answer = Answer::No;
-        }
-    };
-    check(
-        sandbox::find("cue").is_some(),
-        "cue is on the PATH",
-        "cue is not on the PATH; install it from cuelang.org",
-    );
-    if sandbox::find("sops").is_none() {
-        term::warn(
-            "sops is not on the PATH, so encrypted files cannot be built here; install it from getsops.io",
-        );
-    }
+    let mut report = Report { answer: Answer::Yes };
+    check_programs(&mut report);
     let cluster = match Kube::connect(global).await {
         Ok(kube) => kube.reader(),
         Err(Error(problem)) => {
-            check(false, "", &problem);
-            return Ok(Answer::No);
+            report.fail(&problem);
+            return Ok(report.answer);
         }
     };
-    check(true, &format!("the cluster at {} answers", cluster.target().await?.server), "");
-    for (group, kind, cure) in [
-        ("source.toolkit.fluxcd.io", "GitRepository", "flux install"),
-        (GROUP, KIND, "flux-cue install"),
-        (GROUP, POLICY_KIND, "flux-cue install"),
-    ] {
-        let is_served = cluster.find(&GroupKind::new(group, kind), "").await?.is_some();
-        check(
-            is_served,
-            &format!("it serves {kind}"),
-            &format!("it does not serve {kind}; run `{cure}`"),
-        );
-    }
-    let id = deployment();
-    match cluster.look_up(&id, "v1").await.map(|live| live.map(|live| assess(&id.kind, &live))) {
-        Ok(Some(health)) => check(
-            health.is_current(),
-            "the controller is running",
-            &format!(
-                "{id}: {health}; see `kubectl describe pods -n {} -l app=cue-controller`",
-                id.namespace
-            ),
-        ),
-        Ok(None) => check(false, "", &format!("{id} not found; run `flux-cue install`")),
-        Err(error) => check(false, "", &format!("cannot check the controller: {error}")),
-    }
-    for (name, field, kinds) in ADMISSIONS {
-        match cluster
-            .look_up(
-                &ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name),
-                "v1",
-            )
-            .await
-        {
-            Ok(Some(crd)) => {
-                let cure = format!(
-                    "{name} does not admit our kinds; run `flux-cue install`, or with a bootstrapped Flux add the component config/flux"
-                );
-                check(
-                    admissions(&crd, field, kinds).is_empty(),
-                    &format!("{name} admits our kinds"),
-                    &cure,
-                );
-            }
-            Ok(None) => term::warn(&format!(
-                "{name} is not installed; it comes with notification-controller"
-            )),
-            Err(error) => check(false, "", &format!("cannot check {name}: {error}")),
+    term::done(&format!("the cluster at {} answers", cluster.target().await?.server));
+    for (group, kind, cure) in REQUIRED_KINDS {
+        match cluster.find(&GroupKind::new(group, kind), "").await? {
+            Some(_) => term::done(&format!("it serves {kind}")),
+            None => report.fail(&format!("it does not serve {kind}; run `{cure}`")),
         }
     }
-    Ok(answer)
+    check_controller(&cluster, &mut report).await;
+    for crd in &NOTIFICATION_CRDS {
+        check_notification_crd(&cluster, crd, &mut report).await;
+    }
+    Ok(report.answer)
+}
+
+/// Prints the checks that fail, and remembers whether any has.
+struct Report {
+    answer: Answer,
+}
+
+impl Report {
+    fn fail(&mut self, message: &str) {
+        term::fail(message);
+        self.answer = Answer::No;
+    }
+}
+
+fn check_programs(report: &mut Report) {
+    match sandbox::find("cue") {
+        Some(_) => term::done("cue is on the PATH"),
+        None => report.fail("cue is not on the PATH; install it from cuelang.org"),
+    }
+    if sandbox::find("sops").is_none() {
+        term::warn(
+            "sops is not on the PATH, so encrypted files cannot be built here; \
+             install it from getsops.io",
+        );
+    }
+}
+
+async fn check_controller(cluster: &Cluster, report: &mut Report) {
+    let id = deployment();
+    match cluster.look_up(&id, "v1").await {
+        Ok(Some(live)) => {
+            let health = assess(&id.kind, &live);
+            if health.is_current() {
+                term::done("the controller is running");
+            } else {
+                report.fail(&format!("{id}: {health}; see `{DESCRIBE_PODS}`"));
+            }
+        }
+        Ok(None) => report.fail(&format!("{id} not found; run `flux-cue install`")),
+        Err(error) => report.fail(&format!("cannot check the controller: {error}")),
+    }
+}
+
+async fn check_notification_crd(cluster: &Cluster, crd: &NotificationCrd, report: &mut Report) {
+    let name = crd.name;
+    let id = ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name);
+    match cluster.look_up(&id, "v1").await {
+        Ok(Some(live)) if crd.patch(&live).is_empty() => {
+            term::done(&format!("{name} admits our kinds"));
+        }
+        Ok(Some(_)) => report.fail(&format!(
+            "{name} does not admit our kinds; run `flux-cue install`, \
+             or with a bootstrapped Flux add the component config/flux"
+        )),
+        Ok(None) => {
+            term::warn(&format!("{name} is not installed; it comes with notification-controller"));
+        }
+        Err(error) => report.fail(&format!("cannot check {name}: {error}")),
+    }
 }

@@ -1,46 +1,76 @@
-//! Shell completion.
+//! `flux-cue __complete`: answers `flux` when it completes the arguments of this plugin.
+//!
+//! The protocol is Cobra's: a line for each candidate, and then a line with a directive.
 
-use clap::CommandFactory;
+use clap::{Arg, CommandFactory};
 
 use crate::cli::{Answer, Result, args::Cli, term};
 
-pub fn script(shell: clap_complete::Shell) -> Result {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "flux-cue", &mut script);
-    // For bash, the generator spells the dash in our name in two ways that never match.
-    term::data(&String::from_utf8_lossy(&script).replace("flux__subcmd__cue", "flux__cue"))
-        .map(|()| Answer::Yes)
-}
+/// The first argument of a request. The words that the user has typed follow it.
+pub const ARGUMENT: &str = "__complete";
 
-/// Answers `flux`, which calls a plugin with `__complete` and the words so far.
-pub fn for_flux() -> Result {
+/// The directive that lets the shell offer file names.
+const FILE_NAMES: &str = ":0";
+/// The directive that makes the shell offer our candidates alone.
+const NO_FILE_NAMES: &str = ":4";
+
+pub fn run() -> Result {
     let mut words: Vec<_> =
         std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();
-    let (start, mut top) = (words.pop().unwrap_or_default(), Cli::command());
+    let unfinished = words.pop().unwrap_or_default();
+    term::data(&format!("{}\n", response(&words, &unfinished).join("\n")))?;
+    Ok(Answer::Yes)
+}
+
+fn response(words: &[String], unfinished: &str) -> Vec<String> {
+    let mut lines = candidates(words, unfinished);
+    let directive = if lines.is_empty() { FILE_NAMES } else { NO_FILE_NAMES };
+    lines.retain(|candidate| candidate.starts_with(unfinished));
+    lines.push(directive.to_owned());
+    lines
+}
+
+/// Returns what may follow `words`: the values of a flag, the flags, or the commands.
+fn candidates(words: &[String], unfinished: &str) -> Vec<String> {
+    let mut top = Cli::command();
+    // Building copies the global flags into each command.
     top.build();
     let command = words.iter().find_map(|word| top.find_subcommand(word)).unwrap_or(&top);
-    let flag = words.last().and_then(|last| {
-        command.get_arguments().find(|flag| {
-            flag.get_long() == last.strip_prefix("--").or(Some(""))
-                || flag.get_short().is_some_and(|short| *last == format!("-{short}"))
-        })
-    });
-    let candidates: Vec<_> = match flag.filter(|flag| flag.get_action().takes_values()) {
-        Some(flag) => {
-            flag.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect()
+    if let Some(last) = words.last()
+        && let Some(flag) = command.get_arguments().find(|flag| is_named(flag, last))
+        && flag.get_action().takes_values()
+    {
+        flag.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect()
+    } else if unfinished.starts_with('-') {
+        command.get_arguments().filter_map(Arg::get_long).map(|long| format!("--{long}")).collect()
+    } else {
+        command.get_subcommands().map(|command| command.get_name().to_owned()).collect()
+    }
+}
+
+fn is_named(flag: &Arg, word: &str) -> bool {
+    flag.get_long().is_some_and(|long| word == format!("--{long}"))
+        || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_flags_and_values_are_completed() {
+        let cases: [(&str, &str, &[&str]); 7] = [
+            ("", "re", &["reconcile", "resume", ":4"]),
+            ("", "nothing", &[":4"]),
+            ("get", "--wat", &["--watch", ":4"]),
+            ("get", "--kube", &["--kubeconfig", ":4"]),
+            ("get -o", "y", &["yaml", ":4"]),
+            ("build --output", "", &["yaml", "json", "terraform", ":4"]),
+            ("build --file", "", &[":0"]),
+        ];
+        for (typed, unfinished, expected) in cases {
+            let words: Vec<_> = typed.split_whitespace().map(String::from).collect();
+            assert_eq!(response(&words, unfinished), expected, "{typed} {unfinished}");
         }
-        None if start.starts_with('-') => command
-            .get_arguments()
-            .filter_map(|flag| Some(format!("--{}", flag.get_long()?)))
-            .collect(),
-        None => command.get_subcommands().map(|command| command.get_name().to_owned()).collect(),
-    };
-    // Cobra's directives: 4 for these alone, 0 to fall back to file names.
-    let directive = if candidates.is_empty() { 0 } else { 4 };
-    let lines: Vec<_> = candidates
-        .into_iter()
-        .filter(|candidate| candidate.starts_with(&start))
-        .chain([format!(":{directive}\n")])
-        .collect();
-    term::data(&lines.join("\n")).map(|()| Answer::Yes)
+    }
 }

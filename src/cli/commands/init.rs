@@ -1,4 +1,4 @@
-//! `flux-cue init`.
+//! `flux-cue init`: writes a starter module. It never overwrites a file.
 
 use std::{fs, path::Path};
 
@@ -12,16 +12,16 @@ const FILES: [(&str, &str); 4] = [
 ];
 
 pub fn run(directory: &Path) -> Result {
-    if let Some(taken) = FILES
-        .iter()
-        .map(|(name, _)| directory.join(name))
-        .find(|file| file.symlink_metadata().is_ok())
-    {
-        return Err(format!(
-            "{} exists already, so nothing was written; name another directory",
-            taken.display()
-        )
-        .into());
+    for (name, _) in FILES {
+        let file = directory.join(name);
+        // A dangling symbolic link counts too, since writing would follow it.
+        if file.symlink_metadata().is_ok() {
+            return Err(format!(
+                "{} exists already, so nothing was written; name another directory",
+                file.display()
+            )
+            .into());
+        }
     }
     let unwritable = |error| format!("cannot write to {}: {error}", directory.display());
     fs::create_dir_all(directory.join("cue.mod")).map_err(unwritable)?;

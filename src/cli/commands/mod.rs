@@ -1,13 +1,18 @@
-//! The commands of `flux-cue`, a file for each.
+//! The commands of `flux-cue`, a file for each. Code that several share lives one level up.
 
 pub mod apply;
 pub mod build;
 pub mod check;
 pub mod complete;
-pub mod control;
+pub mod completion;
 pub mod diff;
+pub mod events;
+pub mod get;
 pub mod init;
-pub mod inspect;
 pub mod install;
+pub mod reconcile;
+pub mod resume;
+pub mod suspend;
 pub mod trace;
+pub mod tree;
 pub mod vet;

@@ -3,6 +3,7 @@
 mod advice;
 pub mod policies;
 mod request;
+mod terraform;
 
 pub use advice::advice;
 pub use request::{BuildRequest, documents, home, is_ours, parse_spec};

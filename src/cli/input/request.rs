@@ -203,7 +203,7 @@ impl BuildRequest {
         };
         add_own_credentials(&mut inputs);
         for file in &build_args.values_from_terraform {
-            inputs.merge(crate::cli::output::terraform::outputs(file, secrets)?);
+            inputs.merge(super::terraform::outputs(file, secrets)?);
         }
         for file in &build_args.values {
             for values in documents(file)? {

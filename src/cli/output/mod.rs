@@ -1,3 +1,3 @@
-//! The formats that commands write.
+//! The formats that commands write, beyond plain YAML and JSON. Nothing here prints.
 
 pub mod terraform;

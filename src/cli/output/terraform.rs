@@ -1,45 +1,53 @@
-//! Objects out to Terraform, and its outputs in.
-
-use std::path::Path;
+//! Writes a build as a Terraform module of `kubernetes_manifest` resources.
+//!
+//! A resource's name depends on its object's identity alone, because Terraform recreates a resource
+//! whose name changes.
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    cli::{Result, input::documents},
-    object::ObjectId,
-    redact::Redactor,
-};
+use crate::{cli::Result, object::ObjectId, redact::Redactor};
 
-/// A `.tf.json` module in which each stage depends on the one before. With `secrets`, an object
-/// that holds one is refused.
+/// Returns a `.tf.json` module in which each stage depends on the one before. If `secrets` is given,
+/// a Secret, or an object that holds one of the secret values, is refused.
 pub fn module(stages: &[Vec<(&ObjectId, Value)>], secrets: Option<&Redactor>) -> Result<Value> {
-    let (mut resources, mut earlier) = (Map::new(), Vec::new());
+    let mut resources = Map::new();
+    let mut previous_stage = Vec::new();
     for stage in stages {
         for (id, object) in stage {
-            let text = object.to_string();
-            if secrets.is_some_and(|secrets| id.kind.is_secret() || secrets.redact(&text) != text) {
-                return Err(format!("{id} holds a secret, which would end up in Terraform's plan and state; pass --allow-secrets to accept that").into());
+            if secrets.is_some_and(|secrets| holds_secret(id, object, secrets)) {
+                return Err(format!(
+                    "{id} holds a secret, which would end up in Terraform's plan and state; \
+                     pass --allow-secrets to accept that"
+                )
+                .into());
             }
-            let mut resource = json!({"manifest": literal(object)});
-            if !earlier.is_empty() {
-                resource["depends_on"] = json!(earlier);
+            let mut resource = json!({"manifest": escape_templates(object)});
+            if !previous_stage.is_empty() {
+                resource["depends_on"] = json!(previous_stage);
             }
-            resources.insert(name(id), resource);
+            resources.insert(resource_name(id), resource);
         }
-        earlier = stage.iter().map(|(id, _)| format!("kubernetes_manifest.{}", name(id))).collect();
+        previous_stage = stage
+            .iter()
+            .map(|(id, _)| format!("kubernetes_manifest.{}", resource_name(id)))
+            .collect();
     }
-    let mut module = json!({"terraform": {"required_providers": {"kubernetes": {"source": "hashicorp/kubernetes"}}}});
+    let providers = json!({"kubernetes": {"source": "hashicorp/kubernetes"}});
+    let mut module = json!({"terraform": {"required_providers": providers}});
     if !resources.is_empty() {
         module["resource"] = json!({"kubernetes_manifest": resources});
     }
     Ok(module)
 }
 
-/// Depends on the object's identity alone, since a new name would make Terraform recreate it.
-fn name(id: &ObjectId) -> String {
-    let parts = [&id.kind.kind.to_lowercase(), &id.namespace, &id.name];
+fn holds_secret(id: &ObjectId, object: &Value, secrets: &Redactor) -> bool {
+    let text = object.to_string();
+    id.kind.is_secret() || secrets.redact(&text) != text
+}
+
+fn resource_name(id: &ObjectId) -> String {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let name = parts
+    let name = [&id.kind.kind.to_lowercase(), &id.namespace, &id.name]
         .iter()
         .filter(|part| !part.is_empty())
         .map(|part| part.replace(|c| !is_plain(c), "_"))
@@ -48,41 +56,39 @@ fn name(id: &ObjectId) -> String {
     if id.kind.is_built_in() && id.name.chars().all(is_plain) {
         return name;
     }
-    format!("{name}_{}", &blake3::hash(format!("{}/{id}", id.kind.group).as_bytes()).to_hex()[..8])
+    // The name lacks the group and the replaced characters, so a hash keeps it unique.
+    let hash = blake3::hash(format!("{}/{id}", id.kind.group).as_bytes()).to_hex();
+    format!("{name}_{}", &hash[..8])
 }
 
-/// Terraform reads every string, keys too, as a template.
-fn literal(value: &Value) -> Value {
+/// Escapes every string and key, since Terraform reads each as a template.
+fn escape_templates(value: &Value) -> Value {
     let escape = |text: &str| text.replace("${", "$${").replace("%{", "%%{");
     match value {
         Value::String(text) => escape(text).into(),
-        Value::Array(items) => items.iter().map(literal).collect(),
+        Value::Array(items) => items.iter().map(escape_templates).collect(),
         Value::Object(fields) => {
-            fields.iter().map(|(key, field)| (escape(key), literal(field))).collect()
+            fields.iter().map(|(key, field)| (escape(key), escape_templates(field))).collect()
         }
         other => other.clone(),
     }
 }
 
-/// Reads `terraform output -json`, `terraform show -json`, or a state file.
-pub fn outputs(file: &Path, secrets: &mut Redactor) -> Result<Value> {
-    let wrong = || {
-        format!(
-            "{} is neither the output of `terraform output -json` nor a plain state file",
-            file.display()
-        )
-    };
-    let all = documents(file)?.into_iter().next().ok_or_else(wrong)?;
-    let is_state = all["terraform_version"].is_string();
-    let listed =
-        if is_state { all.get("outputs").unwrap_or(&all["values"]["outputs"]) } else { &all };
-    let mut values = Map::new();
-    for (name, output) in listed.as_object().ok_or_else(wrong)? {
-        let value = output.get("value").ok_or_else(wrong)?;
-        if output["sensitive"] == true {
-            secrets.add_document(value);
-        }
-        values.insert(name.clone(), value.clone());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn different_objects_get_different_names() {
+        let name = |group, kind, name| resource_name(&ObjectId::new(group, kind, "ns", name));
+        assert_eq!(name("apps", "Deployment", "web-1"), "deployment_ns_web-1");
+        assert_ne!(name("", "ConfigMap", "a.b"), name("", "ConfigMap", "a:b"));
+        assert_ne!(name("a.example", "Widget", "w"), name("b.example", "Widget", "w"));
     }
-    Ok(values.into())
+
+    #[test]
+    fn templates_are_escaped_in_keys_and_values() {
+        let escaped = escape_templates(&json!({"${a}": ["%{b}", "$c", 1]}));
+        assert_eq!(escaped, json!({"$${a}": ["%%{b}", "$c", 1]}));
+    }
 }

@@ -1,0 +1,99 @@
+//! Patches a CueInstance or a Flux source, and waits until its controller has acted on the patch.
+//!
+//! The wait follows Flux's protocol: the controller copies the `requestedAt` annotation into the
+//! status. So the result of an earlier reconcile is never taken for the result of ours.
+
+use std::time::Duration;
+
+use kube::{
+    Api,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Result, kube::text, readiness::ready_condition, term::Progress};
+use crate::{api::Reason, object::REQUESTED_AT, text::Pretty};
+
+pub const FIELD_MANAGER: &str = "flux-cue";
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Returns the parameters of a patch that is not a server-side apply.
+pub fn params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+pub async fn merge(api: &Api<DynamicObject>, name: &str, change: Value) -> Result<()> {
+    api.patch(name, &params(), &Patch::Merge(change)).await?;
+    Ok(())
+}
+
+/// Merges `change` into the object together with a request to reconcile it. Returns the object once
+/// that reconcile has ended.
+pub async fn merge_and_reconcile(
+    api: &Api<DynamicObject>,
+    name: &str,
+    mut change: Value,
+    timeout: Duration,
+) -> Result<Value> {
+    let token = jiff::Timestamp::now().to_string();
+    change["metadata"] = json!({"annotations": {REQUESTED_AT: token}});
+    merge(api, name, change).await?;
+
+    let deadline = Instant::now() + timeout;
+    let mut progress = Progress::default();
+    loop {
+        let object = json!(api.get(name).await?);
+        let Some(awaited) = awaited(&object, name, &token) else { return Ok(object) };
+        if Instant::now() >= deadline {
+            let timeout = Pretty(timeout);
+            return Err(format!("no result after {timeout}; the last news was: {awaited}").into());
+        }
+        progress.set(&awaited);
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Says what the request with this `token` still waits for, or returns `None` if it has its result.
+fn awaited(object: &Value, name: &str, token: &str) -> Option<String> {
+    let ready = ready_condition(object);
+    // A cancelled health check means that another reconcile follows at once.
+    if ready["status"] == "Unknown" || ready["reason"] == Reason::HealthCheckCanceled.to_string() {
+        return Some(text(&ready["message"]).to_owned());
+    }
+    // Someone else may have replaced our request with a later one, which serves us as well.
+    let latest = text(&object["metadata"]["annotations"][REQUESTED_AT]);
+    let handled = text(&object["status"]["lastHandledReconcileAt"]);
+    if handled == token || handled == latest {
+        return None;
+    }
+    Some(format!("Waiting for the controller of {} {name}", text(&object["kind"])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_waits_until_it_is_handled_and_the_reconcile_has_ended() {
+        let unhandled = Some("Waiting for the controller of Bucket web");
+        let cases = [
+            ("ours", "earlier", "True", "Succeeded", unhandled),
+            ("ours", "ours", "Unknown", "Progressing", Some("the message")),
+            ("ours", "ours", "False", "HealthCheckCanceled", Some("the message")),
+            ("ours", "ours", "True", "Succeeded", None),
+            ("ours", "ours", "False", "BuildFailed", None),
+            ("later", "ours", "True", "Succeeded", None),
+            ("later", "later", "True", "Succeeded", None),
+        ];
+        for (requested, handled, status, reason, expected) in cases {
+            let ready = json!({"type": "Ready", "status": status, "reason": reason, "message": "the message"});
+            let object = json!({
+                "kind": "Bucket",
+                "metadata": {"annotations": {REQUESTED_AT: requested}},
+                "status": {"lastHandledReconcileAt": handled, "conditions": [ready]},
+            });
+            assert_eq!(awaited(&object, "web", "ours").as_deref(), expected, "{object}");
+        }
+    }
+}

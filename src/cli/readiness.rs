@@ -1,0 +1,23 @@
+//! Reads and reports the Ready condition, which a CueInstance and a Flux source both have.
+
+use serde_json::Value;
+
+use super::{Answer, kube::text, term};
+
+/// Returns the object's Ready condition, or null if it has none.
+pub fn ready_condition(object: &Value) -> &Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
+}
+
+/// Prints the object's Ready condition, and answers whether it is true.
+pub fn report(object: &Value) -> Answer {
+    let ready = ready_condition(object);
+    if ready["status"] == "True" {
+        term::done(text(&ready["message"]));
+        Answer::Yes
+    } else {
+        term::fail(&format!("{}: {}", text(&ready["reason"]), text(&ready["message"])));
+        Answer::No
+    }
+}
