@@ -502,7 +502,7 @@ spec:
                 type: string
               timeout:
                 description: >-
-                  The limit on the download, the build, and each wave's apply and wait, each by
+                  The limit on the download, the build, and each stage's apply and wait, each by
                   itself. Defaults to `interval` less 30s, and at least 30s.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string

@@ -50,7 +50,7 @@ pub struct Spec {
     pub interval: GoDuration,
     /// The longest time between failed runs. Defaults to `interval`.
     pub retry_interval: Option<GoDuration>,
-    /// The limit on the download, the build, and each wave's apply and wait, each by itself.
+    /// The limit on the download, the build, and each stage's apply and wait, each by itself.
     /// Defaults to `interval` less 30s, and at least 30s.
     pub timeout: Option<GoDuration>,
     /// Stops further runs. Deleting a suspended instance leaves its objects in place.
