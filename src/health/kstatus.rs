@@ -1,9 +1,13 @@
-//! The rules of kstatus, and Flux's for Jobs, with a reason for each verdict.
+//! The built-in health rules: those of kstatus, and Flux's for Jobs.
+//!
+//! The rules follow kstatus check by check, so that an instance waits for what a Kustomization
+//! would. Each rule returns the first problem that it finds, or `None` for a healthy object.
 
 use std::fmt;
 
 use serde_json::Value;
 
+use self::Health::{Current, Failed, InProgress};
 use crate::object::GroupKind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,8 +16,6 @@ pub enum Health {
     InProgress(String),
     Failed(String),
 }
-
-use Health::{Current, Failed, InProgress};
 
 impl Health {
     pub fn is_current(&self) -> bool {
@@ -30,180 +32,188 @@ impl fmt::Display for Health {
     }
 }
 
+const UNSEEN: &str = "its controller has not seen the latest generation";
+/// How long a new pod may be unschedulable before it counts as failed.
+const SCHEDULING_GRACE_SECONDS: i64 = 15;
+/// The most characters of a condition that a reason quotes.
+const LONGEST_QUOTE: usize = 300;
+
 pub fn assess(kind: &GroupKind, object: &Value) -> Health {
     let rule = match kind.pair() {
+        // Flux's rule for Jobs replaces the generic checks too.
         ("batch", "Job") => return job(object).unwrap_or(Current),
         ("apps", "Deployment") => deployment,
         ("apps", "StatefulSet") => stateful_set,
         ("apps", "ReplicaSet") => replica_set,
         ("apps", "DaemonSet") => daemon_set,
         ("", "Pod") => pod,
-        ("", "PersistentVolumeClaim") => {
-            |claim: &Value| unless(claim["status"]["phase"] == "Bound", "not bound")
-        }
-        ("", "Service") => |service: &Value| {
-            unless(
-                service["spec"]["type"] != "LoadBalancer"
-                    || !text(&service["spec"]["clusterIP"]).is_empty(),
-                "no cluster IP",
-            )
-        },
+        ("", "PersistentVolumeClaim") => volume_claim,
+        ("", "Service") => service,
         ("", "ConfigMap" | "Secret") | ("batch", "CronJob") | ("policy", "PodDisruptionBudget") => {
             |_: &Value| None
         }
-        _ if kind.is_crd() => definition,
-        _ => |object: &Value| {
-            condition(object, "Ready")
-                .filter(|ready| ready["status"] != "True")
-                .map(|ready| InProgress(explain(ready)))
-        },
+        _ if kind.is_crd() => crd,
+        _ => other_kind,
     };
     generic(object).or_else(|| rule(object)).unwrap_or(Current)
 }
 
-/// Stricter than kstatus, which calls an object without a status healthy.
+/// Says why a dependency is not ready. This is stricter than kstatus, which calls an object without
+/// a Ready condition healthy.
 pub fn why_not_ready(object: &Value) -> Option<String> {
     let Some(ready) = condition(object, "Ready") else {
         return Some("it has no Ready condition; for such a kind, set readyExpr".into());
     };
-    let is_old = ready["observedGeneration"]
-        .as_i64()
-        .zip(object["metadata"]["generation"].as_i64())
-        .is_some_and(|(seen, latest)| seen != latest);
-    let verdict = generic(object)
-        .or_else(|| unless(!is_old, UNSEEN))
-        .or_else(|| unless(ready["status"] == "True", &explain(ready)));
-    verdict.map(|health| health.to_string())
+    let problem = generic(object)
+        .or_else(|| generation_mismatch(object, &ready["observedGeneration"]))
+        .or_else(|| require(ready["status"] == "True", &explain(ready)));
+    problem.map(|health| health.to_string())
 }
 
-const UNSEEN: &str = "its controller has not seen the latest generation";
-
+/// Finds a status that describes an earlier generation of the object.
 pub fn unseen(object: &Value) -> Option<Health> {
-    let (latest, seen) = (
-        object["metadata"]["generation"].as_i64()?,
-        object["status"]["observedGeneration"].as_i64()?,
-    );
-    unless(latest == seen, UNSEEN)
+    generation_mismatch(object, &object["status"]["observedGeneration"])
 }
 
+fn generation_mismatch(object: &Value, observed: &Value) -> Option<Health> {
+    let latest = object["metadata"]["generation"].as_i64()?;
+    require(latest == observed.as_i64()?, UNSEEN)
+}
+
+/// Makes the checks that hold for any kind.
 fn generic(object: &Value) -> Option<Health> {
-    unless(object["metadata"]["deletionTimestamp"].is_null(), "terminating")
+    let abnormal = |condition: &Value| match text(&condition["type"]) {
+        "Reconciling" => Some(InProgress(explain(condition))),
+        "Stalled" => Some(Failed(explain(condition))),
+        _ => None,
+    };
+    require(object["metadata"]["deletionTimestamp"].is_null(), "terminating")
         .or_else(|| unseen(object))
-        .or_else(|| {
-            conditions(object).filter(|condition| condition["status"] == "True").find_map(
-                |condition| match text(&condition["type"]) {
-                    "Reconciling" => Some(InProgress(explain(condition))),
-                    "Stalled" => Some(Failed(explain(condition))),
-                    _ => None,
-                },
-            )
-        })
+        .or_else(|| conditions(object).filter(|it| it["status"] == "True").find_map(abnormal))
+}
+
+fn other_kind(object: &Value) -> Option<Health> {
+    let ready = condition(object, "Ready")?;
+    require(ready["status"] == "True", &explain(ready))
+}
+
+fn volume_claim(object: &Value) -> Option<Health> {
+    require(object["status"]["phase"] == "Bound", "not bound")
+}
+
+fn service(object: &Value) -> Option<Health> {
+    let spec = &object["spec"];
+    require(spec["type"] != "LoadBalancer" || !text(&spec["clusterIP"]).is_empty(), "no cluster IP")
 }
 
 fn deployment(object: &Value) -> Option<Health> {
-    let (wanted, progressing) = (replicas(object), condition(object, "Progressing"));
-    if let Some(stuck) =
-        progressing.filter(|condition| condition["reason"] == "ProgressDeadlineExceeded")
-    {
-        return Some(Failed(explain(stuck)));
+    let progressing = condition(object, "Progressing").unwrap_or(&Value::Null);
+    if progressing["reason"] == "ProgressDeadlineExceeded" {
+        return Some(Failed(explain(progressing)));
     }
+    // Without a deadline, which the largest value stands for, there is no Progressing condition.
     let has_deadline = object["spec"]["progressDeadlineSeconds"]
         .as_i64()
         .is_some_and(|seconds| seconds != i64::from(i32::MAX));
-    let is_complete = progressing.is_some_and(|condition| {
-        condition["status"] == "True" && condition["reason"] == "NewReplicaSetAvailable"
-    });
-    short(object, wanted, &[("replicas", "created"), ("updatedReplicas", "updated")])
-        .or_else(|| surplus(object, wanted))
-        .or_else(|| {
-            short(object, count(object, "updatedReplicas"), &[("availableReplicas", "available")])
-        })
-        .or_else(|| short(object, wanted, &[("readyReplicas", "ready")]))
-        .or_else(|| unless(is_complete || !has_deadline, "the new ReplicaSet is not available"))
-        .or_else(|| unless(is_true(object, "Available"), "not available"))
+    let is_complete =
+        progressing["status"] == "True" && progressing["reason"] == "NewReplicaSetAvailable";
+    let wanted = replicas(object);
+    let updated = count(object, "updatedReplicas");
+    too_few(object, wanted, &[("replicas", "created"), ("updatedReplicas", "updated")])
+        .or_else(|| too_many(object, wanted))
+        .or_else(|| too_few(object, updated, &[("availableReplicas", "available")]))
+        .or_else(|| too_few(object, wanted, &[("readyReplicas", "ready")]))
+        .or_else(|| require(is_complete || !has_deadline, "the new ReplicaSet is not available"))
+        .or_else(|| require(is_true(object, "Available"), "not available"))
 }
 
 fn stateful_set(object: &Value) -> Option<Health> {
-    let (wanted, strategy, status) =
-        (replicas(object), &object["spec"]["updateStrategy"], &object["status"]);
+    let strategy = &object["spec"]["updateStrategy"];
+    // The user updates these pods by deleting them, so there is no update to wait for.
     if strategy["type"] == "OnDelete" {
         return None;
     }
-    short(object, wanted, &[("replicas", "created"), ("readyReplicas", "ready")])
-        .or_else(|| surplus(object, wanted))
-        .or_else(|| match strategy["rollingUpdate"]["partition"].as_i64() {
-            Some(partition) => {
-                short(object, wanted.saturating_sub(partition), &[("updatedReplicas", "updated")])
-            }
-            None => short(object, wanted, &[("currentReplicas", "current")]).or_else(|| {
-                unless(
-                    status["currentRevision"] == status["updateRevision"],
-                    "the update has not finished",
-                )
-            }),
-        })
+    let wanted = replicas(object);
+    let problem = too_few(object, wanted, &[("replicas", "created"), ("readyReplicas", "ready")])
+        .or_else(|| too_many(object, wanted));
+    if problem.is_some() {
+        return problem;
+    }
+    if let Some(partition) = strategy["rollingUpdate"]["partition"].as_i64() {
+        return too_few(
+            object,
+            wanted.saturating_sub(partition),
+            &[("updatedReplicas", "updated")],
+        );
+    }
+    let is_updated = object["status"]["currentRevision"] == object["status"]["updateRevision"];
+    too_few(object, wanted, &[("currentReplicas", "current")])
+        .or_else(|| require(is_updated, "the update has not finished"))
 }
 
 fn replica_set(object: &Value) -> Option<Health> {
+    if let Some(failure) = true_condition(object, "ReplicaFailure") {
+        return Some(InProgress(explain(failure)));
+    }
     let counters = [
         ("fullyLabeledReplicas", "labelled"),
         ("availableReplicas", "available"),
         ("readyReplicas", "ready"),
     ];
-    let failure =
-        condition(object, "ReplicaFailure").filter(|condition| condition["status"] == "True");
-    failure
-        .map(|failure| InProgress(explain(failure)))
-        .or_else(|| short(object, replicas(object), &counters))
-        .or_else(|| surplus(object, replicas(object)))
+    let wanted = replicas(object);
+    too_few(object, wanted, &counters).or_else(|| too_many(object, wanted))
 }
 
 fn daemon_set(object: &Value) -> Option<Health> {
     let status = &object["status"];
     let is_seen =
         !object["metadata"]["generation"].is_null() && !status["observedGeneration"].is_null();
-    let Some(wanted) = status["desiredNumberScheduled"].as_i64().filter(|_| is_seen) else {
-        return unless(false, UNSEEN);
-    };
     let counters = [
         ("currentNumberScheduled", "scheduled"),
         ("updatedNumberScheduled", "updated"),
         ("numberAvailable", "available"),
         ("numberReady", "ready"),
     ];
-    short(object, wanted, &counters)
+    match status["desiredNumberScheduled"].as_i64() {
+        Some(wanted) if is_seen => too_few(object, wanted, &counters),
+        _ => Some(InProgress(UNSEEN.into())),
+    }
 }
 
 fn pod(object: &Value) -> Option<Health> {
     match text(&object["status"]["phase"]) {
+        // kstatus calls a pod that has ended current, however it ended.
         "Succeeded" | "Failed" => None,
         "Running" if is_true(object, "Ready") => None,
-        "Running" => {
-            crash_loop(object).map(Failed).or_else(|| unless(false, "running, but not ready"))
-        }
-        _ => {
-            let created = text(&object["metadata"]["creationTimestamp"]).parse::<jiff::Timestamp>();
-            let is_old = created
-                .is_ok_and(|created| jiff::Timestamp::now().duration_since(created).as_secs() > 15);
-            let refused = condition(object, "PodScheduled").filter(|condition| {
-                condition["status"] == "False" && condition["reason"] == "Unschedulable"
-            });
-            refused
-                .filter(|_| is_old)
-                .map(|refused| Failed(explain(refused)))
-                .or_else(|| unless(false, "pending"))
-        }
+        "Running" => match crash_loop(object) {
+            Some(why) => Some(Failed(why)),
+            None => Some(InProgress("running, but not ready".into())),
+        },
+        _ => match unschedulable(object) {
+            Some(condition) => Some(Failed(explain(condition))),
+            None => Some(InProgress("pending".into())),
+        },
     }
 }
 
-/// Why a workload's pod makes the workload fail, if it does.
+/// Returns the condition that says so, if the pod is still unschedulable after the grace period.
+fn unschedulable(pod: &Value) -> Option<&Value> {
+    let scheduled = condition(pod, "PodScheduled")?;
+    let created: jiff::Timestamp = text(&pod["metadata"]["creationTimestamp"]).parse().ok()?;
+    let age = jiff::Timestamp::now().duration_since(created);
+    let is_refused = scheduled["status"] == "False" && scheduled["reason"] == "Unschedulable";
+    (is_refused && age.as_secs() > SCHEDULING_GRACE_SECONDS).then_some(scheduled)
+}
+
+/// Names a container of the pod that keeps crashing. Such a pod makes its workload fail too.
 pub fn crash_loop(pod: &Value) -> Option<String> {
-    let is_running = pod["status"]["phase"] == "Running"
-        && !is_true(pod, "Ready")
-        && pod["metadata"]["deletionTimestamp"].is_null();
-    let mut containers =
-        pod["status"]["containerStatuses"].as_array().filter(|_| is_running)?.iter();
+    let is_terminating = !pod["metadata"]["deletionTimestamp"].is_null();
+    if pod["status"]["phase"] != "Running" || is_true(pod, "Ready") || is_terminating {
+        return None;
+    }
+    let containers = pod["status"]["containerStatuses"].as_array()?;
     let crashing = containers
+        .iter()
         .find(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")?;
     Some(format!(
         "container {} of pod {} is in CrashLoopBackOff",
@@ -213,37 +223,41 @@ pub fn crash_loop(pod: &Value) -> Option<String> {
 }
 
 fn job(object: &Value) -> Option<Health> {
-    match condition(object, "Failed").filter(|condition| condition["status"] == "True") {
-        _ if object["spec"]["suspend"] == true || is_true(object, "Complete") => None,
+    if object["spec"]["suspend"] == true || is_true(object, "Complete") {
+        return None;
+    }
+    match true_condition(object, "Failed") {
         Some(failed) => Some(Failed(explain(failed))),
-        None => unless(false, "not complete"),
+        None => Some(InProgress("not complete".into())),
     }
 }
 
-fn definition(object: &Value) -> Option<Health> {
-    let refused = |name| {
-        condition(object, name).filter(|condition| {
-            condition["status"] == "False" && condition["reason"] != "Installing"
-        })
-    };
-    let failure = refused("NamesAccepted").or_else(|| refused("Established"));
-    failure
-        .map(|failure| Failed(explain(failure)))
-        .or_else(|| unless(is_true(object, "Established"), "not established"))
+fn crd(object: &Value) -> Option<Health> {
+    let refusal = ["NamesAccepted", "Established"]
+        .into_iter()
+        .filter_map(|name| condition(object, name))
+        .find(|condition| condition["status"] == "False" && condition["reason"] != "Installing");
+    match refusal {
+        Some(refusal) => Some(Failed(explain(refusal))),
+        None => require(is_true(object, "Established"), "not established"),
+    }
 }
 
-fn unless(is_fine: bool, why: &str) -> Option<Health> {
-    (!is_fine).then(|| InProgress(why.to_owned()))
+/// Reports the object as in progress, for the reason `otherwise`, unless the requirement is met.
+fn require(is_met: bool, otherwise: &str) -> Option<Health> {
+    (!is_met).then(|| InProgress(otherwise.to_owned()))
 }
 
-fn short(object: &Value, wanted: i64, counters: &[(&str, &str)]) -> Option<Health> {
+/// Finds the first counter that is below `wanted`. A counter is a field of the status, with the word
+/// that describes the replicas that it counts.
+fn too_few(object: &Value, wanted: i64, counters: &[(&str, &str)]) -> Option<Health> {
     let (field, state) = counters.iter().find(|(field, _)| count(object, field) < wanted)?;
     Some(InProgress(format!("{} of {wanted} replicas {state}", count(object, field))))
 }
 
-fn surplus(object: &Value, wanted: i64) -> Option<Health> {
+fn too_many(object: &Value, wanted: i64) -> Option<Health> {
     let extra = count(object, "replicas").saturating_sub(wanted);
-    unless(extra <= 0, &format!("{extra} old replicas pending termination"))
+    require(extra <= 0, &format!("{extra} old replicas pending termination"))
 }
 
 fn replicas(object: &Value) -> i64 {
@@ -266,71 +280,40 @@ fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     conditions(object).find(|condition| condition["type"] == name)
 }
 
-fn is_true(object: &Value, name: &str) -> bool {
-    condition(object, name).is_some_and(|condition| condition["status"] == "True")
+fn true_condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    condition(object, name).filter(|condition| condition["status"] == "True")
 }
 
+fn is_true(object: &Value, name: &str) -> bool {
+    true_condition(object, name).is_some()
+}
+
+/// Quotes a condition's reason and message, or its status if it has neither.
 fn explain(condition: &Value) -> String {
-    let parts = ["reason", "message"]
-        .map(|field| text(&condition[field]))
-        .into_iter()
-        .filter(|part| !part.is_empty());
-    let said: String = parts.collect::<Vec<_>>().join(": ").chars().take(300).collect();
-    if said.is_empty() {
-        format!("{} is {}", text(&condition["type"]), text(&condition["status"]))
-    } else {
-        said
-    }
+    let quote = match (text(&condition["reason"]), text(&condition["message"])) {
+        ("", "") => {
+            return format!("{} is {}", text(&condition["type"]), text(&condition["status"]));
+        }
+        (only, "") | ("", only) => only.to_owned(),
+        (reason, message) => format!("{reason}: {message}"),
+    };
+    quote.chars().take(LONGEST_QUOTE).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// A kind, an object, and the verdict. A failure starts with `!`.
-    const CASES: &str = r"
-apps/Deployment | {spec: {replicas: 3}, status: {replicas: 3, updatedReplicas: 3, availableReplicas: 2}} | 2 of 3 replicas available
-apps/Deployment | {status: {replicas: 2, updatedReplicas: 1}} | 1 old replicas pending termination
-apps/Deployment | {spec: {replicas: 0}, status: {conditions: [{type: Available, status: 'True'}]}} | healthy
-apps/Deployment | {spec: {replicas: 0, progressDeadlineSeconds: 600}, status: {conditions: [{type: Available, status: 'True'}]}} | the new ReplicaSet is not available
-apps/Deployment | {status: {conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]}} | !ProgressDeadlineExceeded
-apps/Deployment | {metadata: {generation: 2}, status: {observedGeneration: 1, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]}} | its controller has not seen the latest generation
-apps/StatefulSet | {spec: {updateStrategy: {type: OnDelete}}} | healthy
-apps/StatefulSet | {spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 1}}}, status: {replicas: 3, readyReplicas: 3, updatedReplicas: 1}} | 1 of 2 replicas updated
-apps/StatefulSet | {status: {replicas: 1, readyReplicas: 1, currentReplicas: 1, currentRevision: a, updateRevision: b}} | the update has not finished
-apps/ReplicaSet | {status: {replicas: 1, fullyLabeledReplicas: 1, availableReplicas: 1, readyReplicas: 1}} | healthy
-apps/ReplicaSet | {status: {conditions: [{type: ReplicaFailure, status: 'True', message: quota}]}} | quota
-apps/DaemonSet | {metadata: {generation: 1}, status: {desiredNumberScheduled: 0}} | its controller has not seen the latest generation
-apps/DaemonSet | {metadata: {generation: 1}, status: {observedGeneration: 1, desiredNumberScheduled: 2, currentNumberScheduled: 2, updatedNumberScheduled: 1}} | 1 of 2 replicas updated
-/Pod | {status: {phase: Failed}} | healthy
-/Pod | {metadata: {name: p}, status: {phase: Running, containerStatuses: [{name: c, state: {waiting: {reason: CrashLoopBackOff}}}]}} | !container c of pod p is in CrashLoopBackOff
-/Pod | {metadata: {creationTimestamp: '2020-01-01T00:00:00Z'}, status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}} | !Unschedulable
-batch/Job | {status: {startTime: now}} | not complete
-batch/Job | {spec: {suspend: true}} | healthy
-batch/Job | {status: {conditions: [{type: Failed, status: 'True', reason: BackoffLimitExceeded}]}} | !BackoffLimitExceeded
-/PersistentVolumeClaim | {status: {phase: Pending}} | not bound
-/Service | {spec: {type: LoadBalancer}} | no cluster IP
-/ConfigMap | {metadata: {deletionTimestamp: now}} | terminating
-apiextensions.k8s.io/CustomResourceDefinition | {status: {conditions: [{type: Established, status: 'False', reason: Installing}]}} | not established
-apiextensions.k8s.io/CustomResourceDefinition | {status: {conditions: [{type: NamesAccepted, status: 'False', reason: Conflict}]}} | !Conflict
-a.example/Widget | {} | healthy
-a.example/Widget | {status: {conditions: [{type: Ready, status: Unknown}]}} | Ready is Unknown
-a.example/Widget | {status: {conditions: [{type: Stalled, status: 'True', reason: Bad}, {type: Ready, status: 'True'}]}} | !Bad";
-
     #[test]
     fn each_kind_has_its_rule() {
-        for case in CASES.trim().lines() {
-            let [kind, object, expected] = case.split(" | ").collect::<Vec<_>>()[..] else {
-                panic!("{case}")
-            };
-            let (group, kind) = kind.split_once('/').unwrap();
-            let health =
-                assess(&GroupKind::new(group, kind), &serde_saphyr::from_str(object).unwrap());
-            assert_eq!(
-                format!("{}{health}", if matches!(health, Failed(_)) { "!" } else { "" }),
-                expected,
-                "{case}"
-            );
+        let cases: Vec<Value> = serde_saphyr::from_str(include_str!("kstatus_cases.yaml")).unwrap();
+        for case in cases {
+            let kind = GroupKind::new(text(&case["group"]), text(&case["kind"]));
+            match assess(&kind, &case["object"]) {
+                Current => assert_eq!(case["healthy"], true, "{case}"),
+                InProgress(why) => assert_eq!(case["inProgress"], why, "{case}"),
+                Failed(why) => assert_eq!(case["failed"], why, "{case}"),
+            }
         }
     }
 }
