@@ -1,12 +1,15 @@
-//! Rewrites what server-side apply would take differently from how it is meant.
+//! Rewrites a declared object into the form that server-side apply needs.
+//!
+//! Once a normalized object is applied, applying it again changes nothing. Without these rewrites,
+//! some objects would be refused and others would seem to drift forever.
 
 use base64::{Engine, prelude::*};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::object::{GroupKind, OWNER_NAME, OWNER_NAMESPACE};
 
-/// What the server sets, and a manifest made with `kubectl get` still carries.
-const SERVERS_OWN: [&str; 8] = [
+/// The metadata that the API server sets. A manifest made with `kubectl get` still carries it.
+const SERVER_METADATA: [&str; 8] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",
@@ -19,29 +22,25 @@ const SERVERS_OWN: [&str; 8] = [
 
 pub fn normalize(kind: &GroupKind, object: &mut Value) {
     remove(object, "", "status");
-    for field in &SERVERS_OWN {
+    for field in &SERVER_METADATA {
         remove(object, "/metadata", field);
     }
     for label in &[OWNER_NAME, OWNER_NAMESPACE] {
         remove(object, "/metadata/labels", label);
     }
     remove(object, "/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
-    // In a map of strings, `key:` alone means the empty string.
-    let data = ["/data", "/stringData"].into_iter().filter(|_| kind.group.is_empty());
-    for pointer in data.chain(["/metadata/labels", "/metadata/annotations"]) {
-        let values = object
-            .pointer_mut(pointer)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flat_map(|map| map.values_mut());
-        values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
+    fill_null_strings(object, "/metadata/labels");
+    fill_null_strings(object, "/metadata/annotations");
+    if kind.group.is_empty() {
+        fill_null_strings(object, "/data");
+        fill_null_strings(object, "/stringData");
     }
     if kind.is_built_in() {
         drop_nulls(object);
     }
     match kind.pair() {
-        ("", "Secret") => drop(fold_string_data(object)),
-        ("", "Service") => default_protocols(object.pointer_mut("/spec")),
+        ("", "Secret") => fold_string_data(object),
+        ("", "Service") => default_protocols(object, "/spec/ports"),
         ("", "Pod") => default_container_protocols(object, "/spec"),
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") => {
             default_container_protocols(object, "/spec/template/spec");
@@ -49,29 +48,30 @@ pub fn normalize(kind: &GroupKind, object: &mut Value) {
         ("batch", "CronJob") => {
             default_container_protocols(object, "/spec/jobTemplate/spec/template/spec");
         }
-        // Kubernetes fills these in, and would be fought for them.
+        // Kubernetes fills in the rules of an aggregated role, and would keep undoing ours.
         ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
             remove(object, "", "rules");
         }
-        _ if kind.is_crd() => {
-            const CONFIG: &str = "/spec/conversion/webhook/clientConfig";
-            let bundle = object.pointer(CONFIG).and_then(|config| {
-                BASE64_STANDARD.decode(config["caBundle"].as_str()?.replace('\n', "")).ok()
-            });
-            // A placeholder, which an injector replaces.
-            if !bundle.is_some_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN ")) {
-                remove(object, CONFIG, "caBundle");
-            }
-        }
+        _ if kind.is_crd() => remove_placeholder_ca_bundle(object),
         _ => {}
     }
 }
 
-fn remove(object: &mut Value, pointer: &str, field: &str) {
-    object.pointer_mut(pointer).and_then(Value::as_object_mut).map(|map| map.remove(field));
+fn remove(object: &mut Value, parent: &str, field: &str) {
+    if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
+        fields.remove(field);
+    }
 }
 
-/// A null would claim the field, and reset what others have put there.
+/// In a map of strings, YAML's `key:` without a value is meant as the empty string.
+fn fill_null_strings(object: &mut Value, pointer: &str) {
+    let Some(Value::Object(map)) = object.pointer_mut(pointer) else { return };
+    for value in map.values_mut().filter(|value| value.is_null()) {
+        *value = "".into();
+    }
+}
+
+/// Removes null fields. Applying a null would claim the field, and reset what others have put there.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -83,27 +83,49 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// The server never stores `stringData`, so a key removed from it would live on in `data`.
-/// A malformed Secret is left for the server to refuse.
-fn fold_string_data(secret: &mut Value) -> Option<()> {
-    let plain = secret["stringData"].as_object()?.iter();
-    let encoded: Vec<_> = plain
+/// Moves `stringData` into `data`. The API server never stores `stringData`, so a key removed from it
+/// would live on in `data`. A malformed Secret is left as it is, for the API server to refuse.
+fn fold_string_data(secret: &mut Value) {
+    let Some(encoded) = encode_strings(&secret["stringData"]) else { return };
+    let Some(fields) = secret.as_object_mut() else { return };
+    if let Value::Object(data) = fields.entry("data").or_insert_with(|| Map::new().into()) {
+        data.extend(encoded);
+        fields.remove("stringData");
+    }
+}
+
+/// Returns the map with its values in base64, or `None` if it is not a map of strings.
+fn encode_strings(map: &Value) -> Option<Map<String, Value>> {
+    map.as_object()?
+        .iter()
         .map(|(key, text)| Some((key.clone(), BASE64_STANDARD.encode(text.as_str()?).into())))
-        .collect::<Option<_>>()?;
-    let fields = secret.as_object_mut()?;
-    fields.entry("data").or_insert_with(|| serde_json::json!({})).as_object_mut()?.extend(encoded);
-    fields.remove("stringData").map(drop)
+        .collect()
 }
 
-fn default_container_protocols(object: &mut Value, pod: &str) {
-    let containers = object.pointer_mut(&format!("{pod}/containers")).and_then(Value::as_array_mut);
-    containers.into_iter().flatten().for_each(|container| default_protocols(Some(container)));
+/// Removes a conversion webhook's `caBundle` unless it is PEM. Anything else is a placeholder, which
+/// would overwrite the real bundle that an injector has put there.
+fn remove_placeholder_ca_bundle(crd: &mut Value) {
+    const CONFIG: &str = "/spec/conversion/webhook/clientConfig";
+    let bundle = crd.pointer(CONFIG).and_then(|config| {
+        BASE64_STANDARD.decode(config["caBundle"].as_str()?.replace('\n', "")).ok()
+    });
+    if !bundle.is_some_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN ")) {
+        remove(crd, CONFIG, "caBundle");
+    }
 }
 
-/// The protocol is part of a port's merge key.
-fn default_protocols(holder: Option<&mut Value>) {
-    let ports = holder.and_then(|holder| holder.get_mut("ports")?.as_array_mut());
-    for port in ports.into_iter().flatten().filter_map(Value::as_object_mut) {
+fn default_container_protocols(object: &mut Value, pod_spec: &str) {
+    if let Some(Value::Array(containers)) = object.pointer_mut(&format!("{pod_spec}/containers")) {
+        for container in containers {
+            default_protocols(container, "/ports");
+        }
+    }
+}
+
+/// Writes out the default protocol of each port, because it is part of the port's merge key.
+fn default_protocols(object: &mut Value, pointer: &str) {
+    let Some(Value::Array(ports)) = object.pointer_mut(pointer) else { return };
+    for port in ports.iter_mut().filter_map(Value::as_object_mut) {
         port.entry("protocol").or_insert("TCP".into());
     }
 }
@@ -120,27 +142,40 @@ mod tests {
     }
 
     #[test]
-    fn what_would_look_like_endless_drift_is_rewritten() {
-        let secret = json!({"data": {"a": "old", "b": "Yg=="}, "stringData": {"a": "a", "c": null}, "status": {}, "metadata": {"uid": "1"}});
+    fn the_servers_own_fields_are_removed() {
+        let object = json!({"status": {}, "metadata": {"uid": "1"}});
+        assert_eq!(normalized("", "Secret", object), json!({"metadata": {}}));
+    }
+
+    #[test]
+    fn string_data_is_folded_into_data() {
+        let secret =
+            json!({"data": {"a": "old", "b": "Yg=="}, "stringData": {"a": "a", "c": null}});
+        let expected = json!({"data": {"a": "YQ==", "b": "Yg==", "c": ""}});
+        assert_eq!(normalized("", "Secret", secret), expected);
+    }
+
+    #[test]
+    fn a_port_gets_the_default_protocol() {
+        let pod = |ports| json!({"spec": {"containers": [{"ports": ports}]}});
         assert_eq!(
-            normalized("", "Secret", secret),
-            json!({"data": {"a": "YQ==", "b": "Yg==", "c": ""}, "metadata": {}})
+            normalized("", "Pod", pod(json!([{}, {"protocol": "UDP"}]))),
+            pod(json!([{"protocol": "TCP"}, {"protocol": "UDP"}]))
         );
-        let pod = json!({"spec": {"nodeName": null, "containers": [{"ports": [{}, {"protocol": "UDP"}]}]}});
-        assert_eq!(
-            normalized("", "Pod", pod),
-            json!({"spec": {"containers": [{"ports": [{"protocol": "TCP"}, {"protocol": "UDP"}]}]}})
-        );
+    }
+
+    #[test]
+    fn a_placeholder_ca_bundle_is_removed() {
         let crd = |config| json!({"spec": {"conversion": {"webhook": {"clientConfig": config}}}});
-        assert_eq!(
-            normalized(
-                "apiextensions.k8s.io",
-                "CustomResourceDefinition",
-                crd(json!({"caBundle": "Cg=="}))
-            ),
-            crd(json!({}))
-        );
-        let custom = json!({"spec": {"nullable": null}});
-        assert_eq!(normalized("a.example", "Widget", custom.clone()), custom);
+        let declared = crd(json!({"caBundle": "Cg=="}));
+        let result = normalized("apiextensions.k8s.io", "CustomResourceDefinition", declared);
+        assert_eq!(result, crd(json!({})));
+    }
+
+    #[test]
+    fn nulls_are_dropped_from_built_in_kinds_only() {
+        let object = json!({"spec": {"nodeName": null}});
+        assert_eq!(normalized("", "Pod", object.clone()), json!({"spec": {}}));
+        assert_eq!(normalized("a.example", "Widget", object.clone()), object);
     }
 }
