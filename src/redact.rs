@@ -1,19 +1,23 @@
 //! Keeps secret values out of text that people will read.
+//!
+//! Errors from `cue` and the API server quote values. So each secret is remembered when it is read,
+//! and masked in any message before that goes into a status, an event or the log.
 
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::*};
 use serde_json::Value;
 
-/// Shorter values would match all over ordinary text.
+/// The shortest value that is masked. Shorter ones would match all over ordinary text.
 const SHORTEST: usize = 6;
 const MASK: &str = "***";
 
-/// The secret values that a run has seen, in every form in which a message may quote them.
+/// The secret values that a reconcile has seen, in every form in which a message may quote them.
 #[derive(Clone, Default)]
 pub struct Redactor(BTreeSet<String>);
 
 impl Redactor {
+    /// Adds a secret: whole and line by line, plain, quoted and in base64.
     pub fn add(&mut self, secret: &[u8]) {
         if secret.trim_ascii().len() < SHORTEST {
             return;
@@ -25,7 +29,8 @@ impl Redactor {
             self.0.extend([escape(&quoted), html_escape(&quoted), quoted, part.to_owned()]);
         }
         self.0.insert(BASE64_STANDARD.encode(secret));
-        // Inside a longer text, the encoding depends on the offset. Whole groups of three do not.
+        // Base64 encodes three bytes at a time, so the encoding of a secret inside a longer text
+        // depends on where it starts. For each of the three cases, its whole groups are added.
         for offset in 0..3 {
             let rest = &secret[offset..];
             let encoded = BASE64_STANDARD.encode(&rest[..rest.len() / 3 * 3]);
@@ -70,7 +75,8 @@ impl Redactor {
         let mut spans: Vec<_> =
             found.map(|(start, secret)| (start, start + secret.len())).collect();
         spans.sort_unstable();
-        let (mut redacted, mut done) = (String::new(), 0);
+        let mut redacted = String::new();
+        let mut done = 0;
         for (start, end) in spans {
             if start >= done {
                 redacted.push_str(&text[done..start]);
@@ -82,12 +88,13 @@ impl Redactor {
     }
 }
 
+/// Returns the text as it appears between the quotes of a JSON string.
 fn escape(text: &str) -> String {
     let quoted = Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// Go's JSON encoder escapes these three.
+/// Escapes the three further characters that Go's JSON encoder does.
 fn html_escape(text: &str) -> String {
     text.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
 }
@@ -115,7 +122,10 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn no_secret_is_left(secrets in prop::collection::vec("[abé\"]{8,12}", 1..4), before in "[ab]{0,4}") {
+        fn no_secret_is_left(
+            secrets in prop::collection::vec("[abé\"]{8,12}", 1..4),
+            before in "[ab]{0,4}",
+        ) {
             let mut redactor = Redactor::default();
             for secret in &secrets {
                 redactor.add(secret.as_bytes());

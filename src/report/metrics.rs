@@ -1,9 +1,12 @@
-//! Prometheus metrics. Their names are API.
+//! The Prometheus metrics.
+//!
+//! Their names and labels are API, and the `gotk_` ones are those of Flux's dashboards. An instance's
+//! series are removed with it, so that memory does not grow with every instance there ever was.
 
 use std::time::Duration;
 
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::text::{encode, encode_registry},
     metrics::{
         counter::Counter,
         family::Family,
@@ -12,6 +15,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+use strum::IntoEnumIterator;
 
 use crate::{
     api::{Instance, KIND},
@@ -21,6 +25,7 @@ use crate::{
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
+/// The stages of a reconcile that are timed, as the `stage` label spells them.
 #[derive(Clone, Copy, Debug, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Stage {
@@ -40,7 +45,8 @@ pub enum Cache {
 }
 
 pub struct Metrics {
-    lasting: Registry,
+    /// The metrics that are kept between scrapes.
+    registry: Registry,
     durations: Histograms<3>,
     stages: Histograms<1>,
     caches: Family<Labels<2>, Counter>,
@@ -50,7 +56,7 @@ pub struct Metrics {
     pub dropped_events: Counter,
 }
 
-fn about(name: &NamespacedName) -> Labels<3> {
+fn labels_of(name: &NamespacedName) -> Labels<3> {
     [("kind", KIND.to_owned()), ("name", name.name.clone()), ("namespace", name.namespace.clone())]
 }
 
@@ -58,7 +64,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let histogram = || Histogram::new(exponential_buckets_range(0.01, 1800.0, 10));
         let mut metrics = Self {
-            lasting: Registry::default(),
+            registry: Registry::default(),
             durations: Family::new_with_constructor(histogram),
             stages: Family::new_with_constructor(histogram),
             caches: Family::default(),
@@ -67,12 +73,12 @@ impl Default for Metrics {
             violations: Family::default(),
             dropped_events: Counter::default(),
         };
-        metrics.lasting.register(
+        metrics.registry.register(
             "gotk_reconcile_duration_seconds",
             "The time that runs took",
             metrics.durations.clone(),
         );
-        let own = metrics.lasting.sub_registry_with_prefix("cue_controller");
+        let own = metrics.registry.sub_registry_with_prefix("cue_controller");
         own.register(
             "stage_duration_seconds",
             "The time that each stage of a run took",
@@ -105,7 +111,7 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn reconciled(&self, name: &NamespacedName, took: Duration) {
-        self.durations.get_or_create(&about(name)).observe(took.as_secs_f64());
+        self.durations.get_or_create(&labels_of(name)).observe(took.as_secs_f64());
     }
 
     pub fn stage(&self, stage: Stage, took: Duration) {
@@ -113,77 +119,93 @@ impl Metrics {
     }
 
     pub fn cache(&self, cache: Cache, is_hit: bool) {
-        self.caches
-            .get_or_create(&[
-                ("cache", cache.to_string()),
-                ("result", if is_hit { "hit" } else { "miss" }.to_owned()),
-            ])
-            .inc();
+        let result = if is_hit { "hit" } else { "miss" };
+        let labels = [("cache", cache.to_string()), ("result", result.to_owned())];
+        self.caches.get_or_create(&labels).inc();
     }
 
     pub fn corrected(&self, name: &NamespacedName) {
-        self.corrections.get_or_create(&about(name)).inc();
+        self.corrections.get_or_create(&labels_of(name)).inc();
     }
 
     pub fn drifted(&self, name: &NamespacedName, count: usize) {
-        set(&self.drifted, name, count);
+        set_or_remove(&self.drifted, name, count);
     }
 
     pub fn violations(&self, name: &NamespacedName, count: usize) {
-        set(&self.violations, name, count);
+        set_or_remove(&self.violations, name, count);
     }
 
+    /// Removes the series of a deleted instance.
     pub fn forget(&self, name: &NamespacedName) {
-        self.durations.remove(&about(name));
-        self.corrections.remove(&about(name));
+        self.durations.remove(&labels_of(name));
+        self.corrections.remove(&labels_of(name));
         self.drifted(name, 0);
         self.violations(name, 0);
     }
 
-    /// What the instances' own status says is read at each scrape, and so cannot outlive them.
+    /// Returns all metrics in the OpenMetrics text format.
     pub fn encode<'a>(
         &self,
         instances: impl Iterator<Item = &'a Instance>,
     ) -> Result<String, std::fmt::Error> {
-        let (conditions, suspended) =
-            (Family::<Labels<5>, Gauge>::default(), Family::<Labels<3>, Gauge>::default());
-        for instance in instances {
-            let current = match instance.status.ready() {
-                _ if instance.is_deleting() => "Deleted",
-                Some(true) => "True",
-                Some(false) => "False",
-                None => "Unknown",
-            };
-            for status in ["True", "False", "Unknown", "Deleted"] {
-                let [kind, name, namespace] = about(&instance.name);
-                conditions
-                    .get_or_create(&[
-                        kind,
-                        name,
-                        namespace,
-                        ("type", "Ready".into()),
-                        ("status", status.into()),
-                    ])
-                    .set((status == current).into());
-            }
-            suspended.get_or_create(&about(&instance.name)).set(instance.spec.suspend.into());
-        }
-        let (mut current, mut text) = (Registry::default(), String::new());
-        current.register(
-            "gotk_reconcile_condition",
-            "Whether the Ready condition has this status",
-            conditions,
-        );
-        current.register("gotk_suspend_status", "Whether the instance is suspended", suspended);
-        prometheus_client::encoding::text::encode_registry(&mut text, &current)?;
-        encode(&mut text, &self.lasting).map(|()| text)
+        let mut text = String::new();
+        encode_registry(&mut text, &status_metrics(instances))?;
+        encode(&mut text, &self.registry)?;
+        Ok(text)
     }
 }
 
-/// A series exists only while it is above zero, which keeps a healthy fleet small.
-fn set(family: &Family<Labels<3>, Gauge>, name: &NamespacedName, count: usize) {
-    match i64::try_from(count) {
-        Ok(count @ 1..) => drop(family.get_or_create(&about(name)).set(count)),
-        _ => drop(family.remove(&about(name))),
+/// The values of the `status` label of `gotk_reconcile_condition`.
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumIter)]
+enum ReadyStatus {
+    True,
+    False,
+    Unknown,
+    Deleted,
+}
+
+impl ReadyStatus {
+    fn of(instance: &Instance) -> Self {
+        match instance.status.ready() {
+            _ if instance.is_deleting() => Self::Deleted,
+            Some(true) => Self::True,
+            Some(false) => Self::False,
+            None => Self::Unknown,
+        }
+    }
+}
+
+/// Reads metrics from the instances themselves. They are made anew for each scrape, so they cannot
+/// be out of date or outlive an instance.
+fn status_metrics<'a>(instances: impl Iterator<Item = &'a Instance>) -> Registry {
+    let conditions = Family::<Labels<5>, Gauge>::default();
+    let suspended = Family::<Labels<3>, Gauge>::default();
+    for instance in instances {
+        let current = ReadyStatus::of(instance);
+        for status in ReadyStatus::iter() {
+            let [kind, name, namespace] = labels_of(&instance.name);
+            let labels =
+                [kind, name, namespace, ("type", "Ready".into()), ("status", status.to_string())];
+            conditions.get_or_create(&labels).set((status == current).into());
+        }
+        suspended.get_or_create(&labels_of(&instance.name)).set(instance.spec.suspend.into());
+    }
+    let mut registry = Registry::default();
+    registry.register(
+        "gotk_reconcile_condition",
+        "Whether the Ready condition has this status",
+        conditions,
+    );
+    registry.register("gotk_suspend_status", "Whether the instance is suspended", suspended);
+    registry
+}
+
+/// Sets a gauge, or removes it at zero, so that healthy instances add no series to a scrape.
+fn set_or_remove(family: &Family<Labels<3>, Gauge>, name: &NamespacedName, count: usize) {
+    if let Ok(count @ 1..) = i64::try_from(count) {
+        family.get_or_create(&labels_of(name)).set(count);
+    } else {
+        family.remove(&labels_of(name));
     }
 }

@@ -1,4 +1,7 @@
 //! A limit on concurrent work that is shared fairly between namespaces.
+//!
+//! Waiting namespaces take turns, so one with many instances cannot starve the others. Within a
+//! namespace, the first to wait is served first. A wait that is cancelled loses no slot.
 
 use std::{
     collections::VecDeque,
@@ -14,10 +17,15 @@ pub struct FairSemaphore(Mutex<State>);
 struct State {
     free: usize,
     /// The namespaces that wait, in the order of their turns.
-    queues: VecDeque<(String, VecDeque<oneshot::Sender<Slot>>)>,
+    queues: VecDeque<Queue>,
 }
 
-/// Gives its place to the next namespace when dropped.
+struct Queue {
+    namespace: String,
+    waiters: VecDeque<oneshot::Sender<Slot>>,
+}
+
+/// The right to do one piece of work. Dropping it passes it to the next waiter.
 pub struct Slot(Option<Arc<FairSemaphore>>);
 
 impl FairSemaphore {
@@ -33,35 +41,56 @@ impl FairSemaphore {
                 state.free -= 1;
                 return Slot(Some(Arc::clone(self)));
             }
-            match state.queues.iter_mut().find(|(waiting, _)| waiting == namespace) {
-                Some((_, queue)) => queue.push_back(sender),
-                None => state.queues.push_back((namespace.to_owned(), [sender].into())),
+            state.enqueue(namespace, sender);
+        }
+        // The sender is never dropped unused while `self` is alive, so the fallback is not reached.
+        receiver.await.unwrap_or(Slot(None))
+    }
+
+    /// Hands a slot to the next waiter that is still there, or frees it.
+    fn release(self: &Arc<Self>) {
+        loop {
+            let mut state = lock(&self.0);
+            let Some(waiter) = state.dequeue() else {
+                state.free += 1;
+                return;
+            };
+            drop(state);
+            match waiter.send(Slot(Some(Arc::clone(self)))) {
+                Ok(()) => return,
+                // That wait was cancelled. The slot is disarmed, so that dropping it does not recurse.
+                Err(mut unwanted) => unwanted.0 = None,
             }
         }
-        receiver.await.unwrap_or(Slot(None))
+    }
+}
+
+impl State {
+    fn enqueue(&mut self, namespace: &str, waiter: oneshot::Sender<Slot>) {
+        if let Some(queue) = self.queues.iter_mut().find(|queue| queue.namespace == namespace) {
+            queue.waiters.push_back(waiter);
+        } else {
+            let queue = Queue { namespace: namespace.to_owned(), waiters: [waiter].into() };
+            self.queues.push_back(queue);
+        }
+    }
+
+    /// Takes the first waiter of the namespace whose turn it is, and sends that namespace to the back.
+    /// No empty queue is kept.
+    fn dequeue(&mut self) -> Option<oneshot::Sender<Slot>> {
+        let mut queue = self.queues.pop_front()?;
+        let waiter = queue.waiters.pop_front();
+        if !queue.waiters.is_empty() {
+            self.queues.push_back(queue);
+        }
+        waiter
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let Some(slots) = self.0.take() else { return };
-        loop {
-            let mut state = lock(&slots.0);
-            let Some((namespace, mut queue)) = state.queues.pop_front() else {
-                state.free += 1;
-                return;
-            };
-            let next = queue.pop_front();
-            if !queue.is_empty() {
-                state.queues.push_back((namespace, queue));
-            }
-            drop(state);
-            match next.map(|next| next.send(Self(Some(Arc::clone(&slots))))) {
-                Some(Ok(())) => return,
-                // That one has stopped waiting.
-                Some(Err(mut unwanted)) => unwanted.0 = None,
-                None => {}
-            }
+        if let Some(semaphore) = self.0.take() {
+            semaphore.release();
         }
     }
 }

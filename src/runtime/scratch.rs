@@ -1,7 +1,9 @@
 //! The process's private working directory.
+//!
+//! It may hold decrypted files, so only its owner can read it, and it does not outlast a restart.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, DirEntry, File, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -9,33 +11,24 @@ use std::{
 
 const PREFIX: &str = "cue-controller-work-";
 
-/// Removed when dropped, or else by the next process to start.
+/// The directory is removed when this is dropped. If the process is killed, the next one removes it.
 pub struct Scratch {
     path: PathBuf,
+    /// Tells other processes that the directory is in use.
     _lock: File,
 }
 
 impl Scratch {
     pub fn new() -> io::Result<Self> {
         let parent = fs::canonicalize(std::env::temp_dir())?;
-        // A pod's temporary volume outlives a killed container, with whatever plaintext was in use.
-        for entry in fs::read_dir(&parent)?
-            .flatten()
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-        {
-            let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            if is_directory
-                && File::open(entry.path().join("lock")).is_ok_and(|lock| lock.try_lock().is_ok())
-            {
-                remove(&entry.path());
-            }
-        }
+        remove_abandoned(&parent)?;
         let path = tempfile::Builder::new()
             .prefix(PREFIX)
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(parent)?
             .keep();
-        // It gets its name only once it is held, so that nobody takes it for a dead one's.
+        // The lock gets its name only once it is held. Otherwise another process could find it
+        // free, and remove the directory as abandoned.
         let lock = File::create(path.join("new"))?;
         lock.lock()?;
         fs::rename(path.join("new"), path.join("lock"))?;
@@ -53,15 +46,37 @@ impl Drop for Scratch {
     }
 }
 
-/// `cue` makes the directories of its module cache read-only.
-fn remove(directory: &Path) {
-    if fs::remove_dir_all(directory).is_err()
-        && fs::set_permissions(directory, Permissions::from_mode(0o700)).is_ok()
-    {
-        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| remove(&entry.path()));
-        let _ = fs::remove_dir_all(directory);
+/// Removes the working directories whose lock nobody holds. A pod's temporary volume outlives a
+/// killed container, with whatever plaintext was in use.
+fn remove_abandoned(parent: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(parent)?.flatten() {
+        if !entry.file_name().to_string_lossy().starts_with(PREFIX) || !is_directory(&entry) {
+            continue;
+        }
+        let Ok(lock) = File::open(entry.path().join("lock")) else { continue };
+        if lock.try_lock().is_ok() {
+            remove(&entry.path());
+        }
     }
+    Ok(())
+}
+
+/// Removes a tree as far as it can. `cue` makes the directories of its module cache read-only, so
+/// they are made writable where that is needed.
+fn remove(directory: &Path) {
+    if fs::remove_dir_all(directory).is_ok() {
+        return;
+    }
+    if fs::set_permissions(directory, Permissions::from_mode(0o700)).is_err() {
+        return;
+    }
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten().filter(is_directory) {
+        remove(&entry.path());
+    }
+    let _ = fs::remove_dir_all(directory);
+}
+
+/// A symbolic link to a directory does not count, so that removal never leaves the tree.
+fn is_directory(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir())
 }

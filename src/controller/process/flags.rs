@@ -1,4 +1,6 @@
 //! The controller's command line. Names and defaults are Flux's wherever Flux has the flag.
+//!
+//! The doc comments on `Flags` are the `--help` text.
 
 use std::{net::SocketAddr, num::NonZeroUsize, time::Duration};
 
@@ -26,26 +28,31 @@ pub struct Flags {
     #[arg(long, default_value = "4", value_name = "N")]
     pub concurrent_ssa: NonZeroUsize,
     /// How far intervals are spread, in percent either way
-    #[arg(long, default_value = "5", value_name = "N", value_parser = clap::value_parser!(u8).range(..100))]
+    #[arg(long, default_value = "5", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(..100))]
     pub interval_jitter_percentage: u8,
     /// How long a prune waits for the other instances of its source to build the revision
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = GoDuration::parse)]
     pub prune_wait: Duration,
     /// A field manager to take fields from, as from kubectl. Repeatable
-    #[arg(long, value_name = "PREFIX", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "PREFIX", value_delimiter = ',')]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub override_manager: Vec<String>,
     /// Kinds to apply in a stage of their own, before the rest
     #[arg(long, value_name = "GROUP/KIND,...", value_delimiter = ',', value_parser = group_kind)]
     pub custom_apply_stage_kinds: Vec<GroupKind>,
 
     /// Where /healthz and /readyz are served, or 0 for nowhere
-    #[arg(long, default_value = ":9440", value_name = "ADDRESS", value_parser = address, help_heading = "Reporting")]
+    #[arg(long, default_value = ":9440", value_name = "ADDRESS")]
+    #[arg(value_parser = address, help_heading = "Reporting")]
     pub health_addr: Address,
     /// Where /metrics is served, or 0 for nowhere
-    #[arg(long, default_value = ":8080", value_name = "ADDRESS", value_parser = address, help_heading = "Reporting")]
+    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
+    #[arg(value_parser = address, help_heading = "Reporting")]
     pub metrics_addr: Address,
     /// The URL of notification-controller
-    #[arg(long, default_value = "", hide_default_value = true, value_name = "URL", value_parser = endpoint, help_heading = "Reporting")]
+    #[arg(long, default_value = "", hide_default_value = true, value_name = "URL")]
+    #[arg(value_parser = endpoint, help_heading = "Reporting")]
     pub events_addr: Endpoint,
     /// The least level that is logged
     #[arg(long, default_value = "info", value_name = "LEVEL", help_heading = "Reporting")]
@@ -67,13 +74,16 @@ pub struct Flags {
     #[arg(long, default_value = "true", help_heading = "Scope and leadership")]
     pub leader_election_release_on_cancel: bool,
     /// How long a standby waits for a silent leader
-    #[arg(long, default_value = "35s", value_name = "DURATION", value_parser = GoDuration::parse, help_heading = "Scope and leadership")]
+    #[arg(long, default_value = "35s", value_name = "DURATION")]
+    #[arg(value_parser = GoDuration::parse, help_heading = "Scope and leadership")]
     pub leader_election_lease_duration: Duration,
     /// How long a leader goes on without renewing
-    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = GoDuration::parse, help_heading = "Scope and leadership")]
+    #[arg(long, default_value = "30s", value_name = "DURATION")]
+    #[arg(value_parser = GoDuration::parse, help_heading = "Scope and leadership")]
     pub leader_election_renew_deadline: Duration,
     /// The time between attempts to take or renew the Lease
-    #[arg(long, default_value = "5s", value_name = "DURATION", value_parser = GoDuration::parse, help_heading = "Scope and leadership")]
+    #[arg(long, default_value = "5s", value_name = "DURATION")]
+    #[arg(value_parser = GoDuration::parse, help_heading = "Scope and leadership")]
     pub leader_election_retry_period: Duration,
 
     /// The ServiceAccount to impersonate for an instance that names none
@@ -102,7 +112,8 @@ pub struct Flags {
     pub sops_controller_credentials: bool,
 
     /// The longest that a build may take, whatever the instance's timeout
-    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = GoDuration::parse, help_heading = "Limits")]
+    #[arg(long, default_value = "2m", value_name = "DURATION")]
+    #[arg(value_parser = GoDuration::parse, help_heading = "Limits")]
     pub build_timeout: Duration,
     /// The memory that one cue or sops process may use
     #[arg(long, default_value = "2Gi", value_name = "SIZE", help_heading = "Limits")]
@@ -129,7 +140,7 @@ pub fn runtime_namespace() -> Option<String> {
     std::env::var("RUNTIME_NAMESPACE").ok().filter(|name| !name.is_empty())
 }
 
-/// A switch also takes `=true` and `=false`.
+/// Lets a switch also take `=true` and `=false`, as Go's flags do in Flux's manifests.
 fn as_in_go(flag: clap::Arg) -> clap::Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag;
@@ -142,34 +153,38 @@ fn as_in_go(flag: clap::Arg) -> clap::Arg {
         .hide_possible_values(true)
 }
 
+/// Where a server listens.
 #[derive(Clone, Copy, Debug)]
 pub enum Address {
+    /// The server is turned off.
     Nowhere,
+    /// The server listens on this port of every interface.
     Everywhere(u16),
     At(SocketAddr),
 }
 
 fn address(text: &str) -> Result<Address, &'static str> {
-    match text.strip_prefix(':').map(str::parse) {
-        _ if text == "0" || text.is_empty() => Ok(Address::Nowhere),
-        Some(Ok(port)) => Ok(Address::Everywhere(port)),
-        _ => text
-            .replace("localhost:", "127.0.0.1:")
-            .parse()
-            .map(Address::At)
-            .map_err(|_| "write :PORT, IP:PORT or 0"),
+    if text == "0" || text.is_empty() {
+        return Ok(Address::Nowhere);
     }
+    if let Some(Ok(port)) = text.strip_prefix(':').map(str::parse) {
+        return Ok(Address::Everywhere(port));
+    }
+    let address = text.replace("localhost:", "127.0.0.1:").parse();
+    address.map(Address::At).map_err(|_| "write :PORT, IP:PORT or 0")
 }
 
+/// A URL that may be given as the empty string, which turns its use off.
 #[derive(Clone, Debug)]
 pub struct Endpoint(pub Option<Url>);
 
 fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    if url.is_some() || text.is_empty() {
-        Ok(Endpoint(url))
-    } else {
-        Err("write an http or https URL")
+    if text.is_empty() {
+        return Ok(Endpoint(None));
+    }
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Endpoint(Some(url))),
+        _ => Err("write an http or https URL"),
     }
 }
 

@@ -1,4 +1,5 @@
-//! What the controller needs as a process: its flags, logs, probes and lease.
+//! What the controller needs as a process: its flags, logs, probes and leader election.
+//! Nothing here knows how an instance is reconciled.
 
 pub mod flags;
 pub mod leader;
