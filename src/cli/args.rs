@@ -208,6 +208,7 @@ pub struct BuildArgs {
 }
 
 #[derive(Args)]
+#[expect(clippy::struct_field_names, reason = "the field has this name in every command")]
 pub struct Build {
     /// The top of the source
     #[arg(default_value = ".", value_name = "DIR")]
