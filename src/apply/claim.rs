@@ -29,7 +29,7 @@ impl<H: Supervisor> Rollout<'_, H> {
             self.inventory.entries.contains_key(&object.id)
                 || neighbours.iter().any(|other| other.entry(&object.id).is_some())
         });
-        self.cluster.renew();
+        self.api = self.cluster.with_timeout();
         let checks: Vec<_> = wanted.iter().map(|object| self.may_write(object)).collect();
         for (object, allowed) in
             wanted.iter().zip(concurrently(self.settings.concurrency, checks).await)
@@ -49,10 +49,14 @@ impl<H: Supervisor> Rollout<'_, H> {
 
     /// An empty patch shows the right to write, even if the manifest needs what is not there yet.
     async fn may_write(&self, object: &DesiredObject) -> Result<bool, Error> {
-        let Some(resource) = self.cluster.find(&object.id.kind, &object.version).await? else {
+        let Some(resource) = self.api.find(&object.id.kind, &object.version).await? else {
             return Ok(false);
         };
-        match self.cluster.patch(&resource, &object.id, &json!({}), true).await {
+        match self
+            .api
+            .dry_run_patch(&resource, &object.id, &kube::api::Patch::Merge(json!({})))
+            .await
+        {
             // Only someone who may patch it learns that it is missing, or invalid.
             Err(error) if matches!(error.code(), Some(400 | 404 | 422)) => Ok(true),
             Err(error) if error.code() == Some(403) => Ok(false),

@@ -82,7 +82,7 @@ impl DesiredState {
         early: &[GroupKind],
     ) -> Result<Self, Failure> {
         let rules = ignore::Rules::new(&spec.ignore).map_err(|problem| {
-            Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, problem)
+            Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, problem.to_string())
         })?;
         let (mut objects, mut digest) = (Vec::with_capacity(manifests.len()), Sha256::new());
         for manifest in manifests {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{DriftPolicy, Entry, EntryState, Instance},
-    cluster::{Error, ObjectWatch, Resource},
+    cluster::{Error, ObjectWatch, ServedKind},
     failure::Failure,
     health::kstatus,
     object::{NamespacedName, ObjectDirective},
@@ -25,13 +25,13 @@ pub enum Step {
 }
 
 pub struct Write {
-    pub resource: Arc<Resource>,
+    pub resource: Arc<ServedKind>,
     pub probe: ObjectWatch,
     pub cause: Cause,
     /// Replaces the declared body when fields are ignored.
-    pub body: Option<String>,
+    pub body: Option<Value>,
     /// The patch that takes over kubectl's fields first.
-    pub take_over: Option<Value>,
+    pub take_over: Option<json_patch::Patch>,
     /// The metadata of the live object, if it must be deleted first.
     pub replaces: Option<Value>,
     pub taken_from: Option<Arc<Instance>>,
@@ -51,7 +51,7 @@ pub enum Cause {
 }
 
 impl Write {
-    pub fn new(resource: Arc<Resource>, probe: ObjectWatch, cause: Cause) -> Self {
+    pub fn new(resource: Arc<ServedKind>, probe: ObjectWatch, cause: Cause) -> Self {
         Self {
             resource,
             probe,
@@ -119,21 +119,20 @@ impl<H: Supervisor> Rollout<'_, H> {
     pub(super) async fn check(
         &self,
         object: &DesiredObject,
-        resource: Arc<Resource>,
+        resource: Arc<ServedKind>,
     ) -> Result<Step, Failure> {
         let id = &object.id;
-        let probe = self.cluster.probe(&resource, id).await;
-        let Some(live) =
-            self.cluster.get(&resource, id).await.map_err(|error| error.about(id, "read"))?
-        else {
+        let (live, probe) =
+            self.api.get_and_watch(&resource, id).await.map_err(|error| error.about(id, "read"))?;
+        let Some(live) = live else {
             let settled =
                 |standing| Ok(Step::Settled(known(object, probe.clone(), None, standing)));
             return match self.was_applied(object) {
                 true if object.expires => settled(Standing::Completed),
                 true if self.only_reports() => settled(Standing::Drifted(vec!["deleted".into()])),
                 again => {
-                    self.cluster
-                        .apply(&resource, id, &object.body, true)
+                    self.api
+                        .dry_run_apply(&resource, id, &object.value())
                         .await
                         .map_err(|error| error.about(id, "dry-run"))?;
                     Ok(Step::Write(
@@ -174,7 +173,7 @@ impl<H: Supervisor> Rollout<'_, H> {
             return Ok(Some(other));
         }
         // The object's watch may be ahead of the directory's.
-        match self.cluster.within(self.directory.read(&owner)).await {
+        match self.api.within_deadline(self.directory.read(&owner)).await {
             Err(error) if error.code() != Some(403) => Err(error.about(&object.id, "owner check")),
             other => Ok(other.unwrap_or_default().filter(claims)),
         }
@@ -183,7 +182,7 @@ impl<H: Supervisor> Rollout<'_, H> {
     async fn check_contested(
         &self,
         object: &DesiredObject,
-        resource: Arc<Resource>,
+        resource: Arc<ServedKind>,
         probe: ObjectWatch,
         live: &Value,
         owner: Arc<Instance>,
@@ -208,7 +207,7 @@ impl<H: Supervisor> Rollout<'_, H> {
                 settled(Standing::Shared(rival))
             }
             Ok((body, _)) if may_take => {
-                let take_over = take_over(object, live);
+                let take_over = take_over(object, live, self.cluster.field_managers());
                 Ok(Step::Write(
                     Write {
                         body,
@@ -229,7 +228,7 @@ impl<H: Supervisor> Rollout<'_, H> {
     async fn check_live(
         &self,
         object: &DesiredObject,
-        resource: Arc<Resource>,
+        resource: Arc<ServedKind>,
         probe: ObjectWatch,
         mut live: Value,
     ) -> Result<Step, Failure> {
@@ -241,12 +240,12 @@ impl<H: Supervisor> Rollout<'_, H> {
         if let Some(patch) = result
             .as_ref()
             .err()
-            .filter(|_| !is_left && !self.cluster.is_read_only)
+            .filter(|_| !is_left && !self.cluster.is_read_only())
             .and_then(|error| self.remedy(object, &live, error))
         {
             live = self
-                .cluster
-                .patch(&resource, id, &patch, false)
+                .api
+                .patch(&resource, id, &kube::api::Patch::Json(patch))
                 .await
                 .map_err(|error| error.about(id, "take-over"))?;
             result = self.dry_run(object, &resource, &live).await;
@@ -269,13 +268,13 @@ impl<H: Supervisor> Rollout<'_, H> {
                 ));
             }
         };
-        let take_over = take_over(object, &live);
+        let take_over = take_over(object, &live, self.cluster.field_managers());
         let mut fields = diff::fields(&live, &applied, &object.ignored);
         fields.extend(
             take_over
                 .iter()
-                .flat_map(|_| managers::undeclared(&applied))
-                .filter(|field| !is_ignored(object, field)),
+                .flat_map(|_| managers::undeclared(&applied, self.cluster.field_managers()))
+                .filter(|field| !ignore::covers(&object.ignored, field)),
         );
         let owner = NamespacedName::owner_of(&live);
         if owner.is_none() {
@@ -304,78 +303,81 @@ impl<H: Supervisor> Rollout<'_, H> {
     }
 
     /// A patch of `managedFields` alone that may let a refused dry run pass.
-    fn remedy(&self, object: &DesiredObject, live: &Value, error: &Error) -> Option<Value> {
-        let text = error.to_string();
-        let is_about_versions =
-            ["failed to prune fields", "failed to convert", "failed to update ManagedFields"]
-                .iter()
-                .any(|sign| text.contains(sign));
-        if is_about_versions {
+    fn remedy(
+        &self,
+        object: &DesiredObject,
+        live: &Value,
+        error: &Error,
+    ) -> Option<json_patch::Patch> {
+        if error.refusal() == crate::cluster::Refusal::OutdatedManagedFields {
             return managers::migrate(live);
         }
         // A field that kubectl added may exclude one that we declare.
-        take_over(object, live).filter(|_| error.blames_fields() && self.entry(object).is_some())
+        take_over(object, live, self.cluster.field_managers())
+            .filter(|_| error.blames_fields() && self.entry(object).is_some())
     }
 
     /// Returns the body, if it is not the declared one, and what the object would become.
     async fn dry_run(
         &self,
         object: &DesiredObject,
-        resource: &Resource,
+        resource: &ServedKind,
         live: &Value,
-    ) -> Result<(Option<String>, Value), Error> {
-        let apply = async |body: &str| self.cluster.apply(resource, &object.id, body, true).await;
+    ) -> Result<(Option<Value>, Value), Error> {
+        let apply = async |body: &Value| self.api.dry_run_apply(resource, &object.id, body).await;
         if object.ignored.is_empty() {
-            return Ok((None, apply(&object.body).await?));
+            return Ok((None, apply(&object.value()).await?));
         }
         let mut body = object.value();
         let declared = body.clone();
         let differing: Vec<_> = object
             .ignored
             .iter()
-            .filter_map(|path| Some((path, ignore::counterpart(&declared, live, path)?)))
+            .filter_map(|path| Some((path, old(ignore::counterpart(&declared, live, path))?)))
             .filter(|(path, now)| declared.pointer(path) != *now)
             .collect();
         // Leaving a field out is best, but resets it unless another manager holds it too.
         for (path, _) in &differing {
             ignore::put(&mut body, path, None);
         }
-        let without = apply(&body.to_string()).await;
+        let without = apply(&body.clone()).await;
         // Taking over from kubectl makes us the only holder of its fields.
         let is_safe = |path: &str, now| {
-            take_over(object, live).is_none()
-                && without
-                    .as_ref()
-                    .is_ok_and(|applied| ignore::counterpart(&declared, applied, path) == Some(now))
+            take_over(object, live, self.cluster.field_managers()).is_none()
+                && without.as_ref().is_ok_and(|applied| {
+                    old(ignore::counterpart(&declared, applied, path)) == Some(now)
+                })
         };
         let reset: Vec<_> =
             differing.into_iter().filter(|(path, now)| !is_safe(path, *now)).collect();
         if reset.is_empty() {
-            return Ok((Some(body.to_string()), without?));
+            return Ok((Some(body.clone()), without?));
         }
         for (path, now) in reset {
             ignore::put(&mut body, path, now);
         }
-        let applied = apply(&body.to_string()).await?;
+        let applied = apply(&body.clone()).await?;
         // Values that were copied from the live object must still be its values when they are written.
         body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-        Ok((Some(body.to_string()), applied))
+        Ok((Some(body.clone()), applied))
     }
 }
 
-fn take_over(object: &DesiredObject, live: &Value) -> Option<Value> {
-    managers::take_over(live).filter(|_| {
+fn take_over(
+    object: &DesiredObject,
+    live: &Value,
+    managers: &crate::object::FieldManagers,
+) -> Option<json_patch::Patch> {
+    managers::take_over(live, managers).filter(|_| {
         !ObjectDirective::Merge.is_set_on(live)
             && !ObjectDirective::Merge.is_set_on(&object.value())
     })
 }
 
-fn is_ignored(object: &DesiredObject, field: &str) -> bool {
-    let dotted =
-        |pointer: &String| ignore::unescape(&pointer.trim_start_matches('/').replace('/', "."));
-    object.ignored.iter().any(|pointer| {
-        field
-            .strip_prefix(&dotted(pointer))
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-    })
+fn old(found: ignore::Counterpart<'_>) -> Option<Option<&Value>> {
+    match found {
+        ignore::Counterpart::Present(value) => Some(Some(value)),
+        ignore::Counterpart::Absent => Some(None),
+        ignore::Counterpart::InNewItem => None,
+    }
 }

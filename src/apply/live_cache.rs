@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +11,7 @@ use tokio::time::Instant;
 use super::{DesiredState, desired::Hash};
 use crate::{
     api::Instance,
-    cluster::{Cluster, Connection, ObjectWatch},
+    cluster::{Cluster, ObjectWatch},
     instances::InstanceStore,
     object::{NamespacedName, ObjectId},
     runtime::{Trigger, any_of},
@@ -29,7 +28,7 @@ pub struct LiveCache {
     pub(super) healthy: HashMap<ObjectId, ObjectWatch>,
     pub(super) stale_since: BTreeMap<ObjectId, Instant>,
     fights: BTreeMap<ObjectId, Fight>,
-    connection: Option<Arc<Connection>>,
+    connection: Option<Cluster>,
 }
 
 /// An object as it was last checked or written.
@@ -114,8 +113,8 @@ impl LiveCache {
         cluster: &Cluster,
         directory: &InstanceStore,
     ) {
-        let connection = self.connection.replace(Arc::clone(&cluster.connection));
-        if connection.is_none_or(|old| !Arc::ptr_eq(&old, &cluster.connection)) {
+        let connection = self.connection.replace(cluster.clone());
+        if connection.is_none_or(|old| !old.shares_connection(cluster)) {
             self.doubt();
         }
         let declared = plan.ids();

@@ -17,4 +17,3 @@ pub use desired::DesiredState;
 pub use live_cache::LiveCache;
 pub use preview::Difference;
 pub use rollout::{Action, Change, Findings, News, Rollout, Settings, Supervisor};
-pub use ssa::managers::override_managers;

@@ -11,7 +11,6 @@ use super::{
     ssa::managers,
 };
 use crate::{
-    cluster::Error,
     failure::{Abort, Failure},
     object::{NamespacedName, ObjectId},
     runtime::concurrently,
@@ -69,12 +68,9 @@ impl<H: Supervisor> Rollout<'_, H> {
                 after: Some(after),
             }))
         };
-        let before = self
-            .cluster
-            .look_up(id, &object.version)
-            .await
-            .map_err(|error| error.about(id, "read"))?;
-        let step = match self.cluster.resolve(&id.kind, &object.version).await {
+        let before =
+            self.api.look_up(id, &object.version).await.map_err(|error| error.about(id, "read"))?;
+        let step = match self.api.resolve(&id.kind, &object.version).await {
             Ok(resource) => self.check(object, resource).await,
             Err(error) => Err(error.about(id, "dry-run")),
         };
@@ -82,11 +78,14 @@ impl<H: Supervisor> Rollout<'_, H> {
             Ok(Step::Write(write)) if write.cause != Cause::Ownership => write,
             Ok(Step::Settled(known)) => {
                 let Standing::Lost(rival) = known.standing else { return Ok(None) };
-                return Err(Error::NotServed(format!(
-                    "{id} was taken over by CueInstance {}, which declares other content",
-                    rival.name
-                ))
-                .into());
+                return Err(Failure::new(
+                    crate::api::Reason::OwnershipConflict,
+                    crate::failure::Retry::Backoff,
+                    format!(
+                        "{id} was taken over by CueInstance {}, which declares other content",
+                        rival.name
+                    ),
+                ));
             }
             Ok(Step::Write(_)) => return Ok(None),
             // Its dry run needs a Namespace, CRD, ServiceAccount or Role that this build has yet to make.
@@ -100,16 +99,16 @@ impl<H: Supervisor> Rollout<'_, H> {
         if write.replaces.is_some() {
             return difference("recreated", before, object.value());
         }
-        let body = write.body.as_deref().unwrap_or(&object.body);
+        let body = &write.body.clone().unwrap_or_else(|| object.value());
         let after = self
-            .cluster
-            .apply(&write.resource, id, body, true)
+            .api
+            .dry_run_apply(&write.resource, id, body)
             .await
             .map_err(|error| error.about(id, "dry-run"))?;
         let removed = write
             .take_over
             .as_ref()
-            .map(|_| managers::undeclared(&after))
+            .map(|_| managers::undeclared(&after, self.cluster.field_managers()))
             .filter(|fields| !fields.is_empty());
         match removed {
             _ if before.is_none() => difference("created", None, object.value()),
@@ -137,7 +136,7 @@ impl<H: Supervisor> Rollout<'_, H> {
 
     async fn preview_prune(&self, id: &ObjectId) -> Result<Option<Difference>, Failure> {
         let live = self
-            .cluster
+            .api
             .look_up(id, &self.inventory.entries[id].version)
             .await
             .map_err(|error| error.about(id, "read"))?;

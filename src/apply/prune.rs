@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::{EntryState, Instance, Reason},
-    cluster::{Error, ObjectWatch, Resource, next_look},
+    cluster::{Error, ObjectWatch, ServedKind, next_look},
     failure::{Abort, Failure, Retry},
     object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectDirective, ObjectId, defined_by},
     runtime::{Trigger, concurrently},
@@ -109,11 +109,11 @@ impl<H: Supervisor> Rollout<'_, H> {
         plan: &DesiredState,
         stale: &mut BTreeSet<ObjectId>,
     ) -> Result<(), Abort> {
-        self.cluster.renew();
+        self.api = self.cluster.with_timeout();
         for dropped in plan.objects.iter().filter(|object| object.handling == Handling::Drop) {
             let is_alike = |id: &ObjectId| id.kind == dropped.id.kind;
             if stale.iter().any(is_alike)
-                && self.cluster.look_up(&dropped.id, &dropped.version).await?.is_none()
+                && self.api.look_up(&dropped.id, &dropped.version).await?.is_none()
             {
                 let kept = list(stale.extract_if(.., is_alike).collect::<Vec<_>>());
                 self.findings.prune_pending.push(format!(
@@ -145,7 +145,7 @@ impl<H: Supervisor> Rollout<'_, H> {
         neighbours: &[Arc<Instance>],
         keep_waves: bool,
     ) -> Fates {
-        self.cluster.renew();
+        self.api = self.cluster.with_timeout();
         let place = |id: ObjectId| {
             (
                 self.inventory.entries.get(&id).map_or(0, |entry| entry.wave),
@@ -229,15 +229,15 @@ impl<H: Supervisor> Rollout<'_, H> {
         fates: &Fates,
     ) -> Result<Fate, Error> {
         let version = self.inventory.entries.get(id).map_or("", |entry| &entry.version);
-        let Some(resource) = self.cluster.find(&id.kind, version).await? else {
+        let Some(resource) = self.api.find(&id.kind, version).await? else {
             return Ok(Fate::Released);
         };
         if resource.is_namespaced == id.namespace.is_empty() {
             return Ok(Fate::Released);
         }
-        let mut probe = self.cluster.probe(&resource, id).await;
-        let Some(live) = self.cluster.get(&resource, id).await? else { return Ok(Fate::Released) };
-        probe.saw(Some(&live));
+        let (Some(live), probe) = self.api.get_and_watch(&resource, id).await? else {
+            return Ok(Fate::Released);
+        };
         let metadata = &live["metadata"];
         // Some objects are served by two API groups, and so have two ids.
         let is_alias = |(other, known): (&ObjectId, &super::live_cache::Known)| {
@@ -255,14 +255,15 @@ impl<H: Supervisor> Rollout<'_, H> {
         if let Some(fate) = self.contents(id, &live, neighbours, fates) {
             return Ok(fate);
         }
-        let is_gone = self.cluster.delete(&resource, id, metadata).await?;
+        let is_gone =
+            self.api.delete(&resource, id, metadata).await? == crate::cluster::Deletion::Gone;
         Ok(if is_gone { Fate::Deleted } else { Fate::Terminating { probe, is_news: true } })
     }
 
     async fn leave_to_others(
         &self,
         id: &ObjectId,
-        resource: &Resource,
+        resource: &ServedKind,
         live: &Value,
         neighbours: &[Arc<Instance>],
     ) -> Result<Option<Fate>, Error> {
@@ -286,7 +287,7 @@ impl<H: Supervisor> Rollout<'_, H> {
         };
         let labels = json!({OWNER_NAME: heir.name.name, OWNER_NAMESPACE: heir.name.namespace});
         let patch = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "labels": labels}});
-        self.cluster.patch(resource, id, &patch, false).await?;
+        self.api.patch(resource, id, &kube::api::Patch::Merge(patch)).await?;
         Ok(Some(Fate::Released))
     }
 
@@ -333,7 +334,7 @@ impl<H: Supervisor> Rollout<'_, H> {
 
     pub(super) fn waker(&self, fate: &Fate) -> Option<Trigger> {
         match fate {
-            Fate::Terminating { probe, .. } => Some(next_look(Some(probe.clone())).boxed()),
+            Fate::Terminating { probe, .. } => Some(next_look(Some(probe))),
             Fate::Awaiting { other, listed } => {
                 let (listed, entry) =
                     (listed.clone(), other.entry(listed).map(|entry| entry.state));

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Rollout, Supervisor, desired::DesiredObject};
 use crate::{
     api::Reason,
-    cluster::{Error, Resource, next_look},
+    cluster::{Error, ServedKind, next_look},
     failure::{Abort, Failure, Retry},
     object::{NamespacedName, ObjectDirective},
     runtime::any_of,
@@ -19,7 +19,7 @@ impl<H: Supervisor> Rollout<'_, H> {
     pub(super) async fn check_replacement(
         &self,
         object: &DesiredObject,
-        resource: &Resource,
+        resource: &ServedKind,
         live: &Value,
         refusal: &Error,
     ) -> Result<(), Failure> {
@@ -35,9 +35,9 @@ impl<H: Supervisor> Rollout<'_, H> {
             return refuse("");
         }
         // Admission and validation come before the check for an existing object.
-        match self.cluster.dry_run_create(resource, id, &object.body).await {
-            Err(Error::Refused(status)) if status.reason == "AlreadyExists" => {}
-            Err(error) if error.to_string() == refusal.to_string() => return refuse(""),
+        match self.api.dry_run_create(resource, id, &object.value()).await {
+            Err(error) if error.is_already_exists() => {}
+            Err(error) if error.has_same_causes(refusal) => return refuse(""),
             Err(error) => {
                 return Err(error.about(id, "is not recreated, since a dry run of its replacement"));
             }
@@ -66,33 +66,34 @@ impl<H: Supervisor> Rollout<'_, H> {
     pub(super) async fn make_room(
         &mut self,
         object: &DesiredObject,
-        resource: &Resource,
+        resource: &ServedKind,
         metadata: &Value,
     ) -> Result<(), Abort> {
         let (id, timeout) = (&object.id, self.cluster.timeout());
         if self
-            .cluster
+            .api
             .delete(resource, id, metadata)
             .await
             .map_err(|error| error.about(id, "delete"))?
+            == crate::cluster::Deletion::Gone
         {
             return Ok(());
         }
         let deadline = Instant::now() + timeout;
         while Instant::now() < deadline {
-            self.cluster.renew();
+            self.api = self.cluster.with_timeout();
             let (live, probe) = self
-                .cluster
+                .api
                 .observe(id, &object.version)
                 .await
                 .map_err(|error| error.about(id, "read"))?;
             if live.is_none_or(|live| live["metadata"]["uid"] != metadata["uid"]) {
                 self.host.work().await?;
-                self.cluster.renew();
+                self.api = self.cluster.with_timeout();
                 return Ok(());
             }
             let until =
-                any_of([next_look(probe).boxed(), tokio::time::sleep_until(deadline).boxed()]);
+                any_of([next_look(probe.as_ref()), tokio::time::sleep_until(deadline).boxed()]);
             self.host
                 .wait(
                     self.inventory,

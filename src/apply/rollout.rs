@@ -11,7 +11,7 @@ use futures::FutureExt;
 use super::{DesiredState, LiveCache, desired::DesiredObject, live_cache::Standing, wait::Subject};
 use crate::{
     api::{Instance, Inventory, Reason, Target},
-    cluster::{Cluster, Error},
+    cluster::Cluster,
     failure::{Abort, Failure, Retry},
     health::Evaluator,
     instances::InstanceStore,
@@ -119,6 +119,7 @@ impl Findings {
 
 pub struct Rollout<'a, H> {
     pub cluster: Cluster,
+    pub api: crate::cluster::ObjectApi,
     pub target: Target,
     pub instance: Arc<Instance>,
     /// The revision that the instance's siblings must have built before it prunes.
@@ -198,7 +199,7 @@ impl<H: Supervisor> Rollout<'_, H> {
 
     /// Refuses a kind that is not served before anything is applied, unless the build may bring it.
     pub(super) async fn check_kinds(&mut self, plan: &DesiredState) -> Result<(), Abort> {
-        self.cluster.renew();
+        self.api = self.cluster.with_timeout();
         let first_wave = plan.objects.first().map(|object| object.wave);
         let mut failures = Vec::new();
         for same in
@@ -211,8 +212,8 @@ impl<H: Supervisor> Rollout<'_, H> {
             let may_come = !kind.is_built_in()
                 && (Some(object.wave) != first_wave
                     || plan.objects.iter().any(|other| other.defines.as_deref() == Some(kind)));
-            if !may_come && let Err(error) = self.cluster.resolve(kind, &object.version).await {
-                let retry = if kind.is_built_in() && matches!(error, Error::NotServed(_)) {
+            if !may_come && let Err(error) = self.api.resolve(kind, &object.version).await {
+                let retry = if kind.is_built_in() && error.is_not_served() {
                     Retry::RetryInterval
                 } else {
                     Retry::Backoff

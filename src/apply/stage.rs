@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Entry, EntryState, Reason},
-    cluster::{Error, Resource, watch::fingerprint},
+    cluster::{Error, ServedKind},
     failure::{Abort, Failure, Retry},
     runtime::concurrently,
     text::list,
@@ -40,7 +40,7 @@ impl<H: Supervisor> Rollout<'_, H> {
             return Ok(());
         }
         self.host.work().await?;
-        self.cluster.renew();
+        self.api = self.cluster.with_timeout();
         let writes = self.check_all(&due).await?;
         let mut has_new = false;
         for (object, _) in writes
@@ -103,13 +103,13 @@ impl<H: Supervisor> Rollout<'_, H> {
         Failure::all(failures).map_or(Ok(writes), Err)
     }
 
-    async fn resource(&self, object: &DesiredObject) -> Result<Arc<Resource>, Failure> {
-        let mut result = self.cluster.resolve(&object.id.kind, &object.version).await;
+    async fn resource(&self, object: &DesiredObject) -> Result<Arc<ServedKind>, Failure> {
+        let mut result = self.api.resolve(&object.id.kind, &object.version).await;
         // Discovery follows a new CRD by some milliseconds, and has no watch.
         for pause in [10, 40, 150, 400, 1400].map(Duration::from_millis) {
-            if matches!(result, Err(Error::NotServed(_))) {
+            if matches!(result, Err(Error::NotServed { .. })) {
                 tokio::time::sleep(pause).await;
-                result = self.cluster.resolve(&object.id.kind, &object.version).await;
+                result = self.api.resolve(&object.id.kind, &object.version).await;
             }
         }
         let failure = |problem| {
@@ -133,7 +133,7 @@ impl<H: Supervisor> Rollout<'_, H> {
     async fn check_quickly(
         &self,
         object: &DesiredObject,
-        resource: Arc<Resource>,
+        resource: Arc<ServedKind>,
         is_alone: bool,
     ) -> Result<Step, Failure> {
         let is_plain = object.handling == Handling::Apply
@@ -146,7 +146,7 @@ impl<H: Supervisor> Rollout<'_, H> {
             let result = if is_alone {
                 Ok(Value::Null)
             } else {
-                self.cluster.apply(&resource, &object.id, &object.body, true).await
+                self.api.dry_run_apply(&resource, &object.id, &object.value()).await
             };
             match result {
                 Ok(_) => {
@@ -204,18 +204,18 @@ impl<H: Supervisor> Rollout<'_, H> {
     async fn write(&self, object: &DesiredObject, write: &Write) -> Result<(Known, bool), Error> {
         let (before, mut body) = (write.probe.version(), write.body.clone());
         if let Some(patch) = &write.take_over {
-            let patched = self.cluster.patch(&write.resource, &object.id, patch, false).await?;
-            if let Some(mut value) =
-                body.as_deref().and_then(|body| serde_json::from_str::<Value>(body).ok())
-            {
+            let patched = self
+                .api
+                .patch(&write.resource, &object.id, &kube::api::Patch::Json(patch.clone()))
+                .await?;
+            if let Some(value) = &mut body {
                 value["metadata"]["resourceVersion"] =
                     patched["metadata"]["resourceVersion"].clone();
-                body = Some(value.to_string());
             }
         }
         let live = self
-            .cluster
-            .apply(&write.resource, &object.id, body.as_deref().unwrap_or(&object.body), false)
+            .api
+            .apply(&write.resource, &object.id, &body.unwrap_or_else(|| object.value()))
             .await?;
         let standing = if object.handling == Handling::IfNotPresent {
             Standing::Skipped
@@ -224,7 +224,7 @@ impl<H: Supervisor> Rollout<'_, H> {
         };
         Ok((
             known(object, write.probe.clone(), Some(&live), standing),
-            fingerprint::version(&live["metadata"]) != before,
+            crate::object::resource_version(&live) != before,
         ))
     }
 

@@ -47,7 +47,7 @@ impl<H: Supervisor> Rollout<'_, H> {
                 self.report_remains(&fates, is_late && !wakers.is_empty());
                 return Ok(());
             }
-            wakers.push(sleep_until(deadline).boxed());
+            wakers.push(crate::runtime::at(deadline));
             self.host
                 .wait(
                     self.inventory,
@@ -84,7 +84,7 @@ impl<H: Supervisor> Rollout<'_, H> {
                 .wait(
                     self.inventory,
                     &message,
-                    any_of([gone, sleep_until(deadline).boxed()]).boxed(),
+                    any_of([gone, crate::runtime::at(deadline)]).boxed(),
                 )
                 .await?;
         }
@@ -103,7 +103,7 @@ impl<H: Supervisor> Rollout<'_, H> {
             };
             let until = any_of([
                 self.directory.until(&other.name, move |other| other.is_none_or(&is_done)),
-                sleep_until(deadline).boxed(),
+                crate::runtime::at(deadline),
             ]);
             self.host
                 .wait(

@@ -58,7 +58,7 @@ impl Look {
 
     fn waker(&self) -> Trigger {
         any_of(
-            [next_look(self.probe.clone()).boxed()]
+            [next_look(self.probe.as_ref())]
                 .into_iter()
                 .chain(self.due.map(|due| sleep_until(due).boxed()))
                 .collect::<Vec<_>>(),
@@ -185,9 +185,8 @@ impl<H: Supervisor> Rollout<'_, H> {
             let is_watched = unhealthy
                 .values()
                 .all(|look| look.probe.as_ref().is_some_and(ObjectWatch::is_current));
-            self.findings.wake_on(
-                unhealthy.into_values().filter_map(|look| Some(look.probe?.touched().boxed())),
-            );
+            self.findings
+                .wake_on(unhealthy.into_values().filter_map(|look| Some(look.probe?.changed())));
             return Err(Failure::new(
                 Reason::HealthCheckFailed,
                 if is_watched { Retry::RetryInterval } else { Retry::Backoff },
@@ -216,7 +215,7 @@ impl<H: Supervisor> Rollout<'_, H> {
         subjects: &[&Subject],
         rules: &[HealthRule],
     ) -> Result<Vec<Look>, Abort> {
-        self.cluster.renew();
+        self.api = self.cluster.with_timeout();
         let reads: Vec<_> = subjects
             .iter()
             .map(|subject| self.read(subject, rule_for(&subject.id, rules)))
@@ -250,7 +249,7 @@ impl<H: Supervisor> Rollout<'_, H> {
     async fn read(&self, subject: &Subject, rule: Option<&HealthRule>) -> (Look, Option<Question>) {
         let look = |health, probe| Look { health, probe, due: None };
         let pending = |why: &str| Health::InProgress(why.to_owned());
-        let (live, probe) = match self.cluster.observe(&subject.id, &subject.version).await {
+        let (live, probe) = match self.api.observe(&subject.id, &subject.version).await {
             Err(error) => return (look(pending(&error.to_string()), None), None),
             Ok((None, None)) => {
                 return (
@@ -307,18 +306,13 @@ impl<H: Supervisor> Rollout<'_, H> {
         let selector: Vec<_> = labels
             .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
             .collect();
-        let pods = self.cluster.pods(&id.namespace, &selector.join(",")).await?;
+        let pods = self.api.list_pods(&id.namespace, &selector.join(",")).await?;
         let is_its_own = |pod: &&Value| {
             pod["metadata"]["ownerReferences"].as_array().is_some_and(|owners| {
                 owners.iter().any(|owner| owner["uid"] == workload["metadata"]["uid"])
             })
         };
-        Ok(pods["items"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(is_its_own)
-            .find_map(kstatus::crash_loop))
+        Ok(pods.iter().filter(is_its_own).find_map(kstatus::crash_loop))
     }
 }
 

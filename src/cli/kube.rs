@@ -12,9 +12,9 @@ use serde_json::Value;
 use super::{Error, Result, args::Global};
 use crate::{
     api::{CueInstance, DataKind, Instance, RawObject},
-    cluster::{Cluster, Clusters, Trust},
+    cluster::{Cluster, Clusters, ConnectError, ObjectApi, Trust},
     instances::InstanceStore,
-    object::{NamespacedName, ObjectId, is_name},
+    object::{FieldManagers, NamespacedName, ObjectId, is_name},
     redact::Redactor,
     render,
     text::describe,
@@ -54,8 +54,8 @@ impl Kube {
         })?;
         let namespace = global.namespace.clone().unwrap_or(config.default_namespace.clone());
         check_name(&namespace)?;
-        let clusters = Clusters::new(config, Trust::default())?;
-        clusters.own(ANSWER.min(global.timeout)).target().await?;
+        let clusters = Clusters::new(config, Trust::default(), FieldManagers::default())?;
+        clusters.own(ANSWER.min(global.timeout)).with_timeout().target().await?;
         Ok(Self {
             store: InstanceStore::new(clusters.client().clone()),
             clusters,
@@ -64,9 +64,14 @@ impl Kube {
         })
     }
 
-    /// Starts no watch, and refuses to write.
-    pub fn reader(&self) -> Cluster {
+    /// Returns the cluster with every write refused, and without watches.
+    pub fn read_only(&self) -> Cluster {
         self.clusters.own(self.timeout).read_only()
+    }
+
+    /// Starts a piece of work that only reads.
+    pub fn reader(&self) -> ObjectApi {
+        self.read_only().with_timeout()
     }
 
     pub fn api<K: kube::Resource<DynamicType = ()>>(
@@ -83,13 +88,12 @@ impl Kube {
     /// The API of an object of any kind, at the best version.
     pub async fn api_of(&self, id: &ObjectId) -> Result<Api<DynamicObject>> {
         let found = self.reader().find(&id.kind, "").await?;
-        let resource =
-            found.ok_or_else(|| format!("the cluster does not serve {}", id.kind.kind))?;
+        let kind = found.ok_or_else(|| format!("the cluster does not serve {}", id.kind.kind))?;
         let client = self.clusters.client().clone();
-        Ok(if resource.is_namespaced {
-            Api::namespaced_with(client, &id.namespace, &resource.api)
+        Ok(if kind.is_namespaced {
+            Api::namespaced_with(client, &id.namespace, &kind.resource)
         } else {
-            Api::all_with(client, &resource.api)
+            Api::all_with(client, &kind.resource)
         })
     }
 
@@ -137,23 +141,16 @@ impl Kube {
     pub async fn cluster_of(&self, instance: &Instance, secrets: &mut Redactor) -> Result<Cluster> {
         let Some(reference) = instance.spec.kube_config.as_ref().map(|config| &config.secret_ref)
         else {
-            return Ok(self.reader());
+            return Ok(self.read_only());
         };
         let id = ObjectId::new("", "Secret", &instance.name.namespace, &reference.name);
-        let data = self
-            .reader()
-            .look_up(&id, "v1")
-            .await?
-            .map(|secret| render::data_of(DataKind::Secret, &secret));
-        let text = reference
-            .keys()
-            .into_iter()
-            .find_map(|key| data.as_ref()?.get(key))
-            .ok_or_else(|| format!("{id} holds no kubeconfig"))?;
-        let cluster = self.clusters.remote(text, None, self.timeout, secrets).await;
-        Ok(cluster
-            .map_err(|problem| format!("the kubeconfig in {id} cannot be used: {problem}"))?
-            .read_only())
+        let secret = self.reader().look_up(&id, "v1").await?.unwrap_or_default();
+        let data = render::data_of(DataKind::Secret, &secret);
+        match self.clusters.remote(reference, &data, None, self.timeout, secrets).await {
+            Ok(cluster) => Ok(cluster.read_only()),
+            Err(ConnectError::NoKey(_)) => Err(format!("{id} holds no kubeconfig").into()),
+            Err(error) => Err(format!("the kubeconfig in {id} cannot be used: {error}").into()),
+        }
     }
 }
 

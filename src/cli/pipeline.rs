@@ -91,7 +91,7 @@ impl<'a> Pipeline<'a> {
             kube.map_or("default", |kube| &kube.namespace),
             None,
         )?;
-        let cluster = kube.filter(|_| request.spec.kube_config.is_none()).map(Kube::reader);
+        let cluster = kube.filter(|_| request.spec.kube_config.is_none()).map(Kube::read_only);
         Ok((Self { cluster, ..Self::new(global, build_args, kube, scratch)? }, request))
     }
 
@@ -147,10 +147,7 @@ impl<'a> Pipeline<'a> {
         }
         let declared: Vec<_> = build.objects.iter().map(|object| &object.manifest).collect();
         let scopes = match &mut self.cluster {
-            Some(cluster) => {
-                cluster.renew();
-                Scopes::discover(cluster, &declared).await?
-            }
+            Some(cluster) => Scopes::discover(cluster, &declared).await?,
             None => Scopes::without_cluster(&declared),
         };
         build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))

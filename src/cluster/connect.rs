@@ -1,78 +1,65 @@
-//! One connection for each cluster and credential, shared by every identity that goes through it.
+//! Keeps one connection for each cluster and credential, which every identity there shares.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     convert::identity,
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
-use kube::{Client, Config};
-use tokio::sync::OnceCell;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 
 use super::{
-    Cluster, Watches,
-    discovery::Discovery,
+    Cluster,
+    connection::Connection,
     kubeconfig::{self, Trust},
     metered::metered,
 };
 use crate::{
-    object::{NamespacedName, is_name},
+    api::KubeConfigRef,
+    object::{FieldManagers, NamespacedName, is_name},
     redact::Redactor,
-    runtime::lock,
+    runtime::{blocking, lock},
     text::describe,
 };
 
-pub struct Connection {
-    pub client: Client,
-    pub server: String,
-    pub discovery: Discovery,
-    pub watches: Watches,
-    /// Of the `kube-system` namespace.
-    pub uid: OnceCell<Option<String>>,
-}
-
-impl Connection {
-    fn open(mut config: Config, wrap: fn(Client) -> Client) -> kube::Result<Arc<Self>> {
-        // kube would retry for minutes, while the run holds its slot. Runs have their own backoff.
-        config.default_retry = false;
-        let url = &config.cluster_url;
-        // Without the user and password that a URL can carry.
-        let host = url
-            .authority()
-            .and_then(|authority| authority.as_str().rsplit('@').next())
-            .unwrap_or_default();
-        let server = format!(
-            "{}://{host}{}",
-            url.scheme_str().unwrap_or("https"),
-            url.path().trim_end_matches('/')
-        );
-        let client = wrap(Client::try_from(config)?);
-        let watches = Watches::new(client.clone());
-        Ok(Arc::new(Self {
-            client,
-            server,
-            discovery: Discovery::default(),
-            watches,
-            uid: OnceCell::new(),
-        }))
-    }
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("{0:?} is not the name of a ServiceAccount")]
+    BadAccount(String),
+    #[error("it has no key {}", .0.join(" or "))]
+    NoKey(Vec<String>),
+    #[error(transparent)]
+    Kubeconfig(#[from] kubeconfig::Error),
+    #[error("{}", describe(.0))]
+    Config(kube::config::KubeconfigError),
+    #[error("{}", describe(.0))]
+    Client(Box<kube::Error>),
+    #[error("its credentials did not arrive within the timeout")]
+    CredentialsTimeout,
 }
 
 pub struct Clusters {
     own: Arc<Connection>,
-    /// The same, unless our own configuration impersonates, which would override a tenant's account.
+    /// This is `own` again, unless our own configuration impersonates someone. That would override
+    /// a tenant's account, so tenants then get a connection without it.
     for_accounts: Arc<Connection>,
+    /// A remote connection lives for as long as some instance has objects cached through it.
     remote: Mutex<HashMap<blake3::Hash, Weak<Connection>>>,
     trust: Trust,
 }
 
 impl Clusters {
-    pub fn new(mut config: Config, trust: Trust) -> kube::Result<Self> {
-        let own = Connection::open(config.clone(), identity)?;
-        let impersonates = kubeconfig::drop_impersonation(&mut config.auth_info);
-        let for_accounts =
-            if impersonates { Connection::open(config, identity)? } else { Arc::clone(&own) };
+    pub fn new(mut config: Config, trust: Trust, managers: FieldManagers) -> kube::Result<Self> {
+        let own = Connection::open(config.clone(), managers.clone(), identity)?;
+        let for_accounts = if kubeconfig::drop_impersonation(&mut config.auth_info) {
+            Connection::open(config, managers, identity)?
+        } else {
+            Arc::clone(&own)
+        };
         Ok(Self { own, for_accounts, remote: Mutex::default(), trust })
     }
 
@@ -80,65 +67,72 @@ impl Clusters {
         &self.own.client
     }
 
-    /// Our own cluster, with our own rights.
+    /// Returns our own cluster, with our own rights.
     pub fn own(&self, timeout: Duration) -> Cluster {
         Cluster::new(Arc::clone(&self.own), None, timeout)
     }
 
+    /// Returns our own cluster, as the account if there is one.
     pub fn local(
         &self,
         account: Option<&NamespacedName>,
         timeout: Duration,
-    ) -> Result<Cluster, String> {
+    ) -> Result<Cluster, ConnectError> {
         let connection = if account.is_some() { &self.for_accounts } else { &self.own };
-        Ok(Cluster::new(Arc::clone(connection), user(account)?, timeout))
+        Ok(Cluster::new(Arc::clone(connection), account.map(user_name).transpose()?, timeout))
     }
 
-    /// A connection lives as long as an instance remembers objects through it.
+    /// Returns the cluster of the kubeconfig in a Secret's data, as the account if there is one.
+    /// `secrets` learns the kubeconfig's credentials.
     pub async fn remote(
         &self,
-        text: &[u8],
+        reference: &KubeConfigRef,
+        data: &BTreeMap<String, Vec<u8>>,
         account: Option<&NamespacedName>,
         timeout: Duration,
         secrets: &mut Redactor,
-    ) -> Result<Cluster, String> {
+    ) -> Result<Cluster, ConnectError> {
+        let keys = reference.keys();
+        let text = keys.iter().find_map(|key| data.get(*key));
+        let text =
+            text.ok_or_else(|| ConnectError::NoKey(keys.iter().map(|&key| key.into()).collect()))?;
+        let file = kubeconfig::read(text, self.trust, secrets)?;
         let key = blake3::hash(text);
-        let file =
-            kubeconfig::read(text, self.trust, secrets).map_err(|error| error.to_string())?;
         let known = lock(&self.remote).get(&key).and_then(Weak::upgrade);
-        let connection = if let Some(connection) = known {
-            connection
-        } else {
-            let config =
-                Config::from_custom_kubeconfig(file, &kube::config::KubeConfigOptions::default())
-                    .await;
-            let config = config.map_err(|error| describe(&error))?;
-            // An allowed `exec` runs here, and may take its time.
-            let opened = tokio::time::timeout(
-                timeout,
-                tokio::task::spawn_blocking(|| Connection::open(config, metered)),
-            )
-            .await;
-            let opened = opened
-                .ok()
-                .and_then(Result::ok)
-                .ok_or("its credentials did not arrive within the timeout")?;
-            let opened = opened.map_err(|error| describe(&error))?;
-            let mut remote = lock(&self.remote);
-            remote.retain(|_, connection| connection.strong_count() > 0);
-            remote.entry(key).or_insert_with(|| Arc::downgrade(&opened)).upgrade().unwrap_or(opened)
+        let connection = match known {
+            Some(connection) => connection,
+            None => self.share(key, self.open_remote(file, timeout).await?),
         };
-        Ok(Cluster::new(connection, user(account)?, timeout))
+        Ok(Cluster::new(connection, account.map(user_name).transpose()?, timeout))
+    }
+
+    async fn open_remote(
+        &self,
+        file: Kubeconfig,
+        timeout: Duration,
+    ) -> Result<Arc<Connection>, ConnectError> {
+        let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        let config = config.map_err(ConnectError::Config)?;
+        let managers = self.own.managers.clone();
+        // An allowed `exec` runs its program here, and that may take its time.
+        let opened = blocking(|| Connection::open(config, managers, metered));
+        let opened = tokio::time::timeout(timeout, opened).await;
+        let opened = opened.map_err(|_| ConnectError::CredentialsTimeout)?;
+        opened.map_err(|error| ConnectError::Client(error.into()))
+    }
+
+    /// Returns the connection that another reconcile has opened meanwhile, or else this one.
+    fn share(&self, key: blake3::Hash, opened: Arc<Connection>) -> Arc<Connection> {
+        let mut remote = lock(&self.remote);
+        remote.retain(|_, connection| connection.strong_count() > 0);
+        remote.entry(key).or_insert_with(|| Arc::downgrade(&opened)).upgrade().unwrap_or(opened)
     }
 }
 
-fn user(account: Option<&NamespacedName>) -> Result<Option<String>, String> {
-    match account {
-        Some(NamespacedName { name, .. }) if !is_name(name) => {
-            Err(format!("{name:?} is not the name of a ServiceAccount"))
-        }
-        _ => Ok(account.map(|account| {
-            format!("system:serviceaccount:{}:{}", account.namespace, account.name)
-        })),
+fn user_name(account: &NamespacedName) -> Result<String, ConnectError> {
+    let NamespacedName { namespace, name } = account;
+    if !is_name(name) {
+        return Err(ConnectError::BadAccount(name.clone()));
     }
+    Ok(format!("system:serviceaccount:{namespace}:{name}"))
 }

@@ -6,80 +6,83 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use kube::core::{ApiResource, GroupVersionKind};
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, GroupVersionForDiscovery};
+use kube::core::{ApiResource, GroupVersion, GroupVersionKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 
-use super::{
-    Cluster, Error,
-    client::{escape, group_root},
+use super::{Error, ObjectApi};
+use crate::{
+    object::{GroupKind, ObjectId},
+    runtime::lock,
 };
-use crate::{object::GroupKind, runtime::lock, text::list};
 
+/// A kind, at a version at which the cluster serves it.
 #[derive(Debug)]
-pub struct Resource {
-    pub api: ApiResource,
+pub struct ServedKind {
+    pub resource: ApiResource,
     pub is_namespaced: bool,
 }
 
-/// The resources of each group and version that has been read.
-#[derive(Default)]
-pub struct Discovery(Mutex<HashMap<GroupVersion, Vec<Arc<Resource>>>>);
-
-type GroupVersion = (String, String);
-
-impl Discovery {
-    pub fn forget(&self, group: &str) {
-        lock(&self.0).retain(|(known, _), _| known != group);
-    }
-
-    fn get(&self, kind: &GroupKind, version: &str) -> Option<Arc<Resource>> {
-        let known = lock(&self.0);
-        known
-            .get(&(kind.group.clone(), version.to_owned()))?
-            .iter()
-            .find(|resource| resource.api.kind == kind.kind)
-            .cloned()
+impl ServedKind {
+    /// Whether the id has a namespace exactly if the kind needs one.
+    pub fn has_scope_of(&self, id: &ObjectId) -> bool {
+        self.is_namespaced != id.namespace.is_empty()
     }
 }
 
-impl Cluster {
-    /// The kind at exactly this version. The error lists the versions that are served instead.
-    pub async fn resolve(&self, kind: &GroupKind, version: &str) -> Result<Arc<Resource>, Error> {
-        if let Some(resource) = self.served(kind, version).await? {
-            return Ok(resource);
-        }
-        let mut others = Vec::new();
-        for other in self.versions(&kind.group).await? {
-            others.extend(
-                self.served(kind, &other).await?.map(|resource| resource.api.api_version.clone()),
-            );
-        }
-        let wanted = GroupVersionKind::gvk(&kind.group, version, &kind.kind).api_version();
-        let cure = match (&others[..], kind.is_built_in()) {
-            ([], true) => "check the spelling of apiVersion and kind".to_owned(),
-            ([], false) => {
-                "check the spelling, or install its CustomResourceDefinition first".to_owned()
-            }
-            _ => format!("it serves that kind as {}", list(others)),
-        };
-        Err(Error::NotServed(format!(
-            "the cluster does not serve {} as {wanted}; {cure}",
-            kind.kind
-        )))
+/// Holds the kinds of each group and version that has been read.
+#[derive(Default)]
+pub struct DiscoveryCache(Mutex<HashMap<GroupVersion, Vec<Arc<ServedKind>>>>);
+
+/// The lists of an `APIGroup` and of an `APIResourceList`. k8s-openapi's own types also insist on
+/// an `apiVersion`, which aggregated APIs need not get right.
+#[derive(Default, Deserialize)]
+struct Listing {
+    versions: Option<Vec<GroupVersionForDiscovery>>,
+    resources: Option<Vec<APIResource>>,
+}
+
+impl DiscoveryCache {
+    pub fn forget(&self, group: &str) {
+        lock(&self.0).retain(|known, _| known.group != group);
     }
 
-    /// The kind at this version, or else at the best one. `None` if it is not served at all.
+    fn get(&self, kind: &GroupKind, version: &str) -> Option<Arc<ServedKind>> {
+        let known = lock(&self.0);
+        let kinds = known.get(&GroupVersion::gv(&kind.group, version))?;
+        kinds.iter().find(|served| served.resource.kind == kind.kind).cloned()
+    }
+}
+
+impl ObjectApi {
+    /// Returns the kind at exactly this version. The error lists the versions that are served.
+    pub async fn resolve(&self, kind: &GroupKind, version: &str) -> Result<Arc<ServedKind>, Error> {
+        if let Some(served) = self.served(kind, version).await? {
+            return Ok(served);
+        }
+        let mut served_as = Vec::new();
+        for other in self.versions(&kind.group).await? {
+            if let Some(served) = self.served(kind, &other).await? {
+                served_as.push(served.resource.api_version.clone());
+            }
+        }
+        let api_version = GroupVersion::gv(&kind.group, version).api_version();
+        Err(Error::NotServed { kind: kind.clone(), api_version, served_as })
+    }
+
+    /// Returns the kind at this version, or else at the best one that is served.
     pub async fn find(
         &self,
         kind: &GroupKind,
         version: &str,
-    ) -> Result<Option<Arc<Resource>>, Error> {
-        if let Some(resource) = self.served(kind, version).await? {
-            return Ok(Some(resource));
+    ) -> Result<Option<Arc<ServedKind>>, Error> {
+        if let Some(served) = self.served(kind, version).await? {
+            return Ok(Some(served));
         }
         for other in self.versions(&kind.group).await? {
-            if let Some(resource) = self.served(kind, &other).await? {
-                return Ok(Some(resource));
+            if let Some(served) = self.served(kind, &other).await? {
+                return Ok(Some(served));
             }
         }
         Ok(None)
@@ -89,50 +92,57 @@ impl Cluster {
         &self,
         kind: &GroupKind,
         version: &str,
-    ) -> Result<Option<Arc<Resource>>, Error> {
-        let discovery = &self.connection.discovery;
-        if let Some(resource) = discovery.get(kind, version) {
-            return Ok(Some(resource));
+    ) -> Result<Option<Arc<ServedKind>>, Error> {
+        let cache = &self.cluster.connection.discovery;
+        if let Some(served) = cache.get(kind, version) {
+            return Ok(Some(served));
         }
         if version.is_empty() {
             return Ok(None);
         }
-        let root = group_root(&kind.group);
-        let listed = self.discover(&format!("{root}/{}", escape(version)), "resources").await?;
-        let resources = listed.iter().filter_map(|resource| {
-            let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?;
-            let gvk = GroupVersionKind::gvk(&kind.group, version, resource["kind"].as_str()?);
-            Some(Arc::new(Resource {
-                api: ApiResource::from_gvk_with_plural(&gvk, plural),
-                is_namespaced: resource["namespaced"] == true,
-            }))
-        });
+        let path = format!("{}/{}", group_path(&kind.group), escape(version));
+        let listed = self.discover(&path).await?.resources.unwrap_or_default();
+        let is_subresource = |resource: &APIResource| resource.name.contains('/');
+        let to_kind = |resource: &APIResource| {
+            let gvk = GroupVersionKind::gvk(&kind.group, version, &resource.kind);
+            Arc::new(ServedKind {
+                resource: ApiResource::from_gvk_with_plural(&gvk, &escape(&resource.name)),
+                is_namespaced: resource.namespaced,
+            })
+        };
         if !listed.is_empty() {
-            lock(&discovery.0)
-                .insert((kind.group.clone(), version.to_owned()), resources.collect());
+            let kinds = listed.iter().filter(|resource| !is_subresource(resource)).map(to_kind);
+            lock(&cache.0).insert(GroupVersion::gv(&kind.group, version), kinds.collect());
         }
-        Ok(discovery.get(kind, version))
+        Ok(cache.get(kind, version))
     }
 
-    /// Best first.
+    /// Returns the versions of a group, with the best one first.
     async fn versions(&self, group: &str) -> Result<Vec<String>, Error> {
         if group.is_empty() {
             return Ok(vec!["v1".to_owned()]);
         }
-        let listed = self.discover(&group_root(group), "versions").await?;
-        Ok(listed
-            .iter()
-            .filter_map(|version| version["version"].as_str())
-            .map(str::to_owned)
-            .collect())
+        let listed = self.discover(&group_path(group)).await?.versions.unwrap_or_default();
+        Ok(listed.into_iter().map(|listed| listed.version).collect())
     }
 
     /// Only a 404 means that there is nothing. Any other failure leaves the question open.
-    async fn discover(&self, url: &str, field: &str) -> Result<Vec<Value>, Error> {
-        match self.without_impersonation().read(url).await {
-            Ok(mut answer) => Ok(serde_json::from_value(answer[field].take()).unwrap_or_default()),
-            Err(error) if error.code() == Some(404) => Ok(Vec::new()),
+    async fn discover(&self, path: &str) -> Result<Listing, Error> {
+        match self.without_impersonation().get_path(path).await {
+            Ok(answer) => serde_json::from_value(answer)
+                .map_err(|error| Error::Transport(format!("its answer cannot be read: {error}"))),
+            Err(error) if error.is_not_found() => Ok(Listing::default()),
             Err(error) => Err(error),
         }
     }
+}
+
+fn group_path(group: &str) -> String {
+    if group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", escape(group)) }
+}
+
+/// A group or version may come from a spec, and must stay one segment of the path.
+fn escape(segment: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(segment, ESCAPED).to_string()
 }

@@ -1,16 +1,22 @@
-//! Access to a cluster: connections, discovery, requests and watches.
+//! Access to a cluster: connections, discovery, requests and watches. Every request is made as one
+//! identity and has a deadline. What to do with an object is decided elsewhere.
 
 mod client;
 mod connect;
+mod connection;
 mod discovery;
+mod errors;
 mod kubeconfig;
 mod metered;
+mod requests;
 mod scopes;
-pub mod watch;
+mod watch;
 
-pub use client::{Cluster, Error};
-pub use connect::{Clusters, Connection};
-pub use discovery::Resource;
+pub use client::Cluster;
+pub use connect::{Clusters, ConnectError};
+pub use discovery::ServedKind;
+pub use errors::{Error, Refusal};
 pub use kubeconfig::Trust;
+pub use requests::{Deletion, ObjectApi};
 pub use scopes::Scopes;
-pub use watch::registry::{ObjectWatch, Watches, next_look};
+pub use watch::{ObjectWatch, next_look};

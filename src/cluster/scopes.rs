@@ -48,8 +48,9 @@ impl Scopes {
         let mut kinds: BTreeMap<_, _> =
             manifests.iter().map(|manifest| (&manifest.id().kind, manifest.version())).collect();
         kinds.retain(|kind, _| !scopes.known.contains_key(kind));
+        let api = cluster.with_timeout();
         for (kind, version) in kinds {
-            match cluster.find(kind, version).await {
+            match api.find(kind, version).await {
                 Ok(Some(resource)) => scopes.known.extend([(kind.clone(), resource.is_namespaced)]),
                 // An aggregated API is down until its backend, which may be in this build, runs.
                 Err(error) if error.code() != Some(503) => return Err(error),

@@ -110,7 +110,6 @@ impl Session<'_> {
         cx.metrics.stage(Stage::Build, start.elapsed());
 
         self.leave_slot_if_remote();
-        cluster.renew();
         let scopes = self
             .await_other(Scopes::discover(
                 cluster,

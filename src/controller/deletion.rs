@@ -95,7 +95,7 @@ async fn tear_down(
         return leave(session, "the Secret of spec.kubeConfig is gone");
     };
     session.leave_slot_if_remote();
-    let target = session.await_other(cluster.target()).await??;
+    let target = session.await_other(cluster.with_timeout().target()).await??;
     if !instance.may_target(&target) {
         return leave(session, "spec.kubeConfig now leads to another cluster");
     }
@@ -103,7 +103,9 @@ async fn tear_down(
         let id = ObjectId::new("", "ServiceAccount", &account.namespace, &account.name);
         // Someone who may not read it cannot tell, and tries the deletion.
         if matches!(
-            session.await_other(cluster.without_impersonation().look_up(&id, "v1")).await?,
+            session
+                .await_other(cluster.without_impersonation().with_timeout().look_up(&id, "v1"))
+                .await?,
             Ok(None)
         ) {
             return leave(session, &format!("{id} is gone"));
@@ -111,13 +113,14 @@ async fn tear_down(
     }
     // The source matters only to siblings that may be taking objects over, and its changes not at all.
     let revision = session.artifact(true).await.ok().map(|artifact| artifact.revision);
-    session.triggers.source = crate::source::SourceWatch::default();
+    session.triggers.source = None;
     if instance.status.ready() != Some(false) {
         session.ledger.conditions().progressing("Deleting its objects");
     }
     let (settings, directory, evaluator, memory) =
         (&cx.settings, &cx.directory, &cx.evaluator, &mut state.memory);
     Rollout {
+        api: cluster.with_timeout(),
         cluster,
         target,
         instance,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::runtime::{watcher, watcher::Event};
+use kube::runtime::watcher::Event;
 use tokio::task::{Id, JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -38,11 +38,7 @@ pub async fn run(cx: &Arc<Context>) {
         busy: HashSet::new(),
         listed: Vec::new(),
     };
-    let mut events = watch_errors::retried(
-        KIND,
-        watcher(cx.directory.api(cx.namespace.as_deref()), watcher::Config::default()),
-    )
-    .boxed();
+    let mut events = watch_errors::required(KIND, cx.directory.api(cx.namespace.as_deref()));
     let _policies = AbortOnDropHandle::new(tokio::spawn(policies::follow(Arc::clone(cx))));
     loop {
         tokio::select! {

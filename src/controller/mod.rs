@@ -184,7 +184,11 @@ impl Context {
             exec: flags.insecure_kubeconfig_exec,
             insecure_tls: flags.insecure_kubeconfig_tls,
         };
-        let clusters = Clusters::new(kube::Config::infer().await?, trust)?;
+        let clusters = Clusters::new(
+            kube::Config::infer().await?,
+            trust,
+            crate::object::FieldManagers::new(&flags.override_manager),
+        )?;
         let (client, http, metrics) =
             (clusters.client().clone(), reqwest::Client::builder().build()?, Metrics::default());
         let limits = source::Limits {
@@ -193,11 +197,17 @@ impl Context {
             files: flags.artifact_file_limit,
             cache: flags.artifact_cache_size,
         };
-        crate::apply::override_managers(flags.override_manager.clone());
         Ok(Self {
             directory: InstanceStore::new(client.clone()),
             policies: Policies::new(flags.no_cluster_policies),
-            sources: Sources::new(client.clone(), namespace.is_some()),
+            sources: Sources::new(
+                client.clone(),
+                if namespace.is_some() {
+                    source::WatchScope::Namespace
+                } else {
+                    source::WatchScope::Cluster
+                },
+            ),
             artifacts: Artifacts::new(http.clone(), scratch.path().into(), limits),
             evaluator: Evaluator::new(flags.concurrent.get()),
             settings: Settings {

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, ResourceExt,
     core::{ApiResource, PartialObjectMeta},
-    runtime::{watcher, watcher::Event},
+    runtime::watcher::Event,
 };
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -93,6 +93,7 @@ impl Policies {
             if let Some(name) = unseen {
                 let id = ObjectId::new("", "Namespace", "", name);
                 let live = cluster
+                    .with_timeout()
                     .look_up(&id, "v1")
                     .await
                     .map_err(|error| error.about(&id, "read").message)?;
@@ -155,8 +156,7 @@ pub async fn follow(cx: Arc<Context>) {
         cx.clusters.client().clone(),
         &ApiResource::erase::<CuePolicy>(&()),
     );
-    let (mut events, mut pause) =
-        (watcher(api, watcher::Config::default()).boxed(), watch_errors::Pause::default());
+    let mut events = watch_errors::follow(api, watch_errors::Recovery::Resume);
     let (mut tasks, mut listed, mut labels) = (Tasks::new(), Vec::new(), None);
     let known = &cx.policies.0;
     while let Some(event) = events.next().await {
@@ -172,13 +172,13 @@ pub async fn follow(cx: Arc<Context>) {
                 known.send_modify(|known| drop(known.policies.remove(&stored.name().name)));
             }
             // Where the kind does not exist, neither does a policy.
-            Err(error) if watch_errors::is_gone(&error) => {
+            Err(error) if watch_errors::Fault::of(&error) == watch_errors::Fault::NotServed => {
                 replace(&cx, &mut tasks, Vec::new());
                 tokio::time::sleep(ABSENT).await;
             }
             Err(error) => {
                 watch_errors::log(POLICY_KIND, &error);
-                let cure = if watch_errors::is_forbidden(&error) {
+                let cure = if watch_errors::Fault::of(&error) == watch_errors::Fault::Forbidden {
                     "; apply the controller's RBAC, or start it with --no-cluster-policies"
                 } else {
                     ""
@@ -188,7 +188,6 @@ pub async fn follow(cx: Arc<Context>) {
                         known.listed = Some(Err(format!("{}{cure}", watch_errors::text(&error))));
                     });
                 }
-                pause.up_to(Duration::from_secs(5)).await;
             }
         }
         if labels.is_none() && known.borrow().has_selectors() {
@@ -229,10 +228,7 @@ fn admit(cx: &Arc<Context>, known: &mut Known, tasks: &mut Tasks, stored: RawObj
 
 async fn follow_namespaces(cx: Arc<Context>) {
     let api = Api::<PartialObjectMeta<Namespace>>::all(cx.clusters.client().clone());
-    let (mut events, mut listed) = (
-        watch_errors::retried("Namespace", watcher(api, watcher::Config::default())).boxed(),
-        HashMap::new(),
-    );
+    let (mut events, mut listed) = (watch_errors::required("Namespace", api), HashMap::new());
     while let Some(event) = events.next().await {
         cx.policies.0.send_if_modified(|known| match event {
             Event::Init => !std::mem::take(&mut listed).is_empty(),

@@ -38,7 +38,7 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: RawObject) {
     let mut written: PolicyStatus = stored.status().unwrap_or_default();
     let mut backoff = Duration::from_secs(1);
     loop {
-        let (mut changes, mut wakers, mut attempt) = (SourceWatch::default(), Vec::new(), None);
+        let (mut changes, mut wakers, mut attempt) = (None, Vec::new(), None);
         let loaded = load(&cx, &spec, &mut changes, &mut wakers, &mut attempt).await;
         let schema = loaded.clone().map_err(|failure| failure.message);
         cx.policies.publish(&identity, Policy { name: name.clone(), spec: spec.clone(), schema });
@@ -83,11 +83,12 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: RawObject) {
         let (source, is_settled) = (changes.clone(), status.revision.is_some());
         let timer = async move {
             sleep(pause).await;
-            while is_settled && source.is_watched() {
+            while is_settled && source.as_ref().is_some_and(SourceWatch::is_current) {
                 sleep(pause).await;
             }
         };
-        wakers.extend([changes.changed().boxed(), timer.boxed()]);
+        wakers
+            .extend(changes.as_ref().map(SourceWatch::changed).into_iter().chain([timer.boxed()]));
         tokio::select! { () = any_of(wakers) => {}, () = keep_status(&cx, &name, status, &mut written) => {} }
     }
 }
@@ -95,14 +96,15 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: RawObject) {
 async fn load(
     cx: &Context,
     spec: &PolicySpec,
-    changes: &mut SourceWatch,
+    changes: &mut Option<SourceWatch>,
     wakers: &mut Vec<Trigger>,
     attempt: &mut Option<Revision>,
 ) -> Result<Arc<Schema>, Failure> {
     let source = spec.source_ref.id("");
-    let artifact = timeout(TIMEOUT, cx.sources.artifact(&source, false, changes))
+    let read = timeout(TIMEOUT, cx.sources.read(&source, crate::source::ReadFrom::Cache))
         .await
         .map_err(|_| Error::Timeout(TIMEOUT))??;
+    let artifact = changes.insert(read).artifact(&source)?;
     *attempt = Some(Revision::from(&artifact));
     let mut references = References::new();
     for (kind, name) in spec.as_instance().references() {
@@ -110,10 +112,11 @@ async fn load(
         let (object, probe) = cx
             .clusters
             .own(TIMEOUT)
+            .with_timeout()
             .observe(&id, "v1")
             .await
             .map_err(|error| error.about(&id, "read"))?;
-        wakers.extend(probe.map(|probe| probe.touched().boxed()));
+        wakers.extend(probe.map(|probe| probe.changed()));
         references
             .extend(object.map(|object| ((kind, name.to_owned()), render::data_of(kind, &object))));
     }

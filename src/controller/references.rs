@@ -16,13 +16,21 @@ impl Session<'_> {
         let (id, timeout) = (self.instance.source(), self.timing.timeout);
         let read = tokio::time::timeout(
             timeout,
-            self.cx.sources.artifact(&id, is_fresh, &mut self.triggers.source),
+            self.cx.sources.read(
+                &id,
+                if is_fresh {
+                    crate::source::ReadFrom::Server
+                } else {
+                    crate::source::ReadFrom::Cache
+                },
+            ),
         )
         .await;
-        Ok(read.map_err(|_| Failure {
+        let source = read.map_err(|_| Failure {
             reason: Reason::ArtifactFailed,
             ..Error::Timeout(timeout).into()
-        })??)
+        })??;
+        Ok(self.triggers.source.insert(source).artifact(&id)?)
     }
 
     pub fn check_access(&self) -> Result<(), Failure> {
@@ -58,6 +66,7 @@ impl Session<'_> {
             .cx
             .clusters
             .own(self.timing.timeout)
+            .with_timeout()
             .observe(&id, "v1")
             .await
             .map_err(|error| error.about(&id, "read"))?;
@@ -99,18 +108,13 @@ impl Session<'_> {
                 reference.name
             ))
         };
-        let keys = reference.keys();
-        let text = keys
-            .iter()
-            .find_map(|key| data.get(*key))
-            .ok_or_else(|| about(&format!("it has no key {}", keys.join(" or "))))?;
         let account = self.account();
         let cluster = self
             .cx
             .clusters
-            .remote(text, account.as_ref(), self.timing.timeout, &mut self.secrets)
+            .remote(&reference, &data, account.as_ref(), self.timing.timeout, &mut self.secrets)
             .await;
-        Ok(Some(cluster.map_err(|problem| about(&problem))?))
+        Ok(Some(cluster.map_err(|problem| about(&problem.to_string()))?))
     }
 }
 

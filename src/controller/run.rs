@@ -115,6 +115,7 @@ async fn converge(
     let (settings, directory, evaluator, revision) =
         (&cx.settings, &cx.directory, &cx.evaluator, Some(&*artifact.revision));
     let mut rollout = Rollout {
+        api: cluster.with_timeout(),
         cluster,
         target,
         instance,
@@ -191,8 +192,7 @@ async fn retarget(
     inventory: &mut Inventory,
     memory: &mut LiveCache,
 ) -> Result<Target, Abort> {
-    cluster.renew();
-    let target = session.await_other(cluster.target()).await??;
+    let target = session.await_other(cluster.with_timeout().target()).await??;
     if let Some(old) = session.ledger.status.target.clone().filter(|old| !old.is(&target)) {
         let left = list(std::mem::take(inventory).entries.keys());
         *memory = LiveCache::default();
@@ -240,7 +240,10 @@ async fn await_dependencies(
         (session.cx, Arc::clone(&session.instance), Instant::now() + DEPENDENCY_GRACE);
     let mut has_waited = false;
     while !instance.spec.depends_on.is_empty() {
-        let (own, tenant) = (cx.clusters.own(session.timing.timeout), session.local()?);
+        let (own, tenant) = (
+            cx.clusters.own(session.timing.timeout).with_timeout(),
+            session.local()?.with_timeout(),
+        );
         let dependencies = Dependencies {
             instance: &instance,
             revision,

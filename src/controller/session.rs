@@ -31,7 +31,7 @@ const BRIEF_WAIT: Duration = Duration::from_millis(200);
 pub struct Triggers {
     name: NamespacedName,
     intent: Intent,
-    pub source: SourceWatch,
+    pub source: Option<SourceWatch>,
     /// The ConfigMaps and Secrets that were read.
     pub references: Vec<ObjectWatch>,
     /// The CuePolicies that were found to apply.
@@ -63,14 +63,15 @@ impl Triggers {
         Self {
             name: instance.name.clone(),
             intent: Intent::of(instance),
-            source: SourceWatch::default(),
+            source: None,
             references: Vec::new(),
             selection: None,
         }
     }
 
     pub fn are_watched(&self) -> bool {
-        self.source.is_watched() && self.references.iter().all(ObjectWatch::is_current)
+        self.source.as_ref().is_some_and(SourceWatch::is_current)
+            && self.references.iter().all(ObjectWatch::is_current)
     }
 
     /// Ends when the spec changes, or the instance is no longer ours to serve. A mere request
@@ -94,7 +95,7 @@ impl Triggers {
     }
 
     pub fn any(&self, cx: &Arc<Context>) -> Trigger {
-        let references = self.references.iter().map(|probe| probe.clone().touched().boxed());
+        let references = self.references.iter().map(|probe| probe.changed());
         let policies = self
             .selection
             .clone()
@@ -102,7 +103,8 @@ impl Triggers {
         any_of(
             references
                 .chain(policies)
-                .chain([self.own(cx, true), self.source.clone().changed().boxed()])
+                .chain([self.own(cx, true)])
+                .chain(self.source.as_ref().map(SourceWatch::changed))
                 .collect::<Vec<_>>(),
         )
         .boxed()
@@ -274,7 +276,8 @@ impl Supervisor for Session<'_> {
 
     fn may_create(&mut self) -> Result<(), Abort> {
         // A sibling that has already built the newer revision cannot have claimed these objects.
-        self.gave_way = self.may_give_way && self.triggers.source.has_changed();
+        self.gave_way = self.may_give_way
+            && self.triggers.source.as_ref().is_some_and(SourceWatch::has_changed);
         if self.gave_way { Err(Abort::Superseded) } else { Ok(()) }
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::InstanceStore;
 use crate::{
     api::{Dependency, Instance, KIND, Reason},
-    cluster::{Cluster, next_look},
+    cluster::{ObjectApi, next_look},
     failure::{Failure, Retry},
     health::{Evaluator, cel::Question, kstatus},
     object::{GROUP, NamespacedName, ObjectId, split_api_version},
@@ -21,9 +21,9 @@ pub struct Dependencies<'a> {
     pub directory: &'a InstanceStore,
     pub evaluator: &'a Evaluator,
     /// Reads CueInstances.
-    pub own: Cluster,
+    pub own: ObjectApi,
     /// Reads all other kinds.
-    pub tenant: Cluster,
+    pub tenant: ObjectApi,
 }
 
 /// The first dependency that is not ready, and when to look at it again.
@@ -102,7 +102,7 @@ impl Dependencies<'_> {
                 .map(|health| health.to_string()),
             (Some(live), None) => kstatus::why_not_ready(&live),
         };
-        Ok(why.map(|why| (why, next_look(probe).boxed())))
+        Ok(why.map(|why| (why, next_look(probe.as_ref()))))
     }
 
     async fn ask(&self, expression: &str, dependency: Value) -> Result<Option<String>, Failure> {

@@ -4,6 +4,7 @@
 mod crd;
 mod directive;
 mod id;
+pub mod managers;
 mod manifest;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 pub use crd::defined_by;
 pub use directive::ObjectDirective;
 pub use id::{GroupKind, NamespacedName, ObjectId};
+pub use managers::FieldManagers;
 pub use manifest::{MAX_DEPTH, Manifest, is_name, split_api_version};
 
 pub type Labels = BTreeMap<String, String>;
@@ -23,3 +25,8 @@ pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
 pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";
+
+/// Returns an object's resourceVersion, which grows with every write to any object of its kind.
+pub fn resource_version(object: &serde_json::Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}

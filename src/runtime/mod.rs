@@ -1,5 +1,6 @@
 //! Concurrency and process plumbing that knows nothing of CUE or of our API.
 
+pub mod backoff;
 mod fair_semaphore;
 mod scratch;
 mod trigger;
@@ -8,32 +9,13 @@ pub mod watch;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use fair_semaphore::{FairSemaphore, Slot};
+use futures::{StreamExt, stream};
 pub use scratch::Scratch;
-pub use trigger::{Trigger, any_of};
+pub use trigger::{Trigger, any_of, at};
 
-/// Locks a mutex even after a panic, which must stay one run's problem.
+/// Locks a mutex even after a panic, so that a panic in one reconcile does not spread to others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs up to `limit` of the futures at a time, and keeps their order.
-pub async fn concurrently<F: Future>(
-    limit: usize,
-    futures: impl IntoIterator<Item = F>,
-) -> Vec<F::Output> {
-    use futures::{StreamExt, stream::FuturesUnordered};
-    let (mut running, mut done) = (FuturesUnordered::new(), Vec::new());
-    for (index, future) in futures.into_iter().enumerate() {
-        if running.len() >= limit {
-            done.extend(running.next().await);
-        }
-        running.push(async move { (index, future.await) });
-    }
-    while let Some(result) = running.next().await {
-        done.push(result);
-    }
-    done.sort_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, output)| output).collect()
 }
 
 /// Runs work that blocks on a thread of its own. A panic in it goes on in the caller.
@@ -43,5 +25,20 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop the caller too.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Runs up to `limit` of the futures at a time, and returns their outputs in the given order.
+pub fn concurrently<F: Future>(
+    limit: usize,
+    futures: impl IntoIterator<Item = F>,
+) -> impl Future<Output = Vec<F::Output>> {
+    // `buffered` would keep the order too, but lets one slow future hold up all later ones.
+    let numbered = |(index, future): (usize, F)| async move { (index, future.await) };
+    let futures: Vec<_> = futures.into_iter().enumerate().map(numbered).collect();
+    async move {
+        let mut done: Vec<_> = stream::iter(futures).buffer_unordered(limit).collect().await;
+        done.sort_by_key(|(index, _)| *index);
+        done.into_iter().map(|(_, output)| output).collect()
     }
 }

@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, io, time::Duration};
 pub use cache::{Artifacts, Limits};
 use serde::Deserialize;
 pub use tree::Tree;
-pub use watch::{SourceWatch, Sources};
+pub use watch::{ReadFrom, SourceWatch, Sources, WatchScope};
 
 use crate::{
     api::Reason,

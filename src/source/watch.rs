@@ -1,4 +1,5 @@
-//! Reads Flux sources, and tells when their artifacts change.
+//! Reads Flux sources, and tells when their artifacts change. What it knows of a source only ever
+//! moves to a higher resourceVersion.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,36 +9,55 @@ use std::{
     },
 };
 
-use futures::StreamExt;
-use kube::{
-    Api, Client,
-    core::ApiResource,
-    runtime::{watcher, watcher::Event},
-};
+use futures::{FutureExt, StreamExt};
+use kube::{Api, Client, core::ApiResource, runtime::watcher::Event};
 use serde::Deserialize;
-use tokio::sync::watch;
+use tokio::sync::watch::{Receiver, Sender};
 
 use super::{Artifact, Error};
 use crate::{
     api::{RawObject, version_of},
     object::{NamespacedName, ObjectId, is_name},
-    runtime::{lock, watch as watch_errors},
+    runtime::{
+        Trigger, lock,
+        watch::{self, Fault, Recovery},
+    },
 };
 
-/// A kind, and the namespace to which its watch is confined, if it is.
-type Key = (String, Option<String>);
+/// Where the answer to a read may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReadFrom {
+    /// The watch answers if it is current and has an artifact.
+    Cache,
+    Server,
+}
+
+/// Which namespaces a watch of sources may cover.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WatchScope {
+    Cluster,
+    /// Each namespace gets a watch of its own, for a controller that may not watch them all.
+    Namespace,
+}
 
 /// A kind is discovered and watched from its first use, so one that is not installed costs nothing.
 pub struct Sources {
     client: Client,
-    by_namespace: bool,
-    kinds: Arc<Mutex<HashMap<Key, Arc<Kind>>>>,
+    scope: WatchScope,
+    kinds: Arc<Mutex<HashMap<Key, Arc<SourceCache>>>>,
 }
 
-struct Kind {
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    kind: String,
+    namespace: Option<String>,
+}
+
+/// The sources of one kind, as its watch has seen them.
+struct SourceCache {
     resource: ApiResource,
     is_current: Arc<AtomicBool>,
-    sources: Mutex<HashMap<NamespacedName, watch::Sender<Seen>>>,
+    sources: Mutex<HashMap<NamespacedName, Sender<Seen>>>,
 }
 
 /// A source at one moment.
@@ -58,102 +78,112 @@ impl Seen {
         Self { version: version_of(&source.metadata), exists: true, artifact }
     }
 
+    fn absent(version: u64) -> Self {
+        Self { version, exists: false, artifact: None }
+    }
+
     fn supersedes(&self, read: &Self) -> bool {
         self.version > read.version
-            && (self.exists, &self.artifact) != (read.exists, &read.artifact)
+            && (self.exists != read.exists || self.artifact != read.artifact)
     }
 }
 
-/// Tells when a source differs from what a run has read.
-#[derive(Clone, Default)]
-pub struct SourceWatch(Option<(watch::Receiver<Seen>, Arc<Seen>, Arc<AtomicBool>)>);
+/// A source as it was read. It also tells when the source comes to differ from that.
+#[derive(Clone)]
+pub struct SourceWatch {
+    read: Arc<Seen>,
+    latest: Receiver<Seen>,
+    is_current: Arc<AtomicBool>,
+}
 
 impl SourceWatch {
-    pub async fn changed(self) {
-        let Some((mut receiver, read, _)) = self.0 else { return std::future::pending().await };
+    /// `id` names the source in the error.
+    pub fn artifact(&self, id: &ObjectId) -> Result<Artifact, Error> {
+        match &self.read.artifact {
+            Some(artifact) => Ok(artifact.clone()),
+            None if self.read.exists => Err(Error::NoArtifact(id.clone())),
+            None => Err(Error::Missing(id.clone())),
+        }
+    }
+
+    pub fn changed(&self) -> Trigger {
+        let Self { read, mut latest, .. } = self.clone();
         // An error means that the kind is no longer served, which is a change too.
-        let _ = receiver.wait_for(|seen| seen.supersedes(&read)).await;
+        async move { drop(latest.wait_for(|seen| seen.supersedes(&read)).await) }.boxed()
     }
 
     pub fn has_changed(&self) -> bool {
-        self.0.as_ref().is_some_and(|(receiver, read, _)| receiver.borrow().supersedes(read))
+        self.latest.borrow().supersedes(&self.read)
     }
 
-    pub fn is_watched(&self) -> bool {
-        self.0.as_ref().is_some_and(|(.., is_current)| is_current.load(Ordering::Relaxed))
+    /// Whether the watch works. While it does not, "no change" proves nothing.
+    pub fn is_current(&self) -> bool {
+        self.is_current.load(Ordering::Relaxed)
     }
 }
 
 impl Sources {
-    /// `by_namespace` is for a controller that may not watch the whole cluster.
-    pub fn new(client: Client, by_namespace: bool) -> Self {
-        Self { client, by_namespace, kinds: Arc::default() }
+    pub fn new(client: Client, scope: WatchScope) -> Self {
+        Self { client, scope, kinds: Arc::default() }
     }
 
-    /// Reads a source's artifact: from the watch, unless `is_fresh` or the watch has none.
-    /// Even on an error, `changes` tells when to read it again.
-    pub async fn artifact(
-        &self,
-        id: &ObjectId,
-        is_fresh: bool,
-        changes: &mut SourceWatch,
-    ) -> Result<Artifact, Error> {
+    /// Reads a source. One that is missing is watched too, so that its arrival is noticed.
+    pub async fn read(&self, id: &ObjectId, from: ReadFrom) -> Result<SourceWatch, Error> {
         if !is_name(&id.name) || !is_name(&id.namespace) {
             return Err(Error::Missing(id.clone()));
         }
-        let kind = self.kind(id).await?;
-        // Subscribing first leaves no gap in which a change could pass unseen.
+        let cache = self.cache(id).await?;
         let name = NamespacedName::new(&id.namespace, &id.name);
-        let receiver = lock(&kind.sources).entry(name).or_default().subscribe();
-        let mut read = receiver.borrow().clone();
-        if is_fresh || read.artifact.is_none() || !kind.is_current.load(Ordering::Relaxed) {
-            let api = Api::<RawObject>::namespaced_with(
-                self.client.clone(),
-                &id.namespace,
-                &kind.resource,
-            );
+        // Subscribing first leaves no gap in which a change could pass unseen.
+        let latest = lock(&cache.sources).entry(name.clone()).or_default().subscribe();
+        let mut read = latest.borrow().clone();
+        let is_cached = read.artifact.is_some() && cache.is_current.load(Ordering::Relaxed);
+        if from == ReadFrom::Server || !is_cached {
+            let api = self.api(Some(&id.namespace), &cache.resource);
             let source = api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?;
-            read =
-                source.as_ref().map_or(Seen { version: read.version, ..Seen::default() }, Seen::of);
+            read = source.as_ref().map_or(Seen::absent(read.version), Seen::of);
             // A watch that lags must not take anyone back to an older revision.
-            kind.note(NamespacedName::new(&id.namespace, &id.name), read.clone());
+            cache.note(name, read.clone());
         }
-        let (artifact, exists) = (read.artifact.clone(), read.exists);
-        *changes = SourceWatch(Some((receiver, read.into(), Arc::clone(&kind.is_current))));
-        artifact.ok_or_else(|| {
-            if exists { Error::NoArtifact(id.clone()) } else { Error::Missing(id.clone()) }
-        })
+        Ok(SourceWatch { read: read.into(), latest, is_current: Arc::clone(&cache.is_current) })
     }
 
-    async fn kind(&self, id: &ObjectId) -> Result<Arc<Kind>, Error> {
-        let name = &id.kind.kind;
-        let key = (name.clone(), self.by_namespace.then(|| id.namespace.clone()));
-        if let Some(kind) = lock(&self.kinds).get(&key) {
-            return Ok(Arc::clone(kind));
+    async fn cache(&self, id: &ObjectId) -> Result<Arc<SourceCache>, Error> {
+        let namespace = (self.scope == WatchScope::Namespace).then(|| id.namespace.clone());
+        let key = Key { kind: id.kind.kind.clone(), namespace };
+        if let Some(cache) = lock(&self.kinds).get(&key) {
+            return Ok(Arc::clone(cache));
         }
         let served = match kube::discovery::group(&self.client, &id.kind.group).await {
             Ok(group) => group.resources_by_stability(),
             Err(kube::Error::Discovery(_)) => Vec::new(),
             Err(source) => return Err(unreadable(id, source)),
         };
-        let resource = served.into_iter().map(|(resource, _)| resource).find(|r| r.kind == *name);
-        let resource = resource.ok_or_else(|| Error::NotInstalled(name.clone()))?;
+        let mut resources = served.into_iter().map(|(resource, _)| resource);
+        let resource = resources.find(|resource| resource.kind == key.kind);
+        let resource = resource.ok_or_else(|| Error::NotInstalled(key.kind.clone()))?;
         let mut kinds = lock(&self.kinds);
-        let kind = kinds.entry(key.clone()).or_insert_with(|| {
-            let api = match &key.1 {
-                Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-                None => Api::all_with(self.client.clone(), &resource),
-            };
-            let kind =
-                Arc::new(Kind { resource, is_current: Arc::default(), sources: Mutex::default() });
-            let (kinds, watched) = (Arc::clone(&self.kinds), Arc::clone(&kind));
-            tokio::spawn(async move {
-                watched.follow(api).await;
-                lock(&kinds).remove(&key);
-            });
-            kind
+        Ok(Arc::clone(kinds.entry(key).or_insert_with_key(|key| self.start(key.clone(), resource))))
+    }
+
+    fn start(&self, key: Key, resource: ApiResource) -> Arc<SourceCache> {
+        let api = self.api(key.namespace.as_deref(), &resource);
+        let cache = SourceCache { resource, is_current: Arc::default(), sources: Mutex::default() };
+        let cache = Arc::new(cache);
+        let followed = Arc::clone(&cache);
+        let kinds = Arc::clone(&self.kinds);
+        tokio::spawn(async move {
+            followed.follow(api).await;
+            lock(&kinds).remove(&key);
         });
-        Ok(Arc::clone(kind))
+        cache
+    }
+
+    fn api(&self, namespace: Option<&str>, resource: &ApiResource) -> Api<RawObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        }
     }
 }
 
@@ -161,53 +191,42 @@ fn unreadable(id: &ObjectId, source: kube::Error) -> Error {
     Error::Read { id: id.clone(), source: source.into() }
 }
 
-impl Kind {
+impl SourceCache {
     fn note(&self, name: NamespacedName, new: Seen) {
-        lock(&self.sources).entry(name).or_default().send_if_modified(|seen| {
-            let is_newer = new.version > seen.version;
-            if is_newer {
-                *seen = new;
-            }
-            is_newer
-        });
+        let mut sources = lock(&self.sources);
+        let source = sources.entry(name).or_default();
+        if new.version > source.borrow().version {
+            source.send_replace(new);
+        }
     }
 
     /// Returns when the cluster stops serving this version of the kind.
     async fn follow(&self, api: Api<RawObject>) {
-        let mut pause = watch_errors::Pause::default();
-        loop {
-            // After any error the sources are listed again, which also tells when all is well.
-            let mut events = watcher(api.clone(), watcher::Config::default()).boxed();
-            let mut unlisted = HashSet::new();
-            while let Some(event) = events.next().await {
-                match event {
-                    Ok(Event::Init) => unlisted = lock(&self.sources).keys().cloned().collect(),
-                    Ok(Event::Apply(source) | Event::InitApply(source)) => {
-                        unlisted.remove(&source.name());
-                        self.note(source.name(), Seen::of(&source));
-                    }
-                    Ok(Event::Delete(source)) => {
-                        self.note(
-                            source.name(),
-                            Seen { version: version_of(&source.metadata), ..Seen::default() },
-                        );
-                        lock(&self.sources)
-                            .retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
-                    }
-                    // What went while the watch was down has no last version; dropping it wakes its readers.
-                    Ok(Event::InitDone) => {
-                        lock(&self.sources).retain(|name, seen| {
-                            !(unlisted.contains(name) && seen.borrow().exists)
-                        });
-                        self.is_current.store(true, Ordering::Relaxed);
-                    }
-                    Err(error) if watch_errors::is_gone(&error) => return,
-                    Err(error) => {
-                        self.is_current.store(false, Ordering::Relaxed);
-                        watch_errors::log(&self.resource.kind, &error);
-                        pause.after(&error).await;
-                        break;
-                    }
+        let mut events = watch::follow(api, Recovery::Relist);
+        let mut unlisted = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => unlisted = lock(&self.sources).keys().cloned().collect(),
+                Ok(Event::Apply(source) | Event::InitApply(source)) => {
+                    unlisted.remove(&source.name());
+                    self.note(source.name(), Seen::of(&source));
+                }
+                Ok(Event::Delete(source)) => {
+                    self.note(source.name(), Seen::absent(version_of(&source.metadata)));
+                    lock(&self.sources)
+                        .retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
+                }
+                Ok(Event::InitDone) => {
+                    // A source that went while the watch was down has no last version to compare.
+                    // Dropping its sender triggers its readers instead.
+                    lock(&self.sources)
+                        .retain(|name, seen| !(unlisted.contains(name) && seen.borrow().exists));
+                    self.is_current.store(true, Ordering::Relaxed);
+                }
+                Err(error) if Fault::of(&error) == Fault::NotServed => return,
+                Err(error) => {
+                    self.is_current.store(false, Ordering::Relaxed);
+                    watch::log(&self.resource.kind, &error);
                 }
             }
         }

@@ -7,5 +7,5 @@ mod size;
 
 pub use duration::Pretty;
 pub use join::{describe, list};
-pub use selector::Selector;
+pub use selector::{InvalidSelector, Selector};
 pub use size::Size;

@@ -1,110 +1,188 @@
 //! `spec.ignore`: which fields of which objects are left to others.
 
+use jsonptr::{Pointer, Token};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{api::IgnoreRule, object::Manifest, text::Selector};
+use crate::{
+    api::IgnoreRule,
+    object::Manifest,
+    text::{InvalidSelector, Selector},
+};
 
-pub struct Rules<'a>(Vec<Rule<'a>>);
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidRule {
+    #[error("spec.ignore: {0:?} is not a regular expression")]
+    Pattern(String),
+    #[error("spec.ignore: {0}")]
+    Selector(#[from] InvalidSelector),
+}
 
-struct Rule<'a> {
-    paths: &'a [String],
-    /// For the group, version, kind, name and namespace.
+pub struct Rules(Vec<Rule>);
+
+struct Rule {
+    paths: Vec<String>,
+    /// These are for the group, version, kind, name and namespace. An absent one matches all.
     patterns: Vec<Option<Regex>>,
     labels: Selector,
     annotations: Selector,
 }
 
-impl<'a> Rules<'a> {
-    pub fn new(rules: &'a [IgnoreRule]) -> Result<Self, String> {
-        let compile = |rule: &'a IgnoreRule| {
-            let target = rule.target.clone().unwrap_or_default();
-            let patterns =
-                [target.group, target.version, target.kind, target.name, target.namespace]
-                    .into_iter()
-                    .map(|text| {
-                        let whole =
-                            || Regex::new(&text).and_then(|_| Regex::new(&format!("^(?:{text})$")));
-                        (!text.is_empty())
-                            .then(whole)
-                            .transpose()
-                            .map_err(|_| format!("{text:?} is not a regular expression"))
-                    });
-            let patterns = patterns.collect::<Result<_, _>>()?;
-            Ok(Rule {
-                paths: &rule.paths,
-                patterns,
-                labels: target
-                    .label_selector
-                    .parse::<Selector>()
-                    .map_err(|error| error.to_string())?,
-                annotations: target
-                    .annotation_selector
-                    .parse::<Selector>()
-                    .map_err(|error| error.to_string())?,
-            })
-        };
-        rules
-            .iter()
-            .map(compile)
-            .collect::<Result<_, _>>()
-            .map(Self)
-            .map_err(|problem: String| format!("spec.ignore: {problem}"))
+/// What the live object has in the place of a declared field.
+#[derive(Debug, PartialEq)]
+pub enum Counterpart<'a> {
+    Present(&'a Value),
+    Absent,
+    /// The field is in a list item that the live object lacks. Such an item is sent whole, like a
+    /// new object, so that nothing which policy has seen is left out of it.
+    InNewItem,
+}
+
+impl Rules {
+    pub fn new(rules: &[IgnoreRule]) -> Result<Self, InvalidRule> {
+        rules.iter().map(Rule::new).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Returns JSON pointers to the object's ignored fields.
     pub fn paths(&self, manifest: &Manifest) -> Vec<String> {
-        let (id, metadata) = (manifest.id(), &manifest.value()["metadata"]);
+        let rules = self.0.iter().filter(|rule| rule.selects(manifest));
+        rules.flat_map(|rule| &rule.paths).cloned().collect()
+    }
+}
+
+impl Rule {
+    fn new(rule: &IgnoreRule) -> Result<Self, InvalidRule> {
+        let target = rule.target.clone().unwrap_or_default();
+        let patterns = [target.group, target.version, target.kind, target.name, target.namespace];
+        Ok(Self {
+            paths: rule.paths.iter().map(|path| pointer(path).to_string()).collect(),
+            patterns: patterns.into_iter().map(anchored).collect::<Result<_, _>>()?,
+            labels: target.label_selector.parse()?,
+            annotations: target.annotation_selector.parse()?,
+        })
+    }
+
+    fn selects(&self, manifest: &Manifest) -> bool {
+        let id = manifest.id();
+        let metadata = &manifest.value()["metadata"];
         let texts = [&id.kind.group, manifest.version(), &id.kind.kind, &id.name, &id.namespace];
-        let selects = |rule: &&Rule| {
-            rule.patterns.iter().zip(texts).all(|(pattern, text)| {
-                pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
-            }) && rule.labels.matches(|key| metadata["labels"][key].as_str())
-                && rule.annotations.matches(|key| metadata["annotations"][key].as_str())
-        };
-        self.0.iter().filter(selects).flat_map(|rule| rule.paths).cloned().collect()
+        let mut patterns = self.patterns.iter().zip(texts);
+        patterns.all(|(pattern, text)| pattern.as_ref().is_none_or(|regex| regex.is_match(text)))
+            && self.labels.matches(|key| metadata["labels"][key].as_str())
+            && self.annotations.matches(|key| metadata["annotations"][key].as_str())
     }
 }
 
-/// What `live` holds in the place of a declared field. An item of a list is matched by its name if
-/// it has one, since it may have moved. The outer `None` is for a field of a new item, which is sent
-/// whole like a new object, so that nothing which policy has seen is left out of it.
-#[expect(clippy::option_option, reason = "an absent field and a new item are handled differently")]
-pub fn counterpart<'a>(
-    declared: &Value,
-    live: &'a Value,
-    pointer: &str,
-) -> Option<Option<&'a Value>> {
-    let (mut declared, mut live) = (Some(declared), Some(live));
-    for step in pointer.split('/').skip(1).map(|step| format!("/{step}")) {
+/// The CRD admits a `~` that starts no escape, which then stands for itself.
+fn pointer(path: &str) -> jsonptr::PointerBuf {
+    let token = |step| Token::from_encoded(step).unwrap_or_else(|_| Token::new(step));
+    jsonptr::PointerBuf::from_tokens(path.split('/').skip(1).map(token))
+}
+
+fn anchored(pattern: String) -> Result<Option<Regex>, InvalidRule> {
+    if pattern.is_empty() {
+        return Ok(None);
+    }
+    // It must be valid by itself, or a stray parenthesis could close the group around it.
+    let regex = Regex::new(&pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+    regex.map(Some).map_err(|_| InvalidRule::Pattern(pattern))
+}
+
+/// Finds the declared field at `pointer` in the live object. An item of a list is matched by its
+/// name if it has one, since it may have moved.
+pub fn counterpart<'a>(declared: &Value, live: &'a Value, pointer: &str) -> Counterpart<'a> {
+    let Ok(pointer) = Pointer::parse(pointer) else { return Counterpart::Absent };
+    let mut declared = Some(declared);
+    let mut live = Some(live);
+    for token in pointer.tokens() {
+        let step = jsonptr::PointerBuf::from(token);
         let is_item = declared.is_some_and(Value::is_array);
-        declared = declared.and_then(|parent| parent.pointer(&step));
+        declared = declared.and_then(|parent| step.resolve(parent).ok());
         live = match declared.and_then(|item| item.get("name")).filter(|_| is_item) {
-            Some(name) => Some(live?.as_array()?.iter().find(|item| item["name"] == *name)?),
-            None if is_item => Some(live?.pointer(&step)?),
-            None => live.and_then(|parent| parent.pointer(&step)),
+            Some(name) => {
+                let mut items = live.and_then(Value::as_array).into_iter().flatten();
+                items.find(|item| item["name"] == *name)
+            }
+            None => live.and_then(|parent| step.resolve(parent).ok()),
         };
+        if is_item && live.is_none() {
+            return Counterpart::InNewItem;
+        }
     }
-    Some(live)
-}
-
-/// Undoes the escapes of a JSON pointer.
-pub fn unescape(text: &str) -> String {
-    text.replace("~1", "/").replace("~0", "~")
+    live.map_or(Counterpart::Absent, Counterpart::Present)
 }
 
 /// Sets or removes the field at a JSON pointer, if its parent exists. A list keeps its length,
 /// since the pointers to its other items would otherwise shift.
 pub fn put(object: &mut Value, pointer: &str, value: Option<&Value>) {
-    let Some((parent, last)) = pointer.rsplit_once('/') else { return };
-    let key = unescape(last);
-    match (object.pointer_mut(parent), value) {
-        (Some(Value::Object(fields)), Some(value)) => drop(fields.insert(key, value.clone())),
-        (Some(Value::Object(fields)), None) => drop(fields.remove(&key)),
-        (Some(Value::Array(items)), Some(value)) => {
+    let Some((parent, last)) = Pointer::parse(pointer).ok().and_then(Pointer::split_back) else {
+        return;
+    };
+    let key = last.decoded().into_owned();
+    match (parent.resolve_mut(object), value) {
+        (Ok(Value::Object(fields)), Some(value)) => {
+            fields.insert(key, value.clone());
+        }
+        (Ok(Value::Object(fields)), None) => {
+            fields.remove(&key);
+        }
+        (Ok(Value::Array(items)), Some(value)) => {
             if let Some(item) = key.parse().ok().and_then(|index: usize| items.get_mut(index)) {
                 *item = value.clone();
             }
         }
         _ => {}
+    }
+}
+
+/// Whether a field, as messages name it (`a.b[c]`), is at or below one of the pointers.
+pub fn covers(pointers: &[String], field: &str) -> bool {
+    pointers.iter().filter_map(|pointer| Pointer::parse(pointer).ok()).any(|pointer| {
+        let steps: Vec<_> = pointer.tokens().map(|token| token.decoded().into_owned()).collect();
+        let rest = field.strip_prefix(&steps.join("."));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_list_item_is_found_by_its_name_or_else_by_its_index() {
+        let declared = json!({
+            "a/b": 1, "gone": 1, "plain": [1, 2],
+            "named": [{"name": "web", "image": "1"}, {"name": "new", "image": "1"}],
+        });
+        let live = json!({
+            "a/b": 2, "plain": [7],
+            "named": [{"name": "sidecar", "image": "9"}, {"name": "web", "image": "2"}],
+        });
+        for (pointer, expected) in [
+            ("/a~1b", Counterpart::Present(&json!(2))),
+            ("/gone", Counterpart::Absent),
+            ("/plain/0", Counterpart::Present(&json!(7))),
+            ("/plain/1", Counterpart::InNewItem),
+            ("/named/0/image", Counterpart::Present(&json!("2"))),
+            ("/named/0/args", Counterpart::Absent),
+            ("/named/1/image", Counterpart::InNewItem),
+        ] {
+            assert_eq!(counterpart(&declared, &live, pointer), expected, "{pointer}");
+        }
+    }
+
+    #[test]
+    fn a_pointer_covers_its_field_and_what_is_below() {
+        let pointers = ["/metadata/labels/a~1b".to_owned(), "/spec/ports".to_owned()];
+        for (field, expected) in [
+            ("metadata.labels.a/b", true),
+            ("metadata.labels.a/bc", false),
+            ("spec.ports[80].name", true),
+            ("spec", false),
+        ] {
+            assert_eq!(covers(&pointers, field), expected, "{field}");
+        }
     }
 }

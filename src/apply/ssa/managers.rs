@@ -1,12 +1,16 @@
-//! Reads and edits `managedFields`, to take over what kubectl has set.
+//! Edits `managedFields`, so that fields which kubectl has set become ours. The next apply then
+//! removes those that we do not declare.
 
-use std::sync::OnceLock;
-
+use json_patch::{Patch, PatchOperation, RemoveOperation, ReplaceOperation};
+use jsonptr::PointerBuf;
 use serde_json::{Value, json};
 
-use crate::object::{CONTROLLER, GROUP, REQUESTED_AT};
+use crate::object::{
+    CONTROLLER, FieldManagers, GROUP, REQUESTED_AT,
+    managers::{entries, is_ours},
+};
 
-/// Marks of earlier appliers, which go when we take an object over.
+/// Earlier appliers leave these marks, and they go when we take an object over.
 const LEFTOVERS: [(&str, &str); 4] = [
     ("annotations", "kubectl.kubernetes.io/last-applied-configuration"),
     ("annotations", "kustomize.toolkit.fluxcd.io/checksum"),
@@ -14,120 +18,54 @@ const LEFTOVERS: [(&str, &str); 4] = [
     ("labels", "fluxcd.io/sync-gc-mark"),
 ];
 
-/// Watches compute fingerprints while they parse, where no argument reaches.
-static OVERRIDDEN: OnceLock<Vec<String>> = OnceLock::new();
-
-/// Names further managers to take over like kubectl, for the life of the process.
-pub fn override_managers(names: Vec<String>) {
-    OVERRIDDEN.get_or_init(|| names);
-}
-
-fn entries(metadata: &Value) -> impl Iterator<Item = &Value> {
-    metadata["managedFields"].as_array().into_iter().flatten().filter(|entry| entry.is_object())
-}
-
-fn is_ours(entry: &Value) -> bool {
-    entry["manager"] == CONTROLLER
-        && entry["operation"] == "Apply"
-        && entry["subresource"].is_null()
-}
-
-fn is_taken_over(entry: &Value) -> bool {
-    let manager = entry["manager"].as_str().unwrap_or_default();
-    let mut prefixes = OVERRIDDEN
-        .get()
-        .into_iter()
-        .flatten()
-        .map(String::as_str)
-        .chain(["kubectl", "before-first-apply"]);
-    entry["subresource"].is_null()
-        && !is_ours(entry)
-        && (manager == CONTROLLER || prefixes.any(|prefix| manager.starts_with(prefix)))
-}
-
-/// The field sets whose change may be drift.
-pub fn watched(metadata: &Value) -> impl Iterator<Item = &Value> {
-    entries(metadata)
-        .filter(|entry| is_ours(entry) || is_taken_over(entry))
-        .map(|entry| &entry["fieldsV1"])
-}
-
+/// Returns the set of fields that our applies own, or null if we have never applied the object.
 pub fn our_fields(object: &Value) -> &Value {
-    entries(&object["metadata"])
-        .find(|entry| is_ours(entry))
-        .map_or(&Value::Null, |entry| &entry["fieldsV1"])
+    let ours = entries(&object["metadata"]).find(|entry| is_ours(entry));
+    ours.map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
-/// The fields that taking over would give us.
-fn their_fields(object: &Value) -> Value {
-    let mut fields = json!({});
-    entries(&object["metadata"])
-        .filter(|entry| is_taken_over(entry))
-        .for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
-    // Someone who sets a guard by hand must not see it removed a moment later.
-    let is_kept = |key: &str| {
-        key.starts_with(GROUP)
-            || key == REQUESTED_AT
-            || LEFTOVERS.iter().any(|(_, leftover)| *leftover == key)
-    };
-    if let Some(metadata) = fields.get_mut("f:metadata").and_then(Value::as_object_mut) {
-        for map in ["f:labels", "f:annotations"] {
-            if let Some(keys) = metadata.get_mut(map).and_then(Value::as_object_mut) {
-                keys.retain(|key, _| key.strip_prefix("f:").is_some_and(|key| !is_kept(key)));
-            }
-            if metadata.get(map).is_some_and(is_leaf) {
-                metadata.remove(map);
-            }
-        }
-    }
-    if fields.get("f:metadata").is_some_and(is_leaf) {
-        fields.as_object_mut().map(|top| top.remove("f:metadata"));
-    }
-    fields
-}
-
-/// The JSON patch that makes their fields ours, so that the next apply removes the undeclared ones.
-pub fn take_over(live: &Value) -> Option<Value> {
+/// Returns the patch that makes their fields ours, if there is anything to take over.
+pub fn take_over(live: &Value, managers: &FieldManagers) -> Option<Patch> {
     let metadata = &live["metadata"];
     let leftovers = LEFTOVERS.iter().filter(|(map, key)| metadata[map].get(key).is_some());
-    let mut patch: Vec<_> = leftovers.map(|(map, key)| json!({"op": "remove", "path": format!("/metadata/{map}/{}", key.replace('/', "~1"))})).collect();
-    if let Some(theirs) = entries(metadata).find(|entry| is_taken_over(entry)) {
-        let mut ours = entries(metadata).find(|entry| is_ours(entry)).unwrap_or(theirs).clone();
-        let mut fields = their_fields(live);
+    let mut operations: Vec<_> =
+        leftovers.map(|(map, key)| remove(&["metadata", map, key])).collect();
+    if let Some(theirs) = entries(metadata).find(|entry| managers.is_taken_over(entry)) {
+        let mut fields = their_fields(live, managers);
         unite(&mut fields, our_fields(live));
-        (ours["manager"], ours["operation"], ours["fieldsV1"]) =
-            (CONTROLLER.into(), "Apply".into(), fields);
-        let others = entries(metadata).filter(|entry| !is_ours(entry) && !is_taken_over(entry));
-        patch.push(json!({"op": "replace", "path": "/metadata/managedFields", "value": others.chain([&ours]).collect::<Vec<_>>()}));
+        let mut ours = entries(metadata).find(|entry| is_ours(entry)).unwrap_or(theirs).clone();
+        ours["manager"] = CONTROLLER.into();
+        ours["operation"] = "Apply".into();
+        ours["fieldsV1"] = fields;
+        let others =
+            entries(metadata).filter(|entry| !is_ours(entry) && !managers.is_taken_over(entry));
+        let all = others.cloned().chain([ours]).collect();
+        operations.push(replace(&["metadata", "managedFields"], all));
     }
-    guarded(live, patch)
+    guarded(live, operations)
 }
 
-/// The JSON patch that moves every entry to the object's API version. Entries of an older version
-/// can make each apply fail on a field that the older version lacks.
-pub fn migrate(live: &Value) -> Option<Value> {
-    let outdated = entries(&live["metadata"])
-        .enumerate()
-        .filter(|(_, entry)| entry["apiVersion"] != live["apiVersion"]);
-    let path = |index| format!("/metadata/managedFields/{index}/apiVersion");
-    guarded(live, outdated.map(|(index, _)| json!({"op": "replace", "path": path(index), "value": live["apiVersion"]})).collect())
+/// Returns the patch that moves every entry to the object's API version. Entries of an older
+/// version can make each apply fail on a field that the older version lacks.
+pub fn migrate(live: &Value) -> Option<Patch> {
+    let version = &live["apiVersion"];
+    let outdated =
+        entries(&live["metadata"]).enumerate().filter(|(_, entry)| entry["apiVersion"] != *version);
+    let operations = outdated.map(|(index, _)| {
+        replace(&["metadata", "managedFields", &index.to_string(), "apiVersion"], version.clone())
+    });
+    guarded(live, operations.collect())
 }
 
-fn guarded(live: &Value, mut patch: Vec<Value>) -> Option<Value> {
-    patch.first()?;
-    patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]}));
-    Some(patch.into())
-}
-
-/// The fields that taking over would remove, given the result of a dry run.
-pub fn undeclared(applied: &Value) -> Vec<String> {
+/// Names the fields that taking over would remove, given the result of a dry run.
+pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
     fn walk(theirs: &Value, ours: &Value, path: &str, found: &mut Vec<String>) {
-        for (key, below) in theirs.as_object().into_iter().flatten().filter(|(key, _)| *key != ".")
-        {
-            let path = key.strip_prefix("f:").map_or_else(
-                || format!("{path}[{}]", key.get(2..).unwrap_or(key)),
-                |name| format!("{path}.{name}"),
-            );
+        let children = theirs.as_object().into_iter().flatten().filter(|(key, _)| *key != ".");
+        for (key, below) in children {
+            let path = match key.strip_prefix("f:") {
+                Some(field) => format!("{path}.{field}"),
+                None => format!("{path}[{}]", key.get(2..).unwrap_or(key)),
+            };
             if is_leaf(below) && ours[key].is_null() {
                 found.push(path.trim_start_matches('.').to_owned());
             } else {
@@ -136,12 +74,63 @@ pub fn undeclared(applied: &Value) -> Vec<String> {
         }
     }
     let mut found = Vec::new();
-    walk(&their_fields(applied), our_fields(applied), "", &mut found);
+    walk(&their_fields(applied, managers), our_fields(applied), "", &mut found);
     found
+}
+
+/// Returns the set of fields that taking over would give us.
+fn their_fields(object: &Value, managers: &FieldManagers) -> Value {
+    let mut fields = json!({});
+    for entry in entries(&object["metadata"]).filter(|entry| managers.is_taken_over(entry)) {
+        unite(&mut fields, &entry["fieldsV1"]);
+    }
+    // Someone who sets one of our own keys by hand must not see it removed a moment later.
+    let is_kept = |key: &str| {
+        key.starts_with(GROUP)
+            || key == REQUESTED_AT
+            || LEFTOVERS.iter().any(|(_, leftover)| *leftover == key)
+    };
+    if let Some(metadata) = fields.get_mut("f:metadata") {
+        for map in ["f:labels", "f:annotations"] {
+            if let Some(keys) = metadata.get_mut(map).and_then(Value::as_object_mut) {
+                keys.retain(|key, _| key.strip_prefix("f:").is_some_and(|key| !is_kept(key)));
+            }
+            remove_if_empty(metadata, map);
+        }
+    }
+    remove_if_empty(&mut fields, "f:metadata");
+    fields
+}
+
+/// The server refuses the patch if the object has changed since it was read.
+fn guarded(live: &Value, mut operations: Vec<PatchOperation>) -> Option<Patch> {
+    if operations.is_empty() {
+        return None;
+    }
+    let version = live["metadata"]["resourceVersion"].clone();
+    operations.push(replace(&["metadata", "resourceVersion"], version));
+    Some(Patch(operations))
+}
+
+fn remove(path: &[&str]) -> PatchOperation {
+    PatchOperation::Remove(RemoveOperation { path: PointerBuf::from_tokens(path.iter().copied()) })
+}
+
+fn replace(path: &[&str], value: Value) -> PatchOperation {
+    let path = PointerBuf::from_tokens(path.iter().copied());
+    PatchOperation::Replace(ReplaceOperation { path, value })
 }
 
 fn is_leaf(set: &Value) -> bool {
     set.as_object().is_none_or(serde_json::Map::is_empty)
+}
+
+fn remove_if_empty(set: &mut Value, key: &str) {
+    if let Some(set) = set.as_object_mut()
+        && set.get(key).is_some_and(is_leaf)
+    {
+        set.remove(key);
+    }
 }
 
 fn unite(into: &mut Value, from: &Value) {
@@ -153,5 +142,60 @@ fn unite(into: &mut Value, from: &Value) {
             unite(existing, &json!({".": {}}));
         }
         unite(existing, below);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(manager: &str, operation: &str, fields: &Value) -> Value {
+        json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsV1": fields})
+    }
+
+    fn data(keys: &[&str]) -> Value {
+        json!({"f:data": keys.iter().map(|key| (format!("f:{key}"), json!({}))).collect::<Value>()})
+    }
+
+    fn object(entries: &[Value]) -> Value {
+        json!({"apiVersion": "v1", "metadata": {"resourceVersion": "7", "managedFields": entries}})
+    }
+
+    #[test]
+    fn taking_over_folds_kubectls_fields_into_ours_and_leaves_other_managers() {
+        let operator = entry("operator", "Update", &data(&["c"]));
+        let mut live = object(&[
+            entry(CONTROLLER, "Apply", &data(&["a"])),
+            entry("kubectl-edit", "Update", &data(&["b"])),
+            operator.clone(),
+        ]);
+        live["metadata"]["labels"] = json!({"fluxcd.io/sync-gc-mark": "x", "team": "a"});
+        let patch = take_over(&live, &FieldManagers::default()).unwrap();
+        let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": "7"});
+        assert_eq!(json!(patch.last()), guard);
+        json_patch::patch(&mut live, &patch).unwrap();
+        let ours = entry(CONTROLLER, "Apply", &data(&["a", "b"]));
+        assert_eq!(live["metadata"]["managedFields"], json!([operator, ours]));
+        assert_eq!(live["metadata"]["labels"], json!({"team": "a"}));
+        assert!(take_over(&live, &FieldManagers::default()).is_none());
+    }
+
+    #[test]
+    fn only_what_a_taken_over_manager_added_is_undeclared() {
+        let guard =
+            json!({"f:metadata": {"f:labels": {".": {}, "f:cue.contrib.flux.io/prune": {}}}});
+        let item = json!({"f:ports": {r#"k:{"port":80}"#: {}}});
+        for (manager, fields, expected) in [
+            ("kubectl-patch", data(&["a", "b"]), &["data.b"][..]),
+            ("kubectl-patch", item, &[r#"ports[{"port":80}]"#]),
+            ("kubectl-label", guard, &[]),
+            ("operator", data(&["b"]), &[]),
+            ("helm", data(&["b"]), &["data.b"]),
+        ] {
+            let ours = entry(CONTROLLER, "Apply", &data(&["a"]));
+            let applied = object(&[ours, entry(manager, "Update", &fields)]);
+            let managers = FieldManagers::new(&["helm".to_owned()]);
+            assert_eq!(undeclared(&applied, &managers), expected, "{manager} {fields}");
+        }
     }
 }

@@ -102,7 +102,7 @@ async fn once(
         ConfigMapInventory::open(kube, &args.name).await?,
         Pipeline::new(global, &args.build_args, Some(kube), scratch)?,
     );
-    pipeline.cluster = Some(kube.reader());
+    pipeline.cluster = Some(kube.read_only());
     let outcome = pipeline.run(&mut request, &args.directory, &record.owner).await?;
     if !pipeline.passes(&outcome) {
         return Ok(Answer::No);
@@ -191,7 +191,8 @@ async fn roll(
         (kube.clusters.own(kube.timeout), Evaluator::new(1), record.inventory.clone());
     evaluator.check("", &spec).await?;
     let mut rollout = Rollout {
-        target: cluster.target().await?,
+        api: cluster.with_timeout(),
+        target: cluster.with_timeout().target().await?,
         instance: record.instance(spec),
         revision: None,
         settings: &settings(),

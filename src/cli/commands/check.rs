@@ -11,7 +11,7 @@ use crate::{
         kube::Kube,
         term,
     },
-    cluster::Cluster,
+    cluster::ObjectApi,
     health::assess,
     object::{GROUP, GroupKind, ObjectId},
     sandbox,
@@ -73,7 +73,7 @@ fn check_programs(report: &mut Report) {
     }
 }
 
-async fn check_controller(cluster: &Cluster, report: &mut Report) {
+async fn check_controller(cluster: &ObjectApi, report: &mut Report) {
     let id = deployment();
     match cluster.look_up(&id, "v1").await {
         Ok(Some(live)) => {
@@ -89,7 +89,7 @@ async fn check_controller(cluster: &Cluster, report: &mut Report) {
     }
 }
 
-async fn check_notification_crd(cluster: &Cluster, crd: &NotificationCrd, report: &mut Report) {
+async fn check_notification_crd(cluster: &ObjectApi, crd: &NotificationCrd, report: &mut Report) {
     let name = crd.name;
     let id = ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name);
     match cluster.look_up(&id, "v1").await {

@@ -55,7 +55,7 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
         return Err("the instance would stop there, and change nothing".into());
     }
     kube.store.replace(kube.all_instances().await?);
-    let target = cluster.target().await?;
+    let target = cluster.with_timeout().target().await?;
     let mut inventory = live
         .status
         .inventory
@@ -63,6 +63,7 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
         .filter(|_| live.may_target(&target))
         .unwrap_or_else(Inventory::default);
     let mut rollout = Rollout {
+        api: cluster.with_timeout(),
         revision: Some(&request.revision),
         settings: &settings(),
         directory: &kube.store,

@@ -11,7 +11,7 @@ use crate::{
         kube::{Kube, text},
         term::{self, BAD, BOLD, GOOD, ODD, cell, paint},
     },
-    cluster::Cluster,
+    cluster::ObjectApi,
     health::{Health, assess},
     object::{NamespacedName, ObjectId},
     redact::Redactor,
@@ -24,7 +24,7 @@ const CONCURRENT_READS: usize = 8;
 struct Tree {
     title: String,
     inventory: Inventory,
-    cluster: Cluster,
+    cluster: ObjectApi,
 }
 
 pub async fn run(global: &Global, name: &str) -> Result {
@@ -62,7 +62,7 @@ async fn find(kube: &Kube, name: &str) -> Result<Tree> {
     Ok(Tree {
         title: format!("{KIND}/{}", instance.name),
         inventory: instance.status.inventory.clone().unwrap_or_default(),
-        cluster: kube.cluster_of(&instance, &mut Redactor::default()).await?,
+        cluster: kube.cluster_of(&instance, &mut Redactor::default()).await?.with_timeout(),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Reduces an object's metadata to what tells one change from another.
+//! Reduces an object's metadata to what tells drift from other changes.
 
 use std::{
     borrow::Cow,
@@ -9,32 +9,59 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
-use crate::{apply::ssa::managers, object::GROUP};
+use crate::object::{FieldManagers, GROUP, managers};
 
-pub fn version(metadata: &Value) -> u64 {
-    metadata["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
-}
+/// Larger metadata is not parsed.
+const LARGEST_METADATA: usize = 4 << 20;
 
-/// Covers what drift changes and a status update does not. Many kinds have no generation, but a
-/// foreign edit takes fields from us, or gives some to kubectl.
-pub fn fingerprint(metadata: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (&metadata["uid"], metadata["deletionTimestamp"].is_null()).hash(&mut hasher);
-    for map in ["labels", "annotations"] {
-        let entries = metadata[map].as_object().into_iter().flatten();
-        entries.filter(|(key, _)| key.starts_with(GROUP)).for_each(|entry| entry.hash(&mut hasher));
+/// A hash of what drift changes and a status update does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint(u64);
+
+impl Fingerprint {
+    /// Many kinds have no generation. But a foreign edit takes fields from our entry in
+    /// `managedFields`, or gives some to kubectl's, so the fingerprint covers those entries.
+    pub fn of(metadata: &Value, field_managers: &FieldManagers) -> Self {
+        let mut hasher = DefaultHasher::new();
+        metadata["uid"].hash(&mut hasher);
+        metadata["deletionTimestamp"].is_null().hash(&mut hasher);
+        for map in ["labels", "annotations"] {
+            let entries = metadata[map].as_object().into_iter().flatten();
+            for entry in entries.filter(|(key, _)| key.starts_with(GROUP)) {
+                entry.hash(&mut hasher);
+            }
+        }
+        for entry in managers::entries(metadata) {
+            if managers::is_ours(entry) || field_managers.is_taken_over(entry) {
+                entry["fieldsV1"].hash(&mut hasher);
+            }
+        }
+        Self(hasher.finish())
     }
-    managers::watched(metadata).for_each(|fields| fields.hash(&mut hasher));
-    hasher.finish() | 1
 }
 
-/// What is kept of a watch event. The rest, such as a Secret's plaintext in kubectl's annotation,
-/// is dropped as it is parsed.
-#[derive(Clone, Debug)]
+/// The object of a watch event. Only its identity is parsed up front, since most events are about
+/// objects that nobody has asked about.
+#[derive(Clone)]
 pub struct WatchedMeta {
-    pub metadata: ObjectMeta,
-    pub version: u64,
-    pub fingerprint: u64,
+    pub identity: ObjectMeta,
+    metadata: Box<RawValue>,
+}
+
+impl WatchedMeta {
+    pub fn fingerprint(&self, managers: &FieldManagers) -> Fingerprint {
+        // One object that is too large or too deep to parse must not end the watch for all.
+        let text = Some(self.metadata.get()).filter(|text| text.len() < LARGEST_METADATA);
+        let metadata = text.and_then(|text| serde_json::from_str(text).ok());
+        Fingerprint::of(&metadata.unwrap_or_default(), managers)
+    }
+}
+
+/// The rest of the metadata is left out, since kubectl's annotation holds a Secret's data.
+impl std::fmt::Debug for WatchedMeta {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WatchedMeta").field("identity", &self.identity).finish_non_exhaustive()
+    }
 }
 
 impl<'de> Deserialize<'de> for WatchedMeta {
@@ -50,16 +77,11 @@ impl<'de> Deserialize<'de> for WatchedMeta {
             namespace: Option<String>,
             resource_version: Option<String>,
         }
-        let text = Partial::deserialize(deserializer)?.metadata;
+        let Partial { metadata } = Partial::deserialize(deserializer)?;
         let Identity { name, namespace, resource_version } =
-            serde_json::from_str(text.get()).map_err(serde::de::Error::custom)?;
-        let metadata = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
-        // One object that is too large or too deep to parse must not end the watch for all.
-        let parsed = Some(text.get())
-            .filter(|text| text.len() < 4 << 20)
-            .and_then(|text| serde_json::from_str(text).ok());
-        let fingerprint = fingerprint(&parsed.unwrap_or_default());
-        Ok(Self { version: crate::api::version_of(&metadata), metadata, fingerprint })
+            serde_json::from_str(metadata.get()).map_err(serde::de::Error::custom)?;
+        let identity = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
+        Ok(Self { identity, metadata })
     }
 }
 
@@ -88,10 +110,42 @@ impl kube::Resource for WatchedMeta {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        &self.metadata
+        &self.identity
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+        &mut self.identity
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_change_that_may_be_drift_moves_the_fingerprint() {
+        let entry = |manager: &str, operation: &str, field: &str| json!({"manager": manager, "operation": operation, "fieldsV1": {field: {}}});
+        let ours = entry("cue-controller", "Apply", "f:data");
+        let beside_ours = |other| json!([ours, other]);
+        let before = json!({"uid": "1", "resourceVersion": "1", "managedFields": [ours]});
+        let managers = FieldManagers::new(&["helm".to_owned()]);
+        for (field, value, moves) in [
+            ("resourceVersion", json!("2"), false),
+            ("labels", json!({"team": "a"}), false),
+            ("managedFields", beside_ours(entry("operator", "Update", "f:status")), false),
+            ("uid", json!("2"), true),
+            ("deletionTimestamp", json!("2020-01-01T00:00:00Z"), true),
+            ("annotations", json!({"cue.contrib.flux.io/reconcile": "disabled"}), true),
+            ("managedFields", json!([entry("cue-controller", "Apply", "f:spec")]), true),
+            ("managedFields", beside_ours(entry("kubectl-edit", "Update", "f:spec")), true),
+            ("managedFields", beside_ours(entry("helm", "Update", "f:spec")), true),
+        ] {
+            let mut after = before.clone();
+            after[field] = value;
+            let moved = Fingerprint::of(&after, &managers) != Fingerprint::of(&before, &managers);
+            assert_eq!(moved, moves, "{after}");
+        }
     }
 }

@@ -1,4 +1,10 @@
-//! Metadata watches.
+//! Metadata watches that tell when an object is worth reading again. They only trigger reconciles:
+//! nothing that they see is reported, so a tenant is told only what was read as that tenant.
 
-pub mod fingerprint;
-pub mod registry;
+mod fingerprint;
+mod handle;
+mod kind;
+mod registry;
+
+pub use handle::{ObjectWatch, next_look};
+pub use registry::Watches;

@@ -1,0 +1,45 @@
+//! A client for one cluster and credential, with the caches that all its users share.
+
+use std::sync::Arc;
+
+use kube::{Client, Config};
+use tokio::sync::OnceCell;
+
+use super::{discovery::DiscoveryCache, watch::Watches};
+use crate::object::FieldManagers;
+
+pub struct Connection {
+    pub client: Client,
+    /// The server's URL, without the user and password that a URL can carry.
+    pub server: String,
+    pub discovery: DiscoveryCache,
+    pub watches: Watches,
+    pub managers: FieldManagers,
+    /// The UID of the `kube-system` namespace, once it has been asked for.
+    pub uid: OnceCell<Option<String>>,
+}
+
+impl Connection {
+    pub fn open(
+        mut config: Config,
+        managers: FieldManagers,
+        wrap: fn(Client) -> Client,
+    ) -> kube::Result<Arc<Self>> {
+        // kube would retry for minutes while a reconcile holds its slot. We have our own backoff.
+        config.default_retry = false;
+        let url = &config.cluster_url;
+        let authority = url.authority().map_or("", |authority| authority.as_str());
+        let host = authority.rsplit('@').next().unwrap_or_default();
+        let scheme = url.scheme_str().unwrap_or("https");
+        let server = format!("{scheme}://{host}{}", url.path().trim_end_matches('/'));
+        let client = wrap(Client::try_from(config)?);
+        Ok(Arc::new(Self {
+            watches: Watches::new(client.clone(), managers.clone()),
+            discovery: DiscoveryCache::default(),
+            uid: OnceCell::new(),
+            client,
+            server,
+            managers,
+        }))
+    }
+}

@@ -1,0 +1,222 @@
+//! Why a request failed. This is the only place that matches on the API server's own text.
+
+use std::time::Duration;
+
+use kube::core::{Status, response::StatusCause};
+
+use crate::{
+    api::Reason,
+    failure::{Abort, Failure, Retry},
+    object::{GroupKind, ObjectId},
+    text::{Pretty, describe, list},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("the API server did not answer within the timeout of {}", Pretty(*.0))]
+    Timeout(Duration),
+    #[error("cannot reach the API server: {0}")]
+    Transport(String),
+    #[error("the cluster does not serve {} as {api_version}; {}", kind.kind, cure(kind, served_as))]
+    NotServed { kind: GroupKind, api_version: String, served_as: Vec<String> },
+    #[error("this connection is for reading only")]
+    ReadOnly,
+}
+
+/// What the server's refusal of a write says about the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The object is invalid, and every cause names a field. An admission policy's refusal has the
+    /// same code, but names none.
+    InvalidFields,
+    /// The manifest has a field or a type that the schema does not know.
+    SchemaMismatch,
+    /// `managedFields` has entries of an older API version, which cannot be converted.
+    OutdatedManagedFields,
+    Other,
+}
+
+fn cure(kind: &GroupKind, served_as: &[String]) -> String {
+    match served_as {
+        [] if kind.is_built_in() => "check the spelling of apiVersion and kind".to_owned(),
+        [] => "check the spelling, or install its CustomResourceDefinition first".to_owned(),
+        _ => format!("it serves that kind as {}", list(served_as)),
+    }
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status().is_some_and(Status::is_not_found)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.status().is_some_and(Status::is_conflict)
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(Status::is_already_exists)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.status().is_some_and(Status::is_forbidden)
+    }
+
+    pub fn is_not_served(&self) -> bool {
+        matches!(self, Self::NotServed { .. })
+    }
+
+    /// Whether the server says that the object is missing. A 404 that names no object says only
+    /// that this version of its kind is no longer served, and proves nothing about the object.
+    pub fn proves_absence(&self) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        self.code() == Some(404) && details.is_some_and(|details| !details.name.is_empty())
+    }
+
+    /// Whether the server's message says that another object, which has this name, is missing.
+    pub fn says_missing(&self, name: &str) -> bool {
+        self.says(&format!("{name:?} not found"))
+    }
+
+    /// Whether a refused apply may be due to the live object, rather than to the manifest alone.
+    pub fn may_concern_live_object(&self) -> bool {
+        matches!(self.code(), Some(422 | 500))
+    }
+
+    pub fn blames_fields(&self) -> bool {
+        let causes = self.causes();
+        self.code() == Some(422)
+            && !causes.is_empty()
+            && causes.iter().all(|cause| !cause.field.is_empty())
+    }
+
+    /// Whether both requests were refused for the very same causes.
+    pub fn has_same_causes(&self, other: &Self) -> bool {
+        self.code() == other.code() && self.causes() == other.causes()
+    }
+
+    pub fn refusal(&self) -> Refusal {
+        const CONVERSION: [&str; 3] =
+            ["failed to prune fields", "failed to convert", "failed to update ManagedFields"];
+        if self.says("failed to create typed patch object") {
+            Refusal::SchemaMismatch
+        } else if CONVERSION.iter().any(|phrase| self.says(phrase)) {
+            Refusal::OutdatedManagedFields
+        } else if self.blames_fields() {
+            Refusal::InvalidFields
+        } else {
+            Refusal::Other
+        }
+    }
+
+    /// A fault of the manifest lasts until the manifest changes. Anything else may pass.
+    pub fn retry(&self) -> Retry {
+        if self.blames_fields() || self.refusal() == Refusal::SchemaMismatch {
+            Retry::RetryInterval
+        } else {
+            Retry::Backoff
+        }
+    }
+
+    /// Returns the failure "Kind/name `action` failed (Reason): message".
+    pub fn about(&self, id: &ObjectId, action: &str) -> Failure {
+        // kube puts a sentence of its own there when the answer is no Status.
+        let is_word = |reason: &&String| !reason.is_empty() && !reason.contains(' ');
+        let reason = self.status().map(|status| &status.reason).filter(is_word);
+        let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let message = format!("{id} {action} failed{reason}: {self}");
+        Failure::new(Reason::ReconciliationFailed, self.retry(), message)
+    }
+
+    fn status(&self) -> Option<&Status> {
+        if let Self::Refused(status) = self { Some(status) } else { None }
+    }
+
+    fn causes(&self) -> &[StatusCause] {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        details.map_or(&[], |details| &details.causes)
+    }
+
+    fn says(&self, phrase: &str) -> bool {
+        self.status().is_some_and(|status| status.message.contains(phrase))
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            other => Self::Transport(describe(&other)),
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        kube::Error::BuildRequest(error).into()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(Reason::ReconciliationFailed, error.retry(), error.to_string())
+    }
+}
+
+impl From<Error> for Abort {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn refused(status: Value) -> Error {
+        Error::Refused(serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn a_refusal_is_classified_by_its_causes_or_the_servers_phrase() {
+        let invalid = |causes| json!({"code": 422, "details": {"causes": causes}});
+        let internal = |message| json!({"code": 500, "message": message});
+        for (status, refusal, retry) in [
+            (invalid(json!([{"field": "spec.a"}])), Refusal::InvalidFields, Retry::RetryInterval),
+            (
+                invalid(json!([{"field": "spec.a"}, {"message": "no"}])),
+                Refusal::Other,
+                Retry::Backoff,
+            ),
+            (invalid(json!([])), Refusal::Other, Retry::Backoff),
+            (
+                internal("failed to create typed patch object (a/b): .spec.x: field not declared"),
+                Refusal::SchemaMismatch,
+                Retry::RetryInterval,
+            ),
+            (
+                internal("failed to prune fields: failed add back owned items"),
+                Refusal::OutdatedManagedFields,
+                Retry::Backoff,
+            ),
+            (json!({"code": 403, "message": "forbidden"}), Refusal::Other, Retry::Backoff),
+        ] {
+            let error = refused(status);
+            assert_eq!((error.refusal(), error.retry()), (refusal, retry), "{error:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_404_that_names_the_object_proves_its_absence() {
+        assert!(refused(json!({"code": 404, "details": {"name": "a"}})).proves_absence());
+        assert!(!refused(json!({"code": 404, "details": {}})).proves_absence());
+        assert!(!refused(json!({"code": 403, "details": {"name": "a"}})).proves_absence());
+    }
+}

@@ -1,0 +1,251 @@
+//! Requests for objects of any kind. A dry run and a write are separate methods, and every write
+//! passes the check for a read-only connection.
+
+use http::HeaderValue;
+use kube::{
+    Resource,
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{DynamicObject, Request},
+};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Cluster, Error, ObjectWatch, ServedKind, client::Access};
+use crate::{
+    api::Target,
+    object::{CONTROLLER, ObjectId},
+};
+
+/// This is several times the largest object that etcd stores.
+const LARGEST_ANSWER: usize = 8 << 20;
+/// A few pods are enough to tell why a workload does not start.
+const MOST_PODS: u32 = 100;
+
+type HttpRequest = http::Request<Vec<u8>>;
+
+/// Makes the requests of one piece of work, which share one deadline.
+#[derive(Clone)]
+pub struct ObjectApi {
+    pub(super) cluster: Cluster,
+    deadline: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    Gone,
+    /// The object is marked as deleted, and its finalizers still hold it.
+    Terminating,
+}
+
+impl ObjectApi {
+    pub(super) fn new(cluster: Cluster) -> Self {
+        Self { deadline: Instant::now() + cluster.timeout(), cluster }
+    }
+
+    /// Returns the same API with the connection's own rights, and the same deadline.
+    pub(super) fn without_impersonation(&self) -> Self {
+        Self { cluster: self.cluster.without_impersonation(), deadline: self.deadline }
+    }
+
+    /// Identifies the cluster, by the UID of its `kube-system` namespace if we may read that.
+    pub async fn target(&self) -> Result<Target, Error> {
+        let api = self.without_impersonation();
+        let uid = self.cluster.connection.uid.get_or_try_init(|| async {
+            match api.get_path("/api/v1/namespaces/kube-system").await {
+                Ok(namespace) => Ok(namespace["metadata"]["uid"].as_str().map(str::to_owned)),
+                Err(error) if error.is_forbidden() || error.is_not_found() => Ok(None),
+                Err(error) => Err(error),
+            }
+        });
+        let uid = api.within_deadline(uid).await?.clone();
+        Ok(Target { uid, server: self.cluster.connection.server.clone() })
+    }
+
+    /// Reads an object, with a watch that tells when to read it again. There is no watch if its
+    /// kind is not served.
+    pub async fn observe(
+        &self,
+        id: &ObjectId,
+        version: &str,
+    ) -> Result<(Option<Value>, Option<ObjectWatch>), Error> {
+        let Some(kind) = self.find(&id.kind, version).await? else { return Ok((None, None)) };
+        let (live, watch) = self.get_and_watch(&kind, id).await?;
+        Ok((live, Some(watch)))
+    }
+
+    /// Reads an object, at another version if this one is not served.
+    pub async fn look_up(&self, id: &ObjectId, version: &str) -> Result<Option<Value>, Error> {
+        let Some(kind) = self.find(&id.kind, version).await? else { return Ok(None) };
+        self.get(&kind, id).await
+    }
+
+    pub async fn get_and_watch(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+    ) -> Result<(Option<Value>, ObjectWatch), Error> {
+        // The watch comes first, or a change right after the read could pass unseen.
+        let mut watch = match self.cluster.access {
+            Access::ReadWrite => self.cluster.connection.watches.watch(kind, id).await,
+            Access::ReadOnly => ObjectWatch::inert(),
+        };
+        let live = self.get(kind, id).await?;
+        watch.saw(live.as_ref());
+        Ok((live, watch))
+    }
+
+    pub async fn get(&self, kind: &ServedKind, id: &ObjectId) -> Result<Option<Value>, Error> {
+        // kube refuses only names that no object can have.
+        let Ok(request) = collection(kind, id).get(&id.name, &GetParams::default()) else {
+            return Ok(None);
+        };
+        absent_as_none(self.send_for(kind, request).await)
+    }
+
+    pub async fn list_pods(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, Error> {
+        let pods = Request::new(k8s_openapi::api::core::v1::Pod::url_path(&(), Some(namespace)));
+        let request = pods.list(&ListParams::default().labels(selector).limit(MOST_PODS))?;
+        let mut answer = self.send(request).await?;
+        Ok(serde_json::from_value(answer["items"].take()).unwrap_or_default())
+    }
+
+    pub(super) async fn get_path(&self, path: &str) -> Result<Value, Error> {
+        self.send(http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?).await
+    }
+
+    /// Returns what the object would become.
+    pub async fn dry_run_apply(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        body: &Value,
+    ) -> Result<Value, Error> {
+        let options = PatchParams::apply(CONTROLLER).force().dry_run();
+        let request = collection(kind, id).patch(&id.name, &options, &Patch::Apply(body))?;
+        self.send_for(kind, request).await
+    }
+
+    pub async fn dry_run_patch(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        patch: &Patch<Value>,
+    ) -> Result<Value, Error> {
+        let options = PatchParams::apply(CONTROLLER).dry_run();
+        self.send_for(kind, collection(kind, id).patch(&id.name, &options, patch)?).await
+    }
+
+    pub async fn dry_run_create(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        body: &Value,
+    ) -> Result<Value, Error> {
+        let options = PostParams { dry_run: true, field_manager: Some(CONTROLLER.into()) };
+        self.send(collection(kind, id).create(&options, body.to_string().into())?).await
+    }
+
+    pub async fn apply(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        body: &Value,
+    ) -> Result<Value, Error> {
+        let options = PatchParams::apply(CONTROLLER).force();
+        self.write(kind, collection(kind, id).patch(&id.name, &options, &Patch::Apply(body))?).await
+    }
+
+    pub async fn patch(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        patch: &Patch<Value>,
+    ) -> Result<Value, Error> {
+        let options = PatchParams::apply(CONTROLLER);
+        self.write(kind, collection(kind, id).patch(&id.name, &options, patch)?).await
+    }
+
+    /// Deletes the object only if it is still exactly the one whose metadata is given.
+    pub async fn delete(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        metadata: &Value,
+    ) -> Result<Deletion, Error> {
+        let field = |name: &str| metadata[name].as_str().map(str::to_owned);
+        let options = DeleteParams::background().preconditions(Preconditions {
+            uid: field("uid"),
+            resource_version: field("resourceVersion"),
+        });
+        let answer = self.write(kind, collection(kind, id).delete(&id.name, &options)?).await;
+        let is_marked = |object: Value| object["metadata"]["deletionTimestamp"] != json!(null);
+        if !absent_as_none(answer)?.is_some_and(is_marked) {
+            return Ok(Deletion::Gone);
+        }
+        // Some kinds answer with a marked object even when they have removed it at once.
+        Ok(match self.get(kind, id).await? {
+            Some(live) if live["metadata"]["uid"] == metadata["uid"] => Deletion::Terminating,
+            _ => Deletion::Gone,
+        })
+    }
+
+    /// Holds other work to the deadline of these requests.
+    pub async fn within_deadline<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let timed_out = Err(Error::Timeout(self.cluster.timeout()));
+        if Instant::now() >= self.deadline {
+            return timed_out;
+        }
+        tokio::time::timeout_at(self.deadline, work).await.unwrap_or(timed_out)
+    }
+
+    async fn write(&self, kind: &ServedKind, request: HttpRequest) -> Result<Value, Error> {
+        match self.cluster.access {
+            Access::ReadWrite => self.send_for(kind, request).await,
+            Access::ReadOnly => Err(Error::ReadOnly),
+        }
+    }
+
+    /// Also forgets what discovery said of the kind, if the answer shows that to be out of date.
+    async fn send_for(&self, kind: &ServedKind, request: HttpRequest) -> Result<Value, Error> {
+        let result = self.send(request).await;
+        if result.as_ref().is_err_and(|error| error.is_not_found() && !error.proves_absence()) {
+            self.cluster.connection.discovery.forget(&kind.resource.group);
+        }
+        result
+    }
+
+    /// kube fixes the impersonated user when a client is built. Setting the header here lets all
+    /// tenants share one connection.
+    async fn send(&self, mut request: HttpRequest) -> Result<Value, Error> {
+        if let Some(user) = &self.cluster.impersonate {
+            let user = HeaderValue::from_str(user);
+            let user = user.map_err(|error| kube::Error::HttpError(error.into()))?;
+            request.headers_mut().insert("Impersonate-User", user);
+        }
+        let client = &self.cluster.connection.client;
+        let text = self.within_deadline(async { Ok(client.request_text(request).await?) }).await?;
+        if text.len() > LARGEST_ANSWER {
+            return Err(Error::Transport("its answer is larger than 8Mi".into()));
+        }
+        match serde_json::from_str(&text) {
+            Ok(answer @ Value::Object(_)) => Ok(answer),
+            Ok(_) => Err(Error::Transport("its answer is not an object".into())),
+            Err(error) => Err(Error::Transport(format!("its answer cannot be read: {error}"))),
+        }
+    }
+}
+
+fn collection(kind: &ServedKind, id: &ObjectId) -> Request {
+    let namespace = kind.is_namespaced.then_some(id.namespace.as_str());
+    Request::new(DynamicObject::url_path(&kind.resource, namespace))
+}
+
+fn absent_as_none(result: Result<Value, Error>) -> Result<Option<Value>, Error> {
+    match result {
+        Err(error) if error.proves_absence() => Ok(None),
+        other => other.map(Some),
+    }
+}

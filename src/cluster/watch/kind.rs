@@ -1,0 +1,187 @@
+//! The watch of one kind. It keeps a version and a fingerprint for each object that someone has
+//! asked about, and nothing of any other.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex, Weak},
+    time::Duration,
+};
+
+use futures::StreamExt;
+use kube::{Api, core::ObjectMeta, runtime::watcher::Event};
+use tokio::{
+    sync::{Notify, watch::Sender},
+    time::{Instant, timeout_at},
+};
+
+use super::fingerprint::{Fingerprint, WatchedMeta};
+use crate::{
+    api::version_of,
+    object::{FieldManagers, NamespacedName},
+    runtime::{
+        lock,
+        watch::{self, Fault, Recovery},
+    },
+};
+
+/// The first users of a kind wait this long for its list, and then go on without it.
+const FIRST_LIST: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WatchState {
+    Starting,
+    Current,
+    Broken,
+    Forbidden,
+}
+
+pub struct KindWatch {
+    pub managers: FieldManagers,
+    started: Instant,
+    state: Sender<WatchState>,
+    objects: Mutex<HashMap<NamespacedName, Weak<WatchedObject>>>,
+}
+
+pub struct WatchedObject {
+    pub kind: Arc<KindWatch>,
+    pub changed: Notify,
+    latest: Mutex<Observed>,
+}
+
+/// An object at one moment.
+#[derive(Clone, Copy, Default)]
+pub struct Observed {
+    pub version: u64,
+    /// An object that does not exist has no fingerprint.
+    pub fingerprint: Option<Fingerprint>,
+    /// Counts the lists that lacked the object. A deletion that the watch missed leaves no
+    /// resourceVersion to compare, so this number stands in for one.
+    pub missing_from_lists: u32,
+}
+
+impl WatchedObject {
+    pub fn latest(&self) -> Observed {
+        *lock(&self.latest)
+    }
+}
+
+impl KindWatch {
+    pub fn new(managers: FieldManagers) -> Arc<Self> {
+        let state = Sender::new(WatchState::Starting);
+        Arc::new(Self { managers, started: Instant::now(), state, objects: Mutex::default() })
+    }
+
+    pub fn state(&self) -> WatchState {
+        *self.state.borrow()
+    }
+
+    /// The object is watched for as long as someone holds what this returns.
+    pub fn object(self: &Arc<Self>, name: &NamespacedName) -> Arc<WatchedObject> {
+        let mut objects = lock(&self.objects);
+        if let Some(object) = objects.get(name).and_then(Weak::upgrade) {
+            return object;
+        }
+        let object = Arc::new(WatchedObject {
+            kind: Arc::clone(self),
+            changed: Notify::new(),
+            latest: Mutex::default(),
+        });
+        objects.insert(name.clone(), Arc::downgrade(&object));
+        object
+    }
+
+    pub async fn first_list(&self) {
+        let mut state = self.state.subscribe();
+        let listed = state.wait_for(|state| *state != WatchState::Starting);
+        let _ = timeout_at(self.started + FIRST_LIST, listed).await;
+    }
+
+    /// Forgets the objects that nobody holds any more, and returns whether any is left.
+    pub fn retain_used(&self) -> bool {
+        let mut objects = lock(&self.objects);
+        objects.retain(|_, object| object.strong_count() > 0);
+        !objects.is_empty()
+    }
+
+    /// Tells all who hold an object to read it again, since nothing will watch it any more.
+    pub fn close(&self) {
+        self.state.send_replace(WatchState::Broken);
+        self.note_missing(&HashSet::new());
+    }
+
+    /// Returns when the kind is no longer served at this version.
+    pub async fn follow(&self, api: Api<WatchedMeta>, kind: &str) {
+        let mut events = watch::follow(api, Recovery::Relist);
+        let mut listed = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(meta)) => {
+                    if self.note_present(&meta) {
+                        listed.insert(name_of(&meta));
+                    }
+                }
+                Ok(Event::InitDone) => {
+                    self.note_missing(&std::mem::take(&mut listed));
+                    self.state.send_replace(WatchState::Current);
+                }
+                Ok(Event::Apply(meta)) => {
+                    self.note_present(&meta);
+                }
+                Ok(Event::Delete(meta)) => {
+                    if let Some(object) = self.held(&meta) {
+                        note(&object, &meta, None);
+                    }
+                }
+                Err(error) => {
+                    let state = match Fault::of(&error) {
+                        Fault::NotServed => return,
+                        Fault::Forbidden => WatchState::Forbidden,
+                        Fault::Expired | Fault::Other => WatchState::Broken,
+                    };
+                    let before = self.state.send_replace(state);
+                    if before != state {
+                        watch::log(kind, &error);
+                    }
+                }
+            }
+        }
+    }
+
+    fn held(&self, meta: &WatchedMeta) -> Option<Arc<WatchedObject>> {
+        lock(&self.objects).get(&name_of(meta))?.upgrade()
+    }
+
+    /// Returns whether anyone has asked about the object.
+    fn note_present(&self, meta: &WatchedMeta) -> bool {
+        let Some(object) = self.held(meta) else { return false };
+        note(&object, meta, Some(meta.fingerprint(&self.managers)));
+        true
+    }
+
+    /// This raises no false alarm for those who wait for the first list, since they read their
+    /// object only after it.
+    fn note_missing(&self, listed: &HashSet<NamespacedName>) {
+        let objects = lock(&self.objects);
+        let missing = objects.iter().filter(|(name, _)| !listed.contains(name));
+        for object in missing.filter_map(|(_, object)| object.upgrade()) {
+            lock(&object.latest).missing_from_lists += 1;
+            object.changed.notify_waiters();
+        }
+    }
+}
+
+fn note(object: &WatchedObject, meta: &WatchedMeta, fingerprint: Option<Fingerprint>) {
+    let mut latest = lock(&object.latest);
+    latest.version = version_of(&meta.identity);
+    latest.fingerprint = fingerprint;
+    object.changed.notify_waiters();
+}
+
+fn name_of(meta: &WatchedMeta) -> NamespacedName {
+    let ObjectMeta { namespace, name, .. } = &meta.identity;
+    NamespacedName::new(
+        namespace.as_deref().unwrap_or_default(),
+        name.as_deref().unwrap_or_default(),
+    )
+}
