@@ -14,7 +14,7 @@ mod status;
 pub use duration::GoDuration;
 pub use instance::Instance;
 pub use inventory::{Entry, EntryState, Inventory};
-pub use policy::{CuePolicy, PolicySpec, PolicyStatus};
+pub use policy::{CuePolicy, InvalidNamespaceSelector, PolicySpec, PolicyStatus};
 pub use raw::{RawObject, version_of};
 pub use spec::*;
 pub use status::*;

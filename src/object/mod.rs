@@ -13,7 +13,7 @@ pub use crd::defined_by;
 pub use directive::ObjectDirective;
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::FieldManagers;
-pub use manifest::{MAX_DEPTH, Manifest, is_name, split_api_version};
+pub use manifest::{InvalidManifest, MAX_DEPTH, Manifest, is_name, split_api_version};
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -1,10 +1,13 @@
-//! Why a build failed.
+//! Why a build failed, and how that shows in the Ready condition.
+//!
+//! An error that a caller tells apart from the rest is a variant of [`Error`] itself. The others
+//! belong to the module that raises them.
 
 use std::{collections::BTreeSet, io, path::PathBuf, time::Duration};
 
-use super::Origin;
+use super::{Declared, Origin, Referrer, cue, documents, inputs, objects, overlay, sops};
 use crate::{
-    api::{DataKind, Reason},
+    api::{DataKind, InvalidNamespaceSelector, Reason, Spec},
     failure::{Failure, Retry},
     object::ObjectId,
     redact::Redactor,
@@ -18,13 +21,9 @@ pub const MISSING_FILE_NOTE: &str = "note: Flux leaves symlinks and ignored file
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// `spec.root` or `spec.path` is not a directory that the build may use.
     #[error("spec.{field} {text:?} {problem}")]
-    Location { field: &'static str, text: String, problem: String },
-    #[error("{0}")]
-    Invalid(String),
-    /// Something is not in the artifact, though it may well be in the repository.
-    #[error("{0}\n{MISSING_FILE_NOTE}")]
-    Missing(String),
+    Location { field: &'static str, text: String, problem: overlay::BadLocation },
     #[error(
         "no CUE package in ./{} or its parents; files without a package clause load only through \
          spec.inputs\n{MISSING_FILE_NOTE}",
@@ -44,39 +43,58 @@ pub enum Error {
     NoManifests { pattern: String },
     #[error("{origin}: {id} has no namespace; set metadata.namespace or spec.targetNamespace")]
     NoNamespace { origin: Box<Origin>, id: Box<ObjectId> },
-    /// A ConfigMap or Secret lacks `key`, or without a `key`, does not exist.
+    /// A ConfigMap or Secret lacks `key`. If `key` is `None`, the object itself does not exist.
     #[error(
         "{referrer}: {kind} {name} {}",
         key.as_ref().map_or("not found".to_owned(), |key| format!("has no key {key}"))
     )]
     MissingReference { referrer: Referrer, kind: DataKind, name: String, key: Option<String> },
-    #[error("{0}\ncheck spec.registry, or CUE_REGISTRY")]
-    Registry(String),
     #[error("{0}; if that is intended, set spec.allowEmpty")]
     Empty(Empty),
     #[error("{0} is encrypted with SOPS; set spec.decryption")]
     Encrypted(String),
-    #[error("{0}")]
-    Decryption(String),
-    #[error("{0}; or else its key service refused, or cannot be reached")]
-    KeyService(String),
-    #[error("{program} was stopped at the time limit: the lower of spec.timeout and --build-timeout ({})", Pretty(*limit))]
+    #[error("it has no CUE package")]
+    PolicyWithoutPackage,
+
+    #[error(
+        "{program} was stopped at the time limit: the lower of spec.timeout and --build-timeout ({})",
+        Pretty(*limit)
+    )]
     Time { program: &'static str, limit: Duration },
     #[error(
-        "{program} was stopped at the memory limit of {limit}; make the build smaller, or raise --build-memory-limit"
+        "{program} was stopped at the memory limit of {limit}; make the build smaller, or raise \
+         --build-memory-limit"
     )]
     Memory { program: &'static str, limit: Size },
     #[error(
-        "{program} was stopped at the output limit of {limit}; make the build smaller, or raise --build-output-limit"
+        "{program} was stopped at the output limit of {limit}; make the build smaller, or raise \
+         --build-output-limit"
     )]
     Output { program: &'static str, limit: Size },
     #[error(transparent)]
     Spawn(sandbox::Error),
     #[error("cannot prepare the build's files")]
     Io(#[from] io::Error),
+
+    #[error(transparent)]
+    Inputs(#[from] inputs::Error),
+    #[error(transparent)]
+    Overlay(#[from] overlay::Error),
+    #[error(transparent)]
+    Load(#[from] cue::LoadError),
+    #[error(transparent)]
+    Cue(#[from] cue::Error),
+    #[error(transparent)]
+    Documents(#[from] documents::Error),
+    #[error(transparent)]
+    Objects(#[from] Box<objects::Error>),
+    #[error(transparent)]
+    Sops(#[from] sops::Error),
+    #[error(transparent)]
+    Selector(#[from] InvalidNamespaceSelector),
 }
 
-/// Which part of the spec was expected to give objects, and gave none.
+/// The part of the spec that was expected to give objects, and gave none.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Empty {
     #[error("spec.command prints no objects")]
@@ -87,45 +105,63 @@ pub enum Empty {
     Files,
 }
 
-/// The part of a spec that refers to a ConfigMap or Secret.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Referrer {
-    #[error("the value of {0:?}")]
-    Tag(String),
-    #[error("spec.valuesFrom")]
-    ValuesFrom,
-    #[error("spec.registry")]
-    Registry,
-    #[error("spec.decryption")]
-    Decryption,
+impl Empty {
+    /// Objects from files do not make up for CUE that gave none, since CUE's would still be pruned.
+    pub(super) fn of(spec: &Spec, from_cue: &[Declared], from_files: &[Declared]) -> Option<Self> {
+        if !from_cue.is_empty() {
+            None
+        } else if spec.command.is_some() {
+            Some(Self::Command)
+        } else if !spec.expressions.is_empty() {
+            Some(Self::Expressions)
+        } else {
+            from_files.is_empty().then_some(Self::Files)
+        }
+    }
 }
 
 impl Error {
-    pub(super) fn redacted(self, secrets: &Redactor) -> Self {
-        match self {
-            Self::Invalid(text) => Self::Invalid(secrets.redact(&text)),
-            Self::Missing(text) => Self::Missing(secrets.redact(&text)),
-            Self::Registry(text) => Self::Registry(secrets.redact(&text)),
-            other => other,
+    /// Masks secrets in what `cue` printed, which is the only text here that may quote a credential.
+    pub(super) fn redacted(mut self, secrets: &Redactor) -> Self {
+        if let Self::Cue(cue::Error::Failed { message, .. }) = &mut self {
+            *message = secrets.redact(message);
         }
+        self
+    }
+
+    fn reason(&self) -> Reason {
+        match self {
+            Self::Location { .. } => Reason::ArtifactFailed,
+            Self::Encrypted(_)
+            | Self::Sops(_)
+            | Self::MissingReference { referrer: Referrer::Decryption, .. } => {
+                Reason::DecryptionFailed
+            }
+            _ => Reason::BuildFailed,
+        }
+    }
+
+    /// Whether the same build may succeed soon, because the fault is not in the source or the spec.
+    fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Spawn(_)
+                | Self::Io(_)
+                | Self::Sops(sops::Error::KeyService { .. })
+                | Self::Cue(cue::Error::Failed { hint: Some(cue::Hint::Registry), .. })
+        )
+    }
+}
+
+impl From<objects::Error> for Error {
+    fn from(error: objects::Error) -> Self {
+        Self::Objects(Box::new(error))
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let (reason, retry) = match error {
-            Error::Location { .. } => (Reason::ArtifactFailed, Retry::RetryInterval),
-            Error::Encrypted(_)
-            | Error::Decryption(_)
-            | Error::MissingReference { referrer: Referrer::Decryption, .. } => {
-                (Reason::DecryptionFailed, Retry::RetryInterval)
-            }
-            Error::KeyService(_) => (Reason::DecryptionFailed, Retry::Backoff),
-            Error::Registry(_) | Error::Spawn(_) | Error::Io(_) => {
-                (Reason::BuildFailed, Retry::Backoff)
-            }
-            _ => (Reason::BuildFailed, Retry::RetryInterval),
-        };
-        Self::new(reason, retry, describe(&error))
+        let retry = if error.is_transient() { Retry::Backoff } else { Retry::RetryInterval };
+        Self::new(error.reason(), retry, describe(&error))
     }
 }

@@ -1,4 +1,6 @@
-//! What a build takes besides its tree and its spec.
+//! What a build takes besides its tree and its spec: tags, variables, values and credentials.
+//!
+//! Whatever comes from a Secret is given to the redactor before a message can quote it.
 
 use std::collections::BTreeMap;
 
@@ -6,59 +8,118 @@ use base64::{Engine, prelude::*};
 use serde_json::{Map, Value};
 
 use super::{
-    Error, Referrer, documents,
-    lexer::{Kind, tokens, unquote},
+    documents,
+    lexer::{TokenKind, tokens, unquote},
 };
 use crate::{
     api::{DataKind, Spec, Tag, ValuesRef},
     object::{MAX_DEPTH, NamespacedName},
     redact::Redactor,
+    render,
 };
+
+const DOCKER_CONFIG_KEY: &str = ".dockerconfigjson";
+const DEFAULT_VALUES_KEY: &str = "values.yaml";
 
 /// The data of a ConfigMap or Secret.
 pub type Data = BTreeMap<String, Vec<u8>>;
 
-/// The ConfigMaps and Secrets that exist, of those that a spec refers to.
+/// The ConfigMaps and Secrets that a spec refers to, by name. Those that do not exist are left out.
 pub type References = BTreeMap<(DataKind, String), Data>;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the value of {0:?} is not UTF-8 text")]
+    TagNotText(String),
+    #[error("{0} is not UTF-8 text")]
+    KeyNotText(DataKey),
+    #[error("{0} must hold one map, or needs a targetPath")]
+    NotOneMap(DataKey),
+    #[error("targetPath {0:?} is not a path of fields, such as db.\"admin-password\"")]
+    TargetPath(String),
+}
+
+/// The part of a spec that refers to a ConfigMap or Secret.
+#[derive(Clone, Debug, strum::Display)]
+pub enum Referrer {
+    #[strum(to_string = "the value of {name:?}")]
+    Tag { name: String },
+    #[strum(to_string = "spec.valuesFrom")]
+    ValuesFrom,
+    #[strum(to_string = "spec.registry")]
+    Registry,
+    #[strum(to_string = "spec.decryption")]
+    Decryption,
+}
+
+/// One key of a ConfigMap or Secret, as messages name it.
+#[derive(Debug)]
+pub struct DataKey {
+    kind: DataKind,
+    name: String,
+    key: String,
+}
+
+impl DataKey {
+    fn new(reference: &ValuesRef, key: &str) -> Self {
+        Self { kind: reference.kind, name: reference.name.clone(), key: key.to_owned() }
+    }
+}
+
+impl std::fmt::Display for DataKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}, key {}", self.kind, self.name, self.key)
+    }
+}
+
+/// Returns the decoded data of a ConfigMap or Secret. A plain key wins over an encoded one.
 pub fn data_of(kind: DataKind, object: &Value) -> Data {
-    let (encoded, plain) =
-        if kind == DataKind::Secret { ("data", "stringData") } else { ("binaryData", "data") };
+    let (encoded, plain) = match kind {
+        DataKind::Secret => ("data", "stringData"),
+        DataKind::ConfigMap => ("binaryData", "data"),
+    };
     let texts = |field: &str| {
-        object[field]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(key, text)| Some((key.clone(), text.as_str()?)))
+        let entries = object[field].as_object().into_iter().flatten();
+        entries.filter_map(|(key, text)| Some((key.clone(), text.as_str()?)))
     };
     let decoded =
         texts(encoded).filter_map(|(key, text)| Some((key, BASE64_STANDARD.decode(text).ok()?)));
     decoded.chain(texts(plain).map(|(key, text)| (key, text.into()))).collect()
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
-    /// Whose module cache the build may use.
+    /// The namespace whose module cache the build may use.
     pub tenant: String,
     pub tags: Vec<Setting>,
-    /// A later one wins.
+    /// The tag variables. If two have the same name, the later one wins.
     pub variables: Vec<Setting>,
+    /// What the package's `values` field is unified with.
     pub values: Option<Value>,
     /// The content of a Docker `config.json`.
     pub registry_credentials: Option<Vec<u8>>,
-    /// The Secret with the keys for SOPS. `None` turns decryption off.
+    /// The data of the Secret with the keys for SOPS. `None` turns decryption off.
     pub keys: Option<Data>,
 }
 
+/// A tag or a tag variable.
+#[derive(Clone)]
 pub struct Setting {
     pub name: String,
-    /// `None` is a bare tag, or a variable that leaves its fields at their defaults.
+    /// `None` makes a bare tag, or a variable that leaves its fields at their defaults.
     pub value: Option<String>,
+    /// Whether the value comes from a Secret, and so must stay off the command line.
     pub secret: bool,
 }
 
+impl Setting {
+    fn public(name: &str, value: Option<&str>) -> Self {
+        Self { name: name.to_owned(), value: value.map(str::to_owned), secret: false }
+    }
+}
+
 impl Inputs {
-    /// `secrets` learns what came from Secrets.
+    /// Resolves the spec against `references`, and adds what comes from Secrets to `secrets`.
     pub fn gather(
         spec: &Spec,
         name: &NamespacedName,
@@ -66,197 +127,195 @@ impl Inputs {
         origin_revision: Option<&str>,
         references: &References,
         secrets: &mut Redactor,
-    ) -> Result<Self, Error> {
-        let built_in = [
-            ("revision", revision),
-            ("originRevision", origin_revision.unwrap_or_default()),
-            ("instanceName", &name.name),
-            ("instanceNamespace", &name.namespace),
-        ];
-        let variables = built_in.map(|(name, value)| Setting {
-            name: name.into(),
-            value: Some(value.into()),
-            secret: false,
-        });
-        let mut inputs =
-            Self { tenant: name.namespace.clone(), variables: variables.into(), ..Self::default() };
-        for tag in &spec.tags {
-            // As in the original, an empty value makes a bare tag.
-            let found = setting(tag, references, secrets)?
-                .filter(|_| tag.value_from.is_some() || !tag.value.is_empty());
-            let bare = || {
-                tag.value_from.is_none().then(|| Setting {
-                    name: tag.name.clone(),
-                    value: None,
-                    secret: false,
-                })
-            };
-            inputs.tags.extend(found.or_else(bare));
-        }
-        for variable in &spec.tag_vars {
-            let unset = || Setting { name: variable.name.clone(), value: None, secret: false };
-            inputs.variables.push(setting(variable, references, secrets)?.unwrap_or_else(unset));
-        }
-        for reference in &spec.values_from {
-            let (kind, name) = (reference.kind, &reference.name);
-            let missing = match references.get(&(kind, name.clone())) {
-                Some(data) => inputs
-                    .merge_from(reference, data, (kind == DataKind::Secret).then_some(secrets))?
-                    .map(|key| absent(Referrer::ValuesFrom, kind, name, Some(key))),
-                None => Some(absent(Referrer::ValuesFrom, kind, name, None)),
-            };
-            missing.filter(|_| !reference.optional).map_or(Ok(()), Err)?;
-        }
-        for document in spec
-            .values
-            .iter()
-            .map(|text| documents::read("spec.values", text.get().as_bytes()))
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter()
-            .flatten()
-        {
-            inputs.merge(document.value);
-        }
-        inputs.gather_credentials(spec, references, secrets).map(|()| inputs)
-    }
+    ) -> Result<Self, render::Error> {
+        let mut resolver = Resolver { references, secrets };
+        let mut inputs = Self { tenant: name.namespace.clone(), ..Self::default() };
 
-    fn gather_credentials(
-        &mut self,
-        spec: &Spec,
-        references: &References,
-        secrets: &mut Redactor,
-    ) -> Result<(), Error> {
-        const DOCKER: &str = ".dockerconfigjson";
-        let secret = |name: &String| references.get(&(DataKind::Secret, name.clone()));
-        if let Some(name) =
-            spec.registry.as_ref().and_then(|registry| Some(&registry.secret_ref.as_ref()?.name))
-        {
-            let missing =
-                || absent(Referrer::Registry, DataKind::Secret, name, secret(name).map(|_| DOCKER));
-            let file = secret(name).and_then(|data| data.get(DOCKER)).ok_or_else(missing)?;
-            secrets.add_document(&serde_json::from_slice(file).unwrap_or_default());
-            self.registry_credentials = Some(file.clone());
-        }
-        if let Some(decryption) = &spec.decryption {
-            let missing = |name| absent(Referrer::Decryption, DataKind::Secret, name, None);
-            let keys = decryption
-                .secret_ref
-                .as_ref()
-                .map(|keys| secret(&keys.name).cloned().ok_or_else(|| missing(&keys.name)));
-            let keys = self.keys.insert(keys.transpose()?.unwrap_or_default());
-            for key in keys.values() {
-                secrets.add(key);
+        for tag in &spec.tags {
+            // As in the original controller, an empty value makes a bare tag.
+            if tag.value_from.is_none() && tag.value.is_empty() {
+                inputs.tags.push(Setting::public(&tag.name, None));
+            } else {
+                inputs.tags.extend(resolver.setting(tag)?);
             }
         }
-        Ok(())
+
+        inputs.variables = vec![
+            Setting::public("revision", Some(revision)),
+            Setting::public("originRevision", Some(origin_revision.unwrap_or_default())),
+            Setting::public("instanceName", Some(&name.name)),
+            Setting::public("instanceNamespace", Some(&name.namespace)),
+        ];
+        for variable in &spec.tag_vars {
+            let setting = resolver.setting(variable)?;
+            inputs.variables.push(setting.unwrap_or_else(|| Setting::public(&variable.name, None)));
+        }
+
+        for reference in &spec.values_from {
+            match resolver.values(reference) {
+                Err(render::Error::MissingReference { .. }) if reference.optional => {}
+                values => inputs.merge(values?),
+            }
+        }
+        if let Some(text) = &spec.values {
+            for values in documents::values("spec.values", text.get().as_bytes())? {
+                inputs.merge(values);
+            }
+        }
+
+        inputs.registry_credentials = resolver.registry_credentials(spec)?;
+        inputs.keys = resolver.decryption_keys(spec)?;
+        Ok(inputs)
     }
 
     pub fn has_bare_tag(&self, name: &str) -> bool {
         self.tags.iter().any(|tag| tag.name == name && tag.value.is_none())
     }
 
-    /// Merges one entry of `valuesFrom`. Returns the key that is missing, if one is.
-    fn merge_from<'a>(
-        &mut self,
-        reference: &'a ValuesRef,
-        data: &Data,
-        secrets: Option<&mut Redactor>,
-    ) -> Result<Option<&'a str>, Error> {
-        let origin = |key: &str| format!("{:?} {}, key {key}", reference.kind, reference.name);
-        let text = |key: &str, bytes: &[u8]| match std::str::from_utf8(bytes) {
-            Ok(text) => Ok(Value::from(text)),
-            Err(_) => Err(Error::Invalid(format!("{} is not UTF-8 text", origin(key)))),
-        };
-        let key = reference.values_key.as_deref().unwrap_or("values.yaml");
-        let mut value = match data.get(key) {
-            _ if reference.all_keys => {
-                let fields = data.iter().map(|(key, bytes)| Ok((key.clone(), text(key, bytes)?)));
-                Value::Object(fields.collect::<Result<_, Error>>()?)
-            }
-            None => return Ok(Some(key)),
-            Some(bytes) if reference.target_path.is_some() => text(key, bytes)?,
-            Some(bytes) => {
-                let mut documents = documents::read(&origin(key), bytes)?.into_iter();
-                match (documents.next().map(|document| document.value), documents.next()) {
-                    (None, _) => Value::Object(Map::new()),
-                    (Some(map @ Value::Object(_)), None) => map,
-                    _ => {
-                        return Err(Error::Invalid(format!(
-                            "{} must hold one map, or needs a targetPath",
-                            origin(key)
-                        )));
-                    }
-                }
-            }
-        };
-        if let Some(secrets) = secrets {
-            secrets.add_document(&value);
-        }
-        if let Some(path) = &reference.target_path {
-            let labels =
-                labels(path).filter(|labels| labels.len() < MAX_DEPTH).ok_or_else(|| {
-                    Error::Invalid(format!(
-                        "targetPath {path:?} is not a path of fields, such as db.\"admin-password\""
-                    ))
-                })?;
-            for label in labels.into_iter().rev() {
-                value = Value::Object(Map::from_iter([(label, value)]));
-            }
-        }
-        self.merge(value);
-        Ok(None)
-    }
-
-    /// Maps merge, and everything else replaces.
+    /// Lays `values` over the earlier ones. Maps are merged, and anything else is replaced.
     pub fn merge(&mut self, values: Value) {
-        fn merge(into: &mut Value, from: Value) {
-            match (into, from) {
-                (Value::Object(into), Value::Object(from)) => {
-                    for (key, value) in from {
-                        merge(into.entry(key).or_insert(Value::Null), value);
-                    }
-                }
-                (into, from) => *into = from,
-            }
-        }
         merge(self.values.get_or_insert(Value::Null), values);
     }
 }
 
-/// `None` if it is optional and missing.
-fn setting(
-    tag: &Tag,
-    references: &References,
-    secrets: &mut Redactor,
-) -> Result<Option<Setting>, Error> {
-    let name = tag.name.clone();
-    let Some((kind, key)) = tag.value_from.as_ref().and_then(|from| from.key()) else {
-        return Ok(Some(Setting { name, value: Some(tag.value.clone()), secret: false }));
-    };
-    let data = references.get(&(kind, key.name.clone()));
-    let Some(bytes) = data.and_then(|data| data.get(&key.key)) else {
-        let problem = absent(Referrer::Tag(name), kind, &key.name, data.map(|_| &*key.key));
-        return if key.optional { Ok(None) } else { Err(problem) };
-    };
-    let secret = kind == DataKind::Secret;
-    if secret {
-        secrets.add(bytes);
+fn merge(into: &mut Value, from: Value) {
+    match (into, from) {
+        (Value::Object(into), Value::Object(from)) => {
+            for (key, value) in from {
+                merge(into.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (into, from) => *into = from,
     }
-    let value = String::from_utf8(bytes.clone())
-        .map_err(|_| Error::Invalid(format!("the value of {name:?} is not UTF-8 text")))?;
-    Ok(Some(Setting { name, value: Some(value), secret }))
 }
 
-fn absent(referrer: Referrer, kind: DataKind, name: &str, key: Option<&str>) -> Error {
-    Error::MissingReference { referrer, kind, name: name.to_owned(), key: key.map(str::to_owned) }
+/// Reads the parts of a spec that refer to ConfigMaps and Secrets.
+struct Resolver<'a> {
+    references: &'a References,
+    secrets: &'a mut Redactor,
 }
 
-/// The labels of a path such as `a."b-c".d`.
+impl<'a> Resolver<'a> {
+    /// Returns `None` if the value is optional and missing.
+    fn setting(&mut self, tag: &Tag) -> Result<Option<Setting>, render::Error> {
+        let name = &tag.name;
+        let Some((kind, key)) = tag.value_from.as_ref().and_then(|from| from.key()) else {
+            return Ok(Some(Setting::public(name, Some(&tag.value))));
+        };
+        let referrer = Referrer::Tag { name: name.clone() };
+        let bytes = match self.key(referrer, kind, &key.name, &key.key) {
+            Err(_) if key.optional => return Ok(None),
+            bytes => bytes?,
+        };
+        let secret = kind == DataKind::Secret;
+        if secret {
+            self.secrets.add(bytes);
+        }
+        let value = str::from_utf8(bytes).map_err(|_| Error::TagNotText(name.clone()))?;
+        Ok(Some(Setting { name: name.clone(), value: Some(value.to_owned()), secret }))
+    }
+
+    /// Returns the values of one entry of `spec.valuesFrom`, under its `targetPath`.
+    fn values(&mut self, reference: &ValuesRef) -> Result<Value, render::Error> {
+        let ValuesRef { kind, name, target_path, .. } = reference;
+        let text = |key: &str, bytes: &[u8]| match str::from_utf8(bytes) {
+            Ok(text) => Ok(Value::from(text)),
+            Err(_) => Err(Error::KeyNotText(DataKey::new(reference, key))),
+        };
+        let value = if reference.all_keys {
+            let data = self.object(Referrer::ValuesFrom, *kind, name)?;
+            let fields = data.iter().map(|(key, bytes)| Ok((key.clone(), text(key, bytes)?)));
+            Value::Object(fields.collect::<Result<_, Error>>()?)
+        } else {
+            let key = reference.values_key.as_deref().unwrap_or(DEFAULT_VALUES_KEY);
+            let bytes = self.key(Referrer::ValuesFrom, *kind, name, key)?;
+            match target_path {
+                Some(_) => text(key, bytes)?,
+                None => one_map(DataKey::new(reference, key), bytes)?,
+            }
+        };
+        if *kind == DataKind::Secret {
+            self.secrets.add_document(&value);
+        }
+        match target_path {
+            Some(path) => Ok(nest(value, path)?),
+            None => Ok(value),
+        }
+    }
+
+    fn registry_credentials(&mut self, spec: &Spec) -> Result<Option<Vec<u8>>, render::Error> {
+        let secret = spec.registry.as_ref().and_then(|registry| registry.secret_ref.as_ref());
+        let Some(secret) = secret else { return Ok(None) };
+        let file =
+            self.key(Referrer::Registry, DataKind::Secret, &secret.name, DOCKER_CONFIG_KEY)?;
+        self.secrets.add_document(&serde_json::from_slice(file).unwrap_or_default());
+        Ok(Some(file.to_vec()))
+    }
+
+    fn decryption_keys(&mut self, spec: &Spec) -> Result<Option<Data>, render::Error> {
+        let Some(decryption) = &spec.decryption else { return Ok(None) };
+        let Some(secret) = &decryption.secret_ref else { return Ok(Some(Data::new())) };
+        let keys = self.object(Referrer::Decryption, DataKind::Secret, &secret.name)?;
+        for key in keys.values() {
+            self.secrets.add(key);
+        }
+        Ok(Some(keys.clone()))
+    }
+
+    fn object(
+        &self,
+        referrer: Referrer,
+        kind: DataKind,
+        name: &str,
+    ) -> Result<&'a Data, render::Error> {
+        let data = self.references.get(&(kind, name.to_owned()));
+        data.ok_or_else(|| render::Error::MissingReference {
+            referrer,
+            kind,
+            name: name.to_owned(),
+            key: None,
+        })
+    }
+
+    fn key(
+        &self,
+        referrer: Referrer,
+        kind: DataKind,
+        name: &str,
+        key: &str,
+    ) -> Result<&'a [u8], render::Error> {
+        let bytes = self.object(referrer.clone(), kind, name)?.get(key).map(Vec::as_slice);
+        bytes.ok_or_else(|| render::Error::MissingReference {
+            referrer,
+            kind,
+            name: name.to_owned(),
+            key: Some(key.to_owned()),
+        })
+    }
+}
+
+/// Parses a YAML or JSON file that holds one map. An empty file counts as an empty map.
+fn one_map(key: DataKey, bytes: &[u8]) -> Result<Value, render::Error> {
+    match &mut documents::values(&key.to_string(), bytes)?[..] {
+        [] => Ok(Value::Object(Map::new())),
+        [map @ Value::Object(_)] => Ok(map.take()),
+        _ => Err(Error::NotOneMap(key).into()),
+    }
+}
+
+/// Wraps a value in maps, so that it is found at `path`.
+fn nest(value: Value, path: &str) -> Result<Value, Error> {
+    let labels = labels(path).filter(|labels| labels.len() < MAX_DEPTH);
+    let labels = labels.ok_or_else(|| Error::TargetPath(path.to_owned()))?;
+    Ok(labels.into_iter().rfold(value, |inner, label| Map::from_iter([(label, inner)]).into()))
+}
+
+/// Splits a path such as `a."b-c".d` into its labels.
 fn labels(path: &str) -> Option<Vec<String>> {
     let tokens: Vec<_> = tokens(path).collect();
     let labels = tokens.split(|token| token.text == ".").map(|part| match part {
-        [label] if label.kind == Kind::Text => unquote(label.text),
-        [label] if label.kind == Kind::Word => Some(label.text.to_owned()),
+        [label] if label.kind == TokenKind::String => unquote(label.text),
+        [label] if label.kind == TokenKind::Word => Some(label.text.to_owned()),
         _ => None,
     });
     labels.collect()
@@ -275,14 +334,21 @@ mod tests {
             ("values.yaml".into(), "a: {b: [1, 2], c: yes}".into()),
             ("k".into(), "007".into()),
         ]);
+        let references = References::from([((DataKind::Secret, "s".into()), data)]);
+        let mut resolver = Resolver { references: &references, secrets: &mut Redactor::default() };
         let mut inputs = Inputs::default();
-        for mut reference in [json!({}), json!({"valuesKey": "k", "targetPath": "a.\"x-y\""})] {
-            (reference["kind"], reference["name"]) = ("Secret".into(), "s".into());
-            let reference = serde_json::from_value(reference).unwrap();
-            assert_eq!(inputs.merge_from(&reference, &data, None).unwrap(), None);
+        for reference in [
+            json!({"kind": "Secret", "name": "s"}),
+            json!({"kind": "Secret", "name": "s", "valuesKey": "k", "targetPath": "a.\"x-y\""}),
+        ] {
+            inputs.merge(resolver.values(&serde_json::from_value(reference).unwrap()).unwrap());
         }
         inputs.merge(json!({"a": {"b": [3]}}));
         assert_eq!(inputs.values, Some(json!({"a": {"b": [3], "c": true, "x-y": "007"}})));
+    }
+
+    #[test]
+    fn a_target_path_holds_only_labels() {
         for bad in ["", "a.", "a-b", "a[0]", "a..b"] {
             assert_eq!(labels(bad), None, "{bad}");
         }

@@ -1,55 +1,59 @@
 //! Splits CUE text into tokens, as far as is needed to find attributes, imports and fields.
+//!
+//! It accepts any text, because `cue` itself reports what is malformed. Tokens come in order, and
+//! each span can be used to slice the source.
 
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// An identifier, a keyword or a number.
     Word,
-    Text,
+    /// A string or bytes literal, with any interpolations in it.
+    String,
     Attribute,
+    /// Any other single character. An operator such as `||` is two tokens.
     Symbol,
 }
 
 #[derive(Clone, Debug)]
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
     pub span: Range<usize>,
 }
 
-/// Never fails: `cue` itself reports what is malformed.
+/// Returns the tokens, without white space and comments.
 pub fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
     let bytes = source.as_bytes();
     let mut at = if source.starts_with('\u{feff}') { 3 } else { 0 };
     std::iter::from_fn(move || {
         let start = skip_blank(bytes, at);
         let (kind, end) = match *bytes.get(start)? {
-            b'@' => (Kind::Attribute, attribute_end(bytes, start)),
-            _ if opening(bytes, start).is_some() => (Kind::Text, nested_end(bytes, start)),
-            byte if is_word(byte) => (Kind::Word, word_end(bytes, start)),
-            _ => (Kind::Symbol, start + 1),
+            b'@' => (TokenKind::Attribute, attribute_end(bytes, start)),
+            _ if opening(bytes, start).is_some() => (TokenKind::String, nested_end(bytes, start)),
+            byte if is_word(byte) => (TokenKind::Word, word_end(bytes, start)),
+            _ => (TokenKind::Symbol, start + 1),
         };
         at = source.ceil_char_boundary(end);
         Some(Token { kind, text: &source[start..at], span: start..at })
     })
 }
 
-/// The value of a string literal without interpolation, in its plain double-quoted form.
+/// Returns the value of a plain double-quoted string. Any other form of literal gives `None`.
 pub fn unquote(literal: &str) -> Option<String> {
     serde_json::from_str(literal).ok()
 }
 
-/// JSON is CUE, except that CUE refuses a raw byte order mark.
+/// Writes a value as CUE. JSON is valid CUE, except that CUE refuses a raw byte order mark.
 pub fn literal(value: &serde_json::Value) -> String {
     value.to_string().replace('\u{feff}', r"\ufeff")
 }
 
 /// Whether the text stays one value when it is put after a label.
 pub fn is_one_expression(source: &str) -> bool {
-    let (mut depth, mut any) = (0u32, false);
+    let mut depth = 0u32;
     for token in tokens(source) {
-        any = true;
         match token.text {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" | "," | ":" if depth == 0 => return false,
@@ -57,7 +61,7 @@ pub fn is_one_expression(source: &str) -> bool {
             _ => {}
         }
     }
-    any && depth == 0 && !source.contains('\0')
+    tokens(source).next().is_some() && depth == 0 && !source.contains('\0')
 }
 
 fn is_word(byte: u8) -> bool {
@@ -84,13 +88,20 @@ fn attribute_end(bytes: &[u8], start: usize) -> usize {
     if bytes.get(end) == Some(&b'(') { nested_end(bytes, end) } else { end }
 }
 
-/// How a string opens, which is also how it closes.
+/// The delimiter of a string, such as `"` or `#"""`. The same marks and hashes close it.
 #[derive(Clone, Copy)]
 struct Quote<'a> {
     hashes: &'a [u8],
     marks: &'a [u8],
 }
 
+#[derive(Clone, Copy)]
+enum Open<'a> {
+    String(Quote<'a>),
+    Parenthesis,
+}
+
+/// Returns the quote that starts at `at`, if a string starts there.
 fn opening(bytes: &[u8], at: usize) -> Option<Quote<'_>> {
     let rest = bytes.get(at..)?;
     // The bound keeps a long run of hashes from being counted again at each of them.
@@ -104,12 +115,15 @@ fn opening(bytes: &[u8], at: usize) -> Option<Quote<'_>> {
     Some(Quote { hashes, marks: &rest[..count] })
 }
 
-/// The end of the string or parenthesis at `at`. They nest through interpolation, without limit.
+/// Returns the end of the string or parenthesis that starts at `at`.
+///
+/// The two nest in each other through interpolation. The depth has no limit, so this keeps a stack
+/// and does not recurse.
 fn nested_end(bytes: &[u8], mut at: usize) -> usize {
-    let mut open: Vec<Option<Quote>> = Vec::new();
+    let mut open = Vec::new();
     while at < bytes.len() {
         let rest = &bytes[at..];
-        if let Some(Some(Quote { hashes, marks })) = open.last().copied() {
+        if let Some(Open::String(Quote { hashes, marks })) = open.last().copied() {
             if rest.strip_prefix(marks).is_some_and(|after| after.starts_with(hashes)) {
                 at += marks.len() + hashes.len();
                 open.pop();
@@ -117,18 +131,22 @@ fn nested_end(bytes: &[u8], mut at: usize) -> usize {
                 rest.strip_prefix(b"\\").and_then(|r| r.strip_prefix(hashes))
             {
                 at += hashes.len() + 2;
-                open.extend(after.starts_with(b"(").then_some(None));
+                if after.starts_with(b"(") {
+                    open.push(Open::Parenthesis);
+                }
             } else {
                 at += 1;
             }
         } else if let Some(quote) = opening(bytes, at) {
             at += quote.hashes.len() + quote.marks.len();
-            open.push(Some(quote));
+            open.push(Open::String(quote));
         } else {
             at += 1;
             match rest[0] {
-                b'(' => open.push(None),
-                b')' => drop(open.pop()),
+                b'(' => open.push(Open::Parenthesis),
+                b')' => {
+                    open.pop();
+                }
                 _ => {}
             }
         }
@@ -149,7 +167,7 @@ mod tests {
     fn strings_and_comments_hide_what_they_hold() {
         let source = "a: \"x\\(f(\")\")) @no()\" // @no()\nb: #\"\\\"# & \"\"\"\n\"@no()\n\"\"\" @tag(k,v=\")\")";
         let attributes: Vec<_> =
-            tokens(source).filter(|t| t.kind == Kind::Attribute).map(|t| t.text).collect();
+            tokens(source).filter(|t| t.kind == TokenKind::Attribute).map(|t| t.text).collect();
         assert_eq!(attributes, ["@tag(k,v=\")\")"]);
     }
 

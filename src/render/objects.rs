@@ -1,119 +1,214 @@
-//! Finds the Kubernetes objects in a CUE value or a document. Whatever looks like a damaged object
-//! is an error, because passing over it would prune it.
+//! Finds the Kubernetes objects in a CUE value or a document.
+//!
+//! Whatever looks like a damaged object is an error, because skipping it would prune it.
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Declared, Error, Origin, Side, documents::Document};
-use crate::object::{MAX_DEPTH, Manifest};
+use super::{
+    Origin,
+    documents::{Document, weight},
+};
+use crate::{
+    api::Subjects,
+    object::{InvalidManifest, MAX_DEPTH, Manifest, ObjectId},
+};
 
-/// The tools whose configuration has an `apiVersion` and a `kind`, but is no object.
-const TOOLS: [&str; 2] = ["kustomize.config.k8s.io/", "skaffold/"];
+/// The groups of files that configure a tool. They have an `apiVersion` and a `kind`, but are not
+/// for the cluster.
+const TOOL_GROUPS: [&str; 2] = ["kustomize.config.k8s.io/", "skaffold/"];
 
-/// Searches the value of an expression all the way down.
-pub fn in_value(value: Value, path: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{path} is a scalar where an object, or a list or struct of objects, is expected; \
+         is an apiVersion or kind missing beside it?"
+    )]
+    Scalar { path: String },
+    #[error("{0}: this is not a Kubernetes object")]
+    NotAnObject(Origin),
+    #[error("{0}: nested more than {MAX_DEPTH} levels deep")]
+    TooDeep(Origin),
+    #[error("{origin}: {problem}")]
+    Malformed { origin: Origin, problem: InvalidManifest },
+    #[error("{id} is declared twice with different content, at {first} and at {second}")]
+    Duplicate { id: Box<ObjectId>, first: Box<Origin>, second: Box<Origin> },
+}
+
+/// An object of a build, with the place where it is declared.
+#[derive(Debug)]
+pub struct Declared {
+    pub manifest: Manifest,
+    pub origin: Origin,
+    side: Side,
+    weight: usize,
+}
+
+/// Whether CUE or a manifest file declares an object, which decides if `spec.validate` selects it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Side {
+    Cue,
+    File,
+    Both,
+}
+
+impl Declared {
+    /// Whether a `spec.validate` of this type selects the object.
+    pub(super) fn is_among(&self, subjects: Subjects) -> bool {
+        match subjects {
+            Subjects::Yaml => self.side != Side::Cue,
+            Subjects::Cue => self.side != Side::File,
+            Subjects::All => true,
+        }
+    }
+
+    /// The memory that the object took when it was found.
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// Takes in a second declaration of the same object, which must have the same content.
+    pub(super) fn merge(&mut self, other: Self) -> Result<(), Error> {
+        if self.manifest != other.manifest {
+            return Err(Error::Duplicate {
+                id: self.manifest.id().clone().into(),
+                first: self.origin.clone().into(),
+                second: other.origin.into(),
+            });
+        }
+        if self.side != other.side {
+            self.side = Side::Both;
+        }
+        Ok(())
+    }
+}
+
+/// Searches the value of the expression at `path`, through any depth of lists and structs.
+pub fn in_value(value: Value, path: &str) -> Result<Vec<Declared>, Error> {
+    let mut found = Vec::new();
+    search(value, path, &mut found)?;
+    Ok(found)
+}
+
+/// Searches a whole package, skipping its `values` and its scalar fields. Paths start with `prefix`.
+pub fn in_package(mut value: Value, prefix: &str) -> Result<Vec<Declared>, Error> {
+    if !is_object(&value)
+        && let Some(fields) = value.as_object_mut()
+    {
+        fields.retain(|label, field| label != "values" && (field.is_object() || field.is_array()));
+    }
+    in_value(value, &format!("{prefix}."))
+}
+
+/// Returns the objects in a document of a manifest file, which may also hold other data.
+pub fn in_document(document: Document, file: &Path) -> Result<Vec<Declared>, Error> {
+    let origin = Origin::file(file, document.line);
+    let mut found = Vec::new();
+    for item in items_of(document.value) {
+        if resembles_object(&item) && !configures_tool(&item) {
+            add(item, &origin, Side::File, &mut found)?;
+        }
+    }
+    Ok(found)
+}
+
+/// Returns the objects in a document that a command printed. It may hold nothing else, because a
+/// stray line could be all that is left of an object.
+pub fn in_output(document: Document, command: &str) -> Result<Vec<Declared>, Error> {
+    let origin = Origin::command(command, document.line);
+    let mut found = Vec::new();
+    for item in items_of(document.value) {
+        if !item.is_object() {
+            return Err(Error::NotAnObject(origin));
+        }
+        add(item, &origin, Side::Cue, &mut found)?;
+    }
+    Ok(found)
+}
+
+fn search(value: Value, path: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
     match value {
         Value::Null => Ok(()),
         value if is_object(&value) => add(value, &Origin::cue_path(path), Side::Cue, found),
         Value::Array(items) => items
             .into_iter()
             .enumerate()
-            .try_for_each(|(index, item)| in_value(item, &format!("{path}[{index}]"), found)),
+            .try_for_each(|(index, item)| search(item, &format!("{path}[{index}]"), found)),
         Value::Object(fields) => fields
             .into_iter()
-            .try_for_each(|(label, field)| in_value(field, &select(path, &label), found)),
-        _ => Err(Error::Invalid(format!(
-            "{path} is a scalar where an object, or a list or struct of objects, is expected; is an apiVersion or kind missing beside it?"
-        ))),
+            .try_for_each(|(label, field)| search(field, &select(path, &label), found)),
+        _ => Err(Error::Scalar { path: path.to_owned() }),
     }
 }
 
-/// A package may also hold `values` and scalar settings.
-pub fn in_package(mut value: Value, place: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
-    let is_single = is_object(&value);
-    if let Some(fields) = value.as_object_mut().filter(|_| !is_single) {
-        fields.retain(|label, field| label != "values" && (field.is_object() || field.is_array()));
-    }
-    in_value(value, &format!("{place}."), found)
-}
-
-pub fn in_document(
-    document: Document,
-    file: &Path,
-    found: &mut Vec<Declared>,
-) -> Result<(), Error> {
-    let origin = Origin::file(file, document.line);
-    let items = match document.value {
+fn items_of(value: Value) -> Vec<Value> {
+    match value {
         Value::Array(items) => items,
         single => vec![single],
-    };
-    for item in items {
-        let marks_an_object = |key: &String| {
-            ["apiVersion", "kind", "metadata"]
-                .iter()
-                .any(|field| key.trim().eq_ignore_ascii_case(field))
-        };
-        let is_data = !item.as_object().is_some_and(|fields| fields.keys().any(marks_an_object));
-        let is_for_a_tool = match item["apiVersion"].as_str() {
-            Some(version) => TOOLS.iter().any(|tool| version.starts_with(tool)),
-            None => item["kind"] == "Kustomization" && item.get("spec").is_none(),
-        };
-        if !is_data && !is_for_a_tool {
-            add(item, &origin, Side::File, found)?;
-        }
     }
-    Ok(())
-}
-
-/// A command's output holds objects alone: a stray line may be all that is left of one.
-pub fn in_output(document: Document, name: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
-    let origin = Origin::command(name, document.line);
-    let items = if let Value::Array(items) = document.value { items } else { vec![document.value] };
-    items.into_iter().try_for_each(|item| {
-        if item.is_object() {
-            add(item, &origin, Side::Cue, found)
-        } else {
-            Err(Error::Invalid(format!("{origin}: this is not a Kubernetes object")))
-        }
-    })
 }
 
 fn is_object(value: &Value) -> bool {
     value["apiVersion"].is_string() || value["kind"].is_string()
 }
 
+/// Looser than [`is_object`], so that an object with a mistyped key is refused and not skipped.
+fn resembles_object(value: &Value) -> bool {
+    let is_object_key = |key: &String| {
+        ["apiVersion", "kind", "metadata"]
+            .iter()
+            .any(|known| key.trim().eq_ignore_ascii_case(known))
+    };
+    value.as_object().is_some_and(|fields| fields.keys().any(is_object_key))
+}
+
+fn configures_tool(value: &Value) -> bool {
+    match value["apiVersion"].as_str() {
+        Some(version) => TOOL_GROUPS.iter().any(|group| version.starts_with(group)),
+        // Kustomize's file may omit its `apiVersion`. Flux's kind of the same name has a `spec`.
+        None => value["kind"] == "Kustomization" && value.get("spec").is_none(),
+    }
+}
+
+/// If the value is a list object, returns the kind of its items, which is empty for a plain `List`.
+fn item_kind(value: &Value) -> Option<String> {
+    let kind = value["kind"].as_str()?.strip_suffix("List")?;
+    let has_items = matches!(value.get("items")?, Value::Array(_) | Value::Null);
+    // A custom resource may be called AllowList and have items, but it also has a name.
+    let is_resource = !kind.is_empty() && !value["metadata"]["name"].is_null();
+    (has_items && !is_resource).then(|| kind.to_owned())
+}
+
+/// Adds an object, or the items of a list object.
 fn add(
     mut value: Value,
     origin: &Origin,
     side: Side,
     found: &mut Vec<Declared>,
 ) -> Result<(), Error> {
-    let item_kind =
-        value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    // A custom resource may be called AllowList and have items, but it also has a name.
-    let is_list = value.get("items").is_some_and(|items| items.is_array() || items.is_null())
-        && item_kind
-            .as_ref()
-            .is_some_and(|kind| kind.is_empty() || value["metadata"]["name"].is_null());
-    if is_list {
-        let items =
-            if let Value::Array(items) = value["items"].take() { items } else { Vec::new() };
+    if let Some(kind) = item_kind(&value) {
+        let Value::Array(items) = value["items"].take() else { return Ok(()) };
         for (index, mut item) in items.into_iter().enumerate() {
-            if item.is_object() && !is_object(&item) && item_kind.as_deref() != Some("") {
+            // The items of a typed list, such as a ConfigMapList, may leave out their type.
+            if item.is_object() && !is_object(&item) && !kind.is_empty() {
                 item["apiVersion"] = value["apiVersion"].clone();
-                item["kind"] = item_kind.clone().into();
+                item["kind"] = kind.as_str().into();
             }
             add(item, &origin.item(index), side, found)?;
         }
         return Ok(());
     }
+    let origin = origin.clone();
     if depth(&value) > MAX_DEPTH {
-        return Err(Error::Invalid(format!("{origin}: nested more than {MAX_DEPTH} levels deep")));
+        return Err(Error::TooDeep(origin));
     }
-    let manifest =
-        Manifest::new(value).map_err(|problem| Error::Invalid(format!("{origin}: {problem}")))?;
-    found.push(Declared { manifest, origin: origin.clone(), side });
+    let manifest = match Manifest::new(value) {
+        Ok(manifest) => manifest,
+        Err(problem) => return Err(Error::Malformed { origin, problem }),
+    };
+    let weight = weight::of(manifest.value());
+    found.push(Declared { manifest, origin, side, weight });
     Ok(())
 }
 
@@ -125,6 +220,7 @@ fn depth(value: &Value) -> usize {
     }
 }
 
+/// Extends a CUE path by a label, which is quoted unless it is an identifier.
 fn select(path: &str, label: &str) -> String {
     let path = path.strip_suffix('.').unwrap_or(path);
     let is_plain = label.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -138,21 +234,20 @@ mod tests {
 
     use super::*;
 
-    fn map(name: &str) -> Value {
+    fn config_map(name: &str) -> Value {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
     }
 
     fn origins(value: Value) -> Result<Vec<String>, String> {
-        let mut found = Vec::new();
-        in_value(value, "out", &mut found).map_err(|error| error.to_string())?;
+        let found = in_value(value, "out").map_err(|error| error.to_string())?;
         Ok(found.into_iter().map(|object| object.origin.to_string()).collect())
     }
 
     #[test]
     fn lists_and_structs_are_searched_all_the_way_down() {
         let value = json!({
-            "a-b": [[map("a")], null],
-            "kind": {"x": map("b")},
+            "a-b": [[config_map("a")], null],
+            "kind": {"x": config_map("b")},
             "l": {"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "c"}}]},
             "m": {"apiVersion": "a.b/v1", "kind": "AllowList", "metadata": {"name": "d"}, "items": [1]},
         });
@@ -166,7 +261,7 @@ mod tests {
     fn a_damaged_object_is_named_by_its_path() {
         let error = |value| origins(value).unwrap_err();
         assert!(
-            error(json!([map("a"), {"apiVersion": "v1", "knd": "A"}]))
+            error(json!([config_map("a"), {"apiVersion": "v1", "knd": "A"}]))
                 .starts_with("out[1]: kind is missing")
         );
         assert!(

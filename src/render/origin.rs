@@ -1,4 +1,6 @@
 //! Where an object is declared, in a form that both messages and tools can use.
+//!
+//! Code that needs the file or the line asks for it, and never parses the displayed text.
 
 use std::{
     fmt,

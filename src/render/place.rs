@@ -1,14 +1,19 @@
 //! Gives objects their final namespace and metadata, and so their identity.
+//!
+//! No two of the resulting objects have the same identity.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use super::{Declared, Error, Side};
+use super::{Declared, Error, objects};
 use crate::{
-    api::Spec,
-    object::{GroupKind, Manifest, ObjectId},
+    api::{CommonMetadata, Spec},
+    object::{GroupKind, InvalidManifest, Manifest, ObjectId},
 };
 
-/// `is_namespaced` is `None` for a kind that nobody knows yet.
+/// Applies `spec.targetNamespace` and `spec.commonMetadata`, and merges identical objects.
+///
+/// `is_namespaced` returns `None` for a kind whose scope is not known yet. An object of such a kind
+/// may lack a namespace.
 pub fn place(
     objects: Vec<Declared>,
     spec: &Spec,
@@ -16,7 +21,6 @@ pub fn place(
 ) -> Result<Vec<Declared>, Error> {
     let mut placed = BTreeMap::<ObjectId, Declared>::new();
     for mut object in objects {
-        let invalid = |problem: &str| Error::Invalid(format!("{}: {problem}", object.origin));
         let id = object.manifest.id().clone();
         let namespace = spec.target_namespace.as_deref().unwrap_or(&id.namespace);
         match is_namespaced(&id.kind) {
@@ -27,30 +31,26 @@ pub fn place(
             _ => object.manifest.set_namespace(namespace),
         }
         if let Some(common) = &spec.common_metadata {
-            let mut value = object.manifest.into_value();
-            for (map, entries) in [("labels", &common.labels), ("annotations", &common.annotations)]
-            {
-                for (key, text) in entries {
-                    value["metadata"][map][key] = text.as_str().into();
-                }
-            }
-            object.manifest =
-                Manifest::new(value).map_err(|problem| invalid(&problem.to_string()))?;
+            object.manifest = with_metadata(object.manifest, common).map_err(|problem| {
+                objects::Error::Malformed { origin: object.origin.clone(), problem }
+            })?;
         }
         match placed.entry(object.manifest.id().clone()) {
-            Entry::Vacant(vacant) => drop(vacant.insert(object)),
-            Entry::Occupied(mut first) if first.get().manifest == object.manifest => {
-                if first.get().side != object.side {
-                    first.get_mut().side = Side::Both;
-                }
+            Entry::Vacant(vacant) => {
+                vacant.insert(object);
             }
-            Entry::Occupied(first) => {
-                let (id, first, second) = (first.key(), &first.get().origin, &object.origin);
-                return Err(Error::Invalid(format!(
-                    "{id} is declared twice with different content, at {first} and at {second}"
-                )));
-            }
+            Entry::Occupied(mut first) => first.get_mut().merge(object)?,
         }
     }
     Ok(placed.into_values().collect())
+}
+
+fn with_metadata(manifest: Manifest, common: &CommonMetadata) -> Result<Manifest, InvalidManifest> {
+    let mut value = manifest.into_value();
+    for (field, entries) in [("labels", &common.labels), ("annotations", &common.annotations)] {
+        for (key, text) in entries {
+            value["metadata"][field][key] = text.as_str().into();
+        }
+    }
+    Manifest::new(value)
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::text::Size;
 
 const MODULE: (&str, &str) =
     ("cue.mod/module.cue", "module: \"example.com/app\"\nlanguage: version: \"v0.16.0\"");

@@ -60,7 +60,7 @@ mod tests {
     use crate::{
         api::DataKind,
         object::ObjectId,
-        render::{Empty, Origin, Referrer},
+        render::{BadLocation, Empty, Origin, Referrer},
     };
 
     fn args(flags: &[&str]) -> BuildArgs {
@@ -98,7 +98,11 @@ mod tests {
 
     #[test]
     fn a_file_whose_root_may_be_wrong_is_told_what_root_is_relative_to() {
-        let location = |field| Error::Location { field, text: "x".into(), problem: "is".into() };
+        let location = |field| Error::Location {
+            field,
+            text: "x".into(),
+            problem: BadLocation::OutsideSource,
+        };
         let no_such_package = Error::NoSuchPackage {
             directory: "app".into(),
             package: "a".into(),

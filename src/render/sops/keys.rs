@@ -1,6 +1,13 @@
-//! Hands `sops` the keys of a tenant's Secret, laid out as Flux expects them, and no others.
+//! Gives `sops` the keys in a tenant's Secret, which is laid out as for a Flux Kustomization.
+//!
+//! Unless the operator allows it, `sops` gets no other key and no identity of the controller or the
+//! node. It gets the network only if one of its keys is held by a server.
 
-use std::{fs, path::Path};
+use std::{
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use base64::{Engine, prelude::*};
 use serde_json::Value;
@@ -10,11 +17,13 @@ use crate::{
     sandbox::Sandbox,
 };
 
+/// The fields of `sops.aws-kms`, each with the variable in which `sops` looks for it.
 const AWS: [(&str, &str); 3] = [
     ("aws_access_key_id", "AWS_ACCESS_KEY_ID"),
     ("aws_secret_access_key", "AWS_SECRET_ACCESS_KEY"),
     ("aws_session_token", "AWS_SESSION_TOKEN"),
 ];
+/// The same for `sops.azure-kv`, which has an older and a newer spelling of its first three fields.
 const AZURE: [(&str, &str); 9] = [
     ("tenant", "AZURE_TENANT_ID"),
     ("appId", "AZURE_CLIENT_ID"),
@@ -26,166 +35,185 @@ const AZURE: [(&str, &str); 9] = [
     ("clientCertificateSendChain", "AZURE_CLIENT_SEND_CERTIFICATE_CHAIN"),
     ("authorityHost", "AZURE_AUTHORITY_HOST"),
 ];
-/// The variables by which the controller's own identity reaches `sops`, when that is allowed.
-const AMBIENT: [&str; 6] = ["AWS_", "AZURE_", "GOOGLE_", "VAULT_", "SOPS_AGE_KEY", "IDENTITY_"];
+/// The prefixes of the variables that carry this process's own identity.
+const OWN_IDENTITY: [&str; 6] =
+    ["AWS_", "AZURE_", "GOOGLE_", "VAULT_", "SOPS_AGE_KEY", "IDENTITY_"];
+const AZURE_CERTIFICATE_FILE: &str = "azure.pem";
+const GCP_FILE: &str = "gcp.json";
 
-/// What `sops` is given. `home` is an empty private directory.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("key {0} of the Secret is not a YAML or JSON map")]
+    NotAMap(String),
+    #[error("key {0} of the Secret is not an armored PGP private key")]
+    NotPgp(String),
+    #[error("key {0} of the Secret must be of type service_account or authorized_user")]
+    GcpType(String),
+    #[error("cannot store the keys: {0}")]
+    Store(io::Error),
+}
+
+/// The variables and files through which `sops` gets its keys.
 #[derive(Debug, Default)]
-struct Grant {
+pub struct Keyring {
+    /// Whether a key is held by a server, such as Vault or a cloud's KMS.
+    pub uses_key_service: bool,
+    home: PathBuf,
+    /// The variables that are passed on from this process. The tenant's `variables` override them.
+    inherited: Vec<(String, OsString)>,
     variables: Vec<(String, String)>,
+    /// The files to write into `home`.
     files: Vec<(&'static str, Vec<u8>)>,
-    network: bool,
 }
 
-/// Also tells whether a key is held by a server.
-pub fn hand_over(
-    mut sandbox: Sandbox,
-    keys: &Data,
-    home: &Path,
-    options: &Options,
-) -> Result<(Sandbox, bool), String> {
-    let grant = grant(keys, home, options)?;
-    for (name, content) in grant.files {
-        fs::write(home.join(name), content)
-            .map_err(|error| format!("cannot store the keys: {error}"))?;
+impl Keyring {
+    /// `home` must be an empty private directory.
+    pub fn new(keys: &Data, home: &Path, options: &Options) -> Result<Self, Error> {
+        let mut keyring = Self { home: home.to_owned(), ..Self::default() };
+        // An encrypted file names its own Vault, to which `sops` would send the token.
+        keyring.set("SOPS_HC_VAULT_ALLOWLIST", vault_allowlist(options));
+        keyring.set_path("HOME", "");
+        keyring.set_path("GNUPGHOME", "");
+        if options.sops_own_identity {
+            keyring.inherited = own_identity();
+            keyring.uses_key_service = true;
+        } else {
+            // Each cloud's library would otherwise fall back to the node's identity.
+            keyring.set("AWS_EC2_METADATA_DISABLED", "true");
+            keyring.set("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential");
+            keyring.set_path("GOOGLE_APPLICATION_CREDENTIALS", GCP_FILE);
+        }
+        keyring.add_keys(keys, options)?;
+        Ok(keyring)
     }
-    if options.sops_own_identity {
-        for (name, value) in
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
-        {
-            if AMBIENT.iter().any(|prefix| name.starts_with(prefix)) {
-                if Path::new(&value).is_absolute() {
-                    sandbox = sandbox.read(value.as_ref());
+
+    /// Writes the files, and gives the child the variables and the access that it needs.
+    pub fn install(&self, mut sandbox: Sandbox) -> Result<Sandbox, Error> {
+        for (name, content) in &self.files {
+            fs::write(self.home.join(name), content).map_err(Error::Store)?;
+        }
+        for (name, value) in &self.inherited {
+            // Such a variable names a file with a token or a key.
+            if Path::new(value).is_absolute() {
+                sandbox = sandbox.read(value.as_ref());
+            }
+            sandbox = sandbox.env(name, value);
+        }
+        for (name, value) in &self.variables {
+            sandbox = sandbox.env(name, value);
+        }
+        if self.uses_key_service {
+            sandbox = sandbox.network();
+        }
+        Ok(sandbox.read(&self.home))
+    }
+
+    fn add_keys(&mut self, keys: &Data, options: &Options) -> Result<(), Error> {
+        let mut age = Vec::new();
+        let mut pgp = Vec::new();
+        for (name, content) in keys {
+            let text = String::from_utf8_lossy(content);
+            match (&**name, name.rsplit_once('.').map(|(_, extension)| extension)) {
+                (_, Some("agekey")) => age.extend(age_keys(&text).map(str::to_owned)),
+                (_, Some("asc")) => {
+                    pgp.extend(dearmor(&text).ok_or_else(|| Error::NotPgp(name.clone()))?);
                 }
-                sandbox = sandbox.env(&name, value);
+                ("sops.vault-token", _) => {
+                    self.set("VAULT_TOKEN", text.trim());
+                    self.uses_key_service |= !options.sops_vault_addresses.is_empty();
+                }
+                ("sops.aws-kms", _) => self.add_cloud_credentials(&parse_map(name, content)?, &AWS),
+                ("sops.azure-kv", _) => self.add_azure(&parse_map(name, content)?),
+                ("sops.gcp-kms", _) => self.add_gcp(name, content)?,
+                _ => {}
             }
         }
-    }
-    for (name, value) in grant.variables {
-        sandbox = sandbox.env(&name, value);
-    }
-    Ok((if grant.network { sandbox.network() } else { sandbox }.read(home), grant.network))
-}
-
-fn grant(keys: &Data, home: &Path, options: &Options) -> Result<Grant, String> {
-    let mut grant = Grant { network: options.sops_own_identity, ..Grant::default() };
-    let file = |name: &str| home.join(name).display().to_string();
-    let vaults = if options.sops_vault_addresses.is_empty() {
-        "none".to_owned()
-    } else {
-        vault_prefixes(options).join(",")
-    };
-    grant.set("SOPS_HC_VAULT_ALLOWLIST", vaults);
-    grant.set("HOME", file(""));
-    grant.set("GNUPGHOME", file(""));
-    if !options.sops_own_identity {
-        // Each cloud's library would otherwise fall back to the node's identity.
-        grant.set("AWS_EC2_METADATA_DISABLED", "true");
-        grant.set("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential");
-        grant.set("GOOGLE_APPLICATION_CREDENTIALS", file("gcp.json"));
-    }
-    let (mut age, mut pgp) = (Vec::new(), Vec::new());
-    for (name, content) in keys {
-        let text = String::from_utf8_lossy(content);
-        let document = || {
-            let first = documents::read(name, content).ok().and_then(|all| all.into_iter().next());
-            first
-                .map(|document| document.value)
-                .filter(Value::is_object)
-                .ok_or_else(|| format!("key {name} of the Secret is not a YAML or JSON map"))
-        };
-        match (&**name, name.rsplit_once('.').map(|(_, extension)| extension)) {
-            // Other identities are plugins, which are programs.
-            (_, Some("agekey")) => age.extend(
-                text.lines()
-                    .map(str::trim)
-                    .filter(|line| line.starts_with("AGE-SECRET-KEY-"))
-                    .map(str::to_owned),
-            ),
-            (_, Some("asc")) => pgp.extend(dearmor(&text).ok_or_else(|| {
-                format!("key {name} of the Secret is not an armored PGP private key")
-            })?),
-            ("sops.vault-token", _) => {
-                grant.set("VAULT_TOKEN", text.trim());
-                grant.network |= !options.sops_vault_addresses.is_empty();
-            }
-            ("sops.aws-kms", _) => grant.set_from(&document()?, &AWS),
-            ("sops.azure-kv", _) => {
-                let document = document()?;
-                grant.set_from(&document, &AZURE);
-                if let Some(certificate) = document["clientCertificate"].as_str() {
-                    grant.files.push(("azure.pem", certificate.into()));
-                    grant.set("AZURE_CLIENT_CERTIFICATE_PATH", file("azure.pem"));
-                }
-            }
-            ("sops.gcp-kms", _) => {
-                // The other types can name files and addresses from which to take a token.
-                if !matches!(
-                    document()?["type"].as_str(),
-                    Some("service_account" | "authorized_user")
-                ) {
-                    return Err(format!(
-                        "key {name} of the Secret must be of type service_account or authorized_user"
-                    ));
-                }
-                grant.files.push(("gcp.json", content.clone()));
-                grant.set("GOOGLE_APPLICATION_CREDENTIALS", file("gcp.json"));
-                grant.network = true;
-            }
-            _ => {}
+        if !age.is_empty() {
+            self.set("SOPS_AGE_KEY", age.join("\n"));
         }
-    }
-    if !age.is_empty() {
-        grant.set("SOPS_AGE_KEY", age.join("\n"));
-    }
-    grant.files.extend((!pgp.is_empty()).then_some(("secring.gpg", pgp)));
-    Ok(grant)
-}
-
-impl Grant {
-    fn set(&mut self, name: &str, value: impl Into<String>) {
-        self.variables.push((name.to_owned(), value.into()));
+        if !pgp.is_empty() {
+            self.files.push(("secring.gpg", pgp));
+        }
+        Ok(())
     }
 
-    fn set_from(&mut self, document: &Value, names: &[(&str, &str)]) {
-        self.network = true;
-        for (field, variable) in names {
-            match &document[field] {
+    fn add_cloud_credentials(&mut self, credentials: &Value, variables: &[(&str, &str)]) {
+        self.uses_key_service = true;
+        for (field, variable) in variables {
+            match &credentials[field] {
                 Value::Null => {}
                 Value::String(text) => self.set(variable, text),
                 other => self.set(variable, other.to_string()),
             }
         }
     }
+
+    fn add_azure(&mut self, credentials: &Value) {
+        self.add_cloud_credentials(credentials, &AZURE);
+        if let Some(certificate) = credentials["clientCertificate"].as_str() {
+            self.files.push((AZURE_CERTIFICATE_FILE, certificate.into()));
+            self.set_path("AZURE_CLIENT_CERTIFICATE_PATH", AZURE_CERTIFICATE_FILE);
+        }
+    }
+
+    fn add_gcp(&mut self, name: &str, content: &[u8]) -> Result<(), Error> {
+        let credentials = parse_map(name, content)?;
+        // The other types can name files and addresses from which to take a token.
+        if !matches!(credentials["type"].as_str(), Some("service_account" | "authorized_user")) {
+            return Err(Error::GcpType(name.to_owned()));
+        }
+        self.files.push((GCP_FILE, content.to_vec()));
+        self.set_path("GOOGLE_APPLICATION_CREDENTIALS", GCP_FILE);
+        self.uses_key_service = true;
+        Ok(())
+    }
+
+    fn set(&mut self, variable: &str, value: impl Into<String>) {
+        self.variables.push((variable.to_owned(), value.into()));
+    }
+
+    /// Sets a variable to the path of a file in `home`.
+    fn set_path(&mut self, variable: &str, file: &str) {
+        self.set(variable, self.home.join(file).display().to_string());
+    }
 }
 
-/// With the slash, `https://vault` does not also allow `https://vault.example`.
-fn vault_prefixes(options: &Options) -> Vec<String> {
-    options
-        .sops_vault_addresses
-        .iter()
-        .map(|address| format!("{}/", address.trim_end_matches('/')))
+fn own_identity() -> Vec<(String, OsString)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .filter(|(name, _)| OWN_IDENTITY.iter().any(|prefix| name.starts_with(prefix)))
         .collect()
 }
 
-/// What to do about a file that no key opened.
-pub fn advice(file: &str, options: &Options) -> String {
-    let is_allowed = options.sops_vault_addresses.iter().any(|address| {
-        file.split(address.trim_end_matches('/'))
-            .skip(1)
-            .any(|after| after.starts_with(['/', '"', '\n', '\r']))
-    });
-    let vault = if file.contains("vault_address") && !is_allowed {
-        ", or allow its Vault with --sops-vault-address"
-    } else {
-        ""
-    };
-    format!(
-        "no key in spec.decryption.secretRef opens it; add one that it was encrypted for, under a name that ends in .agekey or .asc{vault}"
-    )
+fn parse_map(name: &str, content: &[u8]) -> Result<Value, Error> {
+    let first = documents::values(name, content).unwrap_or_default().into_iter().next();
+    first.filter(Value::is_object).ok_or_else(|| Error::NotAMap(name.to_owned()))
 }
 
-/// `sops` reads a binary keyring by itself, where an armored key would need `gpg` and its agent.
+/// Returns the native keys in an age key file. Any other identity is a plugin, which is a program.
+fn age_keys(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| line.starts_with("AGE-SECRET-KEY-"))
+}
+
+fn vault_addresses(options: &Options) -> impl Iterator<Item = &str> {
+    options.sops_vault_addresses.iter().map(|address| address.trim_end_matches('/'))
+}
+
+fn vault_allowlist(options: &Options) -> String {
+    // `sops` matches by prefix. With the slash, `https://vault` does not allow `https://vault.example`.
+    let prefixes: Vec<_> = vault_addresses(options).map(|address| format!("{address}/")).collect();
+    if prefixes.is_empty() { "none".to_owned() } else { prefixes.join(",") }
+}
+
+/// Whether an encrypted file names a Vault, but none that is allowed. This only chooses a message.
+pub fn names_forbidden_vault(file: &str, options: &Options) -> bool {
+    let is_named = |address: &str| {
+        file.split(address).skip(1).any(|after| after.starts_with(['/', '"', '\n', '\r']))
+    };
+    file.contains("vault_address") && !vault_addresses(options).any(is_named)
+}
+
+/// Turns armored private keys into a binary keyring, which `sops` reads without `gpg` and its agent.
 fn dearmor(text: &str) -> Option<Vec<u8>> {
     let blocks = text.split("-----BEGIN PGP PRIVATE KEY BLOCK-----").skip(1).map(|block| {
         let lines = block.lines().map(str::trim).filter(|line| !line.contains(':'));
@@ -200,17 +228,17 @@ fn dearmor(text: &str) -> Option<Vec<u8>> {
 mod tests {
     use super::*;
 
-    fn granted(keys: &[(&str, &str)]) -> Result<Grant, String> {
+    fn keyring_of(keys: &[(&str, &str)]) -> Result<Keyring, Error> {
         let keys = keys
             .iter()
             .map(|(name, content)| ((*name).to_owned(), content.as_bytes().to_vec()))
             .collect();
-        grant(&keys, Path::new("/keys"), &Options::for_tests())
+        Keyring::new(&keys, Path::new("/keys"), &Options::for_tests())
     }
 
     #[test]
     fn cloud_credentials_become_the_variables_that_sops_reads() {
-        let grant = granted(&[
+        let keyring = keyring_of(&[
             ("sops.aws-kms", "aws_access_key_id: id\naws_secret_access_key: key"),
             ("sops.azure-kv", r#"{"appId": "app", "tenant": "t", "password": "p"}"#),
             ("sops.gcp-kms", r#"{"type": "service_account"}"#),
@@ -221,20 +249,24 @@ mod tests {
             ("AZURE_CLIENT_ID", "app"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ] {
-            assert!(grant.variables.contains(&(name.into(), value.into())), "{name}");
+            assert!(keyring.variables.contains(&(name.into(), value.into())), "{name}");
         }
-        assert!(grant.network && grant.files[0].0 == "gcp.json");
-        assert!(granted(&[("sops.gcp-kms", r#"{"type": "external_account"}"#)]).is_err());
+        assert!(keyring.uses_key_service && keyring.files[0].0 == "gcp.json");
+    }
+
+    #[test]
+    fn gcp_credentials_that_name_a_token_source_are_refused() {
+        assert!(keyring_of(&[("sops.gcp-kms", r#"{"type": "external_account"}"#)]).is_err());
     }
 
     #[test]
     fn local_keys_get_no_network_and_no_plugins() {
-        let grant = granted(&[
+        let keyring = keyring_of(&[
             ("a.agekey", "# note\nAGE-PLUGIN-X-1\nAGE-SECRET-KEY-1A\r\n"),
             ("sops.vault-token", "t"),
         ])
         .unwrap();
-        assert!(grant.variables.contains(&("SOPS_AGE_KEY".into(), "AGE-SECRET-KEY-1A".into())));
-        assert!(!grant.network);
+        assert!(keyring.variables.contains(&("SOPS_AGE_KEY".into(), "AGE-SECRET-KEY-1A".into())));
+        assert!(!keyring.uses_key_service);
     }
 }

@@ -1,38 +1,50 @@
-//! What a CUE file declares about itself: its package, imports, tags and embedded files.
+//! Reads what a CUE file declares about itself: its package, imports, tags and embedded files.
+//!
+//! It works on tokens and does not parse, so it accepts any text. The spans that it records are
+//! what an [`Edit`] uses to change the file.
 
 use std::ops::Range;
 
-use super::lexer::{Kind, Token, tokens, unquote};
+use crate::render::lexer::{Token, TokenKind, tokens, unquote};
 
 #[derive(Debug, Default)]
 pub struct Scan {
     pub package: Option<String>,
-    /// Where a package clause would go: after the file's own attributes.
-    pub body: usize,
-    /// Each import path, and where its literal stands.
-    pub imports: Vec<(String, Range<usize>)>,
-    pub tags: Vec<TagUse>,
-    /// The `file=` and `glob=` of each `@embed`.
+    /// Where a package clause would go, which is after the file's own attributes.
+    pub body_start: usize,
+    pub imports: Vec<Import>,
+    pub tags: Vec<TaggedField>,
     pub embeds: Vec<Embed>,
     /// The expression of the file's `@if`.
     condition: Option<String>,
+    /// Whether the file has an `@ignore`.
     ignored: bool,
 }
 
+#[derive(Clone, Debug)]
+pub struct Import {
+    pub path: String,
+    /// The span of the string literal.
+    pub span: Range<usize>,
+}
+
+/// The `file=` or `glob=` of an `@embed`.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Embed {
     File(String),
     Glob(String),
 }
 
+/// A field with an attribute such as `@tag(key, type=int, var=name, short=a|b)`.
 #[derive(Debug)]
-pub struct TagUse {
+pub struct TaggedField {
     pub key: String,
-    pub kind: Option<String>,
+    pub type_name: Option<String>,
     pub variable: Option<String>,
     pub shorthands: Vec<String>,
+    /// The span of the attribute.
     pub attribute: Range<usize>,
-    /// The value of the field that carries the attribute.
+    /// The span of the field's value.
     pub value: Range<usize>,
 }
 
@@ -40,38 +52,46 @@ impl Scan {
     pub fn of(source: &str) -> Self {
         let mut scan = Self::default();
         let all: Vec<_> = tokens(source).collect();
-        scan.body = all
+        scan.body_start = all
             .iter()
-            .find(|token| token.kind != Kind::Attribute)
+            .find(|token| token.kind != TokenKind::Attribute)
             .map_or(0, |token| token.span.start);
         let body = scan.read_head(&all);
-        // For each open bracket, where the value of its latest field starts.
-        let (mut starts, mut end) = (vec![0], 0);
+        // For each open bracket, this holds where the value of its latest field starts.
+        let mut starts = vec![0];
+        let mut end = 0;
         for token in body {
-            if token.kind == Kind::Attribute {
+            if token.kind == TokenKind::Attribute {
                 scan.read_attribute(token, starts.last().copied().unwrap_or(0)..end);
                 continue;
             }
             end = token.span.end;
             match token.text {
                 "(" | "[" | "{" => starts.push(end),
-                ")" | "]" | "}" => drop(starts.pop()),
-                ":" => starts.last_mut().into_iter().for_each(|start| *start = end),
+                ")" | "]" | "}" => {
+                    starts.pop();
+                }
+                ":" => {
+                    if let Some(start) = starts.last_mut() {
+                        *start = end;
+                    }
+                }
                 _ => {}
             }
         }
         scan
     }
 
-    /// Whether `cue` loads the file when the given tags without values are set.
+    /// Whether `cue` loads the file, given which bare tags are set.
     pub fn is_loaded(&self, is_set: &dyn Fn(&str) -> bool) -> bool {
         !self.ignored && self.condition.as_ref().is_none_or(|condition| holds(condition, is_set))
     }
 
+    /// Reads the attributes, package clause and imports at the top. Returns the tokens after them.
     fn read_head<'a, 'b>(&mut self, mut rest: &'a [Token<'b>]) -> &'a [Token<'b>] {
         loop {
             rest = match rest {
-                [first, after @ ..] if first.kind == Kind::Attribute => {
+                [first, after @ ..] if first.kind == TokenKind::Attribute => {
                     match split_attribute(first.text) {
                         Some(("if", condition)) if self.package.is_none() => {
                             self.condition = Some(condition.into());
@@ -82,23 +102,29 @@ impl Scan {
                     after
                 }
                 [first, after @ ..] if first.text == "," => after,
-                [first, name, after @ ..] if first.text == "package" && name.kind == Kind::Word => {
+                [first, name, after @ ..]
+                    if first.text == "package" && name.kind == TokenKind::Word =>
+                {
                     self.package = (name.text != "_").then(|| name.text.to_owned());
                     after
                 }
                 [first, next, ..]
                     if first.text == "import"
-                        && (next.text == "(" || next.kind != Kind::Symbol) =>
+                        && (next.text == "(" || next.kind != TokenKind::Symbol) =>
                 {
                     let is_last = |token: &Token| {
-                        if next.text == "(" { token.text == ")" } else { token.kind == Kind::Text }
+                        if next.text == "(" {
+                            token.text == ")"
+                        } else {
+                            token.kind == TokenKind::String
+                        }
                     };
                     let (clause, after) = rest
                         .split_at(rest.iter().position(is_last).map_or(rest.len(), |at| at + 1));
-                    let paths = clause.iter().filter(|token| token.kind == Kind::Text);
-                    self.imports.extend(
-                        paths.filter_map(|path| Some((unquote(path.text)?, path.span.clone()))),
-                    );
+                    let paths = clause.iter().filter(|token| token.kind == TokenKind::String);
+                    self.imports.extend(paths.filter_map(|path| {
+                        Some(Import { path: unquote(path.text)?, span: path.span.clone() })
+                    }));
                     after
                 }
                 _ => return rest,
@@ -114,9 +140,9 @@ impl Scan {
         if name == "embed" {
             self.embeds.extend(find("file").map(Embed::File).or(find("glob").map(Embed::Glob)));
         } else if let Some((key, _)) = arguments.first() {
-            self.tags.push(TagUse {
+            self.tags.push(TaggedField {
                 key: key.clone(),
-                kind: find("type"),
+                type_name: find("type"),
                 variable: find("var"),
                 shorthands: find("short")
                     .iter()
@@ -130,62 +156,99 @@ impl Scan {
     }
 }
 
+/// Splits `@name(body)` into its name and its body.
 fn split_attribute(text: &str) -> Option<(&str, &str)> {
     text.strip_prefix('@')?.strip_suffix(')')?.split_once('(')
 }
 
+/// Splits the body of an attribute into keys and values. A key without `=` has an empty value.
 fn arguments(body: &str) -> Vec<(String, String)> {
     let clean = |text: &str| unquote(text.trim()).unwrap_or_else(|| text.trim().to_owned());
     let commas = tokens(body).filter(|token| token.text == ",").map(|token| token.span.start);
+    let mut arguments = Vec::new();
     let mut start = 0;
-    let split = commas.chain([body.len()]).map(|end| {
-        let argument = &body[std::mem::replace(&mut start, end + 1)..end];
+    for end in commas.chain([body.len()]) {
+        let argument = &body[start..end];
         let (key, value) = argument.split_once('=').unwrap_or((argument, ""));
-        (clean(key), clean(value))
-    });
-    split.collect()
+        arguments.push((clean(key), clean(value)));
+        start = end + 1;
+    }
+    arguments
 }
 
-/// Evaluates names joined by `!`, `&&`, `||` and parentheses.
+/// Evaluates the condition of an `@if`: names joined by `!`, `&&`, `||` and parentheses.
+///
+/// It keeps a stack and does not recurse, so that deep nesting cannot overflow ours.
 fn holds(condition: &str, is_set: &dyn Fn(&str) -> bool) -> bool {
-    #[derive(Clone, Copy)]
-    struct Group {
-        any: bool,
-        all: bool,
-        negate: bool,
-    }
-    const NEW: Group = Group { any: false, all: true, negate: false };
-    let (mut outer, mut group) = (Vec::new(), NEW);
+    let mut outer = Vec::new();
+    let mut group = Group::NEW;
     for token in tokens(condition) {
-        let mut operand = None;
         match token.text {
-            "!" => group.negate ^= true,
-            "|" => group = Group { any: group.any || group.all, all: false, negate: false },
+            "!" => group.negates_next = !group.negates_next,
             "&" => {}
-            "(" => outer.push(std::mem::replace(&mut group, NEW)),
-            ")" => {
-                operand = Some(group.any || group.all);
-                group = outer.pop().unwrap_or(NEW);
+            // `||` is two tokens. The first ends an alternative, and the second starts the next.
+            "|" => {
+                let is_second = condition[..token.span.start].ends_with('|');
+                group = Group { earlier: group.value(), current: is_second, negates_next: false };
             }
-            name => operand = Some(is_set(name)),
-        }
-        // The second bar of `||` starts the next alternative.
-        group.all |= token.text == "|" && condition[..token.span.start].ends_with('|');
-        if let Some(value) = operand {
-            group = Group { all: group.all && value != group.negate, negate: false, ..group };
+            "(" => {
+                outer.push(group);
+                group = Group::NEW;
+            }
+            ")" => group = outer.pop().unwrap_or(Group::NEW).and(group.value()),
+            name => group = group.and(is_set(name)),
         }
     }
-    group.any || group.all
+    group.value()
 }
 
-/// Replaces parts of a text. Edits that overlap an earlier one are left out.
-pub fn edit(source: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
-    edits.sort_by_key(|(range, _)| (range.start, range.end));
-    let (mut edited, mut done) = (String::new(), 0);
-    for (range, text) in edits {
-        if let Some(kept) = source.get(done..range.start) {
+/// What has been read so far of a condition, or of one pair of parentheses in it.
+#[derive(Clone, Copy)]
+struct Group {
+    /// Whether an alternative before the latest `||` holds.
+    earlier: bool,
+    /// Whether every operand since the latest `||` holds.
+    current: bool,
+    negates_next: bool,
+}
+
+impl Group {
+    const NEW: Self = Self { earlier: false, current: true, negates_next: false };
+
+    fn and(self, operand: bool) -> Self {
+        Self { current: self.current && operand != self.negates_next, negates_next: false, ..self }
+    }
+
+    fn value(self) -> bool {
+        self.earlier || self.current
+    }
+}
+
+/// A change to the text of a file.
+pub struct Edit {
+    span: Range<usize>,
+    text: String,
+}
+
+impl Edit {
+    pub fn replace(span: Range<usize>, text: impl Into<String>) -> Self {
+        Self { span, text: text.into() }
+    }
+
+    pub fn insert(offset: usize, text: impl Into<String>) -> Self {
+        Self::replace(offset..offset, text)
+    }
+}
+
+/// Applies edits in the order of their spans. One that overlaps an earlier one is left out.
+pub fn apply_edits(source: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|edit| (edit.span.start, edit.span.end));
+    let mut edited = String::new();
+    let mut done = 0;
+    for Edit { span, text } in edits {
+        if let Some(kept) = source.get(done..span.start) {
             edited.extend([kept, &text]);
-            done = range.end;
+            done = span.end;
         }
     }
     edited + source.get(done..).unwrap_or_default()
@@ -212,7 +275,7 @@ package: "a field"
 "#;
         let scan = Scan::of(source);
         assert_eq!(scan.package.as_deref(), Some("app"));
-        assert!(scan.imports.iter().map(|(path, _)| path).eq(["a.b/c", "d.e/f:g"]));
+        assert!(scan.imports.iter().map(|import| &import.path).eq(["a.b/c", "d.e/f:g"]));
         assert_eq!(scan.embeds, [Embed::File("a,b.yaml".into())]);
         let tag = &scan.tags[0];
         assert_eq!(
@@ -245,8 +308,9 @@ package: "a field"
         fn any_text_can_be_scanned_and_edited(source in r#"(package |import |@tag\(|@if\(|[a:,"(){}=|!é\n])*"#) {
             let scan = Scan::of(&source);
             scan.is_loaded(&|_| true);
-            let same = scan.tags.iter().map(|tag| (tag.attribute.clone(), source[tag.attribute.clone()].to_owned()));
-            prop_assert_eq!(&edit(&source, same.collect()), &source);
+            let spans = scan.tags.iter().map(|tag| tag.attribute.clone());
+            let same = spans.map(|span| Edit::replace(span.clone(), &source[span]));
+            prop_assert_eq!(&apply_edits(&source, same.collect()), &source);
         }
     }
 }

@@ -1,4 +1,6 @@
 //! Builds values from YAML events by the rules of kubectl's reader, which are mostly YAML 1.1's.
+//!
+//! Depth and weight are checked before a value is stored, so nested aliases cannot exhaust memory.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,13 +8,13 @@ use base64::{Engine, prelude::*};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
-use super::{
-    documents::{Document, Problem},
-    weight,
-};
+use super::{Document, ParseError, Problem, weight};
 use crate::object::MAX_DEPTH;
 
-/// A finished value, with what a copy of it would cost.
+/// The anchor ID of a node that has no anchor.
+const NO_ANCHOR: usize = 0;
+
+/// A value, with the weight and depth that an alias to it would add.
 #[derive(Clone)]
 struct Node {
     value: Value,
@@ -21,46 +23,52 @@ struct Node {
 }
 
 enum Key {
+    /// The key `<<`, whose value is merged into the map.
     Merge,
     Name(String),
 }
 
-/// A list or map whose end has not come yet.
-struct Open {
+/// A list or map that is still being read.
+struct Collection {
     node: Node,
     anchor: usize,
+    /// The key whose value comes next.
     key: Option<Key>,
+    /// The keys that the map spells out. These may override merged keys, but not each other.
     written: HashSet<String>,
 }
 
 #[derive(Default)]
 struct Builder {
-    open: Vec<Open>,
+    open: Vec<Collection>,
     anchors: HashMap<usize, Node>,
     /// The weight of all values so far, the copies for anchors and aliases included.
     spent: usize,
+    /// The line on which the current document starts.
     start: usize,
     documents: Vec<Document>,
 }
 
-pub fn read(text: &str) -> Result<Vec<Document>, Problem> {
+pub fn read(text: &str) -> Result<Vec<Document>, ParseError> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     let mut builder = Builder::default();
     for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) =
-            event.map_err(|error| Problem { line: error.marker().line(), text: error.info() })?;
+        let (event, span) = event.map_err(|error| ParseError {
+            line: error.marker().line(),
+            problem: Problem::Yaml(error.info()),
+        })?;
         let line = span.start.line();
         if builder.open.is_empty() {
             builder.start = line;
         }
-        builder.take(event).map_err(|text| Problem { line, text })?;
+        builder.handle(event).map_err(|problem| ParseError { line, problem })?;
     }
     Ok(builder.documents)
 }
 
 impl Builder {
-    fn take(&mut self, event: Event) -> Result<(), String> {
+    fn handle(&mut self, event: Event) -> Result<(), Problem> {
         match event {
             Event::SequenceStart { anchor_id, .. } => {
                 self.begin(Value::Array(Vec::new()), anchor_id)
@@ -73,10 +81,9 @@ impl Builder {
                 None => Ok(()),
             },
             Event::Alias { anchor_id, .. } => {
-                let weight =
-                    self.anchors.get(&anchor_id).ok_or("an alias refers to its own anchor")?.weight;
+                let weight = self.anchors.get(&anchor_id).ok_or(Problem::RecursiveAlias)?.weight;
                 self.spend(weight)?;
-                self.finish(self.anchors[&anchor_id].clone(), 0)
+                self.finish(self.anchors[&anchor_id].clone(), NO_ANCHOR)
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
@@ -95,9 +102,7 @@ impl Builder {
                 let value = match tag.as_ref().map(|tag| tag.core_suffix().unwrap_or("str")) {
                     None if is_plain => resolve(&value)?,
                     Some("bool" | "int" | "float" | "null") => resolve(&value)?,
-                    Some("binary") => {
-                        binary(&value).ok_or("!!binary does not hold base64 of UTF-8 text")?.into()
-                    }
+                    Some("binary") => binary(&value).ok_or(Problem::BadBinary)?.into(),
                     _ => value.into_owned().into(),
                 };
                 self.finish(Node { value, weight, depth: 0 }, anchor_id)
@@ -106,10 +111,10 @@ impl Builder {
         }
     }
 
-    fn begin(&mut self, value: Value, anchor: usize) -> Result<(), String> {
+    fn begin(&mut self, value: Value, anchor: usize) -> Result<(), Problem> {
         self.check_depth(1)?;
         self.spend(weight::CONTAINER)?;
-        self.open.push(Open {
+        self.open.push(Collection {
             node: Node { value, weight: weight::CONTAINER, depth: 1 },
             anchor,
             key: None,
@@ -118,22 +123,18 @@ impl Builder {
         Ok(())
     }
 
-    fn check_depth(&self, more: usize) -> Result<(), String> {
-        if self.open.len() + more > MAX_DEPTH {
-            Err(format!("nested more than {MAX_DEPTH} levels deep"))
-        } else {
-            Ok(())
-        }
+    fn check_depth(&self, more: usize) -> Result<(), Problem> {
+        if self.open.len() + more > MAX_DEPTH { Err(Problem::TooDeep) } else { Ok(()) }
     }
 
-    fn spend(&mut self, weight: usize) -> Result<(), String> {
+    fn spend(&mut self, weight: usize) -> Result<(), Problem> {
         self.spent += weight;
-        if self.spent > weight::MOST { Err(weight::EXCEEDED.into()) } else { Ok(()) }
+        if self.spent > weight::MAX { Err(Problem::TooHeavy) } else { Ok(()) }
     }
 
-    fn finish(&mut self, node: Node, anchor: usize) -> Result<(), String> {
+    fn finish(&mut self, node: Node, anchor: usize) -> Result<(), Problem> {
         self.check_depth(node.depth)?;
-        if anchor != 0 {
+        if anchor != NO_ANCHOR {
             self.spend(node.weight)?;
             self.anchors.insert(anchor, node.clone());
         }
@@ -141,35 +142,45 @@ impl Builder {
             self.documents.push(Document { line: self.start, value: node.value });
             return Ok(());
         };
-        parent.node.weight += node.weight;
-        parent.node.depth = parent.node.depth.max(node.depth + 1);
-        match (&mut parent.node.value, parent.key.take()) {
+        parent.push(node)
+    }
+}
+
+impl Collection {
+    /// Adds the next item of a list, or the next key or value of a map.
+    fn push(&mut self, node: Node) -> Result<(), Problem> {
+        self.node.weight += node.weight;
+        self.node.depth = self.node.depth.max(node.depth + 1);
+        match (&mut self.node.value, self.key.take()) {
             (Value::Array(items), _) => items.push(node.value),
-            (Value::Object(fields), Some(Key::Name(key))) => drop(fields.insert(key, node.value)),
-            (Value::Object(fields), Some(Key::Merge)) => {
-                let maps =
-                    if let Value::Array(maps) = node.value { maps } else { vec![node.value] };
-                for map in maps.into_iter().rev() {
-                    let Value::Object(map) = map else {
-                        return Err("<< takes a map or a list of maps".into());
-                    };
-                    fields.extend(map);
-                }
+            (Value::Object(fields), Some(Key::Name(key))) => {
+                fields.insert(key, node.value);
             }
+            (Value::Object(fields), Some(Key::Merge)) => merge(fields, node.value)?,
             _ => {
                 let key = match node.value {
                     Value::String(key) => key,
                     Value::Bool(_) | Value::Number(_) => node.value.to_string(),
-                    _ => return Err("a key must be a string, a number or a boolean; is this an unfilled template?".into()),
+                    _ => return Err(Problem::BadKey),
                 };
-                if !parent.written.insert(key.clone()) {
-                    return Err(format!("key {key:?} appears twice; is a --- missing?"));
+                if !self.written.insert(key.clone()) {
+                    return Err(Problem::DuplicateKey(key));
                 }
-                parent.key = Some(Key::Name(key));
+                self.key = Some(Key::Name(key));
             }
         }
         Ok(())
     }
+}
+
+/// Merges the value of a `<<` key. In a list of maps, the earlier ones win.
+fn merge(fields: &mut Map<String, Value>, value: Value) -> Result<(), Problem> {
+    let maps = if let Value::Array(maps) = value { maps } else { vec![value] };
+    for map in maps.into_iter().rev() {
+        let Value::Object(map) = map else { return Err(Problem::BadMerge) };
+        fields.extend(map);
+    }
+    Ok(())
 }
 
 fn binary(text: &str) -> Option<String> {
@@ -177,8 +188,8 @@ fn binary(text: &str) -> Option<String> {
         .ok()
 }
 
-/// The value of a scalar without quotes.
-fn resolve(text: &str) -> Result<Value, String> {
+/// Returns the value of a scalar that has no quotes.
+fn resolve(text: &str) -> Result<Value, Problem> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
@@ -190,12 +201,13 @@ fn resolve(text: &str) -> Result<Value, String> {
         _ if matches!(text.trim_start_matches(['+', '-']), ".inf" | ".Inf" | ".INF")
             || matches!(text, ".nan" | ".NaN" | ".NAN") =>
         {
-            return Err("JSON has no infinity and no NaN; put the value in quotes".into());
+            return Err(Problem::NotFinite);
         }
         _ => number(text).unwrap_or_else(|| text.into()),
     })
 }
 
+/// Parses a number as Go does: underscores are ignored, and a leading zero means octal.
 fn number(text: &str) -> Option<Value> {
     if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
         return None;

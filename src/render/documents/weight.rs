@@ -1,15 +1,16 @@
 //! Bounds the memory that parsed values take, which can be a hundred times that of their text.
+//!
+//! A weight is an estimate in bytes. The sandbox limits `cue`, and this limits our own process.
 
 use serde_json::Value;
 
 use super::Error;
 
-/// Ten times what 5,000 Deployments take.
-pub const MOST: usize = 512 << 20;
+/// The limit for one file and for one build. It is ten times the weight of 5,000 Deployments.
+pub const MAX: usize = 512 << 20;
+/// The weight of an empty map, which allocates a whole B-tree node for its first field.
 pub const CONTAINER: usize = 640;
 pub const SCALAR: usize = 64;
-pub const EXCEEDED: &str =
-    "its values would take more than 512Mi of memory; split it between instances";
 
 pub fn of(value: &Value) -> usize {
     match value {
@@ -22,12 +23,14 @@ pub fn of(value: &Value) -> usize {
     }
 }
 
-/// What JSON will take, told before it is parsed.
+/// Estimates the weight of JSON text without parsing it.
 pub fn of_json(text: &[u8]) -> usize {
-    let (mut weight, mut in_string, mut is_escaped) = (0, false, false);
+    let mut weight = 0;
+    let mut in_string = false;
+    let mut is_escaped = false;
     for byte in text {
         match byte {
-            _ if std::mem::take(&mut is_escaped) => {}
+            _ if is_escaped => is_escaped = false,
             b'\\' if in_string => is_escaped = true,
             b'"' => in_string = !in_string,
             _ if in_string => weight += 1,
@@ -39,6 +42,6 @@ pub fn of_json(text: &[u8]) -> usize {
     weight
 }
 
-pub fn check(what: &str, weight: usize) -> Result<(), Error> {
-    if weight > MOST { Err(Error::Invalid(format!("{what}: {EXCEEDED}"))) } else { Ok(()) }
+pub fn check_build(weight: usize) -> Result<(), Error> {
+    if weight > MAX { Err(Error::BuildTooHeavy) } else { Ok(()) }
 }

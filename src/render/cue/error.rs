@@ -1,0 +1,87 @@
+//! Why running `cue` gave no result, with a hint where its own words do not lead to the cure.
+
+use std::path::PathBuf;
+
+use super::{
+    Program,
+    diagnostics::{Category, Diagnostic},
+};
+use crate::render::MISSING_FILE_NOTE;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// `cue` reported errors. `message` may quote any value of the build.
+    #[error("{message}{}", hint.as_ref().map(|hint| format!("\n{hint}")).unwrap_or_default())]
+    Failed { message: String, hint: Option<Hint> },
+    #[error("the build gives a value that no Kubernetes object can hold: {0}")]
+    Unrepresentable(serde_json::Error),
+    #[error("{0:?} is not one CUE expression")]
+    BadExpression(String),
+    #[error("schema {0:?} is not one CUE expression")]
+    BadSchema(String),
+    #[error("spec.registry.config may not name a file; use inline: instead")]
+    RegistryFile,
+    #[error("spec.registry.secretRef: .dockerconfigjson is not JSON with \"auths\"")]
+    RegistryCredentials,
+    #[error("spec.command is turned off; start the controller with --allow-commands")]
+    CommandsOff,
+    #[error("spec.command is not the name of a command")]
+    CommandName,
+    #[error("spec.command excludes spec.expressions")]
+    CommandWithExpressions,
+    #[error(
+        "spec.command needs a Linux kernel that enforces Landlock and seccomp, and this is none; \
+         use spec.expressions"
+    )]
+    NoJail,
+}
+
+/// The likely cure for what `cue` reported.
+#[derive(Debug, thiserror::Error)]
+pub enum Hint {
+    #[error("check spec.registry, or CUE_REGISTRY")]
+    Registry,
+    #[error("{MISSING_FILE_NOTE}")]
+    MissingFile,
+    #[error("remove it from spec.tags, or declare it with @tag or @if")]
+    UnusedTag,
+    #[error("lower language.version in cue.mod/module.cue, or use a newer cue")]
+    LanguageTooNew,
+    #[error("set it in spec.tagVars")]
+    UnknownVariable,
+    #[error("note: {} is a symlink, and artifacts leave those out", .0.display())]
+    Symlink(PathBuf),
+}
+
+impl Error {
+    /// Joins the diagnostics of a failed run into one error, whose message starts with `context`.
+    pub(super) fn failed(program: &Program, context: &str, diagnostics: &[Diagnostic]) -> Self {
+        let mut lines: Vec<_> = diagnostics.iter().map(ToString::to_string).collect();
+        lines.dedup();
+        let message = format!("{context}{}", lines.join("\n"));
+        Self::Failed { message, hint: Hint::choose(program, diagnostics) }
+    }
+}
+
+impl Hint {
+    fn choose(program: &Program, diagnostics: &[Diagnostic]) -> Option<Self> {
+        let any_is = |category| diagnostics.iter().any(|diagnostic| diagnostic.is(category));
+        if program.module.has_dependencies && any_is(Category::Registry) {
+            Some(Self::Registry)
+        } else if any_is(Category::MissingFile) {
+            Some(Self::MissingFile)
+        } else if any_is(Category::UnusedTag) {
+            Some(Self::UnusedTag)
+        } else if any_is(Category::LanguageTooNew) {
+            Some(Self::LanguageTooNew)
+        } else if any_is(Category::UnknownVariable) {
+            Some(Self::UnknownVariable)
+        } else {
+            // A source file that is missing from its package can cause any error at all.
+            let link = program.overlay.tree.links().iter().find(|link| {
+                program.module.contains(link) && link.extension().is_some_and(|it| it == "cue")
+            });
+            link.cloned().map(Self::Symlink)
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Works out which files `cue` will load, and edits them so that it can.
+//!
+//! This copies `cue`'s own rules for finding modules, packages, imports and embedded files, and must
+//! agree with them: a private copy of the tree holds only the files that are found here. Edits
+//! keep the line numbers of the user's files, so that `cue`'s positions stay true.
+//!
+//! Everything here is synchronous, and most of it reads files.
+
+mod imports;
+pub mod legacy_lists;
+mod module;
+mod program;
+mod scan;
+mod tags;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+pub use imports::ImportGraph;
+pub use module::Module;
+pub use program::{GENERATED_PREFIX, Program};
+
+use crate::{render::MISSING_FILE_NOTE, text::list};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("spec.inputs {0:?} leads out of the module")]
+    InputOutsideModule(String),
+    #[error("spec.inputs {0:?} is neither a directory nor a .cue file\n{MISSING_FILE_NOTE}")]
+    NoSuchDirectory(String),
+    #[error("spec.inputs {0:?}: no such file\n{MISSING_FILE_NOTE}")]
+    NoSuchFile(String),
+    #[error("spec.inputs {0:?} matches no CUE package\n{MISSING_FILE_NOTE}")]
+    NoMatch(String),
+    #[error("spec.inputs {input:?} matches no CUE package named {package:?}\n{MISSING_FILE_NOTE}")]
+    NoMatchNamed { input: String, package: String },
+    #[error(
+        "./{} holds several CUE packages ({}); name one in spec.package",
+        directory.display(),
+        list(packages)
+    )]
+    SeveralPackages { directory: PathBuf, packages: BTreeSet<String> },
+    #[error("spec.tags: {0:?} is not a CUE identifier")]
+    TagName(String),
+    #[error("no tag for {0:?}: no field has @tag({0})")]
+    UnusedTag(String),
+    #[error("the value of {name:?} is not of type {expected}, which its @tag asks for")]
+    TagType { name: String, expected: String },
+}

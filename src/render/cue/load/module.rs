@@ -1,0 +1,133 @@
+//! Finds the CUE module of a build, and resolves import paths in it.
+//!
+//! Today's `cue` refuses a module from before 2024, which declares no language version. Such a
+//! legacy module is upgraded in the overlay, in a way that leaves its output the same.
+
+use std::path::{Path, PathBuf};
+
+use super::scan::{Edit, Import};
+use crate::render::{
+    self,
+    lexer::{literal, tokens, unquote},
+    overlay::{Overlay, join},
+};
+
+/// Legacy modules give the same output at this version as at the oldest that `cue` accepts.
+const LANGUAGE: &str = r#"language: version: "v0.16.0""#;
+/// The path that a legacy module gets if `cue` no longer accepts its own.
+const SUBSTITUTE_PATH: &str = "module.invalid";
+
+#[derive(Clone)]
+pub struct Module {
+    /// The directory that holds `cue.mod`, or `spec.root` if there is none.
+    pub directory: PathBuf,
+    pub has_dependencies: bool,
+    /// Whether it declares no language version.
+    pub is_legacy: bool,
+    /// The module's path as its own imports spell it, without a major version.
+    path: String,
+    /// Whether it has been given [`SUBSTITUTE_PATH`].
+    is_renamed: bool,
+}
+
+/// The parts of an import such as `example.com/app/lib@v1:name`.
+pub struct ImportPath<'a> {
+    /// The path, without the version and the package.
+    pub path: &'a str,
+    pub package: &'a str,
+}
+
+impl<'a> ImportPath<'a> {
+    pub fn parse(import: &'a str) -> Self {
+        let path = import.split([':', '@']).next().unwrap_or_default();
+        let package = import.split_once(':').map_or(last_element(path), |(_, package)| package);
+        Self { path, package }
+    }
+}
+
+impl Module {
+    /// Finds the nearest module at or above `spec.path`, and upgrades it if it is a legacy one.
+    pub fn open(overlay: &mut Overlay) -> Result<Self, render::Error> {
+        let nearest = (overlay.path.ancestors())
+            .take_while(|directory| directory.starts_with(&overlay.root))
+            .find(|directory| overlay.below(&directory.join("cue.mod")).next().is_some());
+        let directory = nearest.unwrap_or(&overlay.root).to_owned();
+        let file = directory.join("cue.mod/module.cue");
+        let text = if overlay.has(&file) { overlay.text(&file)? } else { String::new() };
+
+        let words: Vec<_> = tokens(&text).map(|token| token.text).collect();
+        let field = |name: &str| {
+            words.windows(3).find_map(|window| match window {
+                [label, ":", value] if label.trim_matches('"') == name => Some(*value),
+                _ => None,
+            })
+        };
+        let declared = field("module").and_then(unquote).unwrap_or_default();
+        let path = declared.split('@').next().unwrap_or_default().to_owned();
+        let is_legacy = field("language").is_none();
+        let has_dependencies = field("deps").is_some();
+        let is_renamed = is_legacy && !has_dependencies && !is_valid(&path);
+
+        if is_legacy && has_dependencies {
+            overlay.write(file, format!("{text}\n{LANGUAGE}\n"));
+        } else if is_legacy {
+            // The file is written anew, because it may have unknown fields, which are errors now.
+            let name = if is_renamed { SUBSTITUTE_PATH } else { &declared };
+            overlay.write(file, format!("module: {}\n{LANGUAGE}\n", literal(&name.into())));
+        }
+        Ok(Self { directory, has_dependencies, is_legacy, path, is_renamed })
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        path.starts_with(&self.directory)
+    }
+
+    /// Returns the directory and its parents, up to the module's own.
+    pub fn ancestors<'a>(&self, directory: &'a Path) -> impl Iterator<Item = &'a Path> {
+        directory.ancestors().take_while(|parent| self.contains(parent))
+    }
+
+    /// Returns the directories of the tree in which `cue` looks for an import path.
+    ///
+    /// `cue.mod/gen` is left out. It is large, and holds nothing that we must decrypt or edit.
+    pub fn directories(&self, import_path: &str) -> impl Iterator<Item = PathBuf> + use<> {
+        let vendored = ["pkg", "usr"]
+            .map(|name| join(&self.directory.join("cue.mod").join(name), import_path));
+        let own = self.strip_own_path(import_path).and_then(|rest| join(&self.directory, rest));
+        vendored.into_iter().chain([own]).flatten()
+    }
+
+    /// If the module has been renamed and the import is of one of its packages, returns the edit
+    /// that points it at the new path.
+    pub fn redirect(&self, overlay: &Overlay, import: &Import) -> Option<Edit> {
+        if !self.is_renamed {
+            return None;
+        }
+        let (path, package) =
+            import.path.split_once(':').unwrap_or((&import.path, last_element(&import.path)));
+        let rest = self.strip_own_path(path)?;
+        // A module named `encoding` must not capture the standard library's `encoding/json`.
+        let exists = overlay.below(&join(&self.directory, rest)?).next().is_some();
+        let redirected = format!("{SUBSTITUTE_PATH}{rest}:{package}");
+        exists.then(|| Edit::replace(import.span.clone(), literal(&redirected.into())))
+    }
+
+    /// Returns what follows the module's path, if the import path lies within the module.
+    fn strip_own_path<'a>(&self, import_path: &'a str) -> Option<&'a str> {
+        let rest = import_path.strip_prefix(&self.path).filter(|_| !self.path.is_empty())?;
+        (rest.is_empty() || rest.starts_with('/')).then_some(rest)
+    }
+}
+
+fn last_element(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Whether `cue` accepts the module path: it is in lower case, and its first element has a dot.
+fn is_valid(path: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+    };
+    let is_part = |part: &str| part.split(['.', '_', '-']).all(is_word);
+    path.split('/').next().is_some_and(|host| host.contains('.')) && path.split('/').all(is_part)
+}

@@ -1,0 +1,173 @@
+//! A build's CUE, ready to run: the edited files, and the arguments that tell `cue` what to load.
+//!
+//! The name of every file that we add starts with [`GENERATED_PREFIX`], which keeps it out of messages.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    imports::{BuildInstance, ImportGraph, is_tool},
+    module::Module,
+    scan::{Edit, apply_edits},
+    tags::TagInjector,
+};
+use crate::{
+    api::Spec,
+    render::{self, Inputs, Setting, lexer::literal, overlay::Overlay},
+};
+
+pub const GENERATED_PREFIX: &str = "cue-controller.";
+
+/// A clone shares the contents of the files, so each run of `cue` can add its own to one.
+#[derive(Clone)]
+pub struct Program {
+    pub overlay: Overlay,
+    pub module: Module,
+    pub instances: Vec<BuildInstance>,
+    /// The tag variables that the result depends on.
+    pub variables: BTreeSet<String>,
+    /// Every file that `cue` may open, apart from those in `cue.mod` and those that we add.
+    pub reachable: Arc<BTreeSet<PathBuf>>,
+    /// The tags that go on the command line. The others are already written into the files.
+    tags: Vec<Setting>,
+}
+
+impl Program {
+    pub fn new(
+        mut overlay: Overlay,
+        module: Module,
+        graph: ImportGraph,
+        spec: &Spec,
+        inputs: &Inputs,
+    ) -> Result<Self, render::Error> {
+        let mut injector = TagInjector::new(inputs);
+        edit_sources(&mut overlay, &module, &graph, &mut injector)?;
+        add_placeholders(&mut overlay, &graph);
+        let has_tool_tags = spec.command.is_some()
+            && graph.own.iter().any(|file| is_tool(file) && !graph.scans[file].tags.is_empty());
+        let mut program = Self {
+            overlay,
+            module,
+            instances: graph.instances,
+            tags: injector.arguments()?,
+            variables: injector.variables,
+            reachable: Arc::new(graph.reachable),
+        };
+        if let Some(values) = &inputs.values {
+            program.add_file("values", &format!("values: {}", literal(values)));
+        }
+        // Gates and validation get the same tags as the command, but run without the tool files.
+        if has_tool_tags {
+            program.use_all_tags();
+        }
+        Ok(program)
+    }
+
+    /// Returns the program with only its first package.
+    pub fn first_instance(&self) -> Self {
+        let mut program = self.clone();
+        if program.instances.len() > 1 {
+            program.instances.truncate(1);
+            program.use_all_tags();
+        }
+        program
+    }
+
+    /// Adds a file with this body to every instance.
+    pub fn add_file(&mut self, name: &str, body: &str) {
+        self.add_file_with_attribute(name, "", body);
+    }
+
+    pub fn tag_arguments(&self) -> impl Iterator<Item = String> {
+        self.tags.iter().map(|Setting { name, value, .. }| match value {
+            Some(value) => format!("--inject={name}={value}"),
+            None => format!("--inject={name}"),
+        })
+    }
+
+    /// Names the instances for a `cue` that runs in the directory of `spec.path`.
+    pub fn instance_arguments(&self) -> Vec<String> {
+        let relative = |target| relative_path(&self.overlay.path, target);
+        let names = self.instances.iter().flat_map(|instance| match &instance.loose[..] {
+            [] => vec![format!("{}:{}", relative(&instance.directory), instance.package)],
+            files => files.iter().map(|file| relative(file)).collect(),
+        });
+        names.collect()
+    }
+
+    /// Adds a use of each tag. `cue` refuses a tag that none of the files it loads has a use for.
+    fn use_all_tags(&mut self) {
+        for (index, Setting { name, value, .. }) in self.tags.clone().into_iter().enumerate() {
+            let file = format!("tag{index}");
+            match value {
+                Some(_) => self.add_file(&file, &format!("_zzTag{index}: _ @tag({name})")),
+                None => self.add_file_with_attribute(&file, &format!("@if({name})"), ""),
+            }
+        }
+    }
+
+    fn add_file_with_attribute(&mut self, name: &str, attribute: &str, body: &str) {
+        for BuildInstance { directory, package, loose } in &mut self.instances {
+            // Instances may share a directory, and each needs a file of its own.
+            let owner = if loose.is_empty() { package.as_str() } else { "files" };
+            let file = directory.join(format!("{GENERATED_PREFIX}{name}.{owner}.generated.cue"));
+            self.overlay.write(file.clone(), format!("{attribute}\npackage {package}\n{body}\n"));
+            if !loose.is_empty() {
+                loose.push(file);
+            }
+        }
+    }
+}
+
+/// Rewrites the user's files where their imports, tags or package clause need it.
+fn edit_sources(
+    overlay: &mut Overlay,
+    module: &Module,
+    graph: &ImportGraph,
+    injector: &mut TagInjector,
+) -> Result<(), render::Error> {
+    for (file, scan) in &graph.scans {
+        let mut edits: Vec<_> =
+            scan.imports.iter().filter_map(|import| module.redirect(overlay, import)).collect();
+        if graph.own.contains(file) {
+            for field in &scan.tags {
+                edits.extend(injector.edits(field)?);
+            }
+        }
+        // Only with a package clause can loose files refer to each other, and to what we add.
+        if scan.package.is_none()
+            && let Some(instance) = graph.instances.iter().find(|it| it.loose.contains(file))
+        {
+            edits.push(Edit::insert(scan.body_start, format!("package {}, ", instance.package)));
+        }
+        if !edits.is_empty() {
+            overlay.write(file.clone(), apply_edits(&overlay.text(file)?, edits));
+        }
+    }
+    Ok(())
+}
+
+/// Gives each package a file in its own directory. `cue` refuses a directory that has none, even if
+/// its parents have some.
+fn add_placeholders(overlay: &mut Overlay, graph: &ImportGraph) {
+    for BuildInstance { directory, package, loose } in &graph.instances {
+        let is_in_directory = |file: &PathBuf| file.parent() == Some(directory) && !is_tool(file);
+        if loose.is_empty() && !graph.own.iter().any(is_in_directory) {
+            let file = directory.join(format!("{GENERATED_PREFIX}{package}.cue"));
+            overlay.write(file, format!("package {package}\n"));
+        }
+    }
+}
+
+/// Returns the way from one path of the tree to another. It always starts with a dot, so that `cue`
+/// takes it for neither an import path nor a flag.
+fn relative_path(from: &Path, to: &Path) -> String {
+    let mut ancestors = from.ancestors().enumerate();
+    let common = ancestors.find_map(|(up, ancestor)| Some((up, to.strip_prefix(ancestor).ok()?)));
+    let (up, rest) = common.unwrap_or((0, to));
+    let start = if up == 0 { "./".to_owned() } else { "../".repeat(up) };
+    format!("{start}{}", rest.display()).trim_end_matches('/').to_owned()
+}

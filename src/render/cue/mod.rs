@@ -1,0 +1,21 @@
+//! The engines that run `cue`: expressions and gates, `cue cmd`, and validation against a schema.
+//!
+//! [`load`] makes a [`Program`] from the source, [`run`] gives it to `cue` in the sandbox, and
+//! [`diagnostics`] reads what `cue` says about it. Messages speak of the user's files and
+//! expressions, never of our temporary directories or of the CUE that we generate.
+
+mod command;
+mod diagnostics;
+mod error;
+mod evaluate;
+mod load;
+mod registry;
+mod run;
+mod validate;
+mod workspace;
+
+pub use command::command;
+pub use error::{Error, Hint};
+pub use evaluate::evaluate;
+pub use load::{Error as LoadError, ImportGraph, Module, Program};
+pub use validate::{Violation, validate};

@@ -1,0 +1,131 @@
+//! Starts `cue` in the sandbox, and parses what it prints.
+//!
+//! The files and credentials that a run needs are on disk only while it lasts.
+
+use std::{io, path::Path};
+
+use serde_json::Value;
+
+use super::{
+    Error, Program,
+    diagnostics::{self, Diagnostic, Directories},
+    load::legacy_lists,
+    registry::Registry,
+    workspace::Workspace,
+};
+use crate::{
+    render::{
+        self,
+        documents::{normalize_numbers, weight},
+        job::Job,
+    },
+    runtime::blocking,
+    sandbox::{Output, Sandbox},
+};
+
+/// The result of `cue eval`, which carries on after an expression has failed.
+pub struct EvalOutput {
+    /// One value for each expression that succeeded, package by package.
+    pub values: Vec<Value>,
+    pub succeeded: bool,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// What is put on disk for a run.
+pub struct Environment {
+    pub workspace: Workspace,
+    pub registry: Registry,
+}
+
+impl Environment {
+    /// `lay_out` is one of the constructors of [`Workspace`].
+    pub async fn create(
+        job: &Job,
+        program: &Program,
+        lay_out: fn(&Program, &Path) -> io::Result<Workspace>,
+    ) -> Result<Self, render::Error> {
+        let job = job.clone();
+        let program = program.clone();
+        blocking(move || {
+            let registry = Registry::open(&job, &program.module)?;
+            let workspace = lay_out(&program, &job.tools.directory)?;
+            Ok(Self { workspace, registry })
+        })
+        .await
+    }
+
+    pub fn diagnostics(&self, output: &Output) -> Vec<Diagnostic> {
+        let Workspace { top, working, .. } = &self.workspace;
+        diagnostics::parse(
+            &output.stderr,
+            &Directories { top, working, cache: &self.registry.cache },
+        )
+    }
+
+    /// Blocks until everything is off the disk.
+    pub fn remove(self) {
+        self.workspace.remove();
+        self.registry.close();
+    }
+}
+
+/// Evaluates the expressions in each package. Without expressions, the values are the packages.
+pub async fn eval(
+    job: &Job,
+    program: &Program,
+    expressions: &[String],
+) -> Result<EvalOutput, render::Error> {
+    let mut program = program.clone();
+    // Each further round has rewritten at least one `+`, and the job's deadline covers them all.
+    loop {
+        let output = eval_once(job, &program, expressions).await?;
+        if output.succeeded || !program.module.is_legacy {
+            return Ok(output);
+        }
+        let overlay = program.overlay.clone();
+        let diagnostics = output.diagnostics.clone();
+        match blocking(move || legacy_lists::repair(overlay, &diagnostics)).await {
+            Some(repaired) => program.overlay = repaired,
+            None => return Ok(output),
+        }
+    }
+}
+
+async fn eval_once(
+    job: &Job,
+    program: &Program,
+    expressions: &[String],
+) -> Result<EvalOutput, render::Error> {
+    let environment = Environment::create(job, program, Workspace::read_only).await?;
+    let sandbox = Sandbox::new(&job.tools.cue)
+        .args(["eval", "--out=json", "--inject-vars"])
+        .args(program.tag_arguments())
+        .args(expressions.iter().map(|expression| format!("--expression={expression}")))
+        .args(program.instance_arguments())
+        .directory(&environment.workspace.working)
+        .read(&environment.workspace.top)
+        // Collecting less often saves a tenth or more of the time. GOMEMLIMIT still bounds the heap.
+        .env("GOGC", "400");
+    let output = job.run("cue", environment.registry.online(sandbox), b"").await;
+    blocking(move || {
+        let parsed = output.and_then(|output| parse(&output, &environment));
+        environment.remove();
+        parsed
+    })
+    .await
+}
+
+fn parse(output: &Output, environment: &Environment) -> Result<EvalOutput, render::Error> {
+    weight::check_build(weight::of_json(&output.stdout))?;
+    let stream = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+    let mut values: Vec<Value> =
+        stream.collect::<Result<_, _>>().map_err(Error::Unrepresentable)?;
+    values.iter_mut().for_each(normalize_numbers);
+
+    let succeeded = output.status.success();
+    let mut diagnostics = environment.diagnostics(output);
+    if !succeeded && diagnostics.is_empty() {
+        diagnostics.push(Diagnostic::new(format!("cue ended with {}", output.status)));
+    }
+    Ok(EvalOutput { values, succeeded, diagnostics })
+}

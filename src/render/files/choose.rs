@@ -1,0 +1,71 @@
+//! Chooses the YAML and JSON files whose objects an instance applies.
+//!
+//! Every chosen file is under `spec.root`, and none is in `spec.exclude`.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use crate::{
+    api::Spec,
+    render::{
+        Error,
+        overlay::{Overlay, extension, file_name, glob},
+    },
+};
+
+/// `embedded` holds the files that the CUE package embeds. It is `None` if there is no package.
+pub fn choose(
+    overlay: &Overlay,
+    spec: &Spec,
+    embedded: Option<&BTreeSet<PathBuf>>,
+) -> Result<BTreeSet<PathBuf>, Error> {
+    let Some(patterns) = &spec.manifests else {
+        let has_default = spec.inputs.is_empty() && spec.command.is_none();
+        return Ok(if has_default { by_default(overlay, embedded) } else { BTreeSet::new() });
+    };
+    let mut files = BTreeSet::new();
+    for pattern in patterns {
+        let matches = matching(overlay, pattern)?;
+        // A misspelt pattern beside a good one would otherwise prune its objects.
+        if matches.is_empty() && !spec.allow_empty {
+            return Err(Error::NoManifests { pattern: pattern.clone() });
+        }
+        files.extend(matches);
+    }
+    Ok(files)
+}
+
+/// Follows the original controller, which takes the YAML files in `spec.path`. If there is a CUE
+/// package, it also takes those in each parent directory up to `spec.root`.
+fn by_default(overlay: &Overlay, embedded: Option<&BTreeSet<PathBuf>>) -> BTreeSet<PathBuf> {
+    let top = if embedded.is_some() { &overlay.root } else { &overlay.path };
+    let directories = overlay.path.ancestors().take_while(|directory| directory.starts_with(top));
+    let is_manifest = |file: &&PathBuf| {
+        matches!(&*extension(file), "yaml" | "yml")
+            && !file_name(file).starts_with('.')
+            && !embedded.is_some_and(|embedded| embedded.contains(*file))
+    };
+    directories
+        .flat_map(|directory| overlay.within(directory))
+        .filter(is_manifest)
+        .cloned()
+        .collect()
+}
+
+fn matching(overlay: &Overlay, pattern: &str) -> Result<Vec<PathBuf>, Error> {
+    let matcher = glob("spec.manifests", &overlay.path, pattern)?;
+    // As in a shell, a wildcard does not match a leading dot.
+    let allows_hidden =
+        pattern.split('/').any(|part| part.starts_with('.') && !matches!(part, "." | ".."));
+    // A pattern such as `apps/*` is not meant to take a README.
+    let allows_any_extension = !pattern.ends_with('*');
+    let is_manifest = |file: &&PathBuf| {
+        let relative = file.strip_prefix(&overlay.path).unwrap_or(file);
+        let is_hidden = relative.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_data = matches!(&*extension(file), "yaml" | "yml" | "json");
+        let with_lowercase_extension = || file.with_extension(extension(file));
+        (matcher.is_match(file) || (is_data && matcher.is_match(with_lowercase_extension())))
+            && (allows_hidden || !is_hidden)
+            && (allows_any_extension || is_data)
+    };
+    Ok(overlay.below(&overlay.root).filter(is_manifest).cloned().collect())
+}

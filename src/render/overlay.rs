@@ -1,0 +1,183 @@
+//! The files that one build sees: a shared tree, less `spec.exclude`, under the build's own edits.
+//!
+//! Many builds use a tree at once, so edits stay in memory and never reach it. All paths are
+//! relative to the tree, which is also how messages name them.
+
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::{api::Spec, render, source::Tree, text::Size};
+
+const MAX_FILE_SIZE: Size = Size(64 << 20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{} is larger than {MAX_FILE_SIZE}; split it", .0.display())]
+    TooLarge(PathBuf),
+    #[error("{field} {pattern:?}: leads out of the source")]
+    GlobOutsideSource { field: &'static str, pattern: String },
+    #[error("{field} {pattern:?}: {problem}")]
+    BadGlob { field: &'static str, pattern: String, problem: globset::ErrorKind },
+}
+
+/// What is wrong with `spec.root` or `spec.path`.
+#[derive(Debug, thiserror::Error)]
+pub enum BadLocation {
+    #[error("leads out of the source")]
+    OutsideSource,
+    #[error("leads out of spec.root")]
+    OutsideRoot,
+    #[error("goes through {}, a symlink, and artifacts leave those out", .0.display())]
+    Symlink(PathBuf),
+    #[error(
+        "is not a directory of the source (looked for {}); note that Flux leaves symlinks out of \
+         artifacts",
+        .0.display()
+    )]
+    NotADirectory(PathBuf),
+}
+
+#[derive(Clone)]
+pub struct Overlay {
+    pub tree: Arc<Tree>,
+    /// The directory of `spec.root`.
+    pub root: PathBuf,
+    /// The directory of `spec.path`, which is `root` or lies below it.
+    pub path: PathBuf,
+    exclude: Vec<GlobMatcher>,
+    /// The content of the files that the build has changed or added.
+    pub edits: BTreeMap<PathBuf, Arc<[u8]>>,
+}
+
+impl Overlay {
+    pub fn new(tree: Arc<Tree>, spec: &Spec) -> Result<Self, render::Error> {
+        let locate = |field, base: &Path, text: &str| {
+            find_directory(&tree, base, text).map_err(|problem| render::Error::Location {
+                field,
+                text: text.to_owned(),
+                problem,
+            })
+        };
+        let root = locate("root", Path::new(""), &spec.root)?;
+        let path = locate("path", &root, &spec.path)?;
+        let exclude = spec.exclude.iter().map(|pattern| glob("spec.exclude", &root, pattern));
+        let exclude = exclude.collect::<Result<_, _>>()?;
+        Ok(Self { tree, root, path, exclude, edits: BTreeMap::new() })
+    }
+
+    /// Returns the files at any depth below a directory.
+    pub fn below(&self, directory: &Path) -> impl Iterator<Item = &PathBuf> + use<'_> {
+        self.tree.files(directory).iter().filter(|file| !self.is_excluded(file))
+    }
+
+    /// Returns the files directly in a directory.
+    pub fn within(&self, directory: &Path) -> Vec<&PathBuf> {
+        let mut rest = self.tree.files(directory);
+        let mut files = Vec::new();
+        while let Some(file) = rest.first() {
+            // A subdirectory is skipped in one step, so that a large tree costs little.
+            let child =
+                file.ancestors().find(|child| child.parent() == Some(directory)).unwrap_or(file);
+            if child == file && file != directory && !self.is_excluded(file) {
+                files.push(file);
+            }
+            rest = &rest[rest.partition_point(|next| next.starts_with(child))..];
+        }
+        files
+    }
+
+    /// Whether the tree has the file. Files that the build has added do not count.
+    pub fn has(&self, file: &Path) -> bool {
+        self.tree.files(file).first().is_some_and(|first| first == file) && !self.is_excluded(file)
+    }
+
+    pub fn excludes_any(&self) -> bool {
+        !self.exclude.is_empty()
+    }
+
+    pub fn read(&self, file: &Path) -> Result<Arc<[u8]>, render::Error> {
+        if let Some(edited) = self.edits.get(file) {
+            return Ok(Arc::clone(edited));
+        }
+        let path = self.tree.path().join(file);
+        if path.metadata()?.len() > MAX_FILE_SIZE.0 {
+            return Err(Error::TooLarge(file.to_owned()).into());
+        }
+        Ok(std::fs::read(path)?.into())
+    }
+
+    pub fn text(&self, file: &Path) -> Result<String, render::Error> {
+        Ok(String::from_utf8_lossy(&self.read(file)?).into_owned())
+    }
+
+    pub fn write(&mut self, file: PathBuf, content: impl Into<Vec<u8>>) {
+        self.edits.insert(file, content.into().into());
+    }
+
+    fn is_excluded(&self, file: &Path) -> bool {
+        self.exclude.iter().any(|glob| file.ancestors().any(|path| glob.is_match(path)))
+    }
+}
+
+fn find_directory(tree: &Tree, base: &Path, relative: &str) -> Result<PathBuf, BadLocation> {
+    let Some(directory) = join(base, relative).filter(|directory| directory.starts_with(base))
+    else {
+        let is_top = base.as_os_str().is_empty();
+        return Err(if is_top { BadLocation::OutsideSource } else { BadLocation::OutsideRoot });
+    };
+    if tree.has_directory(&directory) {
+        return Ok(directory);
+    }
+    Err(match tree.links().iter().find(|link| directory.starts_with(link)) {
+        Some(link) => BadLocation::Symlink(link.clone()),
+        None => BadLocation::NotADirectory(directory),
+    })
+}
+
+/// Joins two paths without looking at the disk. A leading slash in `relative` is ignored.
+/// Returns `None` if the result would lie above the tree.
+pub fn join(base: &Path, relative: &str) -> Option<PathBuf> {
+    let mut path = base.to_owned();
+    for part in Path::new(relative).components() {
+        match part {
+            Component::Normal(name) => path.push(name),
+            Component::ParentDir => path = path.parent()?.to_owned(),
+            _ => {}
+        }
+    }
+    Some(path)
+}
+
+/// Compiles a glob that is relative to `base` into a matcher for paths of the tree. Messages say
+/// that it comes from `field`.
+pub fn glob(field: &'static str, base: &Path, pattern: &str) -> Result<GlobMatcher, Error> {
+    let base = globset::escape(&base.to_string_lossy());
+    let Some(full) = join(Path::new(&base), pattern) else {
+        return Err(Error::GlobOutsideSource { field, pattern: pattern.to_owned() });
+    };
+    match GlobBuilder::new(&full.to_string_lossy()).literal_separator(true).build() {
+        Ok(glob) => Ok(glob.compile_matcher()),
+        Err(error) => Err(Error::BadGlob {
+            field,
+            pattern: pattern.to_owned(),
+            problem: error.kind().clone(),
+        }),
+    }
+}
+
+pub fn file_name(file: &Path) -> &str {
+    file.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// Returns the extension in lower case, or an empty string if there is none.
+pub fn extension(file: &Path) -> String {
+    file_name(file)
+        .rsplit_once('.')
+        .map(|(_, extension)| extension.to_lowercase())
+        .unwrap_or_default()
+}
