@@ -1,4 +1,6 @@
-//! `flux-cue build`.
+//! `flux-cue build`: prints the objects that the controller would apply, in its order.
+//!
+//! It prints no object if a gate or a policy would stop the controller.
 
 use serde_json::json;
 
@@ -25,16 +27,18 @@ pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
     }
     let stages = outcome.plan.stages();
     let objects = stages.iter().flatten().map(|(_, object)| object);
-    term::data(&match args.output {
+    let text = match args.output {
         BuildFormat::Yaml => objects.map(term::yaml).collect::<Result<Vec<_>>>()?.join("---\n"),
-        BuildFormat::Json => format!(
-            "{:#}\n",
-            json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Vec<_>>()})
-        ),
-        BuildFormat::Terraform => format!(
-            "{:#}\n",
-            terraform::module(&stages, Some(&pipeline.secrets).filter(|_| !args.allow_secrets))?
-        ),
-    })?;
+        BuildFormat::Json => {
+            let items: Vec<_> = objects.collect();
+            format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": items}))
+        }
+        BuildFormat::Terraform => {
+            // Terraform would copy a secret into its state, so that has to be asked for.
+            let refused = if args.allow_secrets { None } else { Some(&pipeline.secrets) };
+            format!("{:#}\n", terraform::module(&stages, refused)?)
+        }
+    };
+    term::data(&text)?;
     Ok(Answer::Yes)
 }

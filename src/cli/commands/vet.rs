@@ -1,6 +1,11 @@
-//! `flux-cue vet`.
+//! `flux-cue vet`: builds a directory and reports its policy violations, for people and for CI.
+//!
+//! Whatever the output format, secrets are redacted before a finding is made.
 
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 
@@ -10,11 +15,14 @@ use crate::{
         Answer, Result,
         args::{Global, Vet, VetFormat},
         input::policies::Policies,
-        kube::{Kube, text},
+        kube::Kube,
         pipeline::Pipeline,
         term::{self, BAD, BOLD, FAINT, ODD, paint, plain},
     },
-    render::Origin,
+    object::ObjectId,
+    policy::PolicyViolation,
+    redact::Redactor,
+    render::{Origin, Violation},
     runtime::Scratch,
 };
 
@@ -37,108 +45,152 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     }
     let owner = request.name.clone();
     let outcome = pipeline.run(&mut request, &args.directory, &owner).await?;
-    let breaches = outcome.breaches.ok_or("there is no policy to judge by; set spec.validate, --schema, --policies or --cluster-policies")?;
-    let mut findings = Vec::new();
-    let mut origins = Vec::new();
-    for breach in &breaches {
-        let violation =
-            breach.violation.as_ref().map_err(|_| pipeline.secrets.redact(&breach.to_string()))?;
-        origins.push(outcome.origins.get(&violation.id));
-        findings.push(json!({
-            "object": violation.id.to_string(),
-            "field": pipeline.secrets.redact(&violation.field),
-            "reason": pipeline.secrets.redact(&violation.reason),
-            "source": outcome.origins.get(&violation.id).map(ToString::to_string),
-            "rule": violation.position,
-            "policy": breach.policy,
-            "mode": breach.mode,
-        }));
-    }
+    let violations = outcome.breaches.ok_or(
+        "there is no policy to judge by; \
+         set spec.validate, --schema, --policies or --cluster-policies",
+    )?;
+    let findings = violations
+        .iter()
+        .map(|violation| Finding::new(violation, &outcome.origins, &pipeline.secrets))
+        .collect::<Result<Vec<_>>>()?;
+    let objects = outcome.origins.len();
+    print(&findings, objects, args)?;
+    Ok(summarize(&findings, objects))
+}
+
+fn print(findings: &[Finding], objects: usize, args: &Vet) -> Result<()> {
     match args.output {
-        VetFormat::Json => term::data(&format!(
-            "{:#}\n",
-            json!({"objects": outcome.origins.len(), "violations": findings})
-        ))?,
         VetFormat::Text => {
-            findings.iter().try_for_each(|finding| term::show(&describe(finding)))?;
-        }
-        VetFormat::Github => {
-            for (finding, origin) in findings.iter().zip(origins) {
-                term::data(&annotation(finding, origin, &args.directory))?;
+            for finding in findings {
+                term::show(&finding.to_text())?;
             }
         }
+        VetFormat::Github => {
+            for finding in findings {
+                term::data(&finding.to_annotation(&args.directory))?;
+            }
+        }
+        VetFormat::Json => {
+            let violations: Vec<_> = findings.iter().map(Finding::to_json).collect();
+            term::data(&format!("{:#}\n", json!({"objects": objects, "violations": violations})))?;
+        }
     }
-    let (count, objects) = (
-        breaches.iter().filter(|breach| breach.mode != Mode::Ignore).count(),
-        outcome.origins.len(),
-    );
+    Ok(())
+}
+
+/// Prints the last line. A violation in `Ignore` mode has been shown, but does not count.
+fn summarize(findings: &[Finding], objects: usize) -> Answer {
     let plural = |count| if count == 1 { "" } else { "s" };
-    if count == 0 {
-        term::done(&format!("no violation in {objects} object{}", plural(objects)));
-        return Ok(Answer::Yes);
+    let objects = format!("{objects} object{}", plural(objects));
+    match findings.iter().filter(|finding| finding.mode != Mode::Ignore).count() {
+        0 => {
+            term::done(&format!("no violation in {objects}"));
+            Answer::Yes
+        }
+        count => {
+            term::fail(&format!("{count} violation{} in {objects}", plural(count)));
+            Answer::No
+        }
     }
-    term::fail(&format!(
-        "{count} violation{} in {objects} object{}",
-        plural(count),
-        plural(objects)
-    ));
-    Ok(Answer::No)
 }
 
-fn sentence(finding: &Value) -> String {
-    [&finding["field"], &finding["reason"]]
-        .map(text)
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(": ")
+/// A violation that is ready to be shown.
+struct Finding<'a> {
+    /// Its field and its reason are redacted.
+    violation: Violation,
+    origin: Option<&'a Origin>,
+    /// The name of the CuePolicy, or `None` for the instance's own `spec.validate`.
+    policy: Option<&'a str>,
+    mode: Mode,
 }
 
-fn judge(finding: &Value) -> String {
-    let policy = finding["policy"].as_str().map(|name| format!("CuePolicy {name}"));
-    policy
-        .as_deref()
-        .into_iter()
-        .chain(finding["rule"].as_str())
-        .chain(finding["mode"].as_str())
-        .collect::<Vec<_>>()
-        .join(", ")
-}
+impl<'a> Finding<'a> {
+    /// Fails for a policy that could not be evaluated, which CI must not take for a pass.
+    fn new(
+        found: &'a PolicyViolation,
+        origins: &'a BTreeMap<ObjectId, Origin>,
+        secrets: &Redactor,
+    ) -> Result<Self> {
+        let Ok(violation) = &found.violation else {
+            return Err(secrets.redact(&found.to_string()).into());
+        };
+        Ok(Self {
+            violation: Violation {
+                field: secrets.redact(&violation.field),
+                reason: secrets.redact(&violation.reason),
+                ..violation.clone()
+            },
+            origin: origins.get(&violation.id),
+            policy: found.policy.as_deref(),
+            mode: found.mode,
+        })
+    }
 
-fn describe(finding: &Value) -> String {
-    let style = if matches!(text(&finding["mode"]), "Fail" | "Drop") { BAD } else { ODD };
-    let (source, object) =
-        (paint(BOLD, text(&finding["source"])), paint(style, text(&finding["object"])));
-    format!(
-        "{source}: {object}: {} {}",
-        plain(&sentence(finding)),
-        paint(FAINT, &format!("({})", judge(finding)))
-    )
-}
+    fn to_json(&self) -> Value {
+        json!({
+            "object": self.violation.id.to_string(),
+            "field": self.violation.field,
+            "reason": self.violation.reason,
+            "source": self.origin.map(ToString::to_string),
+            "rule": self.violation.position,
+            "policy": self.policy,
+            "mode": self.mode,
+        })
+    }
 
-/// It points at the object's file if it has one, and else at the rule, if that is in this source.
-fn annotation(finding: &Value, origin: Option<&Origin>, directory: &Path) -> String {
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
-    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    let rule = finding["rule"].as_str().filter(|_| finding["policy"].is_null()).and_then(|rule| {
-        let (file, line) = rule.rsplit_once(':')?.0.rsplit_once(':')?;
-        Some((Path::new(file), line.parse().ok()?))
-    });
-    let place =
-        origin.and_then(Origin::file_and_line).into_iter().chain(rule).find_map(|(file, line)| {
-            let file = directory.join(file);
-            file.is_file().then(|| {
-                format!(
-                    "file={},line={line},",
-                    property(&file.strip_prefix(".").unwrap_or(&file).to_string_lossy())
-                )
-            })
+    fn to_text(&self) -> String {
+        let style = if matches!(self.mode, Mode::Fail | Mode::Drop) { BAD } else { ODD };
+        format!(
+            "{}: {}: {} {}",
+            paint(BOLD, &self.origin.map(ToString::to_string).unwrap_or_default()),
+            paint(style, &self.violation.id.to_string()),
+            plain(&self.problem()),
+            paint(FAINT, &format!("({})", self.rule()))
+        )
+    }
+
+    /// Returns a workflow command for GitHub Actions. `directory` is the top of the source.
+    fn to_annotation(&self, directory: &Path) -> String {
+        let level = if self.mode == Mode::Ignore { "notice" } else { "error" };
+        let location = self.location(directory).map(|(file, line)| {
+            let file = file.strip_prefix(".").unwrap_or(&file);
+            format!("file={},line={line},", escape_property(&file.to_string_lossy()))
         });
-    let level = if finding["mode"] == "Ignore" { "notice" } else { "error" };
-    format!(
-        "::{level} {}title={}::{}\n",
-        place.unwrap_or_default(),
-        property(text(&finding["object"])),
-        data(&format!("{} ({})", sentence(finding), judge(finding)))
-    )
+        format!(
+            "::{level} {}title={}::{}\n",
+            location.unwrap_or_default(),
+            escape_property(&self.violation.id.to_string()),
+            escape_data(&format!("{} ({})", self.problem(), self.rule()))
+        )
+    }
+
+    /// Returns the object's file and line. An object from CUE has none, so the rule's are used
+    /// instead, unless the rule is a CuePolicy's and so lies in another source.
+    fn location(&self, directory: &Path) -> Option<(PathBuf, usize)> {
+        let object = self.origin.and_then(Origin::file_and_line);
+        let rule = self.violation.file_and_line().filter(|_| self.policy.is_none());
+        let mut candidates =
+            object.into_iter().chain(rule).map(|(file, line)| (directory.join(file), line));
+        candidates.find(|(file, _)| file.is_file())
+    }
+
+    fn problem(&self) -> String {
+        let parts = [&*self.violation.field, &*self.violation.reason];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+    }
+
+    /// Says which rule was broken, and in which mode.
+    fn rule(&self) -> String {
+        let policy = self.policy.map(|name| format!("CuePolicy {name}"));
+        let parts = [policy, self.violation.position.clone(), Some(self.mode.to_string())];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn escape_data(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
 }
