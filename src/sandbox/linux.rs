@@ -1,4 +1,6 @@
 //! Confines a child with Landlock, resource limits and, in a jail, seccomp.
+//!
+//! Landlock and seccomp bind the calling thread for good, so neither is called on a shared one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,10 +16,11 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use super::{Access, Child, Limits};
 
-/// Above the largest module that `cue` downloads.
-const LARGEST_FILE: u64 = 1 << 30;
+/// The largest file that a child may write. It is above the largest module that `cue` downloads.
+const MAX_FILE_SIZE: u64 = 1 << 30;
 const LIBRARIES: [&str; 6] =
     ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/nix/store"];
+/// The files that name resolution and TLS need.
 const NETWORK: [&str; 7] = [
     "/etc/hosts",
     "/etc/resolv.conf",
@@ -31,9 +34,12 @@ const NETWORK: [&str; 7] = [
 /// Confines the calling thread, and tells whether the kernel enforces that.
 pub fn confine(program: &Path, access: &Access) -> io::Result<bool> {
     const VERSION: ABI = ABI::V4;
-    let (run, all) = (AccessFs::from_read(VERSION), AccessFs::from_all(VERSION));
-    let (read, write) = (run & !AccessFs::Execute, all & !AccessFs::Execute);
-    let network = NETWORK.iter().filter(|_| access.network);
+    let all = AccessFs::from_all(VERSION);
+    let run = AccessFs::from_read(VERSION);
+    let read = run & !AccessFs::Execute;
+    let write = all & !AccessFs::Execute;
+    let network: &[&str] = if access.network { &NETWORK } else { &[] };
+    // The usual library directories also hold programs, so the jail gets single files.
     let libraries = match &access.jailed {
         Some(jailed) => [own_libraries()?, vec![jailed.clone()]].concat(),
         None => LIBRARIES.map(PathBuf::from).into(),
@@ -56,18 +62,19 @@ pub fn confine(program: &Path, access: &Access) -> io::Result<bool> {
     Ok(confined().map_err(io::Error::other)?.ruleset != RulesetStatus::NotEnforced)
 }
 
-pub fn cap(child: &Child, limits: Limits) -> io::Result<()> {
+/// Sets the resource limits of a child that has just started.
+pub fn limit(child: &Child, limits: Limits) -> io::Result<()> {
     let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) else {
         return Ok(());
     };
-    // CPU time ends a child whose parent was killed. It is beyond what the deadline allows.
+    // The CPU limit ends a child whose parent was killed. Otherwise the deadline always comes first.
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     let cpu = (limits.time.as_secs() + 2).saturating_mul(cores * 2);
     for (resource, most) in [
         (Resource::Data, limits.memory),
         (Resource::Cpu, cpu),
         (Resource::Core, 0),
-        (Resource::Fsize, LARGEST_FILE),
+        (Resource::Fsize, MAX_FILE_SIZE),
     ] {
         let inherited = rustix::process::getrlimit(resource).maximum;
         let most = Some(inherited.map_or(most, |inherited| inherited.min(most)));
@@ -79,7 +86,7 @@ pub fn cap(child: &Child, limits: Limits) -> io::Result<()> {
     Ok(())
 }
 
-/// The shared objects that this process has loaded, and those beside them that `cue` may need.
+/// Returns the shared objects that this process has loaded, and those beside them that `cue` may need.
 fn own_libraries() -> io::Result<Vec<PathBuf>> {
     const BESIDE: [&str; 3] = ["libdl.so.2", "libpthread.so.0", "libresolv.so.2"];
     let maps = std::fs::read_to_string("/proc/self/maps")?;
@@ -93,29 +100,29 @@ fn own_libraries() -> io::Result<Vec<PathBuf>> {
     Ok(all.chain(["/etc/ld.so.cache".into()]).collect::<BTreeSet<_>>().into_iter().collect())
 }
 
-/// From now on, this thread can start no process and open no socket. It can still become another
-/// program, which is how the jailed one starts.
+/// Stops this thread from starting processes and opening sockets. It can still call `exec`, which is
+/// how the jailed program starts.
 pub fn forbid_processes_and_sockets() -> io::Result<()> {
     use seccompiler::{
         BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
         SeccompRule,
     };
     let install = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let is_no_thread = SeccompCondition::new(
+        let is_not_a_thread = SeccompCondition::new(
             0,
             SeccompCmpArgLen::Dword,
             SeccompCmpOp::MaskedEq(libc::CLONE_THREAD.try_into()?),
             0,
         )?;
         let mut denied =
-            BTreeMap::from([(libc::SYS_clone, vec![SeccompRule::new(vec![is_no_thread])?])]);
+            BTreeMap::from([(libc::SYS_clone, vec![SeccompRule::new(vec![is_not_a_thread])?])]);
         denied.extend(
             [libc::SYS_socket, libc::SYS_socketpair, libc::SYS_io_uring_setup, libc::SYS_ptrace]
                 .map(|call| (call, Vec::new())),
         );
         #[cfg(target_arch = "x86_64")]
         denied.extend([libc::SYS_fork, libc::SYS_vfork].map(|call| (call, Vec::new())));
-        // The flags of clone3 are out of a filter's sight. Callers fall back to clone if it is absent.
+        // A filter cannot see the flags of clone3. Told that it does not exist, callers use clone.
         for (rules, error) in [
             (denied, libc::EPERM),
             (BTreeMap::from([(libc::SYS_clone3, Vec::new())]), libc::ENOSYS),

@@ -1,5 +1,9 @@
 //! Runs a child process on untrusted input: no environment, few files, and capped resources.
+//!
+//! A child never outlives the call that runs it. Where the kernel has no Landlock, a child still gets
+//! its limits and an empty environment, but one that needs the jail does not start at all.
 
+mod crash;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod os;
@@ -9,6 +13,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     process::{ExitCode, ExitStatus, Stdio},
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -17,9 +22,12 @@ use tokio::{
     process::{Child, Command},
 };
 
+use self::crash::Crash;
+
+/// The first argument with which our own program becomes the jail.
 pub const JAIL: &str = "__jail";
 
-/// More error text than any message can carry, with room for a policy's many violations.
+/// How much of standard error is kept. It is enough for a policy with very many violations.
 const STDERR_LIMIT: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -55,17 +63,18 @@ struct Access {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     network: bool,
-    /// The program that our own becomes, once it has shut itself in.
+    /// The program to run in the jail. Our own program starts first, and replaces itself with it.
     jailed: Option<PathBuf>,
 }
 
+/// A child process that is being set up. It can reach nothing until it is given access.
 pub struct Sandbox {
     program: PathBuf,
     command: Command,
     access: Access,
 }
 
-/// Looks a program up on the `PATH`, which its cleared environment will not have.
+/// Finds a program on our `PATH`. A child needs the full path, because it has no `PATH` of its own.
 pub fn find(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     let candidates = std::env::split_paths(&path).map(|directory| directory.join(program));
@@ -74,33 +83,44 @@ pub fn find(program: &str) -> Option<PathBuf> {
 
 /// Whether this kernel confines children to the files that they are given.
 pub fn is_enforced() -> bool {
-    std::thread::spawn(|| os::confine(Path::new("/dev/null"), &Access::default()))
-        .join()
-        .is_ok_and(|enforced| enforced.unwrap_or(false))
+    static IS_ENFORCED: OnceLock<bool> = OnceLock::new();
+    *IS_ENFORCED.get_or_init(|| {
+        try_on_new_thread(|| {
+            os::confine(Path::new("/dev/null"), &Access::default()).unwrap_or(false)
+        })
+    })
 }
 
-/// Whether this kernel can run [`Sandbox::jail`].
+/// Whether this kernel can run [`Sandbox::jail`]. The first call blocks briefly to find out.
 pub fn can_jail() -> bool {
-    is_enforced()
-        && std::thread::spawn(os::forbid_processes_and_sockets)
-            .join()
-            .is_ok_and(|result| result.is_ok())
+    static CAN_JAIL: OnceLock<bool> = OnceLock::new();
+    *CAN_JAIL.get_or_init(|| {
+        is_enforced() && try_on_new_thread(|| os::forbid_processes_and_sockets().is_ok())
+    })
 }
 
-/// The jail's side: our own program, started with [`JAIL`], a program and its arguments.
+/// A restriction cannot be lifted again, so it is tried on a thread that ends afterwards.
+fn try_on_new_thread(restrict: fn() -> bool) -> bool {
+    std::thread::spawn(restrict).join().unwrap_or(false)
+}
+
+/// The `main` of the jail, whose arguments are [`JAIL`], a program, and that program's arguments.
+/// It installs the seccomp filter and becomes the program, so it returns only on failure.
 pub fn enter_jail() -> ExitCode {
     use std::os::unix::process::CommandExt;
     let mut arguments = std::env::args_os().skip(2);
     let mut command = std::process::Command::new(arguments.next().unwrap_or_default());
-    let error = os::forbid_processes_and_sockets()
-        .map_or_else(|error| error, |()| command.args(arguments).exec());
+    let error = match os::forbid_processes_and_sockets() {
+        Ok(()) => command.args(arguments).exec(),
+        Err(error) => error,
+    };
     eprintln!("cannot enter the sandbox: {error}");
     ExitCode::FAILURE
 }
 
 impl Sandbox {
-    /// For a program that does what its input says: it can start no other, and open no socket.
-    /// It does not start at all unless the kernel enforces that.
+    /// Sets up a child that may obey untrusted input. It can start no other process and open no
+    /// socket, and it does not start at all unless the kernel enforces that.
     pub fn jail(program: &Path) -> io::Result<Self> {
         let mut sandbox =
             Self::new(&std::env::current_exe()?).args([JAIL.as_ref(), program.as_os_str()]);
@@ -131,11 +151,13 @@ impl Sandbox {
         self
     }
 
+    /// Allows reading a file, or everything below a directory.
     pub fn read(mut self, path: &Path) -> Self {
         self.access.read.push(path.to_owned());
         self
     }
 
+    /// Allows reading and writing a file, or everything below a directory.
     pub fn write(mut self, path: &Path) -> Self {
         self.access.write.push(path.to_owned());
         self
@@ -157,14 +179,16 @@ impl Sandbox {
         self
     }
 
+    /// Runs the child to its end. An exit code other than zero is not an error here.
     pub async fn run(mut self, input: &[u8], limits: Limits) -> Result<Output, Error> {
         let program = self.program.clone();
         let failed = |source| Error::Io { program: program.clone(), source };
         // Go's collector then works harder near the cap, instead of running into it.
         self.command.env("GOMEMLIMIT", (limits.memory / 5 * 4).to_string());
         let mut child = self.spawn(limits).await.map_err(failed)?;
-        let (stdin, stdout, stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let mut stderr = child.stderr.take();
         let feed = async {
             if let Some(mut stdin) = stdin {
                 // A child that exits without reading says why on its standard error.
@@ -173,11 +197,17 @@ impl Sandbox {
             Ok(())
         };
         let stdout = async {
-            let bytes =
-                read(stdout, limits.output.saturating_add(1), false).await.map_err(failed)?;
+            let bytes = read(stdout, limits.output.saturating_add(1)).await.map_err(failed)?;
             if bytes.len() as u64 > limits.output { Err(Error::Output) } else { Ok(bytes) }
         };
-        let stderr = async { read(stderr, STDERR_LIMIT, true).await.map_err(failed) };
+        let stderr = async {
+            let bytes = read(stderr.as_mut(), STDERR_LIMIT).await.map_err(failed)?;
+            // The rest is discarded, so that the child does not block on a full pipe.
+            if let Some(rest) = &mut stderr {
+                tokio::io::copy(rest, &mut tokio::io::sink()).await.map_err(failed)?;
+            }
+            Ok(bytes)
+        };
         let exit = async { child.wait().await.map_err(failed) };
         let all = async { tokio::try_join!(feed, stdout, stderr, exit) };
         let result = tokio::time::timeout(limits.time, all).await.unwrap_or(Err(Error::Time));
@@ -189,60 +219,43 @@ impl Sandbox {
             }
         };
         let stderr = String::from_utf8_lossy(&stderr).into_owned();
-        if ran_out_of_memory(status, &stderr) {
-            return Err(Error::Memory);
+        match Crash::of(status, &stderr) {
+            Some(Crash::OutOfMemory | Crash::Killed) => Err(Error::Memory),
+            None => Ok(Output { status, stdout, stderr }),
         }
-        Ok(Output { status, stdout, stderr })
     }
 
-    /// Landlock binds a thread and the processes that it starts, so each child gets a thread.
-    async fn spawn(mut self, limits: Limits) -> io::Result<Child> {
+    /// Landlock confines a thread for good, along with the processes that it starts. So each child is
+    /// started from a new thread, which then ends.
+    async fn spawn(self, limits: Limits) -> io::Result<Child> {
         let runtime = tokio::runtime::Handle::current();
         let (sender, receiver) = tokio::sync::oneshot::channel();
         std::thread::Builder::new().stack_size(256 << 10).spawn(move || {
             let _runtime = runtime.enter();
-            let child = os::confine(&self.program, &self.access).and_then(|is_enforced| {
-                if is_enforced || self.access.jailed.is_none() {
-                    self.command.spawn()
-                } else {
-                    Err(io::Error::other("the kernel does not enforce Landlock"))
-                }
-            });
-            let _ = sender.send(child.and_then(|child| os::cap(&child, limits).map(|()| child)));
+            // If the caller has gone, the child is dropped here, which kills it.
+            let _ = sender.send(self.confine_and_spawn(limits));
         })?;
         receiver.await.map_err(io::Error::other)?
     }
+
+    fn confine_and_spawn(mut self, limits: Limits) -> io::Result<Child> {
+        let is_enforced = os::confine(&self.program, &self.access)?;
+        if self.access.jailed.is_some() && !is_enforced {
+            return Err(io::Error::other("the kernel does not enforce Landlock"));
+        }
+        let child = self.command.spawn()?;
+        os::limit(&child, limits)?;
+        Ok(child)
+    }
 }
 
-async fn read(
-    pipe: Option<impl AsyncRead + Unpin>,
-    limit: u64,
-    drain: bool,
-) -> io::Result<Vec<u8>> {
+/// Reads until the pipe closes, or `limit` bytes have come.
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if let Some(mut pipe) = pipe {
-        (&mut pipe).take(limit).read_to_end(&mut bytes).await?;
-        if drain {
-            tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-        }
+    if let Some(pipe) = pipe {
+        pipe.take(limit).read_to_end(&mut bytes).await?;
     }
     Ok(bytes)
-}
-
-/// Go exits with 2 and a trace, and Rust aborts. The container's own limit ends in SIGKILL.
-fn ran_out_of_memory(status: ExitStatus, stderr: &str) -> bool {
-    use std::os::unix::process::ExitStatusExt;
-    const SIGNS: [&str; 7] = [
-        "out of memory",
-        "cannot allocate memory",
-        "SIGSEGV",
-        "pthread_create failed",
-        "stack overflow",
-        "goroutine stack exceeds",
-        "memory allocation of",
-    ];
-    let crashed = status.code().is_none_or(|code| code == 2);
-    status.signal() == Some(9) || (crashed && SIGNS.iter().any(|sign| stderr.contains(sign)))
 }
 
 #[cfg(test)]
@@ -271,8 +284,12 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn endless_output_and_endless_waiting_are_cut_off() {
+    async fn endless_output_is_cut_off() {
         assert!(matches!(program("yes").run(b"", LIMITS).await, Err(Error::Output)));
+    }
+
+    #[tokio::test]
+    async fn endless_waiting_is_cut_off() {
         let brief = Limits { time: Duration::from_millis(20), ..LIMITS };
         assert!(matches!(program("sleep").args(["600"]).run(b"", brief).await, Err(Error::Time)));
     }

@@ -1,4 +1,6 @@
-//! Outside Linux a child has its deadline, its output cap and its cleared environment.
+//! The sandbox on systems other than Linux, where nothing is confined and there is no jail.
+//!
+//! A child still has its deadline, its output limit and its empty environment.
 
 use std::{io, path::Path};
 
@@ -8,7 +10,7 @@ pub fn confine(_: &Path, _: &Access) -> io::Result<bool> {
     Ok(false)
 }
 
-pub fn cap(_: &Child, _: Limits) -> io::Result<()> {
+pub fn limit(_: &Child, _: Limits) -> io::Result<()> {
     Ok(())
 }
 
