@@ -1,4 +1,6 @@
 //! The digests that Flux puts on artifacts.
+//!
+//! A [`Digest`] is complete and in lower case, so equal digests compare equal and can key a cache.
 
 use std::{fmt, str::FromStr};
 
@@ -12,7 +14,8 @@ pub struct Digest {
     hex: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 enum Algorithm {
     Sha256,
     Sha384,
@@ -20,22 +23,25 @@ enum Algorithm {
     Blake3,
 }
 
-const ALGORITHMS: [(Algorithm, &str, usize); 4] = [
-    (Algorithm::Sha256, "sha256", 64),
-    (Algorithm::Sha384, "sha384", 96),
-    (Algorithm::Sha512, "sha512", 128),
-    (Algorithm::Blake3, "blake3", 64),
-];
+impl Algorithm {
+    fn hex_length(self) -> usize {
+        match self {
+            Self::Sha256 | Self::Blake3 => 64,
+            Self::Sha384 => 96,
+            Self::Sha512 => 128,
+        }
+    }
+}
 
 impl FromStr for Digest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        // Older versions of Flux wrote a SHA-256 without naming it.
         let (name, hex) = text.split_once(':').unwrap_or(("sha256", text));
-        let known =
-            ALGORITHMS.iter().find(|(_, known, length)| (*known, *length) == (name, hex.len()));
-        match known {
-            Some(&(algorithm, ..)) if hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+        let is_hex = hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match name.parse::<Algorithm>() {
+            Ok(algorithm) if is_hex && hex.len() == algorithm.hex_length() => {
                 Ok(Self { algorithm, hex: hex.to_ascii_lowercase() })
             }
             _ => Err(Error::BadDigest(text.to_owned())),
@@ -45,8 +51,7 @@ impl FromStr for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = ALGORITHMS.iter().find(|(algorithm, ..)| *algorithm == self.algorithm);
-        write!(f, "{}:{}", known.map_or("", |(_, name, _)| name), self.hex)
+        write!(f, "{}:{}", self.algorithm, self.hex)
     }
 }
 
@@ -79,7 +84,9 @@ impl Verifier {
             Hasher::Sha256(hasher) => hasher.update(bytes),
             Hasher::Sha384(hasher) => hasher.update(bytes),
             Hasher::Sha512(hasher) => hasher.update(bytes),
-            Hasher::Blake3(hasher) => drop(hasher.update(bytes)),
+            Hasher::Blake3(hasher) => {
+                hasher.update(bytes);
+            }
         }
     }
 
@@ -109,8 +116,10 @@ mod tests {
         for text in [
             "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
             "sha256:BA7816BF8F01CFEA414140DE5DAE2223B00361A396177A9CB410FF61F20015AD",
-            "sha384:cb00753f45a35e8bb5a03d699ac65007272c32ab0eded1631a8b605a43ff5bed8086072ba1e7cc2358baeca134c825a7",
-            "sha512:ddaf35a193617abacc417349ae20413112e6fa4e89a97ea20a9eeee64b55d39a2192992a274fc1a836ba3c23a3feebbd454d4423643ce80e2a9ac94fa54ca49f",
+            "sha384:cb00753f45a35e8bb5a03d699ac65007272c32ab0eded1631a8b605a43ff5bed\
+             8086072ba1e7cc2358baeca134c825a7",
+            "sha512:ddaf35a193617abacc417349ae20413112e6fa4e89a97ea20a9eeee64b55d39a\
+             2192992a274fc1a836ba3c23a3feebbd454d4423643ce80e2a9ac94fa54ca49f",
             "blake3:6437b3ac38465133ffb63b75273a8db548c558465d79db03fd359c6cd5bd9d85",
         ] {
             let verify = |bytes| {

@@ -1,17 +1,19 @@
 //! Downloads an artifact and verifies it.
+//!
+//! No archive is returned unless it matches its digest, and no more than the size limit is stored.
 
-use std::{fs::File, io::Seek, path::Path};
+use std::{fs::File, path::Path};
 
 use reqwest::{StatusCode, Url};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 
 use super::{
     Error,
     digest::{Digest, Verifier},
 };
-use crate::text::Size;
+use crate::{runtime::blocking, text::Size};
 
-/// Returns the archive in a file without a name, which cannot be left behind.
+/// Returns the archive in a file without a name, so that a crash cannot leave it behind.
 pub async fn download(
     http: &reqwest::Client,
     url: &str,
@@ -32,8 +34,11 @@ pub async fn download(
     if response.content_length().is_some_and(|length| length > limit.0) {
         return Err(Error::TooLarge(limit));
     }
-    let mut file = tokio::fs::File::from(tempfile::tempfile_in(directory).map_err(Error::Store)?);
-    let (mut verifier, mut size) = (Verifier::new(digest), 0);
+    let directory = directory.to_owned();
+    let file = blocking(move || tempfile::tempfile_in(directory)).await.map_err(Error::Store)?;
+    let mut file = tokio::fs::File::from(file);
+    let mut verifier = Verifier::new(digest);
+    let mut size = 0;
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         size += chunk.len() as u64;
         if size > limit.0 {
@@ -44,12 +49,12 @@ pub async fn download(
     }
     verifier.finish()?;
     file.flush().await.map_err(Error::Store)?;
-    let mut file = file.into_std().await;
-    file.rewind().map_err(Error::Store)?;
-    Ok(file)
+    file.rewind().await.map_err(Error::Store)?;
+    Ok(file.into_std().await)
 }
 
-/// Outside the cluster, a variable names the port-forward that stands for the artifact's host.
+/// Returns the URL to fetch. Outside the cluster, an environment variable can name a port-forward to
+/// use in place of the artifact's host, as it does for Flux's own controllers.
 fn locate(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Url, Error> {
     let parse = |text: &str| {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));

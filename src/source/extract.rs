@@ -1,6 +1,10 @@
 //! Unpacks an archive that anyone may have made.
+//!
+//! Only directories and regular files are created, all inside the new tree and within the limits.
+//! After an error nothing is left on disk.
 
 use std::{
+    cell::Cell,
     collections::HashSet,
     fs,
     io::{self, Read, Write},
@@ -12,20 +16,25 @@ use tar::EntryType;
 
 use super::{Error, Limits, Tree};
 
-/// What a file or directory takes on disk at the least.
+/// The least space that a file or directory takes on disk.
 const BLOCK: u64 = 4096;
-const MOST_COMPONENTS: usize = 128;
-/// What may stand between two files' contents: headers, and the long names that `tar` buffers.
-const MOST_HEADER: u64 = 1 << 20;
+const MAX_COMPONENTS: usize = 128;
+/// The most bytes that may come between two files' contents. `tar` holds a long name in memory, so
+/// without this a small archive could exhaust it.
+const MAX_HEADER: u64 = 1 << 20;
 
 /// Unpacks directories and regular files into a new directory under `parent`. No link is ever
 /// made, so nothing in the tree can lead out of it.
 pub fn extract(archive: impl Read, parent: &Path, limits: &Limits) -> Result<Tree, Error> {
     let directory = tempfile::tempdir_in(parent).map_err(Error::Store)?;
-    let allowance = std::cell::Cell::new(MOST_HEADER);
-    let mut archive = tar::Archive::new(Metered(MultiGzDecoder::new(archive), &allowance));
-    let (mut files, mut links, mut directories) = (Vec::new(), Vec::new(), HashSet::new());
-    let (mut count, mut bytes) = (0, 0u64);
+    let allowance = Cell::new(MAX_HEADER);
+    let mut archive =
+        tar::Archive::new(Bounded { reader: MultiGzDecoder::new(archive), allowance: &allowance });
+    let mut files = Vec::new();
+    let mut links = Vec::new();
+    let mut directories = HashSet::new();
+    let mut count = 0;
+    let mut bytes = 0u64;
     for entry in archive.entries().map_err(Error::Archive)? {
         let mut entry = entry.map_err(Error::Archive)?;
         let name = entry.path().map_err(Error::Archive)?.into_owned();
@@ -34,12 +43,13 @@ pub fn extract(archive: impl Read, parent: &Path, limits: &Limits) -> Result<Tre
         if bytes > limits.unpacked.0 {
             return Err(Error::UnpacksTooLarge(limits.unpacked));
         }
-        allowance.set(entry.size().saturating_add(MOST_HEADER));
+        allowance.set(entry.size().saturating_add(MAX_HEADER));
         count += 1;
-        let path = inside(&name).map_err(refuse)?;
+        let path = relative_path(&name).map_err(refuse)?;
         let kind = entry.header().entry_type();
-        let holder = if kind.is_dir() { Some(&*path) } else { path.parent() };
-        for directory in holder.into_iter().flat_map(Path::ancestors) {
+        let deepest = if kind.is_dir() { Some(&*path) } else { path.parent() };
+        // Directories that the archive only implies count towards the file limit too.
+        for directory in deepest.into_iter().flat_map(Path::ancestors) {
             if !directories.insert(directory.to_owned()) {
                 break;
             }
@@ -56,7 +66,7 @@ pub fn extract(archive: impl Read, parent: &Path, limits: &Limits) -> Result<Tre
             }
             _ => Error::Store(error),
         };
-        fs::create_dir_all(directory.path().join(holder.unwrap_or(Path::new(""))))
+        fs::create_dir_all(directory.path().join(deepest.unwrap_or(Path::new(""))))
             .map_err(stored)?;
         match kind {
             EntryType::Directory | EntryType::XGlobalHeader => {}
@@ -75,11 +85,12 @@ pub fn extract(archive: impl Read, parent: &Path, limits: &Limits) -> Result<Tre
     Ok(Tree::new(directory, files, links, size))
 }
 
-fn inside(name: &Path) -> Result<PathBuf, &'static str> {
+/// Returns an entry's path within the tree. The error says what is wrong with its name.
+fn relative_path(name: &Path) -> Result<PathBuf, &'static str> {
     if name.as_os_str().is_empty() || name.as_os_str().as_encoded_bytes().contains(&b'\\') {
         return Err("has an unusable name");
     }
-    if name.components().count() > MOST_COMPONENTS {
+    if name.components().count() > MAX_COMPONENTS {
         return Err("lies more than 128 directories deep");
     }
     let parts = name.components().filter(|part| *part != Component::CurDir);
@@ -89,9 +100,10 @@ fn inside(name: &Path) -> Result<PathBuf, &'static str> {
         .ok_or("leads out of the artifact")
 }
 
-/// `io::copy`, but a bad archive and a full disk give different errors.
+/// Does what `io::copy` does, but gives different errors for a bad archive and a full disk.
 fn copy(size: u64, from: &mut impl Read, mut to: fs::File) -> Result<(), Error> {
-    let (mut buffer, mut copied) = ([0; 8192], 0);
+    let mut buffer = [0; 8192];
+    let mut copied = 0;
     loop {
         match from.read(&mut buffer).map_err(Error::Archive)? {
             0 if copied < size => return Err(Error::Archive(io::ErrorKind::UnexpectedEof.into())),
@@ -105,13 +117,17 @@ fn copy(size: u64, from: &mut impl Read, mut to: fs::File) -> Result<(), Error> 
 }
 
 /// A reader that fails once its allowance is spent.
-struct Metered<'a, R>(R, &'a std::cell::Cell<u64>);
+struct Bounded<'a, R> {
+    reader: R,
+    /// The bytes that may still be read. It is shared, because `tar` owns the reader.
+    allowance: &'a Cell<u64>,
+}
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for Bounded<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        let left = self.1.get().checked_sub(length as u64);
-        self.1.set(left.ok_or_else(|| io::Error::other("a header is larger than 1Mi"))?);
+        let length = self.reader.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is larger than 1Mi"))?);
         Ok(length)
     }
 }

@@ -1,13 +1,16 @@
-//! A source's files on disk: what `source` gives and `render` takes.
+//! A source's files on disk, which `source` produces and `render` reads.
+//!
+//! A tree never changes, so any number of builds can share it. Its list of files is sorted, which
+//! makes the files below any directory one slice.
 
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-/// A directory of plain files that we never change.
+/// A directory of regular files.
 pub struct Tree {
     path: PathBuf,
-    /// Removes it when dropped, if it is ours.
+    /// If we created the directory, this removes it when the tree is dropped.
     owned: Option<TempDir>,
     files: Vec<PathBuf>,
     links: Vec<PathBuf>,
@@ -15,6 +18,7 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// Takes over a directory that holds exactly `files`.
     pub fn new(
         directory: TempDir,
         mut files: Vec<PathBuf>,
@@ -26,7 +30,7 @@ impl Tree {
         Self { path: directory.path().to_owned(), owned: Some(directory), files, links, size }
     }
 
-    /// Someone's own directory, of which only the given files count.
+    /// Refers to a user's directory. Only `files` belong to the tree, and nothing is ever removed.
     pub fn borrowed(path: PathBuf, mut files: Vec<PathBuf>, links: Vec<PathBuf>) -> Self {
         files.sort();
         Self { path, owned: None, files, links, size: 0 }
@@ -37,6 +41,7 @@ impl Tree {
         self.owned.is_some()
     }
 
+    /// Whether the tree has the directory. In a borrowed tree, one without files does not count.
     pub fn has_directory(&self, directory: &Path) -> bool {
         let is_there = self.is_exact() && self.path.join(directory).is_dir();
         is_there
@@ -48,18 +53,18 @@ impl Tree {
         &self.path
     }
 
-    /// The files at any depth below `directory`, relative to the tree, in order.
+    /// Returns the files at any depth below `directory`, relative to the tree, in order.
     pub fn files(&self, directory: &Path) -> &[PathBuf] {
         let from = &self.files[self.files.partition_point(|file| file.as_path() < directory)..];
         &from[..from.partition_point(|file| file.starts_with(directory))]
     }
 
-    /// The symlinks that were left out.
+    /// Returns the paths of the symlinks that were left out.
     pub fn links(&self) -> &[PathBuf] {
         &self.links
     }
 
-    /// Bytes on disk.
+    /// Returns the bytes that the tree takes on disk, or zero if it is borrowed.
     pub fn size(&self) -> u64 {
         self.size
     }
