@@ -1,0 +1,93 @@
+//! Tests that build with the real `cue`, and the helpers that they share.
+
+mod errors;
+mod expressions;
+mod files;
+mod inputs;
+mod modules;
+mod validation;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::text::Size;
+
+const MODULE: (&str, &str) =
+    ("cue.mod/module.cue", "module: \"example.com/app\"\nlanguage: version: \"v0.16.0\"");
+/// `out` is a ConfigMap whose data is the package's `d`.
+const OUT: &str =
+    "package app\nout: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"a\", data: d}\n";
+
+impl Options {
+    pub fn for_tests() -> Self {
+        Self {
+            time: Duration::from_mins(2),
+            memory: Size(2 << 30),
+            output: Size(256 << 20),
+            registry: "none".into(),
+            modules: None,
+            sops_vault_addresses: vec![],
+            sops_own_identity: false,
+            allow_commands: false,
+        }
+    }
+}
+
+/// Builds, places and validates, with `fields` as the spec. Returns the build and its violations.
+fn render(
+    files: &[(&str, &str)],
+    fields: &Value,
+    inputs: &Inputs,
+) -> Result<(Build, Vec<String>), String> {
+    let mut spec =
+        json!({"interval": "1m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
+    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    let spec = serde_json::from_str(&spec.to_string()).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let renderer = Renderer::new(directory.path().into(), Options::for_tests())
+        .expect("run the tests with `make test`");
+    let request =
+        Request { tree: Tree::of(files), spec: &spec, inputs, timeout: Duration::from_mins(2) };
+    // One thread is enough, because nothing in a build blocks the runtime.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let result = runtime.block_on(async {
+        let mut build = renderer.build(&request, &mut Redactor::default()).await?;
+        build.objects = place(build.objects, &spec, |_| None)?;
+        let violations = renderer.validate(&request, &build).await?;
+        Ok((build, violations.iter().map(ToString::to_string).collect()))
+    });
+    result.map_err(|error: Error| error.to_string())
+}
+
+fn names(files: &[(&str, &str)], fields: &Value) -> Vec<String> {
+    let (build, _) = render(files, fields, &Inputs::default()).unwrap();
+    build.objects.iter().map(|object| object.manifest.id().name.clone()).collect()
+}
+
+/// Returns the message of a build that must fail, and checks that it shows nothing that we generated.
+fn error(files: &[(&str, &str)], fields: &Value) -> String {
+    let error = render(files, fields, &Inputs::default()).err().expect("the build succeeded");
+    assert!(
+        !error.contains(".tmp") && !error.contains("zz") && !error.contains("generated"),
+        "{error}"
+    );
+    error
+}
+
+/// Returns the value of `d` in a package with this source.
+fn data(source: &str, inputs: &Inputs) -> Result<Value, String> {
+    let (build, _) = render(
+        &[MODULE, ("a.cue", &format!("{OUT}{source}"))],
+        &json!({"expressions": ["out"]}),
+        inputs,
+    )?;
+    Ok(build.objects[0].manifest.value()["data"].clone())
+}
+
+fn setting(name: &str, value: Option<&str>, secret: bool) -> Setting {
+    Setting { name: name.into(), value: value.map(Into::into), secret }
+}
+
+fn config_map(name: &str) -> String {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}).to_string()
+}
