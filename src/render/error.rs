@@ -71,6 +71,11 @@ pub enum Error {
          --build-output-limit"
     )]
     Output { program: &'static str, limit: Size },
+    #[error(
+        "{program} was killed (SIGKILL), most likely because the container or machine ran out of \
+         memory; give it more, or make the build smaller"
+    )]
+    Killed { program: &'static str },
     #[error(transparent)]
     Spawn(sandbox::Error),
     #[error("cannot prepare the build's files")]

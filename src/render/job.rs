@@ -86,6 +86,7 @@ impl Job {
         sandbox.run(input, limits).await.map_err(|error| match error {
             sandbox::Error::Time => Error::Time { program, limit: time },
             sandbox::Error::Memory => Error::Memory { program, limit: memory },
+            sandbox::Error::Killed => Error::Killed { program },
             sandbox::Error::Output => Error::Output { program, limit: output },
             sandbox::Error::Io { .. } => Error::Spawn(error),
         })

@@ -10,11 +10,9 @@ use rustix::process::Signal;
 /// The exit code of a Go program whose runtime has given up. Rust aborts with a signal instead.
 const GO_CRASH: i32 = 2;
 
-const OUT_OF_MEMORY: [&str; 7] = [
+const OUT_OF_MEMORY: [&str; 6] = [
     "out of memory",
     "cannot allocate memory",
-    // Go's collector does not check every allocation, and may crash on one that was refused.
-    "SIGSEGV",
     "pthread_create failed",
     "stack overflow",
     "goroutine stack exceeds",
@@ -25,7 +23,7 @@ const OUT_OF_MEMORY: [&str; 7] = [
 pub enum Crash {
     /// The child's runtime could not get the memory that it asked for.
     OutOfMemory,
-    /// The child got `SIGKILL`, which is how the kernel enforces the container's memory limit.
+    /// The child got `SIGKILL`. Our own memory limit never causes that, but the container's does.
     Killed,
 }
 
@@ -36,14 +34,24 @@ impl Crash {
             return Some(Self::Killed);
         }
         let has_crashed = status.code().is_none_or(|code| code == GO_CRASH);
-        let is_out_of_memory = OUT_OF_MEMORY.iter().any(|phrase| stderr.contains(phrase));
+        let is_out_of_memory = OUT_OF_MEMORY.iter().any(|phrase| stderr.contains(phrase))
+            || is_fault_in_go_runtime(stderr);
         (has_crashed && is_out_of_memory).then_some(Self::OutOfMemory)
     }
+}
+
+/// Go's runtime does not check every allocation, and may fault on one that was refused. A fault in
+/// the program's own code is a bug instead, and Go reports that as a panic.
+fn is_fault_in_go_runtime(stderr: &str) -> bool {
+    stderr.contains("SIGSEGV") && !stderr.lines().any(|line| line.starts_with("panic: "))
 }
 
 #[cfg(test)]
 mod tests {
     use super::{Crash::*, *};
+
+    const NIL_POINTER: &str = "panic: runtime error: invalid memory address or nil pointer \
+        dereference\n[signal SIGSEGV: segmentation violation code=0x1 addr=0x0 pc=0x47f2a2]";
 
     #[test]
     fn a_crash_is_told_by_its_status_and_its_trace() {
@@ -57,6 +65,7 @@ mod tests {
             (exit(2), "runtime: goroutine stack exceeds 1000000000-byte limit", Some(OutOfMemory)),
             (signal(Signal::ABORT), "memory allocation of 8 bytes failed", Some(OutOfMemory)),
             (signal(Signal::KILL), "", Some(Killed)),
+            (exit(2), NIL_POINTER, None),
             (signal(Signal::SEGV), "", None),
             (exit(1), r#"x: conflicting values "out of memory" and 1"#, None),
             (exit(0), "", None),

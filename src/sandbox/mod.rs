@@ -47,6 +47,8 @@ pub enum Error {
     Time,
     #[error("out of memory")]
     Memory,
+    #[error("killed from outside")]
+    Killed,
     #[error("too much output")]
     Output,
 }
@@ -220,7 +222,8 @@ impl Sandbox {
         };
         let stderr = String::from_utf8_lossy(&stderr).into_owned();
         match Crash::of(status, &stderr) {
-            Some(Crash::OutOfMemory | Crash::Killed) => Err(Error::Memory),
+            Some(Crash::OutOfMemory) => Err(Error::Memory),
+            Some(Crash::Killed) => Err(Error::Killed),
             None => Ok(Output { status, stdout, stderr }),
         }
     }
@@ -286,6 +289,12 @@ mod tests {
     #[tokio::test]
     async fn endless_output_is_cut_off() {
         assert!(matches!(program("yes").run(b"", LIMITS).await, Err(Error::Output)));
+    }
+
+    #[tokio::test]
+    async fn a_killed_child_is_not_blamed_on_its_memory_limit() {
+        let result = program("sh").args(["-c", "kill -KILL $$"]).run(b"", LIMITS).await;
+        assert!(matches!(result, Err(Error::Killed)));
     }
 
     #[tokio::test]

@@ -64,7 +64,10 @@ impl Category {
             Self::UnusedTag => has_any(&["no tag for", "not used in any file"]),
             Self::LanguageTooNew => text.contains("is too new"),
             Self::UnknownVariable => text.contains("tag variable"),
-            Self::UnknownReference => text.contains("not found"),
+            // The last two words alone could be part of a value, or of the user's own `error()`.
+            Self::UnknownReference => {
+                text.contains(r#"reference ""#) && text.ends_with(r#"" not found"#)
+            }
             Self::UndefinedField => text.contains("undefined field"),
             Self::UndefinedDefinition => text.contains("undefined field: #"),
             Self::MismatchedTypes => text.contains("mismatched types"),
@@ -247,6 +250,8 @@ mod tests {
             ("open /etc/hosts: permission denied", &[Denied]),
             ("socket: operation not permitted", &[Denied]),
             ("zz0: incomplete value bool", &[]),
+            ("zz0: db not found", &[]),
+            (r#"zz0: unresolved disjunction "not found" | "ok" (type string)"#, &[]),
         ];
         for (text, expected) in cases {
             let found: Vec<_> =

@@ -45,3 +45,14 @@ fn a_gate_is_open_only_when_true() {
     assert_eq!(gates, ["!yes", "undecided", "d"]);
     assert_eq!(build.objects.len(), 1);
 }
+
+#[test]
+fn a_gate_whose_error_merely_says_not_found_is_closed() {
+    let source = format!("{OUT}d: {{}}\nstate: \"not found\" | \"ok\"");
+    for expr in [r#"state == "ok""#, r#"error("database not found")"#] {
+        let fields = json!({"expressions": ["out"], "gates": [{"name": "g", "expr": expr}]});
+        let (build, _) =
+            render(&[MODULE, ("a.cue", &source)], &fields, &Inputs::default()).unwrap();
+        assert!(matches!(&build.closed_gates[..], [only] if only.contains("not found")), "{expr}");
+    }
+}
