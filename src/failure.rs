@@ -1,24 +1,27 @@
-//! Why a run did not end Ready, in the terms of the Ready condition.
+//! Why a reconcile did not end Ready. Each module keeps its own typed errors, and turns them into a
+//! `Failure` where it knows what they mean for the Ready condition.
 
 use crate::api::Reason;
 
-/// When a failed run is tried again, if nothing changes first.
+/// When a failed reconcile is tried again, if no trigger comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "`retryInterval` is the name of the field")]
 pub enum Retry {
-    /// The fault may pass by itself: with backoff from one second.
+    /// The fault may pass by itself, so it is tried again with a backoff from one second.
     Backoff,
-    /// After `retryInterval`.
+    /// The fault most likely lasts until an input changes.
     RetryInterval,
-    /// Only a change helps: the instance is Stalled.
+    /// Only a change of the spec helps.
     Stalled,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub reason: Reason,
+    /// This is for people, and nothing decides by it. It may still hold secret values.
     pub message: String,
     pub retry: Retry,
-    /// An ordinary part of a source's life, which is worth no event.
+    /// A quiet failure, such as a source without an artifact yet, is too ordinary for an event.
     pub quiet: bool,
 }
 
@@ -27,22 +30,29 @@ impl Failure {
         Self { reason, message: message.into(), retry, quiet: false }
     }
 
-    /// Joins failures, a line each. The result is retried as soon as any of them would be.
-    pub fn all(failures: Vec<Self>) -> Option<Self> {
-        failures.into_iter().reduce(|mut all, next| {
-            all.message.extend(["\n", &next.message]);
-            all.retry = if next.retry == Retry::Backoff { Retry::Backoff } else { all.retry };
-            all
-        })
+    /// Adds another failure on a line of its own. The result is retried as soon as either would be.
+    #[must_use]
+    pub fn and(mut self, other: Self) -> Self {
+        self.message = self.message + "\n" + &other.message;
+        if other.retry == Retry::Backoff {
+            self.retry = Retry::Backoff;
+        }
+        self
+    }
+
+    /// Fails with all of the failures, if there are any.
+    pub fn if_any(failures: Vec<Self>) -> Result<(), Self> {
+        failures.into_iter().reduce(Self::and).map_or(Ok(()), Err)
     }
 }
 
+/// Why a reconcile ended before its last stage.
 #[derive(Debug)]
 pub enum Abort {
     Failed(Failure),
-    /// There is a new revision, spec or request, or the instance is being deleted.
+    /// There is a newer revision, spec or request, or the instance is being deleted.
     Superseded,
-    /// What the run has read is out of date. It starts again, with nothing to report.
+    /// What the reconcile has read is out of date. It starts again, with nothing to report.
     StaleRead,
 }
 

@@ -9,6 +9,8 @@ mod cli;
 mod cluster;
 mod controller;
 mod failure;
+#[cfg(test)]
+mod fixtures;
 mod health;
 mod instances;
 mod object;

@@ -1,49 +1,57 @@
-//! A CueInstance as it was last seen.
+//! A CueInstance as it was last seen. It exists even if its spec or status does not parse, so that
+//! the fault can be reported on that one instance.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Entry, FINALIZER, RawObject, Spec, Status, Target, version_of};
+use super::{Entry, FINALIZER, Inventory, RawObject, Spec, Status, Target, version_of};
 use crate::object::{NamespacedName, ObjectId, REQUESTED_AT};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Instance {
     pub name: NamespacedName,
     pub metadata: ObjectMeta,
     pub spec: Spec,
     pub status: Status,
-    /// Why the spec does not parse. `spec` is then the default, which prunes nothing.
+    /// Says why the spec does not parse. `spec` is then the default, which prunes nothing.
     pub bad_spec: Option<String>,
-    /// Why the status does not parse. It is then never written, since that would lose it.
+    /// Says why the status does not parse. It is then never written, since that would lose it.
     pub bad_status: Option<String>,
 }
 
 impl From<RawObject> for Instance {
-    fn from(stored: RawObject) -> Self {
-        fn split<T: Default>(parsed: serde_json::Result<T>) -> (T, Option<String>) {
-            parsed
-                .map_or_else(|error| (T::default(), Some(error.to_string())), |value| (value, None))
+    fn from(raw: RawObject) -> Self {
+        let spec = raw.spec::<Spec>();
+        let status = raw.status::<Status>();
+        let name = raw.name();
+        let mut metadata = raw.metadata;
+        // Other annotations, such as kubectl's copy of the whole object, would double what is held.
+        let mut annotations = metadata.annotations.take().unwrap_or_default();
+        annotations
+            .retain(|key, _| key == REQUESTED_AT || key.starts_with("event.toolkit.fluxcd.io/"));
+        metadata.annotations = (!annotations.is_empty()).then_some(annotations);
+        Self {
+            name,
+            metadata,
+            bad_spec: spec.as_ref().err().map(ToString::to_string),
+            bad_status: status.as_ref().err().map(ToString::to_string),
+            spec: spec.unwrap_or_default(),
+            status: status.unwrap_or_default(),
         }
-        let ((spec, bad_spec), (status, bad_status)) =
-            (split(stored.spec()), split(stored.status()));
-        let (name, mut metadata) = (stored.name(), stored.metadata);
-        // Others, such as kubectl's copy of the whole object, would double what is held.
-        if let Some(annotations) = &mut metadata.annotations {
-            annotations.retain(|key, _| {
-                key == REQUESTED_AT || key.starts_with("event.toolkit.fluxcd.io/")
-            });
-        }
-        metadata.annotations.take_if(|annotations| annotations.is_empty());
-        Self { name, metadata, spec, status, bad_spec, bad_status }
     }
 }
 
 impl Instance {
-    pub fn new(metadata: ObjectMeta, spec: Spec, status: Status) -> Self {
-        let name = NamespacedName::new(
-            metadata.namespace.as_deref().unwrap_or_default(),
-            metadata.name.as_deref().unwrap_or_default(),
-        );
-        Self { name, metadata, spec, status, bad_spec: None, bad_status: None }
+    /// Returns an instance that is nothing but its inventory. In this form an inventory of
+    /// `flux-cue apply` takes part in claims.
+    pub fn with_inventory(name: NamespacedName, inventory: Inventory) -> Self {
+        Self {
+            name,
+            metadata: ObjectMeta::default(),
+            spec: Spec::default(),
+            status: Status { inventory: Some(inventory), ..Status::default() },
+            bad_spec: None,
+            bad_status: None,
+        }
     }
 
     pub fn version(&self) -> u64 {
@@ -74,7 +82,7 @@ impl Instance {
         self.status.inventory.as_ref()?.entries.get(id)
     }
 
-    /// The entry by which the instance keeps others from deleting the object.
+    /// Returns the entry by which the instance keeps others from deleting the object.
     pub fn claim(&self, id: &ObjectId) -> Option<&Entry> {
         self.entry(id).filter(|entry| entry.is_claim())
     }
@@ -84,7 +92,7 @@ impl Instance {
         self.status.target.as_ref().is_none_or(|own| own.is(target))
     }
 
-    /// The CueInstances that it depends on.
+    /// Returns the CueInstances that it depends on.
     pub fn dependencies(&self) -> impl Iterator<Item = NamespacedName> {
         self.spec
             .depends_on

@@ -10,20 +10,21 @@ use crate::object::{GroupKind, ObjectId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryState {
-    /// Listed ahead of its first write, which may or may not have happened.
+    /// The object is listed ahead of its first write, which may or may not have happened.
     Pending,
-    /// A Job that ran and was cleaned up by its TTL.
+    /// The object is a Job that ran and was cleaned up by its TTL.
     Completed,
-    /// Declared, but not ours to write.
+    /// The object is declared, but not ours to write.
     Skipped,
-    /// No longer declared, and not yet known to be gone.
+    /// The object is no longer declared, and not yet known to be gone.
     Stale,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
     pub version: String,
-    /// Of the manifest, as it was last applied.
+    /// The digest of the manifest as it was last applied. An applied entry has none if its instance
+    /// has lost the object to another, or if the original controller wrote it.
     pub digest: Option<String>,
     /// `None` is the ordinary state: applied.
     pub state: Option<EntryState>,
@@ -36,6 +37,10 @@ impl Entry {
         !matches!(self.state, Some(EntryState::Stale | EntryState::Skipped))
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.state == Some(EntryState::Pending)
+    }
+
     pub fn is_stale(&self) -> bool {
         self.state == Some(EntryState::Stale)
     }
@@ -44,7 +49,7 @@ impl Entry {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inventory {
     pub entries: BTreeMap<ObjectId, Entry>,
-    /// Entries that name no object. They are kept as they are, for a person to look at.
+    /// These entries name no object. They are kept as they are, for a person to look at.
     unreadable: Vec<StoredEntry>,
 }
 

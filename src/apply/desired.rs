@@ -1,39 +1,45 @@
-//! A build as the applier takes it: normalised, labelled, in order, and small enough to keep.
+//! The objects of a build, in the order of applying. It never changes once it is made, and holds
+//! each manifest once, as JSON text, which takes a tenth of the memory of a parsed value.
 
-use std::collections::{BTreeSet, HashMap};
-
-use super::ssa::{ignore, normalize::normalize, order::Position};
-use crate::{
-    api::{Reason, Spec},
-    failure::{Failure, Retry},
-    object::{
-        GroupKind, Manifest, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectDirective,
-        ObjectId, defined_by,
-    },
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
 };
+
+use jsonptr::PointerBuf;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub type Hash = [u8; 16];
+use super::ssa::{ignore, normalize::normalize, order::Position};
+use crate::{
+    api::{Entry, EntryState, IgnoreRule},
+    failure::Failure,
+    health::CheckedObject,
+    object::{
+        GroupKind, InvalidManifest, Manifest, NamespacedName, OWNER_NAME, OWNER_NAMESPACE,
+        ObjectDirective, ObjectId, defined_by,
+    },
+};
+
+pub type ContentHash = [u8; 16];
 
 pub struct DesiredObject {
     pub id: ObjectId,
     pub version: String,
     pub wave: i32,
     pub position: Position,
-    /// JSON, which takes a tenth of the memory of a parsed value.
-    pub body: Box<str>,
-    /// Of the content less the owner labels, so that two instances can compare theirs.
-    pub hash: Hash,
+    /// The hash leaves out the owner labels, so that two instances can compare theirs.
+    pub hash: ContentHash,
     pub handling: Handling,
-    /// What `handling` is while policy does not drop the object.
-    declared: Handling,
-    /// JSON pointers to the fields that are left to others.
-    pub ignored: Vec<String>,
-    /// A Job that Kubernetes deletes once it has run.
+    /// These JSON pointers lead to the fields that are left to others.
+    pub ignored: Vec<PointerBuf>,
+    /// Whether it is a Job that Kubernetes deletes once it has run.
     pub expires: bool,
-    /// For a CRD, the kind that it defines.
+    /// A CRD defines this kind.
     pub defines: Option<Box<GroupKind>>,
+    /// This is the manifest as it was declared, which is also how policy sees it.
+    declared: Box<str>,
+    owner: Arc<NamespacedName>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,89 +47,99 @@ pub enum Handling {
     Apply,
     IfNotPresent,
     Skip,
-    /// Policy keeps it from being applied, but it is still declared.
-    Drop,
 }
 
 impl DesiredObject {
-    /// Whether it is neither skipped nor dropped.
-    pub fn is_applied(&self) -> bool {
-        matches!(self.handling, Handling::Apply | Handling::IfNotPresent)
+    /// Returns what is sent to the server.
+    pub fn body(&self) -> Value {
+        let mut body = self.normalized();
+        body["metadata"]["labels"][OWNER_NAME] = self.owner.name.as_str().into();
+        body["metadata"]["labels"][OWNER_NAMESPACE] = self.owner.namespace.as_str().into();
+        body
     }
 
-    /// The digest for the inventory. A Secret's is keyed by its UID, so that someone who can read
-    /// only the status cannot test guesses against it.
-    pub fn digest(&self, uid: &str) -> String {
+    /// Returns the body without the owner labels, for another tool to apply.
+    pub fn unlabelled(&self) -> Value {
+        let mut body = self.normalized();
+        if let Some(metadata) = body["metadata"].as_object_mut() {
+            metadata.retain(|key, field| key != "labels" || *field != serde_json::json!({}));
+        }
+        body
+    }
+
+    /// Returns the digest for the inventory. A Secret's is keyed by its UID, so that someone who
+    /// can read only the status cannot test guesses against it.
+    pub fn digest(&self, uid: Option<&str>) -> String {
         if self.id.kind.is_secret() {
-            return hex::encode(
-                &blake3::hash(&[uid.as_bytes(), &self.hash].concat()).as_bytes()[..8],
-            );
+            let keyed = blake3::hash(&[uid.unwrap_or_default().as_bytes(), &self.hash].concat());
+            return hex::encode(&keyed.as_bytes()[..8]);
         }
         hex::encode(&self.hash[..8])
     }
 
-    pub fn value(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+    pub fn entry(&self, state: Option<EntryState>, digest: Option<String>) -> Entry {
+        Entry { version: self.version.clone(), digest, state, wave: self.wave }
+    }
+
+    pub fn for_health_check(&self) -> CheckedObject {
+        CheckedObject { id: self.id.clone(), version: self.version.clone(), expires: self.expires }
+    }
+
+    /// Whether both are served by the same endpoint.
+    pub fn has_type_of(&self, other: &Self) -> bool {
+        self.id.kind == other.id.kind && self.version == other.version
+    }
+
+    fn declared(&self) -> Value {
+        serde_json::from_str(&self.declared).unwrap_or_default()
+    }
+
+    fn normalized(&self) -> Value {
+        let mut object = self.declared();
+        normalize(&self.id.kind, &mut object);
+        object
     }
 }
 
 pub struct DesiredState {
-    /// In the order in which they are applied.
-    pub(super) objects: Vec<DesiredObject>,
-    /// Of all objects, less the data of Secrets.
-    pub digest: String,
+    objects: Vec<DesiredObject>,
+    digest: String,
 }
 
 impl DesiredState {
     pub fn new(
         manifests: Vec<Manifest>,
         owner: &NamespacedName,
-        spec: &Spec,
-        early: &[GroupKind],
+        ignore: &[IgnoreRule],
+        early_kinds: &[GroupKind],
     ) -> Result<Self, Failure> {
-        let rules = ignore::Rules::new(&spec.ignore).map_err(|problem| {
-            Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, problem.to_string())
-        })?;
-        let (mut objects, mut digest) = (Vec::with_capacity(manifests.len()), Sha256::new());
+        let rules = ignore::Rules::new(ignore)?;
+        let owner = Arc::new(owner.clone());
+        let mut objects = Vec::with_capacity(manifests.len());
+        let mut digest = Sha256::new();
         for manifest in manifests {
-            let (id, version, wave, ignored) = (
-                manifest.id().clone(),
-                manifest.version().to_owned(),
-                manifest.wave(),
-                rules.paths(&manifest),
-            );
-            let mut value = manifest.into_value();
-            normalize(&id.kind, &mut value);
-            let mut hash = Hash::default();
-            blake3::Hasher::new()
-                .update(value.to_string().as_bytes())
-                .finalize_xof()
-                .fill(&mut hash);
-            digest.update(if id.kind.is_secret() {
-                value["metadata"].to_string().into_bytes()
+            let id = manifest.id().clone();
+            let mut normalized = manifest.value().clone();
+            normalize(&id.kind, &mut normalized);
+            let hash = content_hash(&normalized);
+            if id.kind.is_secret() {
+                digest.update(normalized["metadata"].to_string());
             } else {
-                hash.into()
-            });
-            value["metadata"]["labels"][OWNER_NAME] = owner.name.as_str().into();
-            value["metadata"]["labels"][OWNER_NAMESPACE] = owner.namespace.as_str().into();
-            let handling = match () {
-                () if ObjectDirective::Ignored.is_set_on(&value) => Handling::Skip,
-                () if ObjectDirective::IfNotPresent.is_set_on(&value) => Handling::IfNotPresent,
-                () => Handling::Apply,
-            };
+                digest.update(hash);
+            }
             objects.push(DesiredObject {
-                position: Position::of(&id.kind, early),
-                body: value.to_string().into(),
+                version: manifest.version().to_owned(),
+                wave: manifest.wave(),
+                position: Position::of(&id.kind, early_kinds),
+                handling: handling(&normalized),
+                ignored: rules.paths(&manifest),
                 expires: id.kind.pair() == ("batch", "Job")
-                    && !value["spec"]["ttlSecondsAfterFinished"].is_null(),
-                defines: defined_by(&id.kind, &value).map(Box::new),
+                    && !normalized["spec"]["ttlSecondsAfterFinished"].is_null(),
+                defines: defined_by(&id.kind, &normalized).map(Box::new),
+                declared: manifest.into_value().to_string().into(),
+                owner: Arc::clone(&owner),
                 id,
-                version,
-                wave,
                 hash,
-                handling,
-                declared: handling,
-                ignored,
             });
         }
         hoist_containers(&mut objects);
@@ -131,48 +147,20 @@ impl DesiredState {
         Ok(Self { objects, digest: format!("sha256:{}", hex::encode(digest.finalize())) })
     }
 
-    /// Sets which objects policy keeps from being applied.
-    pub fn drop_only(&mut self, dropped: &BTreeSet<&ObjectId>) {
-        for object in &mut self.objects {
-            object.handling =
-                if dropped.contains(&object.id) { Handling::Drop } else { object.declared };
-        }
+    /// The digest covers all objects but the data of Secrets.
+    pub fn digest(&self) -> &str {
+        &self.digest
     }
 
-    /// Splits the objects into the waves that are applied, and those that a dropped object holds back.
-    pub(super) fn reached(&self) -> (&[DesiredObject], &[DesiredObject]) {
-        let dropped = self.objects.iter().find(|object| object.handling == Handling::Drop);
-        self.objects.split_at(
-            self.objects.partition_point(|object| {
-                dropped.is_none_or(|dropped| object.wave <= dropped.wave)
-            }),
-        )
+    /// Returns the manifests as they were declared, sorted by id.
+    pub fn manifests(&self) -> Result<Vec<Manifest>, InvalidManifest> {
+        let mut objects: Vec<_> = self.objects.iter().collect();
+        objects.sort_by_key(|object| &object.id);
+        objects.into_iter().map(|object| Manifest::new(object.declared())).collect()
     }
 
-    /// The objects that would be applied, stage by stage, without the owner labels.
-    pub fn stages(&self) -> Vec<Vec<(&ObjectId, Value)>> {
-        let unlabelled = |object: &DesiredObject| {
-            let mut value = object.value();
-            if let Some(labels) = value["metadata"]["labels"].as_object_mut() {
-                labels.retain(|key, _| key != OWNER_NAME && key != OWNER_NAMESPACE);
-            }
-            if let Some(metadata) = value["metadata"].as_object_mut() {
-                metadata.retain(|key, field| key != "labels" || field != &serde_json::json!({}));
-            }
-            value
-        };
-        let stages = self
-            .reached()
-            .0
-            .chunk_by(|a, b| (a.wave, a.position.stage) == (b.wave, b.position.stage));
-        let stages = stages.map(|stage| {
-            stage
-                .iter()
-                .filter(|object| object.is_applied())
-                .map(|object| (&object.id, unlabelled(object)))
-                .collect::<Vec<_>>()
-        });
-        stages.filter(|stage| !stage.is_empty()).collect()
+    pub(super) fn objects(&self) -> &[DesiredObject] {
+        &self.objects
     }
 
     pub(super) fn ids(&self) -> BTreeSet<&ObjectId> {
@@ -180,25 +168,168 @@ impl DesiredState {
     }
 }
 
-/// A Namespace or CRD goes no later than its contents.
+/// A desired state, with the objects that policy keeps from being applied. Those are still
+/// declared, and so are never pruned.
+#[derive(Clone, Copy)]
+pub struct Validated<'a> {
+    pub desired: &'a DesiredState,
+    pub dropped: &'a BTreeSet<ObjectId>,
+}
+
+impl<'a> Validated<'a> {
+    pub(super) fn is_dropped(self, object: &DesiredObject) -> bool {
+        self.dropped.contains(&object.id)
+    }
+
+    /// Whether the object is neither skipped nor dropped.
+    pub(super) fn applies(self, object: &DesiredObject) -> bool {
+        object.handling != Handling::Skip && !self.is_dropped(object)
+    }
+
+    /// Returns the objects of the waves that are applied. Those are all waves up to the first one
+    /// with a dropped object, since any later one may depend on that object.
+    pub(super) fn reached(self) -> &'a [DesiredObject] {
+        let objects = self.desired.objects();
+        let Some(dropped) = objects.iter().find(|object| self.is_dropped(object)) else {
+            return objects;
+        };
+        &objects[..objects.partition_point(|object| object.wave <= dropped.wave)]
+    }
+
+    /// Returns the objects of the waves that a dropped object holds back.
+    pub(super) fn held(self) -> &'a [DesiredObject] {
+        &self.desired.objects()[self.reached().len()..]
+    }
+
+    /// Returns the objects that would be applied, stage by stage, without the owner labels.
+    pub fn stages(self) -> Vec<Vec<(&'a ObjectId, Value)>> {
+        let stages = self
+            .reached()
+            .chunk_by(|a, b| a.wave == b.wave && a.position.stage == b.position.stage);
+        let stages = stages.map(|stage| {
+            let applied = stage.iter().filter(|object| self.applies(object));
+            applied.map(|object| (&object.id, object.unlabelled())).collect::<Vec<_>>()
+        });
+        stages.filter(|stage| !stage.is_empty()).collect()
+    }
+}
+
+/// Stored digests come from this, so it must stay the same from release to release.
+fn content_hash(normalized: &Value) -> ContentHash {
+    let mut hash = ContentHash::default();
+    blake3::Hasher::new().update(normalized.to_string().as_bytes()).finalize_xof().fill(&mut hash);
+    hash
+}
+
+fn handling(manifest: &Value) -> Handling {
+    if ObjectDirective::Ignored.is_set_on(manifest) {
+        Handling::Skip
+    } else if ObjectDirective::IfNotPresent.is_set_on(manifest) {
+        Handling::IfNotPresent
+    } else {
+        Handling::Apply
+    }
+}
+
+/// Moves each Namespace and CRD to a wave no later than the first of its contents.
 fn hoist_containers(objects: &mut [DesiredObject]) {
-    let (mut namespaces, mut kinds) = (HashMap::new(), HashMap::new());
+    let mut by_namespace = HashMap::<String, i32>::new();
+    let mut by_kind = HashMap::<GroupKind, i32>::new();
     for DesiredObject { id, wave, .. } in &*objects {
-        namespaces
-            .entry(id.namespace.clone())
-            .and_modify(|first: &mut i32| *first = *wave.min(first))
-            .or_insert(*wave);
-        kinds
-            .entry(id.kind.clone())
-            .and_modify(|first: &mut i32| *first = *wave.min(first))
-            .or_insert(*wave);
+        let first_in_namespace = by_namespace.entry(id.namespace.clone()).or_insert(*wave);
+        *first_in_namespace = *wave.min(first_in_namespace);
+        let first_of_kind = by_kind.entry(id.kind.clone()).or_insert(*wave);
+        *first_of_kind = *wave.min(first_of_kind);
     }
     for object in objects {
         let first = if object.id.kind.is_namespace() {
-            namespaces.get(&object.id.name)
+            by_namespace.get(&object.id.name)
         } else {
-            object.defines.as_deref().and_then(|kind| kinds.get(kind))
+            object.defines.as_deref().and_then(|kind| by_kind.get(kind))
         };
         object.wave = first.map_or(object.wave, |first| object.wave.min(*first));
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        fixtures::{config_map, crd, manifest, name, namespace},
+        object::WAVE,
+    };
+
+    pub fn desired(objects: &[(&ObjectId, Value)]) -> DesiredState {
+        let manifests = objects.iter().map(|(id, fields)| manifest(id, fields)).collect();
+        DesiredState::new(manifests, &name("us"), &[], &[]).unwrap()
+    }
+
+    pub fn in_wave(wave: i32) -> Value {
+        json!({"metadata": {"annotations": {WAVE: wave.to_string()}}})
+    }
+
+    pub fn widget_crd() -> Value {
+        json!({"spec": {"group": "example.com", "names": {"kind": "Widget"}}})
+    }
+
+    fn names(objects: &[DesiredObject]) -> Vec<&str> {
+        objects.iter().map(|object| object.id.name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_namespace_or_crd_goes_no_later_than_its_contents() {
+        let state = desired(&[
+            (&config_map("apps", "settings"), in_wave(-1)),
+            (&ObjectId::new("example.com", "Widget", "apps", "w"), in_wave(-2)),
+            (&namespace("apps"), in_wave(5)),
+            (&namespace("empty"), in_wave(5)),
+            (&crd("widgets.example.com"), widget_crd()),
+        ]);
+        assert_eq!(
+            names(state.objects()),
+            ["widgets.example.com", "apps", "w", "settings", "empty"]
+        );
+        let waves: Vec<_> = state.objects().iter().map(|object| object.wave).collect();
+        assert_eq!(waves, [-2, -2, -2, -1, 5]);
+    }
+
+    #[test]
+    fn a_dropped_object_holds_back_the_waves_above_its_own() {
+        let ids = ["a", "b", "c", "d"].map(|name| config_map("apps", name));
+        let objects: Vec<_> = ids.iter().zip([0, 1, 1, 2].map(in_wave)).collect();
+        let desired = desired(&objects);
+        for (dropped, reached, held) in [
+            (&[][..], &["a", "b", "c", "d"][..], &[][..]),
+            (&["d"], &["a", "b", "c", "d"], &[]),
+            (&["b"], &["a", "b", "c"], &["d"]),
+            (&["a", "d"], &["a"], &["b", "c", "d"]),
+        ] {
+            let dropped = dropped.iter().map(|name| config_map("apps", name)).collect();
+            let state = Validated { desired: &desired, dropped: &dropped };
+            assert_eq!(names(state.reached()), reached);
+            assert_eq!(names(state.held()), held);
+        }
+    }
+
+    #[test]
+    fn policy_sees_the_manifest_as_declared_and_the_server_gets_it_normalized() {
+        let id = ObjectId::new("", "Secret", "apps", "db");
+        let fields = json!({"stringData": {"k": "hi"}, "ratio": 0.1 + 0.2});
+        let state = desired(&[(&id, fields.clone())]);
+        assert_eq!(state.manifests().unwrap(), [manifest(&id, &fields)]);
+        let body = state.objects()[0].body();
+        assert_eq!(body["data"], json!({"k": "aGk="}));
+        assert_eq!(NamespacedName::owner_of(&body), Some(name("us")));
+    }
+
+    #[test]
+    fn no_digest_lets_a_reader_of_the_status_test_guesses_at_a_secret() {
+        let id = ObjectId::new("", "Secret", "apps", "db");
+        let [a, b] = ["a", "b"].map(|value| desired(&[(&id, json!({"stringData": {"k": value}}))]));
+        assert_eq!(a.digest(), b.digest());
+        assert_ne!(a.objects()[0].digest(Some("1")), a.objects()[0].digest(Some("2")));
+        assert_ne!(a.objects()[0].digest(Some("1")), b.objects()[0].digest(Some("1")));
     }
 }

@@ -1,178 +1,222 @@
-//! What one instance remembers of its objects between runs. Losing it costs only requests.
+//! What one instance knows of its live objects from earlier reconciles. An entry is trusted only
+//! while a working watch has seen no drift in its object, and losing any of it costs only requests.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
-use futures::FutureExt;
-use tokio::time::Instant;
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
 
-use super::{DesiredState, desired::Hash};
+use super::{
+    DesiredState, Drift,
+    changeset::OwnershipConflict,
+    decide::{
+        drift::{DriftBackoff, SyncStatus},
+        ownership::OtherOwner,
+    },
+    desired::{ContentHash, DesiredObject},
+};
 use crate::{
-    api::Instance,
+    api::Inventory,
     cluster::{Cluster, ObjectWatch},
+    health::assess,
     instances::InstanceStore,
-    object::{NamespacedName, ObjectId},
+    object::ObjectId,
     runtime::{Trigger, any_of},
 };
 
-/// How many corrections in a row are made at once.
-const FREE_CORRECTIONS: u32 = 3;
-const CALM: Duration = Duration::from_secs(30);
-
 #[derive(Default)]
 pub struct LiveCache {
-    pub(super) known: HashMap<ObjectId, Known>,
-    /// Objects that were healthy when their probes last read them.
-    pub(super) healthy: HashMap<ObjectId, ObjectWatch>,
-    pub(super) stale_since: BTreeMap<ObjectId, Instant>,
-    fights: BTreeMap<ObjectId, Fight>,
-    connection: Option<Cluster>,
+    entries: HashMap<ObjectId, LiveEntry>,
+    /// These objects passed the instance's health check when their watches last saw them.
+    healthy: HashMap<ObjectId, ObjectWatch>,
+    stale_since: BTreeMap<ObjectId, Instant>,
+    backoffs: BTreeMap<ObjectId, DriftBackoff>,
+    /// The watches belong to this cluster's connection, which holding it keeps open.
+    cluster: Option<Cluster>,
 }
 
-/// An object as it was last checked or written.
+/// An object as it was last inspected or written.
 #[derive(Clone)]
-pub struct Known {
-    /// Of the manifest that it was compared with.
-    pub hash: Hash,
-    pub probe: ObjectWatch,
-    pub uid: Box<str>,
-    pub standing: Standing,
+pub struct LiveEntry {
+    /// The object was compared with the manifest that has this hash.
+    pub hash: ContentHash,
+    pub watch: ObjectWatch,
+    /// An object that does not exist has no UID.
+    pub uid: Option<Box<str>>,
+    pub status: SyncStatus,
     /// Whether kstatus called it Current.
-    pub is_healthy: bool,
+    pub is_current: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Ours,
-    /// Present, but not to be written.
-    Skipped,
-    /// A Job that has run and been cleaned up.
-    Completed,
-    /// Another instance owns it, and declares the same.
-    Shared(Box<Rival>),
-    /// Another instance has taken it, and declares something else.
-    Lost(Box<Rival>),
-    /// It differs, in these fields, and is left so.
-    Drifted(Vec<String>),
-}
-
-/// Another instance's claim, as it stood.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rival {
-    pub name: NamespacedName,
-    pub digest: Option<String>,
-}
-
-impl Rival {
-    fn stands(&self, instance: Option<&Instance>, id: &ObjectId) -> bool {
-        instance
-            .and_then(|instance| instance.claim(id))
-            .is_some_and(|claim| claim.digest == self.digest)
-    }
-}
-
-/// Someone keeps undoing our change.
-struct Fight {
-    rounds: u32,
-    pause: Duration,
-    last: Instant,
-}
-
-impl Known {
-    fn rival(&self) -> Option<&Rival> {
-        if let Standing::Shared(rival) | Standing::Lost(rival) = &self.standing {
-            Some(rival)
-        } else {
-            None
+impl LiveEntry {
+    pub fn new(
+        object: &DesiredObject,
+        mut watch: ObjectWatch,
+        live: Option<&Value>,
+        status: SyncStatus,
+    ) -> Self {
+        watch.saw(live);
+        Self {
+            hash: object.hash,
+            uid: live.and_then(|live| live["metadata"]["uid"].as_str()).map(Box::from),
+            is_current: live.is_some_and(|live| assess(&object.id.kind, live).is_current()),
+            watch,
+            status,
         }
     }
 
-    /// Fields that drifted are no longer ours, so only any change at all tells of the next edit.
-    fn test(&self) -> fn(&ObjectWatch) -> bool {
-        if matches!(self.standing, Standing::Drifted(_)) {
-            ObjectWatch::has_changed
-        } else {
-            ObjectWatch::may_have_drifted
+    fn other_owner(&self) -> Option<&OtherOwner> {
+        match &self.status {
+            SyncStatus::Shared(owner) | SyncStatus::Lost(owner) => Some(owner),
+            _ => None,
+        }
+    }
+
+    /// Returns the test for a change that calls for another look. A field that has drifted is no
+    /// longer ours, so the fingerprint would miss its next edit, and then any change counts.
+    fn change_test(&self) -> fn(&ObjectWatch) -> bool {
+        match self.status {
+            SyncStatus::Drifted(_) => ObjectWatch::has_changed,
+            _ => ObjectWatch::may_have_drifted,
         }
     }
 }
 
 impl LiveCache {
-    /// Makes the next rollout read every object.
-    pub fn doubt(&mut self) {
-        self.known.clear();
+    /// Makes the next apply read every object.
+    pub fn invalidate(&mut self) {
+        self.entries.clear();
         self.healthy.clear();
     }
 
-    /// Keeps only what can be trusted without a request.
-    pub(super) fn review(
-        &mut self,
-        plan: &DesiredState,
-        cluster: &Cluster,
-        directory: &InstanceStore,
-    ) {
-        let connection = self.connection.replace(cluster.clone());
-        if connection.is_none_or(|old| !old.shares_connection(cluster)) {
-            self.doubt();
-        }
-        let declared = plan.ids();
-        self.known.retain(|id, known| {
-            let rival_stands = known
-                .rival()
-                .is_none_or(|rival| rival.stands(directory.get(&rival.name).as_deref(), id));
-            declared.contains(id)
-                && known.probe.is_current()
-                && !known.test()(&known.probe)
-                && rival_stands
-        });
-        self.healthy.retain(|_, probe| probe.is_current() && !probe.has_changed());
-        self.stale_since.retain(|id, _| !declared.contains(id));
-        self.fights.retain(|_, fight| fight.last.elapsed() < fight.pause * 2 + CALM);
-    }
-
-    /// Whether a rollout of the same plan would find nothing to ask the cluster.
+    /// Whether applying the same desired state again would find nothing to ask the cluster.
     pub fn is_at_rest(&self) -> bool {
-        self.known.values().all(|known| known.probe.is_current())
-            && self.healthy.values().all(|probe| probe.is_current() && !probe.has_changed())
+        self.entries.values().all(|entry| entry.watch.is_current())
+            && self.healthy.values().all(ObjectWatch::is_unchanged)
     }
 
-    /// Ends when an object may have drifted, and is due for a correction.
-    pub fn drift(&self, directory: &InstanceStore) -> Trigger {
-        let edits = self.known.iter().map(|(id, known)| {
-            let (probe, test) = (known.probe.clone(), known.test());
-            let due = self.fights.get(id).map(|fight| fight.last + fight.pause);
+    /// Keeps only what can be trusted without a request.
+    pub(super) fn evict_stale(
+        &mut self,
+        desired: &DesiredState,
+        cluster: &Cluster,
+        store: &InstanceStore,
+    ) {
+        if !self.cluster.as_ref().is_some_and(|old| old.shares_connection(cluster)) {
+            self.invalidate();
+        }
+        self.cluster = Some(cluster.clone());
+        let declared = desired.ids();
+        self.entries.retain(|id, entry| {
+            let still_claims =
+                |owner: &OtherOwner| owner.still_claims(store.get(&owner.name).as_deref(), id);
+            declared.contains(id)
+                && entry.watch.is_current()
+                && !entry.change_test()(&entry.watch)
+                && entry.other_owner().is_none_or(still_claims)
+        });
+        self.healthy.retain(|_, watch| watch.is_unchanged());
+        self.stale_since.retain(|id, _| !declared.contains(id));
+        let now = Instant::now();
+        self.backoffs.retain(|_, backoff| !backoff.is_over(now));
+    }
+
+    pub(super) fn get(&self, id: &ObjectId) -> Option<&LiveEntry> {
+        self.entries.get(id)
+    }
+
+    pub(super) fn insert(&mut self, id: &ObjectId, entry: LiveEntry) {
+        self.entries.insert(id.clone(), entry);
+    }
+
+    pub(super) fn remove(&mut self, id: &ObjectId) {
+        self.entries.remove(id);
+    }
+
+    /// Returns the name and UID of each declared object that exists.
+    pub(super) fn identities(&self) -> HashSet<(String, String)> {
+        let identity = |(id, entry): (&ObjectId, &LiveEntry)| {
+            Some((id.name.clone(), entry.uid.as_deref()?.to_owned()))
+        };
+        self.entries.iter().filter_map(identity).collect()
+    }
+
+    pub(super) fn drifted(&self, desired: &DesiredState) -> Vec<Drift> {
+        let drift = |object: &DesiredObject| match &self.get(&object.id)?.status {
+            SyncStatus::Drifted(kind) => Some(Drift { id: object.id.clone(), kind: kind.clone() }),
+            _ => None,
+        };
+        desired.objects().iter().filter_map(drift).collect()
+    }
+
+    pub(super) fn lost(&self, desired: &DesiredState) -> impl Iterator<Item = OwnershipConflict> {
+        desired.objects().iter().filter_map(|object| match &self.get(&object.id)?.status {
+            SyncStatus::Lost(owner) => {
+                Some(OwnershipConflict { id: object.id.clone(), owner: owner.name.clone() })
+            }
+            _ => None,
+        })
+    }
+
+    /// Ends when an object may have drifted and is due for a correction, or when the instance that
+    /// owns one of our objects changes its claim.
+    pub(super) fn drift(&self, store: &InstanceStore) -> Trigger {
+        let edits = self.entries.iter().map(|(id, entry)| {
+            let watch = entry.watch.clone();
+            let test = entry.change_test();
+            let due = self.backoffs.get(id).map(DriftBackoff::next_correction);
             async move {
-                probe.until(test).await;
+                watch.until(test).await;
                 if let Some(due) = due {
-                    Box::pin(tokio::time::sleep_until(due)).await;
+                    // Boxing the rare timer keeps the future of every other object small.
+                    Box::pin(sleep_until(due)).await;
                 }
             }
         });
-        let rivals = self.known.iter().filter_map(|(id, known)| {
-            let (id, rival) = (id.clone(), known.rival()?.clone());
-            Some(directory.until(&rival.name.clone(), move |instance| !rival.stands(instance, &id)))
+        let claims = self.entries.iter().filter_map(|(id, entry)| {
+            let owner = entry.other_owner()?;
+            let claim = owner.clone();
+            let id = id.clone();
+            Some(store.until(&owner.name, move |instance| !claim.still_claims(instance, &id)))
         });
-        any_of([
-            any_of(edits.collect::<Vec<_>>()).boxed(),
-            any_of(rivals.collect::<Vec<_>>()).boxed(),
-        ])
-        .boxed()
+        any_of([any_of(edits), any_of(claims)])
     }
 
-    /// Counts a correction. Returns true when that makes it a fight.
-    pub(super) fn corrected(&mut self, id: &ObjectId, longest: Duration) -> bool {
-        let last = Instant::now();
-        let fight = self.fights.entry(id.clone()).or_insert(Fight {
-            rounds: 0,
-            pause: Duration::ZERO,
-            last,
-        });
-        (fight.rounds, fight.last) = (fight.rounds.saturating_add(1), last);
-        if fight.rounds > FREE_CORRECTIONS {
-            fight.pause = (fight.pause * 2).max(Duration::from_secs(1)).min(longest);
+    pub(super) fn count_correction(&mut self, id: &ObjectId, longest: Duration) -> DriftBackoff {
+        let backoff = DriftBackoff::after(self.backoffs.get(id), Instant::now(), longest);
+        self.backoffs.insert(id.clone(), backoff);
+        backoff
+    }
+
+    /// Returns the time at which the object was first found stale.
+    pub(super) fn note_stale(&mut self, id: &ObjectId, now: Instant) -> Instant {
+        *self.stale_since.entry(id.clone()).or_insert(now)
+    }
+
+    pub(super) fn forget_pruned(&mut self, inventory: &Inventory) {
+        self.stale_since.retain(|id, _| inventory.entries.contains_key(id));
+    }
+
+    /// Returns the watch of an object that has passed the health check, if it has.
+    pub(super) fn healthy(&self, id: &ObjectId) -> Option<&ObjectWatch> {
+        self.healthy.get(id)
+    }
+
+    pub(super) fn note_healthy(&mut self, id: &ObjectId, watch: ObjectWatch) {
+        self.healthy.insert(id.clone(), watch);
+    }
+
+    pub(super) fn forget_healthy(&mut self, id: &ObjectId) {
+        self.healthy.remove(id);
+    }
+
+    /// Notes that kstatus has since called the object Current.
+    pub(super) fn note_current(&mut self, id: &ObjectId) {
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.is_current = true;
         }
-        fight.rounds == FREE_CORRECTIONS + 1
     }
 }

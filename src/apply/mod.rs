@@ -1,19 +1,134 @@
-//! Brings a cluster in line with a desired state.
+//! Brings a cluster in line with a desired state. It knows no CUE.
+//!
+//! Two invariants hold wherever the process is killed. An object is in the stored inventory before
+//! it is created, and it leaves only when it is gone, spared or handed over. The rules are the plain
+//! functions in [`decide`]; the other files read and write around them.
 
+mod changeset;
 mod claim;
-pub mod desired;
+pub mod decide;
+mod desired;
 mod inspect;
 mod live_cache;
+mod options;
 mod preview;
 mod prune;
-mod replace;
-mod rollout;
-pub mod ssa;
+mod report;
+mod ssa;
 mod stage;
+mod supervisor;
 mod teardown;
 mod wait;
+mod waves;
 
-pub use desired::DesiredState;
+pub use changeset::{Action, ApplyEvent, Change, Drift};
+pub use desired::{DesiredState, Validated};
 pub use live_cache::LiveCache;
+pub use options::{ApplyEnv, ApplyOptions, Owner, Settings};
 pub use preview::Difference;
-pub use rollout::{Action, Change, Findings, News, Rollout, Settings, Supervisor};
+pub use report::{ApplyReport, ApplySummary, HealthCheckResult};
+pub use supervisor::Supervisor;
+
+use self::{report::Stopped, supervisor::Tracker};
+use crate::{
+    api::{Inventory, Reason, Target},
+    cluster::Cluster,
+    failure::{Failure, Retry},
+    instances::Peers,
+};
+
+/// Applies for one owner in one cluster. It holds nothing that changes: each method takes the
+/// inventory, and returns what became of it.
+pub struct Applier<'a> {
+    env: ApplyEnv<'a>,
+    cluster: Cluster,
+    peers: Peers<'a>,
+    owner: Owner,
+    options: ApplyOptions,
+}
+
+impl<'a> Applier<'a> {
+    pub fn new(
+        env: ApplyEnv<'a>,
+        cluster: Cluster,
+        target: Target,
+        owner: Owner,
+        options: ApplyOptions,
+    ) -> Self {
+        let peers = Peers::new(env.store, owner.name.clone(), target);
+        Self { env, cluster, peers, owner, options }
+    }
+
+    /// Lists the objects that move here from another instance, so that it does not prune them.
+    /// Nothing is written to the cluster, and storing the inventory is left to the caller.
+    pub async fn claim(&self, desired: &DesiredState, inventory: Inventory) -> ApplyReport {
+        claim::moving_objects(self, desired, inventory).await
+    }
+
+    /// Says what [`Self::apply`] would do. Nothing is written.
+    pub async fn diff(
+        self,
+        state: Validated<'_>,
+        inventory: Inventory,
+    ) -> Result<Vec<Difference>, Failure> {
+        let read_only = Self { cluster: self.cluster.read_only(), ..self };
+        preview::differences(&read_only, state, inventory).await
+    }
+
+    /// Applies wave by wave, then prunes, and then waits for health.
+    pub async fn apply(
+        &self,
+        state: Validated<'_>,
+        inventory: Inventory,
+        live: &mut LiveCache,
+        supervisor: &mut impl Supervisor,
+    ) -> ApplyReport {
+        live.evict_stale(state.desired, &self.cluster, self.env.store);
+        let mut tracker = Tracker::new(inventory, supervisor);
+        let mut summary = ApplySummary::default();
+        let mut triggers = Vec::new();
+        let steps = async {
+            waves::check_kinds(&self.cluster.with_timeout(), state).await?;
+            let applied = waves::apply(self, state, live, &mut tracker).await;
+            summary.drifted = live.drifted(state.desired);
+            applied?;
+
+            summary.held_wave = state.held().first().map(|object| object.wave);
+            if summary.held_wave.is_none() {
+                let pruned = prune::stale_objects(self, state, live, &mut tracker).await?;
+                summary.prune_pending = pruned.pending;
+                triggers = pruned.triggers;
+                pruned.result?;
+            }
+
+            check_conflicts(state.desired, live)?;
+            summary.health = wait::for_health_checks(self, state, live, &mut tracker).await?;
+            Ok::<_, Stopped>(())
+        };
+        let result = steps.await;
+        triggers.push(live.drift(self.env.store));
+        tracker.into_report(result, summary, triggers)
+    }
+
+    /// Deletes every object of the inventory. If that succeeds, the owner itself may go.
+    pub async fn delete_all(
+        &self,
+        inventory: Inventory,
+        supervisor: &mut impl Supervisor,
+    ) -> ApplyReport {
+        let mut tracker = Tracker::new(inventory, supervisor);
+        let result = teardown::delete_all(self, &mut tracker).await;
+        tracker.into_report(result.map_err(Stopped::from), ApplySummary::default(), Vec::new())
+    }
+}
+
+/// An object that was lost to another instance holds up neither the other objects nor the prune,
+/// and only then fails the apply.
+fn check_conflicts(desired: &DesiredState, live: &LiveCache) -> Result<(), Failure> {
+    let lost: Vec<_> = live.lost(desired).map(|conflict| conflict.to_string()).collect();
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let message = format!("{}; declare it in one instance, or alike in both", lost.join("\n"));
+    Err(Failure::new(Reason::OwnershipConflict, Retry::RetryInterval, message))
+}

@@ -1,155 +1,192 @@
-//! What a rollout would do, decided as it would decide, with nothing written.
+//! Says what an apply would do. It goes through the same inspection and the same prune decisions,
+//! and writes nothing.
+
+use std::{collections::HashSet, fmt};
 
 use serde_json::Value;
 
 use super::{
-    DesiredState, Rollout, Supervisor,
+    Applier, LiveCache, Validated,
+    changeset::OwnershipConflict,
+    decide::{
+        self,
+        drift::{Cause, SyncStatus},
+    },
     desired::DesiredObject,
-    inspect::{Cause, Step},
-    live_cache::Standing,
-    prune::opts_out,
+    inspect::{InspectError, Inspected, Inspection, Inspector, Step},
+    prune::{Sweep, spare_renamed},
     ssa::managers,
+    waves::check_kinds,
 };
 use crate::{
-    failure::{Abort, Failure},
-    object::{NamespacedName, ObjectId},
+    api::{Inventory, Reason},
+    cluster::ObjectApi,
+    failure::{Failure, Retry},
+    object::ObjectId,
     runtime::concurrently,
     text::list,
 };
 
 pub struct Difference {
     pub id: ObjectId,
-    /// Such as "created".
-    pub action: String,
+    pub action: PlannedAction,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
 
-impl<H: Supervisor> Rollout<'_, H> {
-    pub async fn preview(&mut self, plan: &DesiredState) -> Result<Vec<Difference>, Abort> {
-        self.cluster = self.cluster.read_only();
-        self.check_kinds(plan).await?;
-        let (reached, held) = plan.reached();
-        let applied = reached.iter().filter(|object| object.is_applied());
-        let mut results = concurrently(
-            self.settings.concurrency,
-            applied.map(|object| self.preview_apply(plan, object)).collect::<Vec<_>>(),
-        )
-        .await;
-        if self.instance.spec.prune && held.is_empty() {
-            let mut stale = self.stale(plan);
-            self.spare_renamed(plan, &mut stale).await?;
-            results.extend(
-                concurrently(
-                    self.settings.concurrency,
-                    stale.iter().map(|id| self.preview_prune(id)).collect::<Vec<_>>(),
-                )
-                .await,
-            );
+pub enum PlannedAction {
+    Create,
+    /// The object is changed in place, and loses these fields that kubectl has added.
+    Configure {
+        removed: Vec<String>,
+    },
+    Recreate,
+    Delete,
+}
+
+impl fmt::Display for PlannedAction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Create => f.write_str("created"),
+            Self::Configure { removed } if removed.is_empty() => f.write_str("configured"),
+            Self::Configure { removed } => {
+                write!(f, "configured, and loses what kubectl added: {}", list(removed))
+            }
+            Self::Recreate => f.write_str("recreated"),
+            Self::Delete => f.write_str("deleted"),
         }
-        let failures = results.iter().filter_map(|result| result.as_ref().err().cloned()).collect();
-        Failure::all(failures)
-            .map_or(Ok(results.into_iter().flatten().flatten().collect()), |failure| {
-                Err(failure.into())
+    }
+}
+
+/// What an apply would do to one declared object.
+struct Previewed {
+    difference: Option<Difference>,
+    /// An object that does not exist yet has no UID.
+    uid: Option<String>,
+    status: SyncStatus,
+}
+
+pub(super) async fn differences(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    mut inventory: Inventory,
+) -> Result<Vec<Difference>, Failure> {
+    let api = applier.cluster.with_timeout();
+    check_kinds(&api, state).await?;
+    let applied: Vec<_> = state.reached().iter().filter(|object| state.applies(object)).collect();
+    let previews = applied.iter().map(|object| preview(applier, &api, state, object, &inventory));
+    let previews = concurrently(applier.env.settings.concurrency, previews).await;
+
+    // The prune comes after the apply, and so must see the inventory as the apply leaves it.
+    let mut differences = Vec::new();
+    let mut failures = Vec::new();
+    let mut declared = HashSet::new();
+    for (object, previewed) in applied.into_iter().zip(previews) {
+        match previewed {
+            Ok(Previewed { difference, uid, status }) => {
+                differences.extend(difference);
+                decide::inventory::list(&mut inventory, object, &status, uid.as_deref());
+                declared.extend(uid.map(|uid| (object.id.name.clone(), uid)));
+            }
+            Err(failure) => failures.push(failure),
+        }
+    }
+    let skipped = state.reached().iter().filter(|object| !state.applies(object));
+    for object in skipped.filter(|object| !state.is_dropped(object)) {
+        decide::inventory::list(&mut inventory, object, &SyncStatus::Skipped, None);
+    }
+
+    if applier.options.prune && state.held().is_empty() {
+        let mut stale = decide::prune::stale(&inventory, state.desired);
+        spare_renamed(&applier.cluster.with_timeout(), state, &mut stale).await?;
+        let peers = applier.peers.snapshot(&stale, |_| false);
+        for (id, live) in Sweep::new(applier, peers, declared).preview(stale, inventory).await {
+            match live {
+                Ok(live) => {
+                    let action = PlannedAction::Delete;
+                    differences.push(Difference { id, action, before: Some(live), after: None });
+                }
+                Err(failure) => failures.push(failure),
+            }
+        }
+    }
+    Failure::if_any(failures).map(|()| differences)
+}
+
+async fn preview(
+    applier: &Applier<'_>,
+    api: &ObjectApi,
+    state: Validated<'_>,
+    object: &DesiredObject,
+    inventory: &Inventory,
+) -> Result<Previewed, Failure> {
+    let id = &object.id;
+    let cache = LiveCache::default();
+    let inspector = Inspector::new(applier, api, inventory, &cache);
+    let inspected = match api.resolve(&id.kind, &object.version).await {
+        Ok(kind) => inspector.inspect(object, kind).await,
+        Err(error) => match api.look_up(id, &object.version).await {
+            Ok(None) => Err(InspectError::CannotCreate(error)),
+            Ok(Some(_)) => Err(error.about(id, "dry-run").into()),
+            Err(error) => Err(error.about(id, "read").into()),
+        },
+    };
+    let objects = state.desired.objects();
+    match inspected {
+        Ok(Inspected::Done(inspection)) => describe(applier, object, inspection),
+        Ok(Inspected::NeedsRepair(repair)) => {
+            describe(applier, object, inspector.without_repair(object, *repair).await?)
+        }
+        Err(InspectError::CannotCreate(refusal))
+            if decide::waves::lacks_earlier_object(object, &refusal, objects, inventory) =>
+        {
+            Ok(Previewed {
+                difference: Some(creation(object)),
+                uid: None,
+                status: SyncStatus::Synced,
             })
-    }
-
-    async fn preview_apply(
-        &self,
-        plan: &DesiredState,
-        object: &DesiredObject,
-    ) -> Result<Option<Difference>, Failure> {
-        let id = &object.id;
-        let difference = |action: &str, before, after| {
-            Ok(Some(Difference {
-                id: id.clone(),
-                action: action.to_owned(),
-                before,
-                after: Some(after),
-            }))
-        };
-        let before =
-            self.api.look_up(id, &object.version).await.map_err(|error| error.about(id, "read"))?;
-        let step = match self.api.resolve(&id.kind, &object.version).await {
-            Ok(resource) => self.check(object, resource).await,
-            Err(error) => Err(error.about(id, "dry-run")),
-        };
-        let write = match step {
-            Ok(Step::Write(write)) if write.cause != Cause::Ownership => write,
-            Ok(Step::Settled(known)) => {
-                let Standing::Lost(rival) = known.standing else { return Ok(None) };
-                return Err(Failure::new(
-                    crate::api::Reason::OwnershipConflict,
-                    crate::failure::Retry::Backoff,
-                    format!(
-                        "{id} was taken over by CueInstance {}, which declares other content",
-                        rival.name
-                    ),
-                ));
-            }
-            Ok(Step::Write(_)) => return Ok(None),
-            // Its dry run needs a Namespace, CRD, ServiceAccount or Role that this build has yet to make.
-            Err(failure)
-                if before.is_none() && self.awaits_earlier(plan, object, &failure.message) =>
-            {
-                return difference("created", None, object.value());
-            }
-            Err(failure) => return Err(failure),
-        };
-        if write.replaces.is_some() {
-            return difference("recreated", before, object.value());
         }
-        let body = &write.body.clone().unwrap_or_else(|| object.value());
-        let after = self
-            .api
-            .dry_run_apply(&write.resource, id, body)
-            .await
-            .map_err(|error| error.about(id, "dry-run"))?;
-        let removed = write
-            .take_over
-            .as_ref()
-            .map(|_| managers::undeclared(&after, self.cluster.field_managers()))
-            .filter(|fields| !fields.is_empty());
-        match removed {
-            _ if before.is_none() => difference("created", None, object.value()),
-            Some(fields) => difference(
-                &format!("configured, and loses what kubectl added: {}", list(fields)),
-                before,
-                after,
-            ),
-            None => difference("configured", before, after),
+        Err(error) => Err(error.about(id)),
+    }
+}
+
+fn describe(
+    applier: &Applier<'_>,
+    object: &DesiredObject,
+    Inspection { step, before, after }: Inspection,
+) -> Result<Previewed, Failure> {
+    let id = object.id.clone();
+    let uid = before.as_ref().and_then(|live| live["metadata"]["uid"].as_str()).map(str::to_owned);
+    let write = match step {
+        Step::Write(write) => write,
+        Step::Keep(entry) => {
+            if let SyncStatus::Lost(owner) = entry.status {
+                let message = OwnershipConflict { id, owner: owner.name }.to_string();
+                return Err(Failure::new(Reason::OwnershipConflict, Retry::RetryInterval, message));
+            }
+            return Ok(Previewed { difference: None, uid, status: entry.status });
         }
-    }
+    };
+    let difference = match after {
+        _ if write.cause == Cause::FieldOwnership => None,
+        Some(after) => {
+            let removed = match write.take_over {
+                Some(_) => managers::undeclared(&after, applier.cluster.field_managers()),
+                None => Vec::new(),
+            };
+            let action = PlannedAction::Configure { removed };
+            Some(Difference { id, action, before, after: Some(after) })
+        }
+        None if write.replaces.is_some() => {
+            let action = PlannedAction::Recreate;
+            Some(Difference { id, action, before, after: Some(object.body()) })
+        }
+        None => Some(creation(object)),
+    };
+    Ok(Previewed { difference, uid, status: SyncStatus::Synced })
+}
 
-    fn awaits_earlier(&self, plan: &DesiredState, object: &DesiredObject, refusal: &str) -> bool {
-        let mut earlier = plan.objects.iter().take_while(|other| {
-            (other.wave, other.position.stage) < (object.wave, object.position.stage)
-        });
-        earlier.any(|other| {
-            let is_named = refusal.contains(&format!("{:?} not found", other.id.name));
-            let may_define =
-                other.defines.as_deref() == Some(&object.id.kind) || other.wave < object.wave;
-            (is_named && !self.inventory.claims(&other.id))
-                || (may_define && refusal.contains("does not serve"))
-        })
-    }
-
-    async fn preview_prune(&self, id: &ObjectId) -> Result<Option<Difference>, Failure> {
-        let live = self
-            .api
-            .look_up(id, &self.inventory.entries[id].version)
-            .await
-            .map_err(|error| error.about(id, "read"))?;
-        let goes = |live: &Value| {
-            NamespacedName::owner_of(live).as_ref() == Some(&self.instance.name)
-                && !opts_out(live)
-                && self.neighbours().iter().all(|other| other.claim(id).is_none())
-        };
-        Ok(live.filter(goes).map(|live| Difference {
-            id: id.clone(),
-            action: "deleted".into(),
-            before: Some(live),
-            after: None,
-        }))
-    }
+fn creation(object: &DesiredObject) -> Difference {
+    let action = PlannedAction::Create;
+    Difference { id: object.id.clone(), action, before: None, after: Some(object.body()) }
 }

@@ -1,160 +1,145 @@
-//! Deletes the objects of an instance that is being deleted, in the reverse of their order.
+//! Deletes the objects of an owner that is being deleted. It prunes under the same rules as an
+//! apply, but waits for what blocks it, since there will be no next reconcile.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
-use futures::FutureExt;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::{
-    News, Rollout, Supervisor,
-    prune::{Fate, Fates},
+    Applier, Supervisor,
+    decide::{
+        prune::{Blocker, has_not_built},
+        teardown::{Termination, is_worth_waiting_for},
+    },
+    prune::{Remaining, Sweep, WaveOrder, mark_stale},
+    supervisor::Tracker,
 };
 use crate::{
     api::{DeletionPolicy, Instance, Reason},
     failure::{Abort, Failure},
-    runtime::{Trigger, any_of},
+    object::ObjectId,
+    runtime::{any_of, at},
     text::{Pretty, list},
 };
 
-/// Instances that are deleted together are marked one after the other, within this time.
+/// Instances that are deleted together get their deletion marks within this time of each other.
 const TOGETHER: Duration = Duration::from_secs(3);
-/// How long a sibling gets to claim objects that the same commit moves to it.
-const HANDOVER: Duration = Duration::from_secs(30);
+/// A sibling gets this long to claim the objects that the same commit moves to it.
+const HAND_OVER: Duration = Duration::from_secs(30);
 
-impl<H: Supervisor> Rollout<'_, H> {
-    /// When it returns without an error, the instance may go.
-    pub async fn tear_down(&mut self) -> Result<(), Abort> {
-        let (start, timeout) = (Instant::now(), self.cluster.timeout());
-        self.memory.doubt();
-        self.await_dependants(start + timeout).await?;
-        self.await_siblings(Instant::now() + HANDOVER.min(timeout).min(self.settings.prune_wait))
-            .await?;
-        let (together, deadline) = (Instant::now() + TOGETHER, Instant::now() + timeout);
-        loop {
-            self.host.work().await?;
-            let (stale, is_late) =
-                (self.inventory.entries.keys().cloned().collect(), Instant::now() >= deadline);
-            let neighbours = self.give_up(&stale).await?;
-            let fates = self.sweep(stale, &neighbours, !is_late).await;
-            let failures = fates.values().filter_map(|fate| {
-                if let Fate::Failed(failure) = fate { Some(failure.clone()) } else { None }
-            });
-            if let Some(failure) = Failure::all(failures.collect()) {
-                return Err(failure.into());
-            }
-            let mut wakers = self.reasons_to_stay(&fates, together);
-            if wakers.is_empty() || is_late {
-                self.report_remains(&fates, is_late && !wakers.is_empty());
-                return Ok(());
-            }
-            wakers.push(crate::runtime::at(deadline));
-            self.host
-                .wait(
-                    self.inventory,
-                    &format!("Deleting {}", remains(fates.iter())),
-                    any_of(wakers).boxed(),
-                )
-                .await?;
-        }
-    }
+pub(super) async fn delete_all(
+    applier: &Applier<'_>,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let timeout = applier.cluster.timeout();
+    wait_for_dependants(applier, tracker).await?;
+    wait_for_siblings(applier, tracker).await?;
+    let together = Instant::now() + TOGETHER;
+    let deadline = Instant::now() + timeout;
+    loop {
+        tracker.before_work().await?;
+        let is_late = Instant::now() >= deadline;
+        let order = if is_late { WaveOrder::Ignored } else { WaveOrder::Kept };
+        let stale = tracker.inventory.entries.keys().cloned().collect();
+        let peers = mark_stale(applier, &stale, tracker).await?;
+        let sweep = Sweep::new(applier, peers, HashSet::new());
+        let Remaining { mut blocked, failures } = sweep.delete(stale, order, tracker).await;
+        Failure::if_any(failures)?;
 
-    /// An operator must outlive the custom resources of the instances that depend on it.
-    async fn await_dependants(&mut self, deadline: Instant) -> Result<(), Abort> {
-        let mut dependants = self.directory.all();
-        dependants.retain(|other| {
-            other.name != self.instance.name
-                && other.dependencies().any(|name| name == self.instance.name)
-        });
-        let together = deadline.min(Instant::now() + TOGETHER);
-        for other in dependants {
-            let message = format!("Waiting for its dependant {} to be deleted first", other.name);
-            let marked =
-                self.directory.until(&other.name, |other| other.is_none_or(Instance::is_deleting));
-            self.host
-                .wait(
-                    self.inventory,
-                    &message,
-                    any_of([marked, sleep_until(together).boxed()]).boxed(),
-                )
-                .await?;
-            let gone = self.directory.until(&other.name, |other| {
-                other.is_none_or(|other| !other.is_deleting() || !other.has_finalizer())
-            });
-            self.host
-                .wait(
-                    self.inventory,
-                    &message,
-                    any_of([gone, crate::runtime::at(deadline)]).boxed(),
-                )
-                .await?;
-        }
-        Ok(())
-    }
-
-    async fn await_siblings(&mut self, deadline: Instant) -> Result<(), Abort> {
-        let revision = self.revision.unwrap_or_default().to_owned();
-        for other in
-            self.neighbours().iter().filter(|other| self.is_behind(other)).collect::<Vec<_>>()
-        {
-            let revision = Some(revision.clone());
-            let is_done = move |other: &Instance| {
-                let has_failed = other.status.ready() == Some(false);
-                other.status.last_built_revision == revision || has_failed || other.is_deleting()
-            };
-            let until = any_of([
-                self.directory.until(&other.name, move |other| other.is_none_or(&is_done)),
-                crate::runtime::at(deadline),
-            ]);
-            self.host
-                .wait(
-                    self.inventory,
-                    &format!("Waiting for {} to build this revision", other.name),
-                    until.boxed(),
-                )
-                .await?;
-        }
-        Ok(())
-    }
-
-    fn reasons_to_stay(&self, fates: &Fates, together: Instant) -> Vec<Trigger> {
-        let dependencies: Vec<Arc<Instance>> =
-            self.instance.dependencies().filter_map(|name| self.directory.get(&name)).collect();
-        let may_follow = !dependencies.is_empty() && Instant::now() < together;
-        let outlasts = self.instance.spec.on_deletion() == DeletionPolicy::WaitForTermination
+        let has_deferred = blocked.iter().any(|blocked| blocked.blocker == Blocker::Deferred);
+        let depends_on = &applier.owner.depends_on;
+        let dependencies: Vec<_> =
+            depends_on.iter().filter_map(|name| applier.env.store.get(name)).collect();
+        // A dependency that is deleted together with us may not have its mark yet.
+        let dependency_may_follow = !dependencies.is_empty() && Instant::now() < together;
+        let termination = if applier.options.deletion_policy == DeletionPolicy::WaitForTermination
+            || has_deferred
+            || dependency_may_follow
             || dependencies.iter().any(|dependency| dependency.is_deleting())
-            || fates.values().any(|fate| matches!(fate, Fate::Deferred));
-        let holds = |(id, fate): &(_, &Fate)| match fate {
-            Fate::Terminating { .. } => outlasts || may_follow,
-            Fate::Awaiting { other, listed } => other.is_deleting() || listed == *id,
-            _ => false,
+        {
+            Termination::Awaited
+        } else {
+            Termination::NotAwaited
         };
-        let mut wakers: Vec<_> =
-            fates.iter().filter(holds).filter_map(|(_, fate)| self.waker(fate)).collect();
-        if !wakers.is_empty() && may_follow {
-            wakers.push(sleep_until(together).boxed());
+        let mut triggers = Vec::new();
+        for blocked in &mut blocked {
+            if is_worth_waiting_for(&blocked.id, &blocked.blocker, termination) {
+                triggers.extend(blocked.trigger.take());
+            }
         }
-        wakers
-    }
-
-    fn report_remains(&mut self, fates: &Fates, timed_out: bool) {
-        let left: Vec<_> = fates
-            .iter()
-            .filter(|(_, fate)| timed_out || !matches!(fate, Fate::Terminating { .. }))
-            .collect();
-        if !left.is_empty() {
-            let when = if timed_out {
-                format!(" after the timeout of {}", Pretty(self.cluster.timeout()))
-            } else {
-                String::new()
-            };
-            self.host.tell(News::Warning(
-                Reason::PruneFailed,
-                format!("Left behind{when}: {}", remains(left.into_iter())),
-            ));
+        let blocked: Vec<_> = blocked.into_iter().map(|left| (left.id, left.blocker)).collect();
+        if triggers.is_empty() {
+            let left = blocked.iter().filter(|(_, blocker)| *blocker != Blocker::Terminating);
+            warn_of_left(left, "", tracker);
+            return Ok(());
         }
+        if is_late {
+            let when = format!(" after the timeout of {}", Pretty(timeout));
+            warn_of_left(blocked.iter(), &when, tracker);
+            return Ok(());
+        }
+        triggers.push(at(deadline));
+        triggers.extend(dependency_may_follow.then(|| at(together)));
+        tracker.wait(&format!("Deleting {}", describe(blocked.iter())), any_of(triggers)).await?;
     }
 }
 
-fn remains<'a>(fates: impl Iterator<Item = (&'a crate::object::ObjectId, &'a Fate)>) -> String {
-    list(fates.map(|(id, fate)| format!("{id} ({})", fate.obstacle().unwrap_or_default())))
+/// An operator must outlive the custom resources of the instances that depend on it. So a dependant
+/// that is deleted together with us goes first.
+async fn wait_for_dependants(
+    applier: &Applier<'_>,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let store = applier.env.store;
+    let own = &applier.owner.name;
+    let deadline = Instant::now() + applier.cluster.timeout();
+    let together = deadline.min(Instant::now() + TOGETHER);
+    let dependants =
+        store.select(|other| other.name != *own && other.dependencies().any(|name| name == *own));
+    for dependant in dependants {
+        let name = &dependant.name;
+        let message = format!("Waiting for its dependant {name} to be deleted first");
+        let marked = store.until(name, |now| now.is_none_or(Instance::is_deleting));
+        tracker.wait(&message, any_of([marked, at(together)])).await?;
+        let is_finalizing = |now: &Instance| now.is_deleting() && now.has_finalizer();
+        let gone = store.until(name, move |now| !now.is_some_and(is_finalizing));
+        tracker.wait(&message, any_of([gone, at(deadline)])).await?;
+    }
+    Ok(())
+}
+
+async fn wait_for_siblings(
+    applier: &Applier<'_>,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let Some((_, revision)) = &applier.owner.revision else { return Ok(()) };
+    let longest = HAND_OVER.min(applier.cluster.timeout()).min(applier.env.settings.prune_wait);
+    let deadline = Instant::now() + longest;
+    for sibling in applier.peers.select(|peer| has_not_built(peer, &applier.owner)) {
+        let revision = revision.clone();
+        let is_done = move |now: &Instance| {
+            now.status.last_built_revision.as_ref() == Some(&revision)
+                || now.status.ready() == Some(false)
+                || now.is_deleting()
+        };
+        let done = applier.env.store.until(&sibling.name, move |now| now.is_none_or(&is_done));
+        let message = format!("Waiting for {} to build this revision", sibling.name);
+        tracker.wait(&message, any_of([done, at(deadline)])).await?;
+    }
+    Ok(())
+}
+
+fn warn_of_left<'a>(
+    left: impl Iterator<Item = &'a (ObjectId, Blocker)>,
+    when: &str,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) {
+    let left = describe(left);
+    if !left.is_empty() {
+        tracker.warn(Reason::PruneFailed, format!("Left behind{when}: {left}"));
+    }
+}
+
+fn describe<'a>(blocked: impl Iterator<Item = &'a (ObjectId, Blocker)>) -> String {
+    list(blocked.map(|(id, blocker)| format!("{id} ({blocker})")))
 }

@@ -1,327 +1,228 @@
-//! Waits until objects are healthy, reading each again only when its watch has seen a change.
+//! Waits until objects are healthy. Each is read again only when its watch has seen a change.
 
-use super::{Rollout, Supervisor, desired::DesiredObject};
-use crate::{
-    api::{HealthCheck, HealthRule, KIND, Reason},
-    cluster::{Error, ObjectWatch, next_look},
-    failure::{Abort, Failure, Retry},
-    health::{
-        cel::Question,
-        kstatus::{self, Health},
-    },
-    object::{GROUP, ObjectId, split_api_version},
-    runtime::{Trigger, any_of, concurrently},
-    text::{Pretty, list},
-};
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use futures::FutureExt;
-use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-/// A pod that crashes, or stays unscheduled, changes nothing in the object that we watch.
-const POD_CHECK: Duration = Duration::from_secs(15);
-/// How many whole objects are held at a time.
+use super::{
+    Applier, HealthCheckResult, LiveCache, Supervisor, Validated, decide::drift::SyncStatus,
+    desired::DesiredObject, options::HealthChecks, report::Stopped, supervisor::Tracker,
+};
+use crate::{
+    api::{HealthRule, KIND, Reason},
+    cluster::ObjectWatch,
+    failure::{Abort, Failure, Retry},
+    health::{Assessment, CheckedObject, Health, HealthChecker, rule_for},
+    object::{GROUP, ObjectId},
+    runtime::{any_of, at},
+    text::{Pretty, list},
+};
+
+/// This many whole objects are held in memory at a time.
 const BATCH: usize = 100;
 
-pub struct Subject {
-    id: ObjectId,
-    version: String,
-    expires: bool,
+/// Waits for what `spec.wait` or `spec.healthChecks` asks for.
+pub(super) async fn for_health_checks(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<HealthCheckResult, Stopped> {
+    let objects = match &applier.options.health_checks {
+        HealthChecks::None => return Ok(HealthCheckResult::NotChecked),
+        HealthChecks::AllApplied => applied(state, state.reached(), live),
+        HealthChecks::Named(objects) => objects.clone(),
+    };
+    let wait = Wait { applier, objects, rules: &applier.options.health_rules, purpose: "" };
+    wait.until_healthy(live, tracker).await?;
+    Ok(HealthCheckResult::Healthy)
 }
 
-impl Subject {
-    pub fn declared(object: &DesiredObject) -> Self {
-        Self { id: object.id.clone(), version: object.version.clone(), expires: object.expires }
-    }
-
-    pub fn named(check: &HealthCheck, namespace: &str) -> Self {
-        let version =
-            split_api_version(check.api_version.as_deref().unwrap_or("apps/v1")).1.to_owned();
-        Self { id: check.id(namespace), version, expires: false }
-    }
+/// Waits for the objects of the waves below this one.
+pub(super) async fn before_wave(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    lower: &[DesiredObject],
+    wave: i32,
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Stopped> {
+    let objects = applied(state, lower, live);
+    let purpose = &format!(" before wave {wave}");
+    let wait = Wait { applier, objects, rules: &applier.options.health_rules, purpose };
+    wait.until_healthy(live, tracker).await
 }
 
-/// The last look at an object that was not healthy.
-struct Look {
-    health: Health,
-    probe: Option<ObjectWatch>,
-    /// When to look again, even without news.
-    due: Option<Instant>,
-}
-
-impl Look {
-    fn stands(&self) -> bool {
-        self.probe.as_ref().is_some_and(|probe| probe.is_current() && !probe.has_changed())
-            && self.due.is_none_or(|due| Instant::now() < due)
-    }
-
-    fn waker(&self) -> Trigger {
-        any_of(
-            [next_look(self.probe.as_ref())]
-                .into_iter()
-                .chain(self.due.map(|due| sleep_until(due).boxed()))
-                .collect::<Vec<_>>(),
-        )
-        .boxed()
-    }
-}
-
-impl<H: Supervisor> Rollout<'_, H> {
-    /// `purpose` follows "Waiting" in messages.
-    pub(super) async fn await_health(
-        &mut self,
-        subjects: Vec<Subject>,
-        purpose: &str,
-    ) -> Result<(), Abort> {
-        let rules = self.instance.spec.health_check_exprs.clone();
-        let result = self.await_all(subjects, &rules, purpose).await;
-        self.findings.was_waiting = matches!(result, Err(Abort::Superseded));
-        if matches!(&result, Err(Abort::Failed(failure)) if failure.reason == Reason::HealthCheckFailed)
-        {
-            self.findings.healthy = Some(false);
+/// Waits for CRDs, Namespaces and the like, without which the next stage cannot even be dry-run.
+/// That is part of applying: it goes by kstatus alone, and says nothing of the instance's health.
+pub(super) async fn for_definitions(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    stage: &[DesiredObject],
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Stopped> {
+    let mut objects = applied(state, stage, live);
+    let ids = objects.iter().map(|object| &object.id);
+    let unchecked: Vec<_> = ids.filter(|id| live.healthy(id).is_none()).cloned().collect();
+    objects.retain(|object| {
+        live.get(&object.id).is_some_and(|entry| entry.uid.is_some() && !entry.is_current)
+    });
+    let wait = Wait { applier, objects, rules: &[], purpose: " for definitions" };
+    let result = wait.until_healthy(live, tracker).await;
+    for id in &unchecked {
+        // The instance's own rule for the kind may still find it unhealthy.
+        live.forget_healthy(id);
+        if result.is_ok() {
+            live.note_current(id);
         }
-        result
     }
-
-    /// The objects of the next stage cannot even be dry-run before these are in place.
-    pub(super) async fn await_definitions(&mut self, subjects: Vec<Subject>) -> Result<(), Abort> {
-        let ids: Vec<_> = subjects
-            .iter()
-            .map(|subject| subject.id.clone())
-            .filter(|id| !self.memory.healthy.contains_key(id))
-            .collect();
-        let unsure = subjects.into_iter().filter(|subject| {
-            self.memory
-                .known
-                .get(&subject.id)
-                .is_some_and(|known| !known.is_healthy && !known.uid.is_empty())
-        });
-        let result = self.await_all(unsure.collect(), &[], " for definitions").await;
-        for id in ids {
-            // This was kstatus's verdict alone, and the instance's own rules may differ.
-            self.memory.healthy.remove(&id);
-            if let Some(known) = self.memory.known.get_mut(&id).filter(|_| result.is_ok()) {
-                known.is_healthy = true;
-            }
-        }
-        result.map_err(|stop| match stop {
+    result.map_err(|Stopped { abort, triggers, .. }| {
+        let abort = match abort {
             Abort::Failed(failure) => {
                 Failure { reason: Reason::ReconciliationFailed, ..failure }.into()
             }
             other => other,
-        })
-    }
+        };
+        Stopped { abort, triggers, health: HealthCheckResult::NotChecked }
+    })
+}
 
-    async fn await_all(
-        &mut self,
-        mut subjects: Vec<Subject>,
-        rules: &[HealthRule],
-        purpose: &str,
-    ) -> Result<(), Abort> {
-        let own =
-            ObjectId::new(GROUP, KIND, &self.instance.name.namespace, &self.instance.name.name);
-        subjects.retain(|subject| subject.id != own);
-        let deadline = Instant::now() + self.cluster.timeout();
-        let mut unhealthy = BTreeMap::<ObjectId, Look>::new();
+/// Returns those of the objects that we keep in step, and whose health is therefore ours to await.
+fn applied(
+    state: Validated<'_>,
+    objects: &[DesiredObject],
+    live: &LiveCache,
+) -> Vec<CheckedObject> {
+    let is_kept_in_step = |object: &&DesiredObject| {
+        let status = live.get(&object.id).map(|entry| &entry.status);
+        state.applies(object)
+            && !matches!(status, Some(SyncStatus::Skipped | SyncStatus::Completed))
+    };
+    objects.iter().filter(is_kept_in_step).map(DesiredObject::for_health_check).collect()
+}
+
+struct Wait<'a> {
+    applier: &'a Applier<'a>,
+    objects: Vec<CheckedObject>,
+    rules: &'a [HealthRule],
+    /// This follows "Waiting" in messages.
+    purpose: &'a str,
+}
+
+type Unhealthy = BTreeMap<ObjectId, Assessment>;
+
+impl Wait<'_> {
+    async fn until_healthy(
+        mut self,
+        live: &mut LiveCache,
+        tracker: &mut Tracker<'_, impl Supervisor>,
+    ) -> Result<(), Stopped> {
+        // An instance that declares itself would otherwise wait for its own Ready.
+        let own = &self.applier.owner.name;
+        let own = ObjectId::new(GROUP, KIND, &own.namespace, &own.name);
+        self.objects.retain(|object| object.id != own);
+
+        let purpose = self.purpose;
+        let timeout = self.applier.cluster.timeout();
+        let deadline = Instant::now() + timeout;
+        let mut unhealthy = Unhealthy::new();
         loop {
-            let due: Vec<_> = subjects
-                .iter()
-                .filter(|subject| {
-                    !unhealthy.get(&subject.id).is_some_and(Look::stands)
-                        && !self.is_vouched_for(subject, rules)
-                })
-                .collect();
-            for batch in due.chunks(BATCH) {
-                for (subject, look) in batch.iter().zip(self.look(batch, rules).await?) {
-                    unhealthy.remove(&subject.id);
-                    match (look.health.is_current(), look.probe.clone()) {
-                        (true, Some(probe)) => {
-                            drop(self.memory.healthy.insert(subject.id.clone(), probe));
-                        }
-                        (true, None) => {}
-                        (false, _) => {
-                            self.memory.healthy.remove(&subject.id);
-                            unhealthy.insert(subject.id.clone(), look);
-                        }
-                    }
-                }
-            }
+            self.look_again(&mut unhealthy, live).await?;
             if unhealthy.is_empty() {
                 return Ok(());
             }
-            let describe = |only_failed: bool| {
-                let shown = unhealthy
-                    .iter()
-                    .filter(|(_, look)| !only_failed || matches!(look.health, Health::Failed(_)));
-                list(shown.map(|(id, look)| format!("{id} ({})", look.health)))
-            };
-            let message = match describe(true) {
-                failed if !failed.is_empty() => format!("health check failed{purpose}: {failed}"),
-                _ if Instant::now() >= deadline => format!(
-                    "timeout of {} waiting{purpose}: {}",
-                    Pretty(self.cluster.timeout()),
-                    describe(false)
-                ),
-                _ => {
-                    let mut drift = self.memory.drift(self.directory).shared();
-                    let news = unhealthy
-                        .values()
-                        .map(Look::waker)
-                        .chain([sleep_until(deadline).boxed(), drift.clone().boxed()]);
-                    self.host
-                        .wait(
-                            self.inventory,
-                            &format!("Waiting{purpose}: {}", describe(false)),
-                            any_of(news.collect::<Vec<_>>()).boxed(),
-                        )
-                        .await?;
-                    if (&mut drift).now_or_never().is_some() {
-                        return Err(Abort::StaleRead);
-                    }
+            let failed = describe(&unhealthy, |health| matches!(health, Health::Failed(_)));
+            if !failed.is_empty() {
+                return Err(failure(format!("health check failed{purpose}: {failed}"), &unhealthy));
+            }
+            let awaited = describe(&unhealthy, |_| true);
+            if Instant::now() >= deadline {
+                let message = format!("timeout of {} waiting{purpose}: {awaited}", Pretty(timeout));
+                return Err(failure(message, &unhealthy));
+            }
+            let drift = live.drift(self.applier.env.store).shared();
+            let changes = unhealthy.values().map(Assessment::outdated);
+            let until = any_of(changes.chain([at(deadline), drift.clone().boxed()]));
+            match tracker.wait(&format!("Waiting{purpose}: {awaited}"), until).await {
+                // Drift must not have to wait for health, so the apply starts again.
+                Ok(()) if drift.now_or_never().is_some() => return Err(Abort::StaleRead.into()),
+                Ok(()) => {}
+                Err(abort @ Abort::Superseded) => {
+                    return Err(Stopped { health: HealthCheckResult::Interrupted, ..abort.into() });
+                }
+                Err(abort) => return Err(abort.into()),
+            }
+        }
+    }
+
+    /// Reads the objects whose health is not known, or may have changed.
+    async fn look_again(
+        &self,
+        unhealthy: &mut Unhealthy,
+        live: &mut LiveCache,
+    ) -> Result<(), Failure> {
+        let mut due = Vec::new();
+        for object in &self.objects {
+            let id = &object.id;
+            if unhealthy.get(id).is_some_and(Assessment::still_holds)
+                || live.healthy(id).is_some_and(ObjectWatch::is_unchanged)
+            {
+                continue;
+            }
+            // The answer to our own read or write may show it healthy already.
+            match live.get(id) {
+                Some(entry)
+                    if entry.is_current
+                        && entry.watch.is_unchanged()
+                        && rule_for(&id.kind, self.rules).is_none() =>
+                {
+                    live.note_healthy(id, entry.watch.clone());
+                }
+                _ => due.push(object),
+            }
+        }
+        for batch in due.chunks(BATCH) {
+            for (id, assessment) in self.checker().assess(batch).await? {
+                if !assessment.health.is_current() {
+                    live.forget_healthy(id);
+                    unhealthy.insert(id.clone(), assessment);
                     continue;
                 }
-            };
-            let is_watched = unhealthy
-                .values()
-                .all(|look| look.probe.as_ref().is_some_and(ObjectWatch::is_current));
-            self.findings
-                .wake_on(unhealthy.into_values().filter_map(|look| Some(look.probe?.changed())));
-            return Err(Failure::new(
-                Reason::HealthCheckFailed,
-                if is_watched { Retry::RetryInterval } else { Retry::Backoff },
-                message,
-            )
-            .into());
-        }
-    }
-
-    /// Whether the object was healthy when it was last read or written, and has not changed since.
-    fn is_vouched_for(&mut self, subject: &Subject, rules: &[HealthRule]) -> bool {
-        let stands = |probe: &ObjectWatch| probe.is_current() && !probe.has_changed();
-        if self.memory.healthy.get(&subject.id).is_some_and(stands) {
-            return true;
-        }
-        let written = self.memory.known.get(&subject.id).filter(|known| {
-            known.is_healthy && stands(&known.probe) && rule_for(&subject.id, rules).is_none()
-        });
-        written
-            .map(|known| self.memory.healthy.insert(subject.id.clone(), known.probe.clone()))
-            .is_some()
-    }
-
-    async fn look(
-        &mut self,
-        subjects: &[&Subject],
-        rules: &[HealthRule],
-    ) -> Result<Vec<Look>, Abort> {
-        self.api = self.cluster.with_timeout();
-        let reads: Vec<_> = subjects
-            .iter()
-            .map(|subject| self.read(subject, rule_for(&subject.id, rules)))
-            .collect();
-        let (mut looks, mut asked, mut questions) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, (look, question)) in
-            concurrently(self.settings.concurrency, reads).await.into_iter().enumerate()
-        {
-            looks.push(look);
-            asked.extend(question.as_ref().map(|_| index));
-            questions.extend(question);
-        }
-        if !questions.is_empty() {
-            for (index, answer) in asked
-                .into_iter()
-                .zip(self.evaluator.ask(&self.instance.name.namespace, &questions).await?)
-            {
-                looks[index].health = match answer {
-                    Ok(Some(0)) => Health::InProgress("its inProgress expression is true".into()),
-                    Ok(Some(1)) => Health::Failed("its failed expression is true".into()),
-                    Ok(Some(_)) => Health::Current,
-                    Ok(None) => Health::InProgress("its current expression is false".into()),
-                    Err(error) => Health::InProgress(error),
-                };
+                unhealthy.remove(id);
+                if let Some(watch) = assessment.watch {
+                    live.note_healthy(id, watch);
+                }
             }
         }
-        Ok(looks)
+        Ok(())
     }
 
-    /// With a question, the look's verdict is still to come.
-    async fn read(&self, subject: &Subject, rule: Option<&HealthRule>) -> (Look, Option<Question>) {
-        let look = |health, probe| Look { health, probe, due: None };
-        let pending = |why: &str| Health::InProgress(why.to_owned());
-        let (live, probe) = match self.api.observe(&subject.id, &subject.version).await {
-            Err(error) => return (look(pending(&error.to_string()), None), None),
-            Ok((None, None)) => {
-                return (
-                    look(
-                        pending(&format!(
-                            "the cluster does not serve it in group {:?}; check apiVersion",
-                            subject.id.kind.group
-                        )),
-                        None,
-                    ),
-                    None,
-                );
-            }
-            Ok((None, probe)) => {
-                return (
-                    look(
-                        if subject.expires { Health::Current } else { pending("not found") },
-                        probe,
-                    ),
-                    None,
-                );
-            }
-            Ok((Some(live), probe)) => (live, probe),
-        };
-        if let Some(rule) = rule {
-            let expressions = [&rule.in_progress, &rule.failed, &Some(rule.current.clone())]
-                .map(|text| text.clone().unwrap_or("false".into()));
-            return match kstatus::unseen(&live) {
-                Some(health) => (look(health, probe), None),
-                None => (
-                    look(pending("not evaluated"), probe),
-                    Some(Question { expressions: expressions.into(), variables: live }),
-                ),
-            };
+    fn checker(&self) -> HealthChecker<'_> {
+        HealthChecker {
+            api: self.applier.cluster.with_timeout(),
+            evaluator: self.applier.env.evaluator,
+            rules: self.rules,
+            tenant: &self.applier.owner.name.namespace,
+            concurrency: self.applier.env.settings.concurrency,
         }
-        let mut look = look(kstatus::assess(&subject.id.kind, &live), probe);
-        let has_pods = matches!(subject.id.kind.pair(), ("apps", "StatefulSet" | "ReplicaSet"));
-        if matches!(look.health, Health::InProgress(_))
-            && (has_pods || subject.id.kind.pair() == ("", "Pod"))
-        {
-            look.due = Some(Instant::now() + POD_CHECK);
-            if has_pods
-                && kstatus::unseen(&live).is_none()
-                && let Ok(Some(why)) = self.crashing_pod(&subject.id, &live).await
-            {
-                look.health = Health::Failed(why);
-            }
-        }
-        (look, None)
-    }
-
-    async fn crashing_pod(&self, id: &ObjectId, workload: &Value) -> Result<Option<String>, Error> {
-        let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-        let selector: Vec<_> = labels
-            .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
-            .collect();
-        let pods = self.api.list_pods(&id.namespace, &selector.join(",")).await?;
-        let is_its_own = |pod: &&Value| {
-            pod["metadata"]["ownerReferences"].as_array().is_some_and(|owners| {
-                owners.iter().any(|owner| owner["uid"] == workload["metadata"]["uid"])
-            })
-        };
-        Ok(pods.iter().filter(is_its_own).find_map(kstatus::crash_loop))
     }
 }
 
-/// A rule for the exact kind wins over one for its group.
-fn rule_for<'a>(id: &ObjectId, rules: &'a [HealthRule]) -> Option<&'a HealthRule> {
-    let of = |kind: &str| {
-        rules.iter().find(|rule| {
-            split_api_version(&rule.api_version).0 == id.kind.group && rule.kind == kind
-        })
-    };
-    of(&id.kind.kind).or_else(|| of(""))
+fn describe(unhealthy: &Unhealthy, is_shown: impl Fn(&Health) -> bool) -> String {
+    let shown = unhealthy.iter().filter(|(_, assessment)| is_shown(&assessment.health));
+    list(shown.map(|(id, assessment)| format!("{id} ({})", assessment.health)))
+}
+
+/// While every unhealthy object is watched, its recovery triggers the next attempt.
+fn failure(message: String, unhealthy: &Unhealthy) -> Stopped {
+    let watches = || unhealthy.values().map(|assessment| assessment.watch.as_ref());
+    let is_watched = watches().all(|watch| watch.is_some_and(ObjectWatch::is_current));
+    let retry = if is_watched { Retry::RetryInterval } else { Retry::Backoff };
+    Stopped {
+        abort: Failure::new(Reason::HealthCheckFailed, retry, message).into(),
+        health: HealthCheckResult::Unhealthy,
+        triggers: watches().flatten().map(ObjectWatch::changed).collect(),
+    }
 }

@@ -1,5 +1,6 @@
 //! The commands of `flux-cue`, on top of `render` and `cluster`.
 
+mod applying;
 mod args;
 mod commands;
 mod input;
@@ -10,13 +11,14 @@ mod output;
 mod patch;
 mod pipeline;
 mod readiness;
+mod saves;
 mod term;
 
 use self::{
     args::{Cli, Command},
     commands::{
-        apply, build, check, complete, completion, diff, events, get, init, install, reconcile,
-        resume, suspend, trace, tree, vet,
+        apply, build, check, complete, completion, delete, diff, events, get, init, install,
+        reconcile, resume, suspend, trace, tree, vet,
     },
 };
 use crate::{
@@ -155,8 +157,8 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Build(args) => build::run(global, args, scratch).await,
         Command::Vet(args) => vet::run(global, args, scratch).await,
         Command::Diff(args) => diff::run(global, args, scratch).await,
-        Command::Apply(args) => apply::apply(global, args, scratch).await,
-        Command::Delete(args) => apply::delete(global, args).await,
+        Command::Apply(args) => apply::run(global, args, scratch).await,
+        Command::Delete(args) => delete::run(global, args).await,
         Command::Get(args) => get::run(global, args).await,
         Command::Tree { name } => tree::run(global, name).await,
         Command::Events { name } => events::run(global, name).await,

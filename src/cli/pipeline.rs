@@ -38,11 +38,18 @@ pub struct Pipeline<'a> {
 
 pub struct Outcome {
     pub plan: DesiredState,
+    pub dropped: std::collections::BTreeSet<ObjectId>,
     /// Where each object is declared.
     pub origins: BTreeMap<ObjectId, Origin>,
     pub closed_gates: Vec<String>,
     /// `None` if no policy applies.
     pub breaches: Option<Vec<PolicyViolation>>,
+}
+
+impl Outcome {
+    pub fn validated(&self) -> crate::apply::Validated<'_> {
+        crate::apply::Validated { desired: &self.plan, dropped: &self.dropped }
+    }
 }
 
 impl<'a> Pipeline<'a> {
@@ -180,10 +187,10 @@ impl<'a> Pipeline<'a> {
             )
             .await?,
         );
-        let mut plan = DesiredState::new(manifests, owner, spec, &[])?;
-        plan.drop_only(&breaches.iter().filter_map(PolicyViolation::dropped).collect());
+        let plan = DesiredState::new(manifests, owner, &spec.ignore, &[])?;
+        let dropped = breaches.iter().filter_map(PolicyViolation::dropped).cloned().collect();
         let breaches = (spec.validate.is_some() || self.policies.are_given()).then_some(breaches);
-        Ok(Outcome { plan, origins, closed_gates: build.closed_gates, breaches })
+        Ok(Outcome { plan, dropped, origins, closed_gates: build.closed_gates, breaches })
     }
 
     /// Tells of gates and violations. Returns whether the controller would go on to apply.

@@ -55,10 +55,6 @@ impl Cluster {
         Arc::ptr_eq(&self.connection, &other.connection)
     }
 
-    pub fn is_read_only(&self) -> bool {
-        self.access == Access::ReadOnly
-    }
-
     pub fn field_managers(&self) -> &FieldManagers {
         &self.connection.managers
     }

@@ -176,13 +176,10 @@ impl From<Error> for Abort {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
-
-    fn refused(status: Value) -> Error {
-        Error::Refused(serde_json::from_value(status).unwrap())
-    }
+    use crate::fixtures::refusal as refused;
 
     #[test]
     fn a_refusal_is_classified_by_its_causes_or_the_servers_phrase() {
@@ -208,15 +205,15 @@ mod tests {
             ),
             (json!({"code": 403, "message": "forbidden"}), Refusal::Other, Retry::Backoff),
         ] {
-            let error = refused(status);
+            let error = refused(&status);
             assert_eq!((error.refusal(), error.retry()), (refusal, retry), "{error:?}");
         }
     }
 
     #[test]
     fn only_a_404_that_names_the_object_proves_its_absence() {
-        assert!(refused(json!({"code": 404, "details": {"name": "a"}})).proves_absence());
-        assert!(!refused(json!({"code": 404, "details": {}})).proves_absence());
-        assert!(!refused(json!({"code": 403, "details": {"name": "a"}})).proves_absence());
+        assert!(refused(&json!({"code": 404, "details": {"name": "a"}})).proves_absence());
+        assert!(!refused(&json!({"code": 404, "details": {}})).proves_absence());
+        assert!(!refused(&json!({"code": 403, "details": {"name": "a"}})).proves_absence());
     }
 }

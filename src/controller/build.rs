@@ -28,6 +28,7 @@ pub struct Built {
     pub plan: DesiredState,
     pub closed_gates: Vec<String>,
     pub case: Case,
+    pub dropped: std::collections::BTreeSet<crate::object::ObjectId>,
     /// The revision at which its dependencies let it pass.
     pub admitted: Option<String>,
     implicit_files: Vec<String>,
@@ -153,12 +154,13 @@ impl Session<'_> {
         let case = Case::new(&instance.name.namespace, &manifests, breaches, caveat);
         *cache = Some(Built {
             plan: tokio::task::block_in_place(|| {
-                DesiredState::new(manifests, &instance.name, spec, &cx.settings.early_kinds)
+                DesiredState::new(manifests, &instance.name, &spec.ignore, &cx.settings.early_kinds)
             })?,
             is_provisional: scopes.has_unknown,
             closed_gates: build.closed_gates,
             implicit_files: build.implicit_files,
             admitted: None,
+            dropped: std::collections::BTreeSet::new(),
             secrets: self.secrets.clone(),
             key,
             revisions,

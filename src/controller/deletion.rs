@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Instance, Inventory, Reason},
-    apply::{Findings, Rollout},
+    apply::{Applier, ApplyEnv, ApplyOptions, ApplySummary, Owner},
     failure::{Abort, Failure, Retry},
     object::ObjectId,
     report::{Event, Outcome, conclude},
@@ -24,8 +24,7 @@ pub async fn finalize(
     state: &mut State,
 ) -> Next {
     let mut session = Session::new(cx, Arc::clone(&instance), slot);
-    let (mut inventory, mut findings) =
-        (instance.status.inventory.clone().unwrap_or_default(), Findings::default());
+    let mut inventory = instance.status.inventory.clone().unwrap_or_default();
     let orphans =
         !instance.has_finalizer() || instance.spec.on_deletion() == DeletionPolicy::Orphan;
     if instance.bad_status.is_some() && !orphans {
@@ -37,7 +36,7 @@ pub async fn finalize(
     let mut result = if orphans || inventory.entries.is_empty() {
         Ok(())
     } else {
-        tear_down(&mut session, state, &mut inventory, &mut findings).await
+        tear_down(&mut session, &mut inventory).await
     };
     if result.is_ok() {
         session.send_news();
@@ -66,7 +65,8 @@ pub async fn finalize(
         is_judged: false,
         verdict: None,
         applied: None,
-        findings: &findings,
+        findings: &ApplySummary::default(),
+        secrets: &session.secrets,
         was_requested: false,
         has_warned: false,
         took,
@@ -77,12 +77,7 @@ pub async fn finalize(
     session.close(When::Retry(Retry::Backoff), Vec::new(), events).await.0
 }
 
-async fn tear_down(
-    session: &mut Session<'_>,
-    state: &mut State,
-    inventory: &mut Inventory,
-    findings: &mut Findings,
-) -> Result<(), Abort> {
+async fn tear_down(session: &mut Session<'_>, inventory: &mut Inventory) -> Result<(), Abort> {
     let (cx, instance) = (session.cx, Arc::clone(&session.instance));
     let leave = |session: &Session, why: &str| {
         session.send(Event::error(
@@ -117,22 +112,11 @@ async fn tear_down(
     if instance.status.ready() != Some(false) {
         session.ledger.conditions().progressing("Deleting its objects");
     }
-    let (settings, directory, evaluator, memory) =
-        (&cx.settings, &cx.directory, &cx.evaluator, &mut state.memory);
-    Rollout {
-        api: cluster.with_timeout(),
-        cluster,
-        target,
-        instance,
-        revision: revision.as_deref(),
-        settings,
-        directory,
-        evaluator,
-        memory,
-        inventory,
-        findings,
-        host: session,
-    }
-    .tear_down()
-    .await
+    let env = ApplyEnv { settings: &cx.settings, store: &cx.directory, evaluator: &cx.evaluator };
+    let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
+    let applier =
+        Applier::new(env, cluster, target, Owner::of(&instance, revision.as_deref()), options);
+    let report = applier.delete_all(std::mem::take(inventory), session).await;
+    *inventory = report.inventory;
+    report.result
 }

@@ -61,7 +61,7 @@ impl Fleet<'_> {
             Event::InitApply(stored) => self.listed.push(Arc::new(stored.into())),
             Event::InitDone => {
                 directory.replace(std::mem::take(&mut self.listed));
-                directory.all().iter().for_each(|instance| self.staff(instance));
+                directory.select(|_| true).iter().for_each(|instance| self.staff(instance));
                 tracing::info!(instances = self.busy.len(), "watching");
             }
             Event::Apply(stored) => self.staff(&directory.update(stored)),

@@ -99,9 +99,8 @@ impl Session<'_> {
             cx.metrics.stage(Stage::Policy, start.elapsed());
         }
         let breaches: Vec<_> = case.own.iter().flatten().chain(enforced.iter().flatten()).collect();
-        built.plan.drop_only(
-            &breaches.iter().filter_map(|breach| breach.dropped()).collect::<BTreeSet<_>>(),
-        );
+        built.dropped =
+            breaches.iter().filter_map(|breach| breach.dropped()).cloned().collect::<BTreeSet<_>>();
         let verdict = Verdict {
             caveat: case.caveat,
             violations: breaches

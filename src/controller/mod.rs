@@ -233,7 +233,7 @@ impl Context {
     }
 
     fn render_metrics(&self) -> Result<String, std::fmt::Error> {
-        let instances = self.directory.all();
+        let instances = self.directory.select(|_| true);
         self.metrics
             .encode(instances.iter().map(Arc::as_ref).filter(|instance| self.serves(instance)))
     }

@@ -139,7 +139,7 @@ async fn keep_status(
     let options = patch_options();
     let mut instances = cx.directory.changes();
     loop {
-        let all = cx.directory.all();
+        let all = cx.directory.select(|_| true);
         let violating = all.iter().filter(|instance| {
             instance.status.violated_policies.iter().flatten().any(|policy| policy == name)
         });

@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     api::{ConditionKind, Instance, Inventory, Reason, Target},
-    apply::{Findings, LiveCache, Rollout, Supervisor},
+    apply::{
+        Applier, ApplyEnv, ApplyOptions, ApplySummary, HealthCheckResult, LiveCache, Owner,
+        Supervisor, Validated,
+    },
     cluster::Cluster,
     failure::{Abort, Failure, Retry},
     instances::Dependencies,
@@ -30,7 +33,8 @@ const DEPENDENCY_GRACE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 struct Progress {
     inventory: Inventory,
-    findings: Findings,
+    findings: ApplySummary,
+    triggers: Vec<crate::runtime::Trigger>,
     is_judged: bool,
     is_applying: bool,
 }
@@ -68,7 +72,7 @@ pub async fn reconcile(
             Some(Failure { message: session.secrets.redact(&failure.message), ..failure })
         }
         Err(Abort::Superseded)
-            if progress.findings.was_waiting
+            if progress.findings.health == HealthCheckResult::Interrupted
                 && !cx.shutdown.is_cancelled()
                 && session.ledger.status.ready().is_none() =>
         {
@@ -104,43 +108,32 @@ async fn converge(
     Box::pin(session.build(&artifact, &mut cluster, &mut state.built)).await?;
     let Some(built) = &mut state.built else { return Err(Abort::StaleRead) };
     if is_fresh {
-        state.memory.doubt();
+        state.memory.invalidate();
         built.admitted = None;
     }
 
     session.leave_slot_if_remote();
     let target =
         retarget(session, &mut cluster, &mut progress.inventory, &mut state.memory).await?;
-    let Progress { inventory, findings, .. } = progress;
-    let (settings, directory, evaluator, revision) =
-        (&cx.settings, &cx.directory, &cx.evaluator, Some(&*artifact.revision));
-    let mut rollout = Rollout {
-        api: cluster.with_timeout(),
-        cluster,
-        target,
-        instance,
-        revision,
-        settings,
-        directory,
-        evaluator,
-        memory: &mut state.memory,
-        inventory,
-        findings,
-        host: session,
-    };
-    rollout.claim(&built.plan).await?;
-    rollout.host.set_inventory(rollout.inventory);
-    rollout.host.ledger.status.last_built_revision = Some(artifact.revision.clone());
+    let env = ApplyEnv { settings: &cx.settings, store: &cx.directory, evaluator: &cx.evaluator };
+    let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
+    let applier =
+        Applier::new(env, cluster, target, Owner::of(&instance, Some(&artifact.revision)), options);
+    let claimed = applier.claim(&built.plan, std::mem::take(&mut progress.inventory)).await;
+    progress.inventory = claimed.inventory;
+    claimed.result?;
+    session.set_inventory(&progress.inventory);
+    session.ledger.status.last_built_revision = Some(artifact.revision.clone());
 
-    rollout.host.judge(built, &mut state.verdicts).await?;
+    session.judge(built, &mut state.verdicts).await?;
     progress.is_judged = true;
     check_gates_and_policy(built)?;
     if built.admitted.as_ref() != Some(&artifact.revision) {
         let has_waited = await_dependencies(
-            rollout.host,
+            session,
             &artifact.revision,
-            rollout.inventory,
-            rollout.findings,
+            &progress.inventory,
+            &mut progress.triggers,
         )
         .await?;
         if has_waited && built.is_provisional {
@@ -150,7 +143,14 @@ async fn converge(
     }
     progress.is_applying = true;
     let start = Instant::now();
-    let result = rollout.run(&built.plan).await;
+    let validated = Validated { desired: &built.plan, dropped: &built.dropped };
+    let report = applier
+        .apply(validated, std::mem::take(&mut progress.inventory), &mut state.memory, session)
+        .await;
+    progress.inventory = report.inventory;
+    progress.findings = report.summary;
+    progress.triggers = report.triggers;
+    let result = report.result;
     cx.metrics.stage(Stage::Apply, start.elapsed());
     result
 }
@@ -167,7 +167,9 @@ async fn admit(session: &mut Session<'_>, is_fresh: bool) -> Result<(), Abort> {
     session.check_access()?;
     session.ledger.set_finalizer(true).await?;
     if is_fresh || instance.status.condition(ConditionKind::Stalled).is_some() {
-        session.await_other(cx.evaluator.check(&instance.name.namespace, &instance.spec)).await??;
+        session
+            .await_other(cx.evaluator.check_spec(&instance.name.namespace, &instance.spec))
+            .await??;
     }
     Ok(())
 }
@@ -197,7 +199,7 @@ async fn retarget(
         let left = list(std::mem::take(inventory).entries.keys());
         *memory = LiveCache::default();
         session.ledger.status.target = Some(target.clone());
-        session.store(inventory).await?;
+        session.save_inventory(inventory).await?;
         if !left.is_empty() {
             session.send(Event::error(
                 Reason::PruneFailed,
@@ -234,7 +236,7 @@ async fn await_dependencies(
     session: &mut Session<'_>,
     revision: &str,
     inventory: &Inventory,
-    findings: &mut Findings,
+    triggers: &mut Vec<crate::runtime::Trigger>,
 ) -> Result<bool, Abort> {
     let (cx, instance, end) =
         (session.cx, Arc::clone(&session.instance), Instant::now() + DEPENDENCY_GRACE);
@@ -247,16 +249,18 @@ async fn await_dependencies(
         let dependencies = Dependencies {
             instance: &instance,
             revision,
-            directory: &cx.directory,
+            store: &cx.directory,
             evaluator: &cx.evaluator,
             own,
             tenant,
         };
-        let Some((failure, waker)) = session.await_other(dependencies.obstacle()).await?? else {
+        let Some(crate::instances::NotReady { failure, trigger: waker }) =
+            session.await_other(dependencies.first_not_ready()).await??
+        else {
             break;
         };
         if Instant::now() >= end || session.ledger.status.ready() == Some(false) {
-            findings.wake_on([waker]);
+            triggers.push(waker);
             return Err(failure.into());
         }
         has_waited = true;
@@ -274,22 +278,20 @@ async fn await_dependencies(
 async fn finish(
     mut session: Session<'_>,
     state: &mut State,
-    mut progress: Progress,
+    progress: Progress,
     failure: Option<Failure>,
     took: Duration,
 ) -> Next {
     let (cx, instance) = (session.cx, Arc::clone(&session.instance));
     let built = state.built.as_ref().filter(|_| progress.is_judged);
-    for line in progress.findings.drifted.iter_mut().chain(&mut progress.findings.prune_pending) {
-        *line = session.secrets.redact(line);
-    }
     let outcome = Outcome {
         failure: failure.as_ref(),
         attempt: session.attempt.as_ref(),
         is_judged: built.is_some(),
         verdict: built.and_then(|built| built.case.verdict()),
-        applied: built.filter(|_| progress.is_applying).map(|built| &*built.plan.digest),
+        applied: built.filter(|_| progress.is_applying).map(|built| built.plan.digest()),
         findings: &progress.findings,
+        secrets: &session.secrets,
         was_requested: instance
             .requested_at()
             .is_some_and(|at| instance.status.last_handled_reconcile_at.as_ref() != Some(at)),
@@ -308,11 +310,10 @@ async fn finish(
             built.case.verdict().map_or(0, |verdict| verdict.violations.len()),
         );
     }
-    let mut wakers = progress.findings.take_wakers();
-    let Findings { prune_pending, drifted, .. } = progress.findings;
+    let wakers = progress.triggers;
+    let ApplySummary { prune_pending, drifted, .. } = progress.findings;
     if progress.is_applying {
         cx.metrics.drifted(&instance.name, drifted.len());
-        wakers.push(state.memory.drift(&cx.directory));
     }
     let when = match &failure {
         Some(failure) if failure.reason == Reason::HealthCheckCanceled => When::Now,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Instance, Inventory, KIND, Reason, Timing},
-    apply::{News, Supervisor},
+    apply::{ApplyEvent, Supervisor},
     cluster::{Error, ObjectWatch},
     failure::{Abort, Failure, Retry},
     object::NamespacedName,
@@ -125,7 +125,7 @@ pub struct Session<'a> {
     pub gave_way: bool,
     pub has_warned: bool,
     slot: Option<Slot>,
-    news: Vec<News>,
+    news: Vec<ApplyEvent>,
     /// When the status may next show what is awaited.
     next_display: Option<Instant>,
 }
@@ -244,7 +244,7 @@ impl<'a> Session<'a> {
 }
 
 impl Supervisor for Session<'_> {
-    async fn store(&mut self, inventory: &Inventory) -> Result<(), Abort> {
+    async fn save_inventory(&mut self, inventory: &Inventory) -> Result<(), Abort> {
         self.set_inventory(inventory);
         self.ledger.flush().await
     }
@@ -258,7 +258,7 @@ impl Supervisor for Session<'_> {
         })
     }
 
-    async fn work(&mut self) -> Result<(), Abort> {
+    async fn before_work(&mut self) -> Result<(), Abort> {
         self.leave_slot_if_remote();
         let policies = self
             .triggers
@@ -274,7 +274,7 @@ impl Supervisor for Session<'_> {
         if self.instance.spec.kube_config.is_some() { Ok(()) } else { self.take_slot().await }
     }
 
-    fn may_create(&mut self) -> Result<(), Abort> {
+    fn before_create(&mut self) -> Result<(), Abort> {
         // A sibling that has already built the newer revision cannot have claimed these objects.
         self.gave_way = self.may_give_way
             && self.triggers.source.as_ref().is_some_and(SourceWatch::has_changed);
@@ -299,16 +299,16 @@ impl Supervisor for Session<'_> {
         self.next_display = Some(Instant::now() + PATIENCE);
         let checks_health = self.instance.spec.wait || !self.instance.spec.health_checks.is_empty();
         self.ledger.conditions().waiting(&self.secrets.redact(message), checks_health);
-        self.store(inventory).await?;
+        self.save_inventory(inventory).await?;
         self.send_news();
         tokio::select! { () = stop => Err(Abort::Superseded), () = until => Ok(()) }
     }
 
-    fn tell(&mut self, news: News) {
-        if matches!(news, News::Corrected(_)) {
+    fn record(&mut self, news: ApplyEvent) {
+        if matches!(news, ApplyEvent::DriftCorrected(_)) {
             self.cx.metrics.corrected(&self.instance.name);
         }
-        self.has_warned |= matches!(news, News::Warning(..));
+        self.has_warned |= matches!(news, ApplyEvent::Warning(..));
         self.news.push(news);
     }
 }

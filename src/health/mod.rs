@@ -1,7 +1,10 @@
-//! Tells whether one object is healthy, by the rules of kstatus or by a user's CEL.
+//! Tells whether objects are healthy now, by the rules of kstatus or by a user's CEL. Waiting for
+//! them is the applier's job.
 
 pub mod cel;
+mod check;
 pub mod kstatus;
 
 pub use cel::Evaluator;
+pub use check::{Assessment, CheckedObject, HealthChecker, rule_for};
 pub use kstatus::{Health, assess};

@@ -1,7 +1,14 @@
-//! What the CueInstances know of each other.
+//! What CueInstances know of each other: who lists which object, and who waits for whom.
+//!
+//! The *peers* of an instance are the other instances that apply to the same cluster. Its
+//! *siblings* are the peers that also have the same source.
 
+mod claims;
 mod dependencies;
+mod peers;
 mod store;
 
-pub use dependencies::Dependencies;
+pub use claims::Claims;
+pub use dependencies::{Dependencies, NotReady};
+pub use peers::{PeerSnapshot, Peers};
 pub use store::InstanceStore;

@@ -1,4 +1,8 @@
-//! Every CueInstance, as last seen: who claims what, and who waits for whom.
+//! Holds every CueInstance as it was last seen, and never goes back to an older copy.
+//!
+//! kube's `Store` is fed by the watch alone. This one also takes the answers to our own reads and
+//! writes, can wait until the watch has caught up with a write, and tells when one instance
+//! changes. The claim and prune protocol rests on all three.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,111 +11,115 @@ use std::{
 
 use futures::FutureExt;
 use kube::{Api, Client, core::ApiResource};
-use tokio::sync::watch;
+use tokio::sync::watch::{Receiver, Sender};
 
+use super::claims::ClaimIndex;
 use crate::{
     api::{CueInstance, Instance, RawObject},
     cluster::Error,
-    object::{NamespacedName, is_name},
+    object::{NamespacedName, ObjectId, is_name},
     runtime::{Trigger, lock},
 };
 
-type Latest = Option<Arc<Instance>>;
-
 pub struct InstanceStore {
     client: Client,
-    instances: Mutex<HashMap<NamespacedName, watch::Sender<Latest>>>,
-    /// The resourceVersion up to which the watch has delivered everything.
-    watched: watch::Sender<u64>,
+    instances: Mutex<Instances>,
+    /// The watch has delivered everything up to this resourceVersion.
+    watched: Sender<u64>,
+}
+
+/// The store's content. Whoever borrows it sees all instances at one moment.
+#[derive(Default)]
+pub(super) struct Instances {
+    /// A name whose instance does not exist has a place here while someone waits for it.
+    by_name: HashMap<NamespacedName, Sender<Option<Arc<Instance>>>>,
+    claims: ClaimIndex,
 }
 
 impl InstanceStore {
     pub fn new(client: Client) -> Self {
-        Self { client, instances: Mutex::default(), watched: watch::Sender::new(0) }
+        Self { client, instances: Mutex::default(), watched: Sender::new(0) }
     }
 
     pub fn api(&self, namespace: Option<&str>) -> Api<RawObject> {
-        let (client, resource) = (self.client.clone(), ApiResource::erase::<CueInstance>(&()));
+        let resource = ApiResource::erase::<CueInstance>(&());
         match namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
         }
     }
 
     /// Takes the answer to a read or write, which may be ahead of the watch. Returns the newest copy.
-    pub fn refresh(&self, stored: RawObject) -> Arc<Instance> {
-        let instance = Arc::new(Instance::from(stored));
-        let instances = lock(&self.instances);
+    pub fn refresh(&self, raw: RawObject) -> Arc<Instance> {
+        let instance = Arc::new(Instance::from(raw));
+        let mut instances = lock(&self.instances);
         // Only the watch adds an instance, or a late answer could bring back a deleted one.
-        let slot = instances.get(&instance.name).filter(|slot| {
-            slot.borrow().as_ref().is_some_and(|old| old.metadata.uid == instance.metadata.uid)
-        });
-        slot.map_or_else(|| Arc::clone(&instance), |slot| advance(slot, Arc::clone(&instance)))
+        let known = instances.get(&instance.name);
+        if known.is_some_and(|known| known.metadata.uid == instance.metadata.uid) {
+            instances.advance(instance)
+        } else {
+            instance
+        }
     }
 
-    /// Takes a watch event.
-    pub fn update(&self, stored: RawObject) -> Arc<Instance> {
-        let instance = Arc::new(Instance::from(stored));
+    /// Takes an instance from the watch. Returns the newest copy.
+    pub fn update(&self, raw: RawObject) -> Arc<Instance> {
+        let instance = Arc::new(Instance::from(raw));
         let version = instance.version();
-        let latest =
-            advance(lock(&self.instances).entry(instance.name.clone()).or_default(), instance);
+        let latest = lock(&self.instances).advance(instance);
         self.watched.send_replace(version);
         latest
     }
 
+    /// Takes a deletion from the watch.
     pub fn remove(&self, name: &NamespacedName) {
         let mut instances = lock(&self.instances);
-        instances.get(name).map(|slot| slot.send_replace(None));
-        instances.retain(|_, slot| slot.borrow().is_some() || slot.receiver_count() > 0);
+        instances.set(name, None);
+        instances.by_name.retain(|_, place| place.borrow().is_some() || place.receiver_count() > 0);
         self.watched.send_modify(|_| {});
     }
 
     /// Takes a whole list in one step.
     pub fn replace(&self, listed: Vec<Arc<Instance>>) {
         let mut instances = lock(&self.instances);
-        let names: HashSet<_> = listed.iter().map(|instance| instance.name.clone()).collect();
-        for (_, slot) in instances.iter().filter(|(name, _)| !names.contains(name)) {
-            slot.send_replace(None);
+        let names: HashSet<_> = listed.iter().map(|instance| &instance.name).collect();
+        let gone = instances.by_name.keys().filter(|name| !names.contains(name));
+        for name in gone.cloned().collect::<Vec<_>>() {
+            instances.set(&name, None);
         }
         let version = listed.iter().map(|instance| instance.version()).max().unwrap_or(0);
         for instance in listed {
-            advance(instances.entry(instance.name.clone()).or_default(), instance);
+            instances.advance(instance);
         }
         self.watched.send_replace(version);
     }
 
-    /// Waits until every write up to the given one is known.
+    /// Waits until every write up to the one with this resourceVersion is known.
     pub async fn catch_up(&self, version: u64) {
         let _ = self.watched.subscribe().wait_for(|watched| *watched >= version).await;
     }
 
-    /// Changes with every watch event.
-    pub fn changes(&self) -> watch::Receiver<u64> {
+    /// Returns a receiver that is told of every watch event.
+    pub fn changes(&self) -> Receiver<u64> {
         self.watched.subscribe()
     }
 
-    pub fn get(&self, name: &NamespacedName) -> Latest {
-        lock(&self.instances).get(name)?.borrow().clone()
+    pub fn get(&self, name: &NamespacedName) -> Option<Arc<Instance>> {
+        lock(&self.instances).get(name)
     }
 
     /// Asks the server, for when being out of date would do harm.
-    pub async fn read(&self, name: &NamespacedName) -> Result<Latest, Error> {
+    pub async fn read(&self, name: &NamespacedName) -> Result<Option<Arc<Instance>>, Error> {
         if !is_name(&name.name) || !is_name(&name.namespace) {
             return Ok(None);
         }
-        Ok(self
-            .api(Some(&name.namespace))
-            .get_opt(&name.name)
-            .await?
-            .map(|stored| self.refresh(stored)))
+        let raw = self.api(Some(&name.namespace)).get_opt(&name.name).await?;
+        Ok(raw.map(|raw| self.refresh(raw)))
     }
 
-    pub fn all(&self) -> Vec<Arc<Instance>> {
-        lock(&self.instances).values().filter_map(|slot| slot.borrow().clone()).collect()
-    }
-
-    pub fn subscribe(&self, name: &NamespacedName) -> watch::Receiver<Latest> {
-        lock(&self.instances).entry(name.clone()).or_default().subscribe()
+    /// Returns the instances that pass the test, sorted by name.
+    pub fn select(&self, test: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
+        lock(&self.instances).select(test)
     }
 
     /// Ends when the named instance, or its absence, passes the test.
@@ -120,17 +128,49 @@ impl InstanceStore {
         name: &NamespacedName,
         test: impl Fn(Option<&Instance>) -> bool + Send + 'static,
     ) -> Trigger {
-        let mut receiver = self.subscribe(name);
-        async move { drop(receiver.wait_for(move |latest| test(latest.as_deref())).await) }.boxed()
+        let mut latest = lock(&self.instances).by_name.entry(name.clone()).or_default().subscribe();
+        async move { drop(latest.wait_for(move |latest| test(latest.as_deref())).await) }.boxed()
+    }
+
+    pub(super) fn with_instances<T>(&self, read: impl FnOnce(&Instances) -> T) -> T {
+        read(&lock(&self.instances))
     }
 }
 
-fn advance(slot: &watch::Sender<Latest>, instance: Arc<Instance>) -> Arc<Instance> {
-    let newer = slot.borrow().clone().filter(|known| {
-        known.version() >= instance.version() && known.metadata.uid == instance.metadata.uid
-    });
-    newer.unwrap_or_else(|| {
-        slot.send_replace(Some(Arc::clone(&instance)));
+impl Instances {
+    pub fn select(&self, test: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
+        let selected = self.by_name.values().filter_map(|place| {
+            place.borrow().as_ref().filter(|instance| test(instance)).map(Arc::clone)
+        });
+        let mut selected: Vec<_> = selected.collect();
+        selected.sort_by(|a, b| a.name.cmp(&b.name));
+        selected
+    }
+
+    /// Returns the instances that may list the object or something inside it.
+    pub fn candidates(&self, id: &ObjectId) -> impl Iterator<Item = Arc<Instance>> {
+        self.claims.candidates(id).into_iter().filter_map(|name| self.get(name))
+    }
+
+    fn get(&self, name: &NamespacedName) -> Option<Arc<Instance>> {
+        self.by_name.get(name)?.borrow().clone()
+    }
+
+    /// Takes the instance unless a newer copy is known. Returns the newer of the two.
+    fn advance(&mut self, instance: Arc<Instance>) -> Arc<Instance> {
+        if let Some(known) = self.get(&instance.name)
+            && known.metadata.uid == instance.metadata.uid
+            && known.version() >= instance.version()
+        {
+            return known;
+        }
+        self.set(&instance.name, Some(Arc::clone(&instance)));
         instance
-    })
+    }
+
+    /// Every change goes through here, which keeps the index in step.
+    fn set(&mut self, name: &NamespacedName, new: Option<Arc<Instance>>) {
+        let old = self.by_name.entry(name.clone()).or_default().send_replace(new.clone());
+        self.claims.update(name, old.as_deref(), new.as_deref());
+    }
 }

@@ -9,7 +9,7 @@ use std::{
 use super::{Conditions, Event, EventKind, Severity, history};
 use crate::{
     api::{ConditionKind as Kind, Mode, Reason, Status},
-    apply::{Findings, News},
+    apply::{ApplyEvent, ApplySummary, HealthCheckResult},
     failure::{Failure, Retry},
     source::Artifact,
     text::Pretty,
@@ -86,7 +86,8 @@ pub struct Outcome<'a> {
     pub verdict: Option<&'a Verdict>,
     /// The build's digest, if the run went on to apply it.
     pub applied: Option<&'a str>,
-    pub findings: &'a Findings,
+    pub findings: &'a ApplySummary,
+    pub secrets: &'a crate::redact::Redactor,
     pub was_requested: bool,
     /// Whether the run has sent a warning of its own.
     pub has_warned: bool,
@@ -152,7 +153,7 @@ pub fn conclude(
             digest,
             reason,
             outcome.took,
-            outcome.findings.changed || outcome.was_requested,
+            outcome.findings.has_changed || outcome.was_requested,
         );
     }
     if outcome.is_judged {
@@ -206,11 +207,11 @@ fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
         .list
         .iter()
         .any(|condition| condition.type_ == "Healthy" && condition.status == "Unknown");
-    match (findings.healthy, outcome.failure) {
-        (Some(true), _) => {
+    match (findings.health, outcome.failure) {
+        (HealthCheckResult::Healthy, _) => {
             conditions.set(Kind::Healthy, Some(true), Reason::Succeeded, "Health check passed");
         }
-        (Some(false), Some(failure)) => {
+        (HealthCheckResult::Unhealthy, Some(failure)) => {
             conditions.set(Kind::Healthy, Some(false), failure.reason, &failure.message);
         }
         (_, failure) if failure.is_none() || is_undecided => drop(conditions.remove(Kind::Healthy)),
@@ -236,8 +237,24 @@ fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
         None => drop(conditions.remove(Kind::Validated)),
     }
     if outcome.applied.is_some() {
-        conditions.flag(Kind::Drifted, Reason::DriftDetected, &findings.drifted);
-        conditions.flag(Kind::PrunePending, Reason::Progressing, &findings.prune_pending);
+        conditions.flag(
+            Kind::Drifted,
+            Reason::DriftDetected,
+            &findings
+                .drifted
+                .iter()
+                .map(|line| outcome.secrets.redact(&line.to_string()))
+                .collect::<Vec<_>>(),
+        );
+        conditions.flag(
+            Kind::PrunePending,
+            Reason::Progressing,
+            &findings
+                .prune_pending
+                .iter()
+                .map(|line| outcome.secrets.redact(&line.to_string()))
+                .collect::<Vec<_>>(),
+        );
     }
 }
 
@@ -311,14 +328,14 @@ fn commit_status(outcome: &Outcome, sent: &[Event], before: &Said, now: &Said) -
 }
 
 /// The events for what a rollout has done.
-pub fn announce(news: Vec<News>) -> Vec<Event> {
+pub fn announce(news: Vec<ApplyEvent>) -> Vec<Event> {
     let (mut changes, mut corrections, mut warnings) =
         (Vec::new(), Vec::new(), Vec::<Event>::new());
     for item in news {
         match item {
-            News::Changed(change) => changes.push(change.to_string()),
-            News::Corrected(line) => corrections.push(line),
-            News::Warning(reason, message) => {
+            ApplyEvent::Changed(change) => changes.push(change.to_string()),
+            ApplyEvent::DriftCorrected(drift) => corrections.push(drift.to_string()),
+            ApplyEvent::Warning(reason, message) => {
                 match warnings.iter_mut().find(|event| event.reason == reason) {
                     Some(event) => event.message.extend(["\n", &message]),
                     None => warnings.push(Event::error(reason, message)),

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use jsonptr::{PointerBuf, Token};
+use jsonptr::PointerBuf;
 use serde_json::{Map, Value};
 
 use crate::object::{OWNER_NAME, OWNER_NAMESPACE};
@@ -14,30 +14,20 @@ const COMPARED_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ow
 
 /// Returns the dotted paths of the fields that differ. It leaves out the status, the API server's
 /// metadata, our owner labels, and whatever is at or below one of the `ignored` JSON pointers.
-pub fn fields(live: &Value, applied: &Value, ignored: &[String]) -> Vec<String> {
-    let ignored = ignored.iter().map(|text| parse_leniently(text)).collect();
+pub fn fields(live: &Value, applied: &Value, ignored: &[PointerBuf]) -> Vec<String> {
     let mut walk = Walk { ignored, path: Vec::new(), found: Vec::new() };
     walk.compare(live, applied);
     walk.found
 }
 
-/// Parses a JSON pointer. The CRD admits a `~` that starts no escape, so that stands for itself.
-fn parse_leniently(pointer: &str) -> PointerBuf {
-    let tokens = pointer.split('/').skip(1).map(|step| match Token::from_encoded(step) {
-        Ok(token) if !step.ends_with('~') => token,
-        _ => Token::new(step),
-    });
-    PointerBuf::from_tokens(tokens)
-}
-
-struct Walk {
-    ignored: Vec<PointerBuf>,
+struct Walk<'a> {
+    ignored: &'a [PointerBuf],
     /// The keys and indices that lead to the values being compared.
     path: Vec<String>,
     found: Vec<String>,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn compare(&mut self, a: &Value, b: &Value) {
         if a == b || self.is_left_out() {
             return;
@@ -84,6 +74,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::apply::ssa::ignore;
 
     #[test]
     fn the_paths_of_differing_fields_are_named() {
@@ -122,7 +113,7 @@ mod tests {
         ];
         for (pointer, key, expected) in cases {
             let [live, applied] = [1, 2].map(|value| json!({"data": {key: value}}));
-            assert_eq!(fields(&live, &applied, &[pointer.to_owned()]), expected, "{pointer}");
+            assert_eq!(fields(&live, &applied, &[ignore::pointer(pointer)]), expected, "{pointer}");
         }
     }
 }

@@ -1,11 +1,12 @@
 //! `spec.ignore`: which fields of which objects are left to others.
 
-use jsonptr::{Pointer, Token};
+use jsonptr::{Pointer, PointerBuf};
 use regex::Regex;
 use serde_json::Value;
 
 use crate::{
-    api::IgnoreRule,
+    api::{IgnoreRule, Reason},
+    failure::{Failure, Retry},
     object::Manifest,
     text::{InvalidSelector, Selector},
 };
@@ -18,10 +19,16 @@ pub enum InvalidRule {
     Selector(#[from] InvalidSelector),
 }
 
+impl From<InvalidRule> for Failure {
+    fn from(error: InvalidRule) -> Self {
+        Self::new(Reason::ReconciliationFailed, Retry::RetryInterval, error.to_string())
+    }
+}
+
 pub struct Rules(Vec<Rule>);
 
 struct Rule {
-    paths: Vec<String>,
+    paths: Vec<PointerBuf>,
     /// These are for the group, version, kind, name and namespace. An absent one matches all.
     patterns: Vec<Option<Regex>>,
     labels: Selector,
@@ -38,13 +45,22 @@ pub enum Counterpart<'a> {
     InNewItem,
 }
 
+impl<'a> Counterpart<'a> {
+    pub fn value(&self) -> Option<&'a Value> {
+        match self {
+            Self::Present(value) => Some(value),
+            Self::Absent | Self::InNewItem => None,
+        }
+    }
+}
+
 impl Rules {
     pub fn new(rules: &[IgnoreRule]) -> Result<Self, InvalidRule> {
         rules.iter().map(Rule::new).collect::<Result<_, _>>().map(Self)
     }
 
     /// Returns JSON pointers to the object's ignored fields.
-    pub fn paths(&self, manifest: &Manifest) -> Vec<String> {
+    pub fn paths(&self, manifest: &Manifest) -> Vec<PointerBuf> {
         let rules = self.0.iter().filter(|rule| rule.selects(manifest));
         rules.flat_map(|rule| &rule.paths).cloned().collect()
     }
@@ -55,7 +71,7 @@ impl Rule {
         let target = rule.target.clone().unwrap_or_default();
         let patterns = [target.group, target.version, target.kind, target.name, target.namespace];
         Ok(Self {
-            paths: rule.paths.iter().map(|path| pointer(path).to_string()).collect(),
+            paths: rule.paths.iter().map(|path| pointer(path)).collect(),
             patterns: patterns.into_iter().map(anchored).collect::<Result<_, _>>()?,
             labels: target.label_selector.parse()?,
             annotations: target.annotation_selector.parse()?,
@@ -73,10 +89,10 @@ impl Rule {
     }
 }
 
-/// The CRD admits a `~` that starts no escape, which then stands for itself.
-fn pointer(path: &str) -> jsonptr::PointerBuf {
-    let token = |step| Token::from_encoded(step).unwrap_or_else(|_| Token::new(step));
-    jsonptr::PointerBuf::from_tokens(path.split('/').skip(1).map(token))
+/// The CRD admits a `~` that starts no escape, which jsonptr would refuse. It stands for itself.
+pub fn pointer(path: &str) -> PointerBuf {
+    let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+    PointerBuf::from_tokens(path.split('/').skip(1).map(unescape))
 }
 
 fn anchored(pattern: String) -> Result<Option<Regex>, InvalidRule> {
@@ -90,12 +106,11 @@ fn anchored(pattern: String) -> Result<Option<Regex>, InvalidRule> {
 
 /// Finds the declared field at `pointer` in the live object. An item of a list is matched by its
 /// name if it has one, since it may have moved.
-pub fn counterpart<'a>(declared: &Value, live: &'a Value, pointer: &str) -> Counterpart<'a> {
-    let Ok(pointer) = Pointer::parse(pointer) else { return Counterpart::Absent };
+pub fn counterpart<'a>(declared: &Value, live: &'a Value, pointer: &Pointer) -> Counterpart<'a> {
     let mut declared = Some(declared);
     let mut live = Some(live);
     for token in pointer.tokens() {
-        let step = jsonptr::PointerBuf::from(token);
+        let step = PointerBuf::from(token);
         let is_item = declared.is_some_and(Value::is_array);
         declared = declared.and_then(|parent| step.resolve(parent).ok());
         live = match declared.and_then(|item| item.get("name")).filter(|_| is_item) {
@@ -114,8 +129,8 @@ pub fn counterpart<'a>(declared: &Value, live: &'a Value, pointer: &str) -> Coun
 
 /// Sets or removes the field at a JSON pointer, if its parent exists. A list keeps its length,
 /// since the pointers to its other items would otherwise shift.
-pub fn put(object: &mut Value, pointer: &str, value: Option<&Value>) {
-    let Some((parent, last)) = Pointer::parse(pointer).ok().and_then(Pointer::split_back) else {
+pub fn put(object: &mut Value, pointer: &Pointer, value: Option<&Value>) {
+    let Some((parent, last)) = pointer.split_back() else {
         return;
     };
     let key = last.decoded().into_owned();
@@ -136,8 +151,8 @@ pub fn put(object: &mut Value, pointer: &str, value: Option<&Value>) {
 }
 
 /// Whether a field, as messages name it (`a.b[c]`), is at or below one of the pointers.
-pub fn covers(pointers: &[String], field: &str) -> bool {
-    pointers.iter().filter_map(|pointer| Pointer::parse(pointer).ok()).any(|pointer| {
+pub fn covers(pointers: &[PointerBuf], field: &str) -> bool {
+    pointers.iter().any(|pointer| {
         let steps: Vec<_> = pointer.tokens().map(|token| token.decoded().into_owned()).collect();
         let rest = field.strip_prefix(&steps.join("."));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
@@ -160,7 +175,7 @@ mod tests {
             "a/b": 2, "plain": [7],
             "named": [{"name": "sidecar", "image": "9"}, {"name": "web", "image": "2"}],
         });
-        for (pointer, expected) in [
+        for (path, expected) in [
             ("/a~1b", Counterpart::Present(&json!(2))),
             ("/gone", Counterpart::Absent),
             ("/plain/0", Counterpart::Present(&json!(7))),
@@ -169,17 +184,18 @@ mod tests {
             ("/named/0/args", Counterpart::Absent),
             ("/named/1/image", Counterpart::InNewItem),
         ] {
-            assert_eq!(counterpart(&declared, &live, pointer), expected, "{pointer}");
+            assert_eq!(counterpart(&declared, &live, &pointer(path)), expected, "{path}");
         }
     }
 
     #[test]
     fn a_pointer_covers_its_field_and_what_is_below() {
-        let pointers = ["/metadata/labels/a~1b".to_owned(), "/spec/ports".to_owned()];
+        let pointers = ["/metadata/labels/a~1b", "/spec/ports", "/spec/a~b~"].map(pointer);
         for (field, expected) in [
             ("metadata.labels.a/b", true),
             ("metadata.labels.a/bc", false),
             ("spec.ports[80].name", true),
+            ("spec.a~b~", true),
             ("spec", false),
         ] {
             assert_eq!(covers(&pointers, field), expected, "{field}");

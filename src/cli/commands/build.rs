@@ -25,7 +25,7 @@ pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
     if !pipeline.passes(&outcome) {
         return Ok(Answer::No);
     }
-    let stages = outcome.plan.stages();
+    let stages = outcome.validated().stages();
     let objects = stages.iter().flatten().map(|(_, object)| object);
     let text = match args.output {
         BuildFormat::Yaml => objects.map(term::yaml).collect::<Result<Vec<_>>>()?.join("---\n"),

@@ -5,6 +5,7 @@ pub mod build;
 pub mod check;
 pub mod complete;
 pub mod completion;
+pub mod delete;
 pub mod diff;
 pub mod events;
 pub mod get;

@@ -1,0 +1,79 @@
+//! What an applier tells of its work while it goes on.
+
+use std::fmt;
+
+use crate::{
+    api::Reason,
+    object::{NamespacedName, ObjectId},
+    text::list,
+};
+
+pub enum ApplyEvent {
+    Changed(Change),
+    DriftCorrected(Drift),
+    Warning(Reason, String),
+}
+
+pub struct Change {
+    pub id: ObjectId,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Created,
+    Configured,
+    Deleted,
+    /// The object left the inventory, and stays in the cluster.
+    Skipped,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.id, self.action)?;
+        if self.action == Action::Skipped {
+            f.write_str(", as it or an object in it opts out of pruning")?;
+        }
+        Ok(())
+    }
+}
+
+/// An object that differs from the manifest that was last applied to it.
+pub struct Drift {
+    pub id: ObjectId,
+    pub kind: DriftKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DriftKind {
+    Deleted,
+    /// These fields differ. Their values are never kept.
+    Fields(Vec<String>),
+    /// The server refuses to change it back, so it is not known what else differs.
+    ImmutableFields,
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.id, self.kind)
+    }
+}
+
+impl fmt::Display for DriftKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deleted => f.write_str("deleted"),
+            Self::Fields(fields) => f.write_str(&list(fields)),
+            Self::ImmutableFields => f.write_str("immutable fields"),
+        }
+    }
+}
+
+/// An object that we declare, and that another instance has taken over.
+#[derive(Debug, thiserror::Error)]
+#[error("{id} was taken over by CueInstance {owner}, which declares other content")]
+pub struct OwnershipConflict {
+    pub id: ObjectId,
+    pub owner: NamespacedName,
+}

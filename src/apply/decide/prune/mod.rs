@@ -1,0 +1,296 @@
+//! Whether a stale object is deleted. A deletion needs proof that the object is ours alone, and
+//! that nothing which someone still wants would go with it.
+
+mod order;
+pub mod pending;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+pub use order::{defer_spared, deletion_order, holds_lower_waves};
+pub use pending::{Blocker, PendingPrune, has_not_built, held_for_siblings};
+use serde_json::Value;
+
+use crate::{
+    api::{EntryState, Inventory},
+    apply::desired::DesiredState,
+    failure::Failure,
+    instances::Claims,
+    object::{NamespacedName, ObjectDirective, ObjectId, defined_by},
+};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum PruneDecision {
+    Delete,
+    /// The object is not ours, so it just leaves the inventory.
+    Forget,
+    /// The object or something in it opts out. It leaves the inventory, and an event says so.
+    Spare,
+    /// This peer claims the object, and gets the owner labels.
+    HandOver(NamespacedName),
+    /// The object stays in the inventory, and is decided on again later.
+    Blocked(Blocker),
+}
+
+/// What became of a stale object.
+#[derive(Debug, PartialEq, Eq)]
+pub enum PruneResult {
+    /// It is gone, or was never ours, or is now a peer's.
+    Released,
+    Spared,
+    Blocked(Blocker),
+    Failed(Failure),
+}
+
+pub type PruneResults = BTreeMap<ObjectId, PruneResult>;
+
+/// Gives the result of a decision that is carried out without a hitch.
+impl From<PruneDecision> for PruneResult {
+    fn from(decision: PruneDecision) -> Self {
+        match decision {
+            PruneDecision::Delete | PruneDecision::Forget | PruneDecision::HandOver(_) => {
+                Self::Released
+            }
+            PruneDecision::Spare => Self::Spared,
+            PruneDecision::Blocked(blocker) => Self::Blocked(blocker),
+        }
+    }
+}
+
+/// Everything that a prune decision rests on, besides the live object.
+pub struct PruneFacts<'a> {
+    pub owner: &'a NamespacedName,
+    /// The objects that were released earlier in this prune have already left it.
+    pub inventory: &'a Inventory,
+    /// These are the results for the objects that came earlier in this prune.
+    pub results: &'a PruneResults,
+    /// These are the names and UIDs of the live objects that are still declared.
+    pub declared: &'a HashSet<(String, String)>,
+    pub claims: &'a Claims,
+}
+
+/// Returns what the inventory lists, and the desired state no longer declares.
+pub fn stale(inventory: &Inventory, desired: &DesiredState) -> BTreeSet<ObjectId> {
+    let declared = desired.ids();
+    inventory.entries.keys().filter(|id| !declared.contains(id)).cloned().collect()
+}
+
+/// The first rule that applies decides.
+pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
+    if is_declared_under_another_id(id, live, facts) {
+        return PruneDecision::Forget;
+    }
+    let labelled = NamespacedName::owner_of(live);
+    if labelled.as_ref() != Some(facts.owner) {
+        return not_ours(id, labelled.as_ref(), facts.claims);
+    }
+    if opts_out(live) {
+        return PruneDecision::Spare;
+    }
+    if let Some(heir) = facts.claims.claimants(id).next() {
+        return PruneDecision::HandOver(heir.name.clone());
+    }
+    if !live["metadata"]["deletionTimestamp"].is_null() {
+        return PruneDecision::Blocked(Blocker::Terminating);
+    }
+    if id.kind.is_namespace() {
+        return container(|inner| inner.namespace == id.name, facts);
+    }
+    if let Some(kind) = defined_by(&id.kind, live) {
+        return container(|inner| inner.kind == kind, facts);
+    }
+    PruneDecision::Delete
+}
+
+/// Some objects are served by two API groups, and so have two ids.
+fn is_declared_under_another_id(id: &ObjectId, live: &Value, facts: &PruneFacts) -> bool {
+    let uid = live["metadata"]["uid"].as_str();
+    uid.is_some_and(|uid| facts.declared.contains(&(id.name.clone(), uid.to_owned())))
+}
+
+/// An owner that is giving the object up too may have seen our claim, and be handing it to us. If
+/// we let go now, nobody would list it.
+fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, claims: &Claims) -> PruneDecision {
+    let mut listing = claims.listing(id);
+    match listing.find(|(peer, entry)| Some(&peer.name) == labelled && entry.is_stale()) {
+        Some((peer, entry)) => PruneDecision::Blocked(Blocker::listed_by(peer, id, entry)),
+        None => PruneDecision::Forget,
+    }
+}
+
+fn opts_out(live: &Value) -> bool {
+    ObjectDirective::PruneDisabled.is_set_on(live) || ObjectDirective::Ignored.is_set_on(live)
+}
+
+/// Deleting a Namespace or CRD deletes what is in it or of it.
+fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> PruneDecision {
+    let own = || facts.inventory.entries.keys().filter(|inner| is_inside(inner));
+    if own().any(|inner| facts.results.get(inner) == Some(&PruneResult::Spared)) {
+        return PruneDecision::Spare;
+    }
+    let terminating = PruneResult::Blocked(Blocker::Terminating);
+    if let Some(inner) = own().find(|inner| facts.results.get(inner) != Some(&terminating)) {
+        return PruneDecision::Blocked(Blocker::Holds(inner.clone()));
+    }
+    // A skipped entry needs no rights, so anyone could hold any Namespace with one.
+    let holds = |state| !matches!(state, Some(EntryState::Skipped | EntryState::Completed));
+    match facts.claims.entries().find(|(_, inner, entry)| is_inside(inner) && holds(entry.state)) {
+        Some((peer, inner, entry)) => {
+            PruneDecision::Blocked(Blocker::listed_by(peer, inner, entry))
+        }
+        None => PruneDecision::Delete,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use EntryState::{Completed, Pending, Skipped, Stale};
+    use PruneDecision::{Blocked, Delete, Forget, HandOver, Spare};
+    use serde_json::json;
+
+    use super::{pending::Listing, *};
+    use crate::{
+        api::Instance,
+        apply::desired::tests::widget_crd,
+        fixtures::{config_map, crd, instance, inventory, name, namespace},
+        object::{OWNER_NAME, OWNER_NAMESPACE},
+    };
+
+    /// One row of a table. Its `live` object is laid over one that has our labels.
+    #[derive(Default)]
+    struct Case {
+        live: Value,
+        peers: Vec<Instance>,
+        /// We list these besides the stale object, each with its result if it has one yet.
+        own: Vec<(ObjectId, Option<PruneResult>)>,
+        declared: Option<(&'static str, &'static str)>,
+    }
+
+    impl Case {
+        fn live(metadata: &Value) -> Self {
+            Self { live: json!({"metadata": metadata}), ..Self::default() }
+        }
+
+        fn peer(mut self, named: &str, id: &ObjectId, state: Option<EntryState>) -> Self {
+            self.peers.push(instance(named, &[(id, state)]));
+            self
+        }
+
+        fn own(mut self, id: &ObjectId, result: Option<PruneResult>) -> Self {
+            self.own.push((id.clone(), result));
+            self
+        }
+
+        fn decide(self, id: &ObjectId) -> PruneDecision {
+            let labels = json!({OWNER_NAME: "us", OWNER_NAMESPACE: "team"});
+            let mut live = json!({"metadata": {"uid": "1", "labels": labels}});
+            if self.live.is_object() {
+                json_patch::merge(&mut live, &self.live);
+            }
+            let listed: Vec<_> = self.own.iter().map(|(id, _)| (id, None)).collect();
+            let inventory = inventory(&listed);
+            let results = self.own.into_iter().filter_map(|(id, result)| Some((id, result?)));
+            let declared = self.declared.map(|(name, uid)| (name.to_owned(), uid.to_owned()));
+            let facts = PruneFacts {
+                owner: &name("us"),
+                inventory: &inventory,
+                results: &results.collect(),
+                declared: &declared.into_iter().collect(),
+                claims: &self.peers.into_iter().map(Arc::new).collect(),
+            };
+            prune(id, &live, &facts)
+        }
+    }
+
+    fn listed_by(peer: &str, object: &ObjectId, state: Option<EntryState>) -> PruneDecision {
+        let object = object.clone();
+        Blocked(Blocker::ListedBy(Listing {
+            peer: name(peer),
+            peer_is_deleting: false,
+            object,
+            state,
+        }))
+    }
+
+    #[test]
+    fn an_object_is_deleted_only_if_it_is_ours_alone() {
+        let id = config_map("apps", "a");
+        let ours = Case::default;
+        let theirs = || Case::live(&json!({"labels": {OWNER_NAME: "b"}}));
+        let unlabelled = || Case::live(&json!({"labels": null}));
+        let marked = |key: &str| {
+            Case::live(&json!({"annotations": {format!("cue.contrib.flux.io/{key}"): "disabled"}}))
+        };
+        let terminating = || Case::live(&json!({"deletionTimestamp": "2020-01-01T00:00:00Z"}));
+        for (row, case, expected) in [
+            ("ours alone", ours(), Delete),
+            ("labels removed", unlabelled(), Forget),
+            (
+                "labels removed, and a peer gives it up",
+                unlabelled().peer("b", &id, Some(Stale)),
+                Forget,
+            ),
+            ("taken over", theirs().peer("b", &id, None), Forget),
+            ("its owner is gone", theirs(), Forget),
+            (
+                "its owner gives it up too",
+                theirs().peer("b", &id, Some(Stale)),
+                listed_by("b", &id, Some(Stale)),
+            ),
+            ("a third gives it up", theirs().peer("c", &id, Some(Stale)), Forget),
+            ("opts out of pruning", marked("prune"), Spare),
+            ("opts out of reconciling", marked("reconcile"), Spare),
+            ("opts out, and is claimed", marked("prune").peer("b", &id, None), Spare),
+            ("claimed", ours().peer("b", &id, None), HandOver(name("b"))),
+            ("claimed ahead of a write", ours().peer("b", &id, Some(Pending)), HandOver(name("b"))),
+            (
+                "claimed twice",
+                ours().peer("c", &id, None).peer("b", &id, None),
+                HandOver(name("b")),
+            ),
+            ("given up by the peer too", ours().peer("b", &id, Some(Stale)), Delete),
+            ("only skipped by the peer", ours().peer("b", &id, Some(Skipped)), Delete),
+            ("terminating", terminating(), Blocked(Blocker::Terminating)),
+            ("terminating, and claimed", terminating().peer("b", &id, None), HandOver(name("b"))),
+            ("declared in another group", Case { declared: Some(("a", "1")), ..ours() }, Forget),
+            ("a namesake is declared", Case { declared: Some(("a", "2")), ..ours() }, Delete),
+        ] {
+            assert_eq!(case.decide(&id), expected, "{row}");
+        }
+    }
+
+    #[test]
+    fn a_namespace_or_crd_stays_while_anyone_lists_something_inside_it() {
+        let inner = ObjectId::new("example.com", "Widget", "apps", "w");
+        let outside = ObjectId::new("example.com", "Gadget", "other", "g");
+        let holds = || Blocked(Blocker::Holds(inner.clone()));
+        let blocked = |blocker| Some(PruneResult::Blocked(blocker));
+        for id in [namespace("apps"), crd("widgets.example.com")] {
+            let case = || Case { live: widget_crd(), ..Case::default() };
+            for (row, case, expected) in [
+                ("empty", case(), Delete),
+                ("ours is elsewhere", case().own(&outside, None), Delete),
+                ("ours is still declared", case().own(&inner, None), holds()),
+                ("ours is deferred", case().own(&inner, blocked(Blocker::Deferred)), holds()),
+                ("ours is terminating", case().own(&inner, blocked(Blocker::Terminating)), Delete),
+                ("ours is spared", case().own(&inner, Some(PruneResult::Spared)), Spare),
+                ("a peer's is elsewhere", case().peer("b", &outside, None), Delete),
+                (
+                    "a peer's is applied",
+                    case().peer("b", &inner, None),
+                    listed_by("b", &inner, None),
+                ),
+                (
+                    "a peer's is stale",
+                    case().peer("b", &inner, Some(Stale)),
+                    listed_by("b", &inner, Some(Stale)),
+                ),
+                ("a peer's is skipped", case().peer("b", &inner, Some(Skipped)), Delete),
+                ("a peer's is completed", case().peer("b", &inner, Some(Completed)), Delete),
+            ] {
+                assert_eq!(case.decide(&id), expected, "{id}: {row}");
+            }
+        }
+    }
+}

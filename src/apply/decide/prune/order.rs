@@ -1,0 +1,90 @@
+//! The order of deleting, which is the reverse of the order of applying.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Blocker, PruneResult, PruneResults};
+use crate::{
+    api::Inventory,
+    apply::ssa::order::Position,
+    object::{GroupKind, ObjectId},
+};
+
+/// The objects of one rank may be deleted concurrently.
+pub type Rank = Vec<ObjectId>;
+
+/// Returns the waves from the highest down, each as its ranks from the last to the first.
+pub fn deletion_order(
+    stale: BTreeSet<ObjectId>,
+    inventory: &Inventory,
+    early_kinds: &[GroupKind],
+) -> Vec<Vec<Rank>> {
+    let mut waves = BTreeMap::<i32, BTreeMap<Position, Rank>>::new();
+    for id in stale.into_iter().rev() {
+        let wave = inventory.entries.get(&id).map_or(0, |entry| entry.wave);
+        let position = Position::of(&id.kind, early_kinds);
+        waves.entry(wave).or_default().entry(position).or_default().push(id);
+    }
+    waves.into_values().rev().map(|ranks| ranks.into_values().rev().collect()).collect()
+}
+
+/// Whether something of the waves so far is still there, and may yet need those below it.
+pub fn holds_lower_waves(results: &PruneResults) -> bool {
+    results.values().any(|result| {
+        matches!(result, PruneResult::Blocked(Blocker::Terminating) | PruneResult::Failed(_))
+    })
+}
+
+/// Keeps the spared objects listed while any other is still to be tried. One that left the
+/// inventory before its Namespace was decided on would no longer protect that Namespace.
+pub fn defer_spared(mut results: PruneResults) -> PruneResults {
+    let is_unfinished = results.values().any(|result| {
+        matches!(result, PruneResult::Blocked(Blocker::Deferred) | PruneResult::Failed(_))
+    });
+    for result in results.values_mut() {
+        if is_unfinished && *result == PruneResult::Spared {
+            *result = PruneResult::Blocked(Blocker::Deferred);
+        }
+    }
+    results
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        api::{Entry, Reason},
+        failure::{Failure, Retry},
+        fixtures::{config_map, namespace},
+    };
+
+    #[test]
+    fn higher_waves_go_first_and_a_namespace_after_its_contents() {
+        let web = ObjectId::new("apps", "Deployment", "apps", "web");
+        let [a, b, late] = ["a", "b", "late"].map(|name| config_map("apps", name));
+        let mut inventory = Inventory::default();
+        for (id, wave) in [(&namespace("apps"), 0), (&a, 0), (&b, 0), (&web, 0), (&late, 1)] {
+            inventory.entries.insert(id.clone(), Entry { wave, ..Entry::default() });
+        }
+        let order = deletion_order(inventory.entries.keys().cloned().collect(), &inventory, &[]);
+        assert_eq!(order, [vec![vec![late]], vec![vec![web], vec![b, a], vec![namespace("apps")]]]);
+    }
+
+    #[test]
+    fn what_is_unfinished_holds_back_lower_waves_or_the_spared() {
+        let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, "forbidden");
+        let spared = config_map("apps", "spared");
+        for (result, holds_waves, holds_spared) in [
+            (PruneResult::Released, false, false),
+            (PruneResult::Blocked(Blocker::Holds(spared.clone())), false, false),
+            (PruneResult::Blocked(Blocker::Terminating), true, false),
+            (PruneResult::Blocked(Blocker::Deferred), false, true),
+            (PruneResult::Failed(failure), true, true),
+        ] {
+            let results =
+                [(namespace("apps"), result), (spared.clone(), PruneResult::Spared)].into();
+            assert_eq!(holds_lower_waves(&results), holds_waves, "{results:?}");
+            let results = defer_spared(results);
+            assert_eq!(results[&spared] != PruneResult::Spared, holds_spared, "{results:?}");
+        }
+    }
+}

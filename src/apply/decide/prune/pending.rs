@@ -1,0 +1,179 @@
+//! Why a stale object is not deleted yet, and for how long a prune waits for its siblings.
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    api::{Entry, EntryState, Instance},
+    apply::options::Owner,
+    object::{NamespacedName, ObjectId},
+    text::list,
+};
+
+/// A line of the PrunePending condition.
+pub enum PendingPrune {
+    /// These siblings have not built the revision, and may yet claim the objects.
+    MayMove {
+        ids: BTreeSet<ObjectId>,
+        siblings: Vec<NamespacedName>,
+    },
+    /// Policy drops a new object of the same kind, which may be one of these under a new name.
+    MayBeRenamed {
+        ids: BTreeSet<ObjectId>,
+        dropped: ObjectId,
+    },
+    Blocked {
+        id: ObjectId,
+        blocker: Blocker,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    /// The object is deleted, and its finalizers hold it.
+    Terminating,
+    /// A peer must act first.
+    ListedBy(Listing),
+    /// This object of our own is still inside it.
+    Holds(ObjectId),
+    /// A higher wave is not gone yet.
+    Deferred,
+}
+
+/// A peer's entry for the stale object, or for something inside it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    pub peer: NamespacedName,
+    pub peer_is_deleting: bool,
+    pub object: ObjectId,
+    pub state: Option<EntryState>,
+}
+
+impl Blocker {
+    pub(super) fn listed_by(peer: &Instance, object: &ObjectId, entry: &Entry) -> Self {
+        Self::ListedBy(Listing {
+            peer: peer.name.clone(),
+            peer_is_deleting: peer.is_deleting(),
+            object: object.clone(),
+            state: entry.state,
+        })
+    }
+}
+
+impl fmt::Display for PendingPrune {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MayMove { ids, siblings } => write!(
+                f,
+                "{}: waiting for {} to build this revision, in case it moves there",
+                list(ids),
+                list(siblings)
+            ),
+            Self::MayBeRenamed { ids, dropped } => {
+                write!(f, "{}: kept while policy drops {dropped}, which may replace it", list(ids))
+            }
+            Self::Blocked { id, blocker } => write!(f, "{id}: {blocker}"),
+        }
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Terminating => f.write_str("terminating"),
+            Self::ListedBy(Listing { peer, object, .. }) => {
+                write!(f, "CueInstance {peer} still lists {object}")
+            }
+            Self::Holds(inner) => write!(f, "it still holds {inner}"),
+            Self::Deferred => f.write_str("others must go first"),
+        }
+    }
+}
+
+/// Whether a peer is a sibling that has yet to build the owner's revision. The same commit may then
+/// still make it take objects, or give them up.
+pub fn has_not_built(peer: &Instance, owner: &Owner) -> bool {
+    owner.revision.as_ref().is_some_and(|(source, revision)| {
+        peer.status.last_built_revision.as_ref() != Some(revision)
+            && !peer.spec.suspend
+            && !peer.is_deleting()
+            && peer.source() == *source
+    })
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct HeldForSiblings {
+    pub ids: BTreeSet<ObjectId>,
+    /// The first of them has waited long enough at this time.
+    pub until: Instant,
+}
+
+/// Returns the objects that wait for lagging siblings. Each does so for at most `limit` from when
+/// it became stale, so that a sibling which never builds cannot stop pruning for good.
+pub fn held_for_siblings(
+    stale_since: &[(&ObjectId, Instant)],
+    lagging: &[Arc<Instance>],
+    limit: Duration,
+    now: Instant,
+) -> Option<HeldForSiblings> {
+    if lagging.is_empty() {
+        return None;
+    }
+    let held = || stale_since.iter().filter(|(_, since)| now < *since + limit);
+    let until = held().map(|(_, since)| *since + limit).min()?;
+    Some(HeldForSiblings { ids: held().map(|(id, _)| (*id).clone()).collect(), until })
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+    use crate::fixtures::{config_map, instance};
+
+    #[test]
+    fn only_an_active_sibling_at_another_revision_is_waited_for() {
+        type Edit = fn(&mut Instance);
+        let owner = Owner::of(&instance("us", &[]), Some("new"));
+        let rows: [(&str, Edit, bool); 6] = [
+            ("has built nothing", |_| {}, true),
+            ("lags", |peer| peer.status.last_built_revision = Some("old".into()), true),
+            ("has built it", |peer| peer.status.last_built_revision = Some("new".into()), false),
+            ("has another source", |peer| peer.spec.source_ref.name = "other".into(), false),
+            ("is suspended", |peer| peer.spec.suspend = true, false),
+            (
+                "is being deleted",
+                |peer| peer.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH)),
+                false,
+            ),
+        ];
+        for (row, edit, expected) in rows {
+            let mut peer = instance("peer", &[]);
+            edit(&mut peer);
+            assert_eq!(has_not_built(&peer, &owner), expected, "{row}");
+        }
+        assert!(!has_not_built(&instance("peer", &[]), &Owner::named(owner.name)));
+    }
+
+    #[test]
+    fn each_object_waits_for_siblings_only_up_to_the_limit() {
+        let start = Instant::now();
+        let after = |seconds| start + Duration::from_secs(seconds);
+        let [old, new] = ["old", "new"].map(|name| config_map("apps", name));
+        let since = [(&old, after(0)), (&new, after(30))];
+        let lagging = [Arc::new(instance("peer", &[]))];
+        let held = |ids: &[&ObjectId], until| {
+            Some(HeldForSiblings { ids: ids.iter().copied().cloned().collect(), until })
+        };
+        for (lagging, now, expected) in [
+            (&[][..], 30, None),
+            (&lagging, 30, held(&[&old, &new], after(60))),
+            (&lagging, 60, held(&[&new], after(90))),
+            (&lagging, 90, None),
+        ] {
+            let limit = Duration::from_mins(1);
+            assert_eq!(held_for_siblings(&since, lagging, limit, after(now)), expected, "{now}");
+        }
+    }
+}

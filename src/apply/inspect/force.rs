@@ -1,0 +1,61 @@
+//! Gathers the proof that an object whose apply was refused may be deleted and made anew.
+
+use super::{Existing, Inspector};
+use crate::{
+    apply::{
+        decide::force::{self, Force, ForceDecision, Replacement},
+        desired::DesiredObject,
+    },
+    cluster::Error,
+    failure::{Failure, Retry},
+    object::{NamespacedName, ObjectDirective},
+};
+
+/// Passes if the object may be recreated. Otherwise it returns the refusal, and why that stands.
+pub(super) async fn check_replacement(
+    inspector: &Inspector<'_>,
+    object: &DesiredObject,
+    Existing { kind, live, .. }: &Existing,
+    refusal: &Error,
+) -> Result<(), Failure> {
+    let applier = inspector.applier;
+    let id = &object.id;
+    let body = object.body();
+    let refused = refusal.about(id, "dry-run");
+    let force = if ObjectDirective::Force.is_set_on(live) || ObjectDirective::Force.is_set_on(&body)
+    {
+        Force::ByObject
+    } else if applier.options.force {
+        Force::BySpec
+    } else {
+        Force::Off
+    };
+    if !force::may_try(refusal, force) {
+        return Err(refused);
+    }
+    // The server checks for an existing object last, after admission and validation.
+    let replacement = match inspector.api.dry_run_create(kind, id, &body).await {
+        Err(error) if error.is_already_exists() => Replacement::Valid,
+        Err(error) if error.has_same_causes(refusal) => Replacement::RefusedAlike,
+        Err(error) => {
+            return Err(error.about(id, "is not recreated, since a dry run of its replacement"));
+        }
+        Ok(_) => Replacement::NothingToReplace,
+    };
+    let is_ours_alone = NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name)
+        && inspector.claims(id)
+        && applier.peers.claims(id).claimants(id).next().is_none();
+    let because = |why: &str| Failure { message: format!("{}; {why}", refused.message), ..refused };
+    match force::force(&id.kind, force, replacement, is_ours_alone) {
+        ForceDecision::Recreate => Ok(()),
+        ForceDecision::ManifestIsInvalid => Err(refused),
+        ForceDecision::TryAgain => Err(Failure { retry: Retry::Backoff, ..refused }),
+        ForceDecision::WouldLoseData => Err(because(
+            "recreating it would lose data, so that needs the annotation \
+             cue.contrib.flux.io/force: enabled",
+        )),
+        ForceDecision::NotOursAlone => {
+            Err(because("it is not recreated, since it does not belong to this instance alone"))
+        }
+    }
+}

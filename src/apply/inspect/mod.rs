@@ -1,0 +1,376 @@
+//! Finds out what one object needs, by a read and dry runs. It writes nothing, so an apply and a
+//! diff both start from it.
+
+mod force;
+mod ignored;
+
+use std::sync::Arc;
+
+use json_patch::Patch;
+use serde_json::Value;
+
+use self::ignored::{DryRun, IgnoredFields};
+use super::{
+    Applier, LiveCache,
+    decide::{
+        self,
+        drift::{Cause, Comparison, OwnerLabels, SyncAction, SyncStatus},
+        ownership::{DryRunEffect, OtherOwner, Ownership},
+    },
+    desired::DesiredObject,
+    live_cache::LiveEntry,
+    ssa::{diff, ignore, managers},
+};
+use crate::{
+    api::{Entry, Instance, Inventory},
+    cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
+    failure::Failure,
+    object::{NamespacedName, ObjectDirective, ObjectId},
+};
+
+pub enum Step {
+    /// Nothing is written.
+    Keep(LiveEntry),
+    Write(Box<Write>),
+}
+
+pub struct Write {
+    pub kind: Arc<ServedKind>,
+    pub watch: ObjectWatch,
+    pub cause: Cause,
+    pub ignored: Option<IgnoredFields>,
+    /// This patch comes first, and makes kubectl's fields ours.
+    pub take_over: Option<Patch>,
+    /// The live object with this metadata must be deleted first.
+    pub replaces: Option<Value>,
+    pub taken_from: Option<Arc<Instance>>,
+}
+
+impl Write {
+    pub fn new(kind: Arc<ServedKind>, watch: ObjectWatch, cause: Cause) -> Self {
+        Self {
+            kind,
+            watch,
+            cause,
+            ignored: None,
+            take_over: None,
+            replaces: None,
+            taken_from: None,
+        }
+    }
+}
+
+impl From<Write> for Step {
+    fn from(write: Write) -> Self {
+        Self::Write(Box::new(write))
+    }
+}
+
+pub struct Inspection {
+    pub step: Step,
+    /// This is the live object, if there is one.
+    pub before: Option<Value>,
+    /// The live object would become this, unless it is kept or replaced.
+    pub after: Option<Value>,
+}
+
+pub enum Inspected {
+    Done(Inspection),
+    NeedsRepair(Box<Repair>),
+}
+
+/// The dry run was refused, and may pass after a patch that changes who manages which field.
+/// Whether to write that patch is the caller's choice.
+pub struct Repair {
+    pub patch: Patch,
+    existing: Existing,
+    refusal: Error,
+}
+
+pub enum InspectError {
+    /// The object does not exist, and the server refuses to create it.
+    CannotCreate(Error),
+    Other(Failure),
+}
+
+impl InspectError {
+    pub fn about(self, id: &ObjectId) -> Failure {
+        match self {
+            Self::CannotCreate(error) => error.about(id, "dry-run"),
+            Self::Other(failure) => failure,
+        }
+    }
+}
+
+impl From<Failure> for InspectError {
+    fn from(failure: Failure) -> Self {
+        Self::Other(failure)
+    }
+}
+
+/// An object that exists, as it was read.
+struct Existing {
+    kind: Arc<ServedKind>,
+    watch: ObjectWatch,
+    live: Value,
+    /// Whether this very manifest was applied before, so that a difference is drift.
+    was_applied: bool,
+}
+
+impl Existing {
+    fn keep(self, object: &DesiredObject, status: SyncStatus) -> Inspection {
+        let entry = LiveEntry::new(object, self.watch, Some(&self.live), status);
+        Inspection { step: Step::Keep(entry), before: Some(self.live), after: None }
+    }
+
+    fn write(
+        self,
+        dry_run: DryRun,
+        cause: Cause,
+        take_over: Option<Patch>,
+        taken_from: Option<Arc<Instance>>,
+    ) -> Inspection {
+        let write = Write::new(self.kind, self.watch, cause);
+        let write = Write { ignored: dry_run.ignored, take_over, taken_from, ..write };
+        Inspection { step: write.into(), before: Some(self.live), after: Some(dry_run.applied) }
+    }
+
+    fn replace(self) -> Inspection {
+        let replaces = Some(self.live["metadata"].clone());
+        let write = Write { replaces, ..Write::new(self.kind, self.watch, Cause::New) };
+        Inspection { step: write.into(), before: Some(self.live), after: None }
+    }
+}
+
+impl Applier<'_> {
+    /// Whether this very manifest was applied before, as far as is known without a read.
+    pub(super) fn was_applied(
+        &self,
+        object: &DesiredObject,
+        inventory: &Inventory,
+        live: &LiveCache,
+    ) -> bool {
+        let cached = live.get(&object.id).map(|entry| entry.hash);
+        decide::drift::was_applied(object, cached, inventory.entries.get(&object.id), &self.owner)
+    }
+}
+
+pub struct Inspector<'a> {
+    applier: &'a Applier<'a>,
+    api: &'a ObjectApi,
+    inventory: &'a Inventory,
+    cache: &'a LiveCache,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(
+        applier: &'a Applier<'a>,
+        api: &'a ObjectApi,
+        inventory: &'a Inventory,
+        cache: &'a LiveCache,
+    ) -> Self {
+        Self { applier, api, inventory, cache }
+    }
+
+    pub fn claims(&self, id: &ObjectId) -> bool {
+        self.inventory.claims(id)
+    }
+
+    pub async fn inspect(
+        &self,
+        object: &DesiredObject,
+        kind: Arc<ServedKind>,
+    ) -> Result<Inspected, InspectError> {
+        let id = &object.id;
+        let read = self.api.get_and_watch(&kind, id).await;
+        let (live, watch) = read.map_err(|error| error.about(id, "read"))?;
+        let Some(live) = live else {
+            return self.missing(object, kind, watch).await.map(Inspected::Done);
+        };
+        let existing =
+            Existing { was_applied: self.was_applied_to(object, &live), kind, watch, live };
+        if decide::drift::is_left_alone(object.handling, &existing.live) {
+            return Ok(Inspected::Done(existing.keep(object, SyncStatus::Skipped)));
+        }
+        if let Some(owner) = self.other_owner(id, &existing.live).await? {
+            return Ok(Inspected::Done(self.contested(object, existing, owner).await?));
+        }
+        let dry_run = match ignored::dry_run(self, object, &existing).await {
+            Err(refusal) if let Some(patch) = self.repair(object, &existing, &refusal) => {
+                return Ok(Inspected::NeedsRepair(Box::new(Repair { patch, existing, refusal })));
+            }
+            dry_run => dry_run,
+        };
+        Ok(Inspected::Done(self.uncontested(object, existing, dry_run).await?))
+    }
+
+    /// Goes on from the object as the repair has left it.
+    pub async fn after_repair(
+        &self,
+        object: &DesiredObject,
+        repair: Repair,
+        repaired: Value,
+    ) -> Result<Inspection, Failure> {
+        let existing = Existing { live: repaired, ..repair.existing };
+        let dry_run = ignored::dry_run(self, object, &existing).await;
+        self.uncontested(object, existing, dry_run).await
+    }
+
+    /// Goes on from the refusal, for a caller that may not write.
+    pub async fn without_repair(
+        &self,
+        object: &DesiredObject,
+        repair: Repair,
+    ) -> Result<Inspection, Failure> {
+        self.uncontested(object, repair.existing, Err(repair.refusal)).await
+    }
+
+    async fn missing(
+        &self,
+        object: &DesiredObject,
+        kind: Arc<ServedKind>,
+        watch: ObjectWatch,
+    ) -> Result<Inspection, InspectError> {
+        let was_applied = self.applier.was_applied(object, self.inventory, self.cache);
+        let policy = self.applier.options.drift_policy;
+        let step = match decide::drift::missing(object, was_applied, policy) {
+            SyncAction::Keep(status) => Step::Keep(LiveEntry::new(object, watch, None, status)),
+            SyncAction::Write(cause) => {
+                let dry_run = self.api.dry_run_apply(&kind, &object.id, &object.body()).await;
+                dry_run.map_err(InspectError::CannotCreate)?;
+                Write::new(kind, watch, cause).into()
+            }
+        };
+        Ok(Inspection { step, before: None, after: None })
+    }
+
+    /// Inspects an object that another instance has labelled and still claims.
+    async fn contested(
+        &self,
+        object: &DesiredObject,
+        existing: Existing,
+        owner: Arc<Instance>,
+    ) -> Result<Inspection, Failure> {
+        let id = &object.id;
+        let digest = object.digest(existing.live["metadata"]["uid"].as_str());
+        let other = Box::new(OtherOwner::of(&owner, id));
+        if other.declares(&digest) {
+            return Ok(existing.keep(object, SyncStatus::Shared(other)));
+        }
+        let dry_run = ignored::dry_run(self, object, &existing).await;
+        let effect = match &dry_run {
+            Ok(dry_run)
+                if diff::fields(&existing.live, &dry_run.applied, &object.ignored).is_empty() =>
+            {
+                DryRunEffect::ChangesNothing
+            }
+            Ok(_) => DryRunEffect::Changes,
+            Err(error) if error.blames_fields() => DryRunEffect::Invalid,
+            Err(_) => DryRunEffect::Unknown,
+        };
+        match decide::ownership::ownership(self.claim(id), &digest, effect) {
+            Ownership::Shared => Ok(existing.keep(object, SyncStatus::Shared(other))),
+            Ownership::Lost => Ok(existing.keep(object, SyncStatus::Lost(other))),
+            Ownership::TakeOver | Ownership::Fail => {
+                let dry_run = dry_run.map_err(|error| error.about(id, "dry-run"))?;
+                let take_over = self.take_over(object, &existing.live);
+                Ok(existing.write(dry_run, Cause::Changed, take_over, Some(owner)))
+            }
+        }
+    }
+
+    /// Inspects an object that no other instance holds.
+    async fn uncontested(
+        &self,
+        object: &DesiredObject,
+        existing: Existing,
+        dry_run: Result<DryRun, Error>,
+    ) -> Result<Inspection, Failure> {
+        let policy = self.applier.options.drift_policy;
+        let dry_run = match dry_run {
+            Ok(dry_run) => dry_run,
+            Err(refusal) => {
+                if let Some(status) = decide::drift::refused(&refusal, existing.was_applied, policy)
+                {
+                    return Ok(existing.keep(object, status));
+                }
+                force::check_replacement(self, object, &existing, &refusal).await?;
+                return Ok(existing.replace());
+            }
+        };
+        let live = &existing.live;
+        let applied = &dry_run.applied;
+        let take_over = self.take_over(object, live);
+        let mut fields = diff::fields(live, applied, &object.ignored);
+        if take_over.is_some() {
+            let undeclared = managers::undeclared(applied, self.applier.cluster.field_managers());
+            let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
+            fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
+        }
+        let comparison = Comparison {
+            fields,
+            was_applied: existing.was_applied,
+            owns_its_fields: take_over.is_none()
+                && managers::our_fields(live) == managers::our_fields(applied),
+            labels: OwnerLabels::of(live, &self.applier.owner.name),
+        };
+        Ok(match decide::drift::existing(comparison, policy) {
+            SyncAction::Keep(status) => existing.keep(object, status),
+            SyncAction::Write(cause) => existing.write(dry_run, cause, take_over, None),
+        })
+    }
+
+    /// Returns the other instance that the object's labels name, if that still claims it.
+    async fn other_owner(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+    ) -> Result<Option<Arc<Instance>>, Failure> {
+        match NamespacedName::owner_of(live) {
+            Some(owner) if owner != self.applier.owner.name => {
+                let confirmed = self.applier.peers.confirm_claim(&owner, id, self.api).await;
+                confirmed.map_err(|error| error.about(id, "owner check"))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// With the live object at hand, a Secret's digest can be compared too. One that someone else
+    /// has made anew has another UID and so another digest, though its manifest is the same.
+    fn was_applied_to(&self, object: &DesiredObject, live: &Value) -> bool {
+        let digest = object.digest(live["metadata"]["uid"].as_str());
+        let is_new_secret = object.id.kind.is_secret() && managers::our_fields(live).is_null();
+        decide::drift::has_digest(self.claim(&object.id), &digest)
+            || (is_new_secret && self.applier.was_applied(object, self.inventory, self.cache))
+    }
+
+    fn repair(
+        &self,
+        object: &DesiredObject,
+        existing: &Existing,
+        refusal: &Error,
+    ) -> Option<Patch> {
+        if decide::drift::is_only_reported(existing.was_applied, self.applier.options.drift_policy)
+        {
+            return None;
+        }
+        match refusal.refusal() {
+            Refusal::OutdatedManagedFields => managers::migrate(&existing.live),
+            // A field that kubectl has added may exclude one that we declare.
+            Refusal::InvalidFields if self.claims(&object.id) => {
+                self.take_over(object, &existing.live)
+            }
+            _ => None,
+        }
+    }
+
+    fn take_over(&self, object: &DesiredObject, live: &Value) -> Option<Patch> {
+        let merges = |object: &Value| ObjectDirective::Merge.is_set_on(object);
+        managers::take_over(live, self.applier.cluster.field_managers())
+            .filter(|_| !merges(live) && !merges(&object.body()))
+    }
+
+    fn claim(&self, id: &ObjectId) -> Option<&Entry> {
+        self.inventory.entries.get(id).filter(|entry| entry.is_claim())
+    }
+}

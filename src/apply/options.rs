@@ -1,0 +1,99 @@
+//! What an applier is given: the parts that all share, whom it applies for, and how.
+
+use std::time::Duration;
+
+use crate::{
+    api::{DeletionPolicy, DriftPolicy, HealthRule, Instance, Spec},
+    health::{CheckedObject, Evaluator},
+    instances::InstanceStore,
+    object::{GroupKind, NamespacedName, ObjectId},
+};
+
+/// The settings that hold for every instance of a process.
+pub struct Settings {
+    /// One applier has at most this many requests in flight.
+    pub concurrency: usize,
+    /// A prune waits at most this long for its siblings to build the revision.
+    pub prune_wait: Duration,
+    /// These kinds get a stage of their own, before the rest.
+    pub early_kinds: Vec<GroupKind>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ApplyEnv<'a> {
+    pub settings: &'a Settings,
+    pub store: &'a InstanceStore,
+    pub evaluator: &'a Evaluator,
+}
+
+/// Whoever the objects belong to: a CueInstance, or a name given to `flux-cue apply`.
+#[derive(Clone)]
+pub struct Owner {
+    /// The objects' owner labels hold this name.
+    pub name: NamespacedName,
+    /// Siblings must have built this revision of this source before the owner prunes.
+    pub revision: Option<(ObjectId, String)>,
+    /// Whether the owner has applied this very spec and revision before.
+    pub has_applied_build: bool,
+    pub depends_on: Vec<NamespacedName>,
+}
+
+impl Owner {
+    /// Returns an owner without a source, which therefore has no siblings.
+    pub fn named(name: NamespacedName) -> Self {
+        Self { name, revision: None, has_applied_build: false, depends_on: Vec::new() }
+    }
+
+    pub fn of(instance: &Instance, revision: Option<&str>) -> Self {
+        let status = &instance.status;
+        Self {
+            name: instance.name.clone(),
+            revision: revision.map(|revision| (instance.source(), revision.to_owned())),
+            has_applied_build: status.observed_generation == Some(instance.generation())
+                && status.last_applied_revision.as_deref() == revision,
+            depends_on: instance.dependencies().collect(),
+        }
+    }
+}
+
+/// Which objects must be healthy before an apply has succeeded.
+pub enum HealthChecks {
+    None,
+    AllApplied,
+    Named(Vec<CheckedObject>),
+}
+
+/// The parts of a spec that steer an applier.
+pub struct ApplyOptions {
+    pub(super) prune: bool,
+    pub(super) force: bool,
+    pub(super) drift_policy: DriftPolicy,
+    pub(super) deletion_policy: DeletionPolicy,
+    pub(super) health_checks: HealthChecks,
+    pub(super) health_rules: Vec<HealthRule>,
+    /// The pause between corrections of one object grows up to this.
+    pub(super) retry_interval: Duration,
+}
+
+impl ApplyOptions {
+    /// `namespace` is that of the owner.
+    pub fn new(spec: &Spec, namespace: &str) -> Self {
+        let namespace = spec.target_namespace.as_deref().unwrap_or(namespace);
+        let health_checks = match &spec.health_checks[..] {
+            _ if spec.wait => HealthChecks::AllApplied,
+            [] => HealthChecks::None,
+            checks => HealthChecks::Named(
+                checks.iter().map(|check| CheckedObject::named(check, namespace)).collect(),
+            ),
+        };
+        Self {
+            prune: spec.prune,
+            force: spec.force,
+            drift_policy: spec.drift_policy.unwrap_or(DriftPolicy::Correct),
+            deletion_policy: spec.on_deletion(),
+            health_checks,
+            health_rules: spec.health_check_exprs.clone(),
+            retry_interval: spec.timing().unwrap_or_default().retry_interval,
+        }
+    }
+}

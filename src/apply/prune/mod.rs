@@ -1,0 +1,136 @@
+//! Deletes what is no longer declared, if it is ours alone.
+//!
+//! An instance first stores its entries as stale, and only then looks at the claims of its peers.
+//! So of two instances that give up one object, at least one sees that the other has. The
+//! architecture page goes through the protocol step by step.
+
+mod sweep;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::FutureExt;
+use tokio::time::Instant;
+
+pub(super) use self::sweep::{Remaining, Sweep, WaveOrder};
+use super::{
+    Applier, LiveCache, Supervisor, Validated,
+    decide::{
+        self,
+        prune::{PendingPrune, has_not_built},
+    },
+    supervisor::Tracker,
+};
+use crate::{
+    api::{EntryState, Instance, Inventory},
+    cluster::{Error, ObjectApi},
+    failure::{Abort, Failure},
+    instances::PeerSnapshot,
+    object::ObjectId,
+    runtime::{Trigger, at},
+};
+
+pub(super) struct Pruned {
+    /// The error holds the deletions that the server refused.
+    pub result: Result<(), Failure>,
+    pub pending: Vec<PendingPrune>,
+    /// Each ends when something that is pending may go ahead.
+    pub triggers: Vec<Trigger>,
+}
+
+pub(super) async fn stale_objects(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<Pruned, Abort> {
+    let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
+    let mut stale = decide::prune::stale(&tracker.inventory, state.desired);
+    if !applier.options.prune {
+        tracker.inventory.entries.retain(|id, _| !stale.contains(id));
+        return Ok(pruned);
+    }
+    if !stale.is_empty() {
+        tracker.before_work().await?;
+        pruned.pending = spare_renamed(&applier.cluster.with_timeout(), state, &mut stale).await?;
+    }
+    if stale.is_empty() {
+        return Ok(pruned);
+    }
+    let peers = mark_stale(applier, &stale, tracker).await?;
+
+    let now = Instant::now();
+    let since: Vec<_> = stale.iter().map(|id| (id, live.note_stale(id, now))).collect();
+    let limit = applier.env.settings.prune_wait;
+    if let Some(held) = decide::prune::held_for_siblings(&since, &peers.lagging, limit, now) {
+        stale.retain(|id| !held.ids.contains(id));
+        let siblings = peers.lagging.iter().map(|sibling| sibling.name.clone()).collect();
+        pruned.pending.push(PendingPrune::MayMove { ids: held.ids, siblings });
+        pruned.triggers.extend([all_have_built(applier, &peers.lagging), at(held.until)]);
+    }
+
+    let sweep = Sweep::new(applier, peers, live.identities());
+    let Remaining { blocked, failures } = sweep.delete(stale, WaveOrder::Kept, tracker).await;
+    live.forget_pruned(&tracker.inventory);
+    for blocked in blocked {
+        pruned.triggers.extend(blocked.trigger);
+        pruned.pending.push(PendingPrune::Blocked { id: blocked.id, blocker: blocked.blocker });
+    }
+    pruned.result = Failure::if_any(failures);
+    Ok(pruned)
+}
+
+/// An object that policy drops, and that does not exist, may be a stale one under a new name. So
+/// this takes the stale objects of its kind out of `stale`, and returns what to say of them.
+pub(super) async fn spare_renamed(
+    api: &ObjectApi,
+    state: Validated<'_>,
+    stale: &mut BTreeSet<ObjectId>,
+) -> Result<Vec<PendingPrune>, Error> {
+    let mut pending = Vec::new();
+    for dropped in state.desired.objects().iter().filter(|object| state.is_dropped(object)) {
+        let is_alike = |id: &ObjectId| id.kind == dropped.id.kind;
+        if stale.iter().any(is_alike) && api.look_up(&dropped.id, &dropped.version).await?.is_none()
+        {
+            let ids = stale.extract_if(.., is_alike).collect();
+            pending.push(PendingPrune::MayBeRenamed { ids, dropped: dropped.id.clone() });
+        }
+    }
+    Ok(pending)
+}
+
+/// Stores the entries as stale, and returns the peers as they are after that write.
+///
+/// The snapshot must be older than any read of the objects. Otherwise a peer could hand an object
+/// to us and drop its entry in between, and we would let go of it as not ours.
+pub(super) async fn mark_stale(
+    applier: &Applier<'_>,
+    stale: &BTreeSet<ObjectId>,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<PeerSnapshot, Abort> {
+    set_stale(&mut tracker.inventory, stale);
+    tracker.save_stale().await?;
+    Ok(applier.peers.snapshot(stale, |peer| has_not_built(peer, &applier.owner)))
+}
+
+fn set_stale(inventory: &mut Inventory, stale: &BTreeSet<ObjectId>) {
+    for (_, entry) in inventory.entries.iter_mut().filter(|(id, _)| stale.contains(id)) {
+        entry.state = Some(EntryState::Stale);
+    }
+}
+
+/// Ends when none of the siblings lags any more.
+fn all_have_built(applier: &Applier<'_>, siblings: &[Arc<Instance>]) -> Trigger {
+    let owner = Arc::new(applier.owner.clone());
+    let has_built = |sibling: &Arc<Instance>| {
+        let owner = Arc::clone(&owner);
+        let lags = move |sibling: &Instance| has_not_built(sibling, &owner);
+        applier.env.store.until(&sibling.name, move |now| !now.is_some_and(&lags))
+    };
+    let triggers: Vec<_> = siblings.iter().map(has_built).collect();
+    async move {
+        for trigger in triggers {
+            trigger.await;
+        }
+    }
+    .boxed()
+}

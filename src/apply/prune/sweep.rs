@@ -1,0 +1,264 @@
+//! Goes through stale objects in the reverse of the order of applying. It reads each, asks
+//! `decide::prune` what to do with it, and either does that or, for a diff, only says so.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use kube::api::Patch;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Inventory, Reason},
+    apply::{
+        Action, Applier, Supervisor,
+        decide::prune::{self, Blocker, PruneDecision, PruneFacts, PruneResult, PruneResults},
+        supervisor::Tracker,
+    },
+    cluster::{Deletion, Error, ObjectApi, ObjectWatch, ServedKind, next_look},
+    failure::{Failure, Retry},
+    instances::{Claims, PeerSnapshot},
+    object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
+    runtime::{Trigger, concurrently},
+};
+
+/// An object that keeps changing between our read and our write is tried this often.
+const ATTEMPTS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WaveOrder {
+    /// A wave is deleted only when the waves above it are gone.
+    Kept,
+    /// Every wave is deleted, since there will be no later attempt.
+    Ignored,
+}
+
+/// What is still listed after a sweep.
+pub struct Remaining {
+    pub blocked: Vec<Blocked>,
+    pub failures: Vec<Failure>,
+}
+
+pub struct Blocked {
+    pub id: ObjectId,
+    pub blocker: Blocker,
+    /// It ends when the blocker may be gone. A blocker among our own objects needs none.
+    pub trigger: Option<Trigger>,
+}
+
+pub struct Sweep<'a> {
+    applier: &'a Applier<'a>,
+    api: ObjectApi,
+    peers: PeerSnapshot,
+    /// These are the names and UIDs of the objects that are still declared.
+    declared: HashSet<(String, String)>,
+}
+
+/// A stale object that exists, and what is to be done with it.
+struct Decided {
+    kind: Arc<ServedKind>,
+    live: Value,
+    watch: ObjectWatch,
+    decision: PruneDecision,
+}
+
+/// What was done with one object.
+struct Done {
+    result: PruneResult,
+    /// Whether we deleted it just now, which a Terminating result does not tell.
+    was_deleted: bool,
+    watch: Option<ObjectWatch>,
+}
+
+impl From<PruneResult> for Done {
+    fn from(result: PruneResult) -> Self {
+        Self { result, was_deleted: false, watch: None }
+    }
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(
+        applier: &'a Applier<'a>,
+        peers: PeerSnapshot,
+        declared: HashSet<(String, String)>,
+    ) -> Self {
+        Self { applier, api: applier.cluster.with_timeout(), peers, declared }
+    }
+
+    /// Deletes what may be deleted, and takes what is settled out of the inventory.
+    pub(in crate::apply) async fn delete(
+        self,
+        stale: BTreeSet<ObjectId>,
+        order: WaveOrder,
+        tracker: &mut Tracker<'_, impl Supervisor>,
+    ) -> Remaining {
+        let settings = self.applier.env.settings;
+        let mut results = PruneResults::new();
+        let mut watches = HashMap::new();
+        for wave in prune::deletion_order(stale, &tracker.inventory, &settings.early_kinds) {
+            if order == WaveOrder::Kept && prune::holds_lower_waves(&results) {
+                let deferred = wave.into_iter().flatten();
+                results.extend(deferred.map(|id| (id, PruneResult::Blocked(Blocker::Deferred))));
+                continue;
+            }
+            for rank in wave {
+                let attempts = rank.iter().map(|id| self.release(id, &tracker.inventory, &results));
+                let all_done = concurrently(settings.concurrency, attempts).await;
+                for (id, done) in rank.into_iter().zip(all_done) {
+                    if done.was_deleted {
+                        tracker.record_change(&id, Action::Deleted);
+                    }
+                    if done.result == PruneResult::Released {
+                        tracker.inventory.entries.remove(&id);
+                    }
+                    watches.extend(done.watch.map(|watch| (id.clone(), watch)));
+                    results.insert(id, done.result);
+                }
+            }
+        }
+        let mut remaining = Remaining { blocked: Vec::new(), failures: Vec::new() };
+        for (id, result) in prune::defer_spared(results) {
+            match result {
+                PruneResult::Released => {}
+                PruneResult::Spared => {
+                    tracker.inventory.entries.remove(&id);
+                    tracker.record_change(&id, Action::Skipped);
+                }
+                PruneResult::Blocked(blocker) => {
+                    let trigger = self.unblocked(&blocker, watches.get(&id));
+                    remaining.blocked.push(Blocked { id, blocker, trigger });
+                }
+                PruneResult::Failed(failure) => remaining.failures.push(failure),
+            }
+        }
+        remaining
+    }
+
+    /// Returns the objects that [`Self::delete`] would delete, now or once those before them are
+    /// gone, as they are now.
+    pub async fn preview(
+        self,
+        stale: BTreeSet<ObjectId>,
+        mut inventory: Inventory,
+    ) -> Vec<(ObjectId, Result<Value, Failure>)> {
+        let settings = self.applier.env.settings;
+        let mut results = PruneResults::new();
+        let mut deleted = Vec::new();
+        let waves = prune::deletion_order(stale, &inventory, &settings.early_kinds);
+        for rank in waves.into_iter().flatten() {
+            let reads = rank.iter().map(|id| self.decide(id, &inventory, &results));
+            let decisions = concurrently(settings.concurrency, reads).await;
+            for (id, decided) in rank.into_iter().zip(decisions) {
+                let result = match decided {
+                    Ok(None) => PruneResult::Released,
+                    Ok(Some(Decided { live, decision, .. })) => {
+                        if decision == PruneDecision::Delete {
+                            deleted.push((id.clone(), Ok(live)));
+                        }
+                        decision.into()
+                    }
+                    Err(error) => {
+                        let failure = error.about(&id, "read");
+                        deleted.push((id.clone(), Err(failure.clone())));
+                        PruneResult::Failed(failure)
+                    }
+                };
+                if result == PruneResult::Released {
+                    inventory.entries.remove(&id);
+                }
+                results.insert(id, result);
+            }
+        }
+        deleted.sort_by(|(a, _), (b, _)| a.cmp(b));
+        deleted
+    }
+
+    async fn release(&self, id: &ObjectId, inventory: &Inventory, results: &PruneResults) -> Done {
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            match self.try_release(id, inventory, results).await {
+                Ok(done) => return done,
+                // It has changed since it was read, or its version has just stopped being served.
+                Err(error)
+                    if (error.is_conflict() || error.is_not_found()) && attempts < ATTEMPTS => {}
+                Err(error) => {
+                    let message = error.about(id, "delete").message;
+                    let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, message);
+                    return PruneResult::Failed(failure).into();
+                }
+            }
+        }
+    }
+
+    async fn try_release(
+        &self,
+        id: &ObjectId,
+        inventory: &Inventory,
+        results: &PruneResults,
+    ) -> Result<Done, Error> {
+        let Some(Decided { kind, live, watch, decision }) =
+            self.decide(id, inventory, results).await?
+        else {
+            return Ok(PruneResult::Released.into());
+        };
+        let was_deleted = decision == PruneDecision::Delete;
+        let result = match decision {
+            PruneDecision::Delete => match self.api.delete(&kind, id, &live["metadata"]).await? {
+                Deletion::Gone => PruneResult::Released,
+                Deletion::Terminating => PruneResult::Blocked(Blocker::Terminating),
+            },
+            PruneDecision::HandOver(heir) => {
+                self.api.patch(&kind, id, &hand_over(&live, &heir)).await?;
+                PruneResult::Released
+            }
+            other => other.into(),
+        };
+        Ok(Done { result, was_deleted, watch: Some(watch) })
+    }
+
+    /// Returns nothing for an object that is proved not to exist.
+    async fn decide(
+        &self,
+        id: &ObjectId,
+        inventory: &Inventory,
+        results: &PruneResults,
+    ) -> Result<Option<Decided>, Error> {
+        let version = inventory.entries.get(id).map_or("", |entry| &entry.version);
+        let kind = self.api.find(&id.kind, version).await?;
+        let Some(kind) = kind.filter(|kind| kind.has_scope_of(id)) else { return Ok(None) };
+        let (Some(live), watch) = self.api.get_and_watch(&kind, id).await? else { return Ok(None) };
+        let nobody = Claims::default();
+        let facts = PruneFacts {
+            owner: &self.applier.owner.name,
+            inventory,
+            results,
+            declared: &self.declared,
+            claims: self.peers.claims.get(id).unwrap_or(&nobody),
+        };
+        let decision = prune::prune(id, &live, &facts);
+        Ok(Some(Decided { kind, live, watch, decision }))
+    }
+
+    fn unblocked(&self, blocker: &Blocker, watch: Option<&ObjectWatch>) -> Option<Trigger> {
+        match blocker {
+            Blocker::Terminating => Some(next_look(watch)),
+            Blocker::ListedBy(listing) => {
+                let listed = listing.clone();
+                Some(self.applier.env.store.until(&listing.peer, move |peer| {
+                    let entry = peer.and_then(|peer| peer.entry(&listed.object));
+                    entry.is_none_or(|entry| entry.state != listed.state)
+                }))
+            }
+            Blocker::Holds(_) | Blocker::Deferred => None,
+        }
+    }
+}
+
+/// Labels the object as the heir's, unless it has changed since it was read.
+fn hand_over(live: &Value, heir: &NamespacedName) -> Patch<Value> {
+    let labels = json!({OWNER_NAME: heir.name, OWNER_NAMESPACE: heir.namespace});
+    let version = &live["metadata"]["resourceVersion"];
+    Patch::Merge(json!({"metadata": {"resourceVersion": version, "labels": labels}}))
+}

@@ -1,0 +1,187 @@
+//! Applies one stage. All of it is dry-run first, so that a refused manifest stops the stage before
+//! any of it is written.
+
+mod write;
+
+use std::{sync::Arc, time::Duration};
+
+use backon::Retryable;
+use kube::api::Patch;
+
+use self::write::Writes;
+use super::{
+    Applier, LiveCache, Supervisor, Validated,
+    decide::{
+        self,
+        drift::{Cause, SyncStatus},
+    },
+    desired::{DesiredObject, Handling},
+    inspect::{Inspected, Inspector, Step, Write},
+    live_cache::LiveEntry,
+    supervisor::Tracker,
+};
+use crate::{
+    api::{Inventory, Reason},
+    cluster::{Error, ObjectApi, ServedKind},
+    failure::{Abort, Failure, Retry},
+    runtime::concurrently,
+};
+
+/// Discovery follows a new CRD by some milliseconds and has no watch, so it is asked again after
+/// each of these pauses.
+const DISCOVERY_PAUSES_MS: [u64; 5] = [10, 40, 150, 400, 1400];
+
+pub(super) struct Checked<'a> {
+    /// The error holds every refusal of a new manifest.
+    pub writes: Result<Writes<'a>, Failure>,
+    /// The server refused these, though their manifests have passed before. So the fault is with
+    /// the live object alone, and need not stop the others.
+    pub uncorrectable: Vec<Failure>,
+}
+
+/// Finds out what the stage's objects need, and lists those that need nothing.
+pub(super) async fn check<'a>(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    objects: &'a [DesiredObject],
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<Checked<'a>, Abort> {
+    let due = list_cached(state, objects, live, &mut tracker.inventory);
+    if !due.is_empty() {
+        tracker.before_work().await?;
+    }
+    let api = applier.cluster.with_timeout();
+    let inspector = Inspector::new(applier, &api, &tracker.inventory, live);
+    let mut checks = Vec::new();
+    for same in due.chunk_by(|a, b| a.has_type_of(b)) {
+        let kind = served_kind(&api, same[0]).await?;
+        checks.extend(same.iter().map(|object| (*object, Arc::clone(&kind))));
+    }
+    let checks = checks.into_iter().map(|(object, kind)| {
+        check_object(&inspector, &api, object, kind, live.get(&object.id), due.len())
+    });
+    let steps = concurrently(applier.env.settings.concurrency, checks).await;
+
+    let mut writes = Vec::new();
+    let mut refused = Vec::new();
+    let mut uncorrectable = Vec::new();
+    for (object, step) in due.into_iter().zip(steps) {
+        match step {
+            Ok(Step::Keep(entry)) => settle(object, entry, live, &mut tracker.inventory),
+            Ok(Step::Write(write)) => writes.push((object, *write)),
+            Err(failure) if applier.was_applied(object, &tracker.inventory, live) => {
+                uncorrectable.push(Failure { retry: Retry::Backoff, ..failure });
+            }
+            Err(failure) => refused.push(failure),
+        }
+    }
+    let writes = Failure::if_any(refused).map(|()| Writes::new(api, writes));
+    Ok(Checked { writes, uncorrectable })
+}
+
+/// Lists the objects that need no request, and returns the others.
+fn list_cached<'a>(
+    state: Validated<'_>,
+    objects: &'a [DesiredObject],
+    live: &mut LiveCache,
+    inventory: &mut Inventory,
+) -> Vec<&'a DesiredObject> {
+    let mut due = Vec::new();
+    for object in objects {
+        if state.is_dropped(object) {
+            live.remove(&object.id);
+        } else if object.handling == Handling::Skip {
+            decide::inventory::list(inventory, object, &SyncStatus::Skipped, None);
+        } else if let Some(cached) = live.get(&object.id).filter(|old| old.hash == object.hash) {
+            list(object, cached, inventory);
+        } else {
+            due.push(object);
+        }
+    }
+    due
+}
+
+async fn served_kind(api: &ObjectApi, object: &DesiredObject) -> Result<Arc<ServedKind>, Failure> {
+    let failure = |problem: &dyn std::fmt::Display| {
+        let message = format!("{}: {problem}", object.id);
+        Failure::new(Reason::ReconciliationFailed, Retry::Backoff, message)
+    };
+    let resolve = || api.resolve(&object.id.kind, &object.version);
+    let pauses = DISCOVERY_PAUSES_MS.map(Duration::from_millis).into_iter();
+    let kind = resolve.retry(pauses).when(Error::is_not_served).await;
+    let kind = kind.map_err(|error| failure(&error))?;
+    if !kind.has_scope_of(&object.id) {
+        let problem =
+            "its kind has only now come to be served, with another scope than was assumed";
+        return Err(Failure { quiet: true, ..failure(&problem) });
+    }
+    Ok(kind)
+}
+
+/// An object that is ours and has not drifted needs no read. If it is the only one of its stage
+/// that is due, it needs no dry run either, since a refused write changes just as little.
+async fn check_object(
+    inspector: &Inspector<'_>,
+    api: &ObjectApi,
+    object: &DesiredObject,
+    kind: Arc<ServedKind>,
+    cached: Option<&LiveEntry>,
+    due_in_stage: usize,
+) -> Result<Step, Failure> {
+    let id = &object.id;
+    if let Some(cached) = cached
+        && cached.status == SyncStatus::Synced
+        && !cached.watch.may_have_drifted()
+        && object.handling == Handling::Apply
+        && object.ignored.is_empty()
+        && inspector.claims(id)
+    {
+        let refusal = match due_in_stage {
+            1 => None,
+            _ => api.dry_run_apply(&kind, id, &object.body()).await.err(),
+        };
+        match refusal {
+            None => return Ok(Write::new(kind, cached.watch.clone(), Cause::Unread).into()),
+            Some(error) if error.may_concern_live_object() => {}
+            Some(error) => return Err(error.about(id, "dry-run")),
+        }
+    }
+    // Most objects never get here, and must not pay for the size of this future.
+    Box::pin(inspect_and_repair(inspector, api, object, kind)).await
+}
+
+/// A repair is the one write that comes before the stage has passed. It changes no content.
+async fn inspect_and_repair(
+    inspector: &Inspector<'_>,
+    api: &ObjectApi,
+    object: &DesiredObject,
+    kind: Arc<ServedKind>,
+) -> Result<Step, Failure> {
+    let id = &object.id;
+    let inspection = match inspector.inspect(object, Arc::clone(&kind)).await {
+        Ok(Inspected::Done(inspection)) => inspection,
+        Ok(Inspected::NeedsRepair(repair)) => {
+            let repaired = api.patch(&kind, id, &Patch::Json(repair.patch.clone())).await;
+            let repaired = repaired.map_err(|error| error.about(id, "take-over"))?;
+            inspector.after_repair(object, *repair, repaired).await?
+        }
+        Err(error) => return Err(error.about(id)),
+    };
+    Ok(inspection.step)
+}
+
+/// Notes how an object stands, in the cache and in the inventory.
+fn settle(
+    object: &DesiredObject,
+    entry: LiveEntry,
+    live: &mut LiveCache,
+    inventory: &mut Inventory,
+) {
+    list(object, &entry, inventory);
+    live.insert(&object.id, entry);
+}
+
+fn list(object: &DesiredObject, cached: &LiveEntry, inventory: &mut Inventory) {
+    decide::inventory::list(inventory, object, &cached.status, cached.uid.as_deref());
+}

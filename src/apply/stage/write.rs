@@ -1,0 +1,217 @@
+//! Writes what a stage needs, once all of it has passed its dry run. An object is in the stored
+//! inventory before it is created.
+
+use kube::api::Patch;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::settle;
+use crate::{
+    api::{EntryState, Reason},
+    apply::{
+        Action, Applier, ApplyEvent, Drift, LiveCache, Supervisor,
+        changeset::DriftKind,
+        decide::{
+            drift::{Cause, SyncStatus},
+            prune::has_not_built,
+        },
+        desired::{DesiredObject, Handling},
+        inspect::Write,
+        live_cache::LiveEntry,
+        supervisor::Tracker,
+    },
+    cluster::{Deletion, Error, ObjectApi, next_look},
+    failure::{Abort, Failure, Retry},
+    object::resource_version,
+    runtime::{any_of, at, concurrently},
+    text::Pretty,
+};
+
+pub struct Writes<'a> {
+    /// The writes share their deadline with the dry runs.
+    api: ObjectApi,
+    writes: Vec<(&'a DesiredObject, Write)>,
+}
+
+struct Written {
+    entry: LiveEntry,
+    /// The server makes no new version for an apply that changes nothing.
+    has_new_version: bool,
+}
+
+impl<'a> Writes<'a> {
+    pub(super) fn new(api: ObjectApi, writes: Vec<(&'a DesiredObject, Write)>) -> Self {
+        Self { api, writes }
+    }
+
+    /// Writes kind by kind, in Flux's order, and the objects of one rank concurrently.
+    pub(in crate::apply) async fn perform(
+        self,
+        applier: &Applier<'_>,
+        live: &mut LiveCache,
+        tracker: &mut Tracker<'_, impl Supervisor>,
+    ) -> Result<(), Abort> {
+        let Self { mut api, writes } = self;
+        list_as_pending(&writes, tracker).await?;
+        for rank in writes.chunk_by(|(a, _), (b, _)| a.position.rank == b.position.rank) {
+            for (object, write) in rank {
+                let Some(metadata) = &write.replaces else { continue };
+                live.remove(&object.id);
+                let deletion = api.delete(&write.kind, &object.id, metadata).await;
+                if deletion.map_err(|error| error.about(&object.id, "delete"))? != Deletion::Gone {
+                    wait_until_gone(applier, object, &metadata["uid"], tracker).await?;
+                    tracker.before_work().await?;
+                    api = applier.cluster.with_timeout();
+                }
+                tracker.record_change(&object.id, Action::Deleted);
+            }
+            write_rank(applier, &api, rank, live, tracker).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn list_as_pending(
+    writes: &[(&DesiredObject, Write)],
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let inventory = &mut tracker.inventory;
+    for (object, write) in writes {
+        if write.replaces.is_some() || !inventory.claims(&object.id) {
+            let entry = object.entry(Some(EntryState::Pending), None);
+            inventory.entries.insert(object.id.clone(), entry);
+        }
+    }
+    // An entry that was pending already may come from a claim that has not been saved yet.
+    if writes.iter().any(|(object, _)| inventory.entries[&object.id].is_pending()) {
+        tracker.save_pending().await?;
+    }
+    Ok(())
+}
+
+async fn write_rank(
+    applier: &Applier<'_>,
+    api: &ObjectApi,
+    rank: &[(&DesiredObject, Write)],
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let writes = rank.iter().map(|(object, write)| write_object(api, object, write));
+    let results = concurrently(applier.env.settings.concurrency, writes).await;
+    let mut failures = Vec::new();
+    let mut needs_inspection = false;
+    for ((object, write), result) in rank.iter().zip(results) {
+        match result {
+            Ok(written) => {
+                record(applier, object, write, &written, live, tracker);
+                settle(object, written.entry, live, &mut tracker.inventory);
+                live.forget_healthy(&object.id);
+            }
+            Err(error) => {
+                live.remove(&object.id);
+                // A full inspection may find a way, and gives the better message if it does not.
+                if write.cause == Cause::Unread && error.may_concern_live_object() {
+                    needs_inspection = true;
+                } else {
+                    failures.push(error.about(&object.id, "apply"));
+                }
+            }
+        }
+    }
+    Failure::if_any(failures)?;
+    if needs_inspection { Err(Abort::StaleRead) } else { Ok(()) }
+}
+
+async fn write_object(
+    api: &ObjectApi,
+    object: &DesiredObject,
+    write: &Write,
+) -> Result<Written, Error> {
+    let version_before = write.watch.version();
+    let mut ignored = write.ignored.clone();
+    if let Some(patch) = &write.take_over {
+        let patched = api.patch(&write.kind, &object.id, &Patch::Json(patch.clone())).await?;
+        if let Some(ignored) = &mut ignored {
+            ignored.guard_with(&patched);
+        }
+    }
+    let body = ignored.unwrap_or_default().laid_over(object.body());
+    let live = api.apply(&write.kind, &object.id, &body).await?;
+    let status = match object.handling {
+        Handling::IfNotPresent => SyncStatus::Skipped,
+        _ => SyncStatus::Synced,
+    };
+    Ok(Written {
+        entry: LiveEntry::new(object, write.watch.clone(), Some(&live), status),
+        has_new_version: resource_version(&live) != version_before,
+    })
+}
+
+fn record(
+    applier: &Applier<'_>,
+    object: &DesiredObject,
+    write: &Write,
+    written: &Written,
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) {
+    let id = &object.id;
+    // A sibling that has not built this revision yet is most likely about to give the object up.
+    if let Some(loser) = &write.taken_from
+        && !has_not_built(loser, &applier.owner)
+    {
+        let message = format!(
+            "{id} is also declared by CueInstance {}, with other content, and was taken over from it",
+            loser.name
+        );
+        tracker.warn(Reason::OwnershipConflict, message);
+    }
+    match &write.cause {
+        Cause::New => tracker.record_change(id, Action::Created),
+        Cause::Changed => tracker.record_change(id, Action::Configured),
+        Cause::Unread if written.has_new_version => tracker.record_change(id, Action::Configured),
+        Cause::Unread | Cause::FieldOwnership => {}
+        Cause::Drift(kind) => {
+            tracker
+                .record(ApplyEvent::DriftCorrected(Drift { id: id.clone(), kind: kind.clone() }));
+            let backoff = live.count_correction(id, applier.options.retry_interval);
+            if backoff.has_just_begun() {
+                tracker.warn(Reason::DriftDetected, slowing_down(object, kind));
+            }
+        }
+    }
+}
+
+fn slowing_down(object: &DesiredObject, kind: &DriftKind) -> String {
+    format!(
+        "{} keeps being changed back ({kind}), so its corrections slow down; \
+         stop the other writer, or list the fields in spec.ignore",
+        object.id
+    )
+}
+
+/// Waits until the object with this UID, which was deleted in order to be recreated, is gone.
+async fn wait_until_gone(
+    applier: &Applier<'_>,
+    object: &DesiredObject,
+    uid: &Value,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let id = &object.id;
+    let timeout = applier.cluster.timeout();
+    let deadline = Instant::now() + timeout;
+    while Instant::now() < deadline {
+        let observed = applier.cluster.with_timeout().observe(id, &object.version).await;
+        let (live, watch) = observed.map_err(|error| error.about(id, "read"))?;
+        if live.is_none_or(|live| live["metadata"]["uid"] != *uid) {
+            return Ok(());
+        }
+        let message = format!("Waiting for {id} to be deleted, to recreate it");
+        tracker.wait(&message, any_of([next_look(watch.as_ref()), at(deadline)])).await?;
+    }
+    let message = format!(
+        "{id} was deleted in order to be recreated, but its finalizers still hold it after {}",
+        Pretty(timeout)
+    );
+    Err(Failure::new(Reason::ReconciliationFailed, Retry::Backoff, message).into())
+}

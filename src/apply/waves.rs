@@ -1,0 +1,78 @@
+//! Applies the waves in order, and within each wave its stages.
+
+use super::{
+    Applier, LiveCache, Supervisor, Validated, decide,
+    desired::DesiredObject,
+    report::Stopped,
+    stage::{self, Checked},
+    supervisor::Tracker,
+    wait,
+};
+use crate::{
+    api::Reason,
+    cluster::ObjectApi,
+    failure::{Abort, Failure, Retry},
+};
+
+/// Refuses a kind that is not served before anything is applied, unless the build may bring it.
+pub(super) async fn check_kinds(api: &ObjectApi, state: Validated<'_>) -> Result<(), Failure> {
+    let objects = state.desired.objects();
+    let mut failures = Vec::new();
+    for same in objects.chunk_by(DesiredObject::has_type_of) {
+        let Some(object) = same.iter().find(|object| state.applies(object)) else { continue };
+        if decide::waves::may_be_defined_later(object, objects) {
+            continue;
+        }
+        if let Err(error) = api.resolve(&object.id.kind, &object.version).await {
+            let is_misspelt = object.id.kind.is_built_in() && error.is_not_served();
+            let retry = if is_misspelt { Retry::RetryInterval } else { Retry::Backoff };
+            let message = format!("{}: {error}", object.id);
+            failures.push(Failure::new(Reason::ReconciliationFailed, retry, message));
+        }
+    }
+    Failure::if_any(failures)
+}
+
+/// Drift that cannot be undone holds up no other object, and so is reported only at the end.
+pub(super) async fn apply(
+    applier: &Applier<'_>,
+    state: Validated<'_>,
+    live: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Stopped> {
+    let mut uncorrected = Vec::new();
+    let result: Result<(), Stopped> = async {
+        let mut done = 0;
+        for wave in state.reached().chunk_by(|a, b| a.wave == b.wave) {
+            let lower = &state.reached()[..done];
+            let was_applied = |object| applier.was_applied(object, &tracker.inventory, live);
+            if decide::waves::awaits_lower(
+                lower,
+                tracker.has_changed(),
+                wave.iter().map(was_applied),
+            ) {
+                wait::before_wave(applier, state, lower, wave[0].wave, live, tracker).await?;
+            }
+            for objects in wave.chunk_by(|a, b| a.position.stage == b.position.stage) {
+                let Checked { writes, uncorrectable } =
+                    stage::check(applier, state, objects, live, tracker).await?;
+                uncorrected.extend(uncorrectable);
+                writes?.perform(applier, live, tracker).await?;
+                if objects[0].position.stage.is_awaited() {
+                    wait::for_definitions(applier, state, objects, live, tracker).await?;
+                }
+            }
+            done += wave.len();
+        }
+        Ok(())
+    }
+    .await;
+    match result {
+        Ok(()) => Ok(Failure::if_any(uncorrected)?),
+        Err(Stopped { abort: Abort::Failed(failure), health, triggers }) => {
+            let failure = uncorrected.into_iter().fold(failure, Failure::and);
+            Err(Stopped { abort: failure.into(), health, triggers })
+        }
+        Err(stopped) => Err(stopped),
+    }
+}

@@ -1,0 +1,96 @@
+//! Prints a difference as a unified diff of YAML, with every secret value masked on both sides.
+
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use crate::{
+    apply::Difference,
+    cli::{
+        Result,
+        term::{self, BAD, BOLD, FAINT, GOOD, paint, plain},
+    },
+    redact::Redactor,
+};
+
+pub fn show(difference: Difference, secrets: &Redactor) -> Result<()> {
+    let Difference { id, action, mut before, mut after } = difference;
+    for object in [&mut before, &mut after].into_iter().flatten() {
+        tidy(object);
+    }
+    if id.kind.is_secret() {
+        let old = before.clone().unwrap_or_default();
+        let new = after.clone().unwrap_or_default();
+        mask_data(before.as_mut(), &new, "before");
+        mask_data(after.as_mut(), &old, "after");
+    }
+    if let Some(after) = &mut after {
+        mask(before.as_mut(), after, secrets);
+    }
+    let yaml = |object: Option<Value>| object.as_ref().map_or(Ok(String::new()), term::yaml);
+    let before = secrets.redact(&yaml(before)?);
+    let after = yaml(after)?;
+    term::show(&paint(BOLD, &format!("► {id} {action}")))?;
+    for hunk in TextDiff::from_lines(&before, &after).unified_diff().iter_hunks() {
+        term::show(&paint(FAINT, &hunk.header().to_string()))?;
+        for change in hunk.iter_changes() {
+            let line = format!("{}{}", change.tag(), change.value().trim_end_matches('\n'));
+            term::show(&match change.tag() {
+                ChangeTag::Delete => paint(BAD, &line),
+                ChangeTag::Insert => paint(GOOD, &line),
+                ChangeTag::Equal => plain(&line),
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Leaves out what the server keeps for itself, and kubectl's copy, which holds a Secret's data.
+fn tidy(object: &mut Value) {
+    let server = ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
+    for (pointer, fields) in [
+        ("", &["status"][..]),
+        ("/metadata", &server),
+        ("/metadata/annotations", &["kubectl.kubernetes.io/last-applied-configuration"]),
+    ] {
+        if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
+            map.retain(|field, _| !fields.contains(&field.as_str()));
+        }
+    }
+}
+
+/// Masks a Secret's values. One that differs on the other side is marked, so that it shows as changed.
+fn mask_data(secret: Option<&mut Value>, other: &Value, side: &str) {
+    let data = secret.and_then(|secret| secret.get_mut("data")).and_then(Value::as_object_mut);
+    for (key, value) in data.into_iter().flatten() {
+        let is_changed = other["data"].get(key).is_some_and(|other| other != value);
+        *value = if is_changed { format!("*** ({side})").into() } else { "***".into() };
+    }
+}
+
+/// Masks the secret values in any kind of object. Whatever was there before in the place of one is
+/// most likely its previous value, and so is masked too.
+fn mask(mut before: Option<&mut Value>, after: &mut Value, secrets: &Redactor) {
+    match after {
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                mask(before.as_mut().and_then(|old| old.get_mut(key)), field, secrets);
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                mask(before.as_mut().and_then(|old| old.get_mut(index)), item, secrets);
+            }
+        }
+        scalar => {
+            let text = scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned);
+            if secrets.redact(&text) != text {
+                let is_changed = before.as_deref().is_some_and(|old| old != scalar);
+                *scalar =
+                    if is_changed { "*** (after)".into() } else { secrets.redact(&text).into() };
+                if let Some(old) = before {
+                    *old = if is_changed { "*** (before)".into() } else { scalar.clone() };
+                }
+            }
+        }
+    }
+}
