@@ -30,13 +30,18 @@ struct Remote {
 }
 
 impl Registry {
+    /// Returns the registry for a module without dependencies. This does not block.
+    pub fn none(job: &Job) -> Self {
+        // `cue` insists on the name of a cache, but does not open it.
+        Self { cache: job.tools.directory.join("none"), remote: None }
+    }
+
     /// Creates the cache and writes the credentials, so it blocks.
     pub fn open(job: &Job, module: &Module) -> Result<Self, render::Error> {
-        let tools = &job.tools;
         if !module.has_dependencies {
-            // `cue` insists on the name of a cache, but does not open it.
-            return Ok(Self { cache: tools.directory.join("none"), remote: None });
+            return Ok(Self::none(job));
         }
+        let tools = &job.tools;
         let config = match job.spec.registry.as_ref().and_then(|registry| registry.config.as_ref())
         {
             Some(config) if config.starts_with("file:") => return Err(Error::RegistryFile.into()),

@@ -96,7 +96,13 @@ async fn eval_once(
     program: &Program,
     expressions: &[String],
 ) -> Result<EvalOutput, render::Error> {
-    let environment = Environment::create(job, program, Workspace::read_only).await?;
+    let environment = match Workspace::shared(program) {
+        // A plain build needs nothing put on disk, which saves it the trip to a blocking thread.
+        Some(workspace) if !program.module.has_dependencies => {
+            Environment { workspace, registry: Registry::none(job) }
+        }
+        _ => Environment::create(job, program, Workspace::read_only).await?,
+    };
     let sandbox = Sandbox::new(&job.tools.cue)
         .args(["eval", "--out=json", "--inject-vars"])
         .args(program.tag_arguments())

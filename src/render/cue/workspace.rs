@@ -27,14 +27,22 @@ enum Transfer {
 }
 
 impl Workspace {
-    /// Returns the shared tree itself if the program does not differ from it. Otherwise it lays out
-    /// the files that `cue` may open, in a new directory under `parent`.
-    pub fn read_only(program: &Program, parent: &Path) -> io::Result<Self> {
+    /// Returns the shared tree itself, if the program does not differ from it. This does not block.
+    pub fn shared(program: &Program) -> Option<Self> {
         let overlay = &program.overlay;
-        if overlay.edits.is_empty() && !overlay.excludes_any() && overlay.tree.is_exact() {
-            let top = overlay.tree.path().to_owned();
-            return Ok(Self { working: top.join(&overlay.path), top, copy: None });
+        let is_same =
+            overlay.edits.is_empty() && !overlay.excludes_any() && overlay.tree.is_exact();
+        let top = overlay.tree.path();
+        is_same.then(|| Self { top: top.to_owned(), working: top.join(&overlay.path), copy: None })
+    }
+
+    /// Returns the shared tree if that will do. Otherwise it lays out the files that `cue` may open,
+    /// in a new directory under `parent`.
+    pub fn read_only(program: &Program, parent: &Path) -> io::Result<Self> {
+        if let Some(shared) = Self::shared(program) {
+            return Ok(shared);
         }
+        let overlay = &program.overlay;
         // A hard link would touch a user's own file, by changing its link count and change time.
         let transfer = if overlay.tree.is_exact() { Transfer::HardLink } else { Transfer::Copy };
         let module_files = overlay.below(&program.module.directory.join("cue.mod"));
