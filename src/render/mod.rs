@@ -4,7 +4,7 @@
 //! files ([`files`]). The engines share [`sops`] and [`documents`](mod@documents), and do not know
 //! of each other.
 //!
-//! Nothing here talks to a cluster or changes the tree. Whatever reads the disk or walks a whole
+//! Nothing here talks to a cluster or changes the tree. Whatever reads the disk or walks a large
 //! build runs off the async runtime.
 
 mod cue;

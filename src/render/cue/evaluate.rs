@@ -13,11 +13,11 @@ use crate::{
     api::Spec,
     render::{
         self, Declared,
+        documents::weight,
         job::Job,
         lexer::{Token, TokenKind, is_one_expression, tokens},
         objects,
     },
-    runtime::blocking,
 };
 
 #[derive(Default)]
@@ -43,7 +43,8 @@ pub async fn evaluate(job: &Job, program: &Program) -> Result<Evaluated, render:
     if job.spec.expressions.iter().any(|expression| is_whole_package(expression)) {
         let output = eval(job, program, &[]).await?;
         let program = program.clone();
-        evaluated.objects.extend(blocking(move || read_packages(&program, output)).await?);
+        let objects = weight::walk(output.weight, move || read_packages(&program, output)).await?;
+        evaluated.objects.extend(objects);
     }
     Ok(evaluated)
 }
@@ -91,7 +92,7 @@ async fn run_queries(
         program.add_file("expressions", &aliases.join("\n"));
     }
     let output = eval(job, &program, &arguments).await?;
-    blocking(move || read_queries(&program, &queries, output)).await
+    weight::walk(output.weight, move || read_queries(&program, &queries, output)).await
 }
 
 /// Returns the first token of a path such as `"my-objects".web`.

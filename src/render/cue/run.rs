@@ -27,6 +27,8 @@ use crate::{
 pub struct EvalOutput {
     /// One value for each expression that succeeded, package by package.
     pub values: Vec<Value>,
+    /// The memory that `values` and `diagnostics` take.
+    pub weight: usize,
     pub succeeded: bool,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -122,7 +124,8 @@ async fn eval_once(
 }
 
 fn parse(output: &Output, environment: &Environment) -> Result<EvalOutput, render::Error> {
-    weight::check_build(weight::of_json(&output.stdout))?;
+    let values_weight = weight::of_json(&output.stdout);
+    weight::check_build(values_weight)?;
     let stream = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
     let mut values: Vec<Value> =
         stream.collect::<Result<_, _>>().map_err(Error::Unrepresentable)?;
@@ -133,5 +136,5 @@ fn parse(output: &Output, environment: &Environment) -> Result<EvalOutput, rende
     if !succeeded && diagnostics.is_empty() {
         diagnostics.push(Diagnostic::new(format!("cue ended with {}", output.status)));
     }
-    Ok(EvalOutput { values, succeeded, diagnostics })
+    Ok(EvalOutput { values, weight: values_weight + output.stderr.len(), succeeded, diagnostics })
 }

@@ -5,12 +5,25 @@
 use serde_json::Value;
 
 use super::Error;
+use crate::runtime::blocking;
 
 /// The limit for one file and for one build. It is ten times the weight of 5,000 Deployments.
 pub const MAX: usize = 512 << 20;
 /// The weight of an empty map, which allocates a whole B-tree node for its first field.
 pub const CONTAINER: usize = 640;
 pub const SCALAR: usize = 64;
+
+/// Values of this weight, about 25 Deployments, take well under a millisecond to walk.
+const LIGHT: usize = 256 << 10;
+
+/// Runs `work`, which walks values of this weight and does no I/O. It goes to a blocking thread only
+/// if they are heavy, because for a small build the trip would cost more than the work.
+pub async fn walk<T: Send + 'static>(
+    weight: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    if weight <= LIGHT { work() } else { blocking(work).await }
+}
 
 pub fn of(value: &Value) -> usize {
     match value {

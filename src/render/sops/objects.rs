@@ -15,7 +15,7 @@ use super::{
 use crate::{
     object::{Manifest, ObjectDirective},
     redact::Redactor,
-    render::{self, Declared, job::Job, objects},
+    render::{self, Declared, documents::weight, job::Job, objects},
     runtime::blocking,
 };
 
@@ -25,10 +25,11 @@ pub async fn decrypt_objects(
     mut objects: Vec<Declared>,
     secrets: &mut Redactor,
 ) -> Result<Vec<Declared>, render::Error> {
+    let weight = objects.iter().map(Declared::weight).sum();
     if objects.iter().any(is_secret) {
         objects = decrypt_secret_data(job, objects, secrets).await?;
     }
-    let (found, checked) = blocking(move || {
+    let (found, checked) = weight::walk(weight, move || {
         let mut found = Redactor::default();
         let checked = check(objects, &mut found);
         (found, checked)
