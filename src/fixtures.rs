@@ -3,8 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Entry, EntryState, Instance, Inventory},
+    api::{Entry, EntryState, Instance, Inventory, Mode},
+    cluster::Error,
     object::{Manifest, NamespacedName, ObjectId},
+    policy::{PolicyViolation, ValidationResult},
+    render::Violation,
 };
 
 /// Names an instance in the namespace `team`.
@@ -50,6 +53,17 @@ pub fn manifest(id: &ObjectId, fields: &Value) -> Manifest {
 }
 
 /// Makes the error for a `Status` that the API server answers with.
-pub fn refusal(status: &Value) -> crate::cluster::Error {
-    crate::cluster::Error::Refused(serde_json::from_value(status.clone()).unwrap())
+pub fn refusal(status: &Value) -> Error {
+    Error::Refused(serde_json::from_value(status.clone()).unwrap())
+}
+
+/// Makes a result in which `ConfigMap/apps/a` violates one policy in each of the modes.
+pub fn validation(modes: &[Mode]) -> ValidationResult {
+    let violation = |mode: &Mode| {
+        let id = config_map("apps", "a");
+        let found =
+            Violation { id, field: "data.k".into(), reason: "is wrong".into(), position: None };
+        PolicyViolation::own(*mode, found)
+    };
+    ValidationResult::new(Some(modes.iter().map(violation).collect()), None, None)
 }

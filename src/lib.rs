@@ -14,6 +14,7 @@ mod fixtures;
 mod health;
 mod instances;
 mod object;
+mod pipeline;
 mod policy;
 mod redact;
 mod render;

@@ -16,8 +16,8 @@ use crate::{
     failure::Failure,
     health::CheckedObject,
     object::{
-        GroupKind, InvalidManifest, Manifest, NamespacedName, OWNER_NAME, OWNER_NAMESPACE,
-        ObjectDirective, ObjectId, defined_by,
+        GroupKind, Manifest, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectDirective,
+        ObjectId, defined_by,
     },
 };
 
@@ -153,10 +153,12 @@ impl DesiredState {
     }
 
     /// Returns the manifests as they were declared, sorted by id.
-    pub fn manifests(&self) -> Result<Vec<Manifest>, InvalidManifest> {
+    pub fn manifests(&self) -> Vec<Manifest> {
         let mut objects: Vec<_> = self.objects.iter().collect();
         objects.sort_by_key(|object| &object.id);
-        objects.into_iter().map(|object| Manifest::new(object.declared())).collect()
+        let restore =
+            |object: &DesiredObject| Manifest::restore(object.id.clone(), object.declared());
+        objects.into_iter().map(restore).collect()
     }
 
     pub(super) fn objects(&self) -> &[DesiredObject] {
@@ -318,7 +320,7 @@ pub(super) mod tests {
         let id = ObjectId::new("", "Secret", "apps", "db");
         let fields = json!({"stringData": {"k": "hi"}, "ratio": 0.1 + 0.2});
         let state = desired(&[(&id, fields.clone())]);
-        assert_eq!(state.manifests().unwrap(), [manifest(&id, &fields)]);
+        assert_eq!(state.manifests(), [manifest(&id, &fields)]);
         let body = state.objects()[0].body();
         assert_eq!(body["data"], json!({"k": "aGk="}));
         assert_eq!(NamespacedName::owner_of(&body), Some(name("us")));

@@ -2,6 +2,7 @@
 
 mod applying;
 mod args;
+mod builder;
 mod commands;
 mod input;
 mod installation;
@@ -9,7 +10,6 @@ mod inventory;
 mod kube;
 mod output;
 mod patch;
-mod pipeline;
 mod readiness;
 mod saves;
 mod term;

@@ -1,66 +1,74 @@
-//! Tells which of a build's kinds are namespaced.
+//! Tells which of a build's kinds are namespaced, as far as that can be known before it is applied.
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, Error};
+use super::{Error, ObjectApi};
 use crate::object::{GroupKind, Manifest, defined_by};
 
-/// The built-in kinds that are not.
-const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle \
-    ComponentStatus CustomResourceDefinition DeviceClass DeviceTaintRule FlowSchema IPAddress IngressClass MutatingAdmissionPolicy \
-    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass \
-    PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass StorageVersion StorageVersionMigration \
-    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
+/// These built-in kinds are cluster-scoped, and all other built-in ones are namespaced.
+const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole \
+    ClusterRoleBinding ClusterTrustBundle ComponentStatus CustomResourceDefinition DeviceClass \
+    DeviceTaintRule FlowSchema IPAddress IngressClass MutatingAdmissionPolicy \
+    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume \
+    PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
+    StorageVersion StorageVersionMigration ValidatingAdmissionPolicy \
+    ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment \
+    VolumeAttributesClass";
 
-/// As far as that can be known before it is applied.
-#[derive(Default)]
 pub struct Scopes {
-    known: BTreeMap<GroupKind, bool>,
-    /// Whether some kind is neither served nor defined by the build.
-    pub has_unknown: bool,
+    is_namespaced: BTreeMap<GroupKind, bool>,
+    has_unknown: bool,
 }
 
 impl Scopes {
-    /// From the build's own CRDs alone.
-    fn declared<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Self {
-        let defined = manifests.filter_map(|manifest| {
-            Some((
-                defined_by(&manifest.id().kind, manifest.value())?,
-                manifest.value()["spec"]["scope"] != "Cluster",
-            ))
-        });
-        Self { known: defined.collect(), has_unknown: false }
-    }
-
-    /// A kind that is neither built in nor defined by the build stays unknown.
+    /// Goes by the built-in kinds and the build's own CRDs.
     pub fn without_cluster(manifests: &[&Manifest]) -> Self {
-        let mut scopes = Self::declared(manifests.iter().copied());
-        let built_in =
-            manifests.iter().map(|manifest| &manifest.id().kind).filter(|kind| kind.is_built_in());
-        scopes.known.extend(built_in.map(|kind| {
-            (kind.clone(), !CLUSTER_SCOPED.split_whitespace().any(|name| name == kind.kind))
-        }));
+        let mut scopes = Self::defined_by(manifests);
+        for kind in manifests.iter().map(|manifest| &manifest.id().kind) {
+            if kind.is_built_in() {
+                let is_cluster_scoped =
+                    CLUSTER_SCOPED.split_whitespace().any(|name| name == kind.kind);
+                scopes.is_namespaced.insert(kind.clone(), !is_cluster_scoped);
+            }
+            scopes.has_unknown |= !scopes.is_namespaced.contains_key(kind);
+        }
         scopes
     }
 
-    pub async fn discover(cluster: &Cluster, manifests: &[&Manifest]) -> Result<Self, Error> {
-        let mut scopes = Self::declared(manifests.iter().copied());
+    /// Goes by the build's own CRDs, and asks the cluster about every other kind.
+    pub async fn discover(api: &ObjectApi, manifests: &[&Manifest]) -> Result<Self, Error> {
+        let mut scopes = Self::defined_by(manifests);
         let mut kinds: BTreeMap<_, _> =
             manifests.iter().map(|manifest| (&manifest.id().kind, manifest.version())).collect();
-        kinds.retain(|kind, _| !scopes.known.contains_key(kind));
-        let api = cluster.with_timeout();
+        kinds.retain(|kind, _| !scopes.is_namespaced.contains_key(kind));
         for (kind, version) in kinds {
             match api.find(kind, version).await {
-                Ok(Some(resource)) => scopes.known.extend([(kind.clone(), resource.is_namespaced)]),
-                // An aggregated API is down until its backend, which may be in this build, runs.
-                Err(error) if error.code() != Some(503) => return Err(error),
-                _ => scopes.has_unknown = true,
+                Ok(Some(served)) => {
+                    scopes.is_namespaced.insert(kind.clone(), served.is_namespaced);
+                }
+                Ok(None) => scopes.has_unknown = true,
+                // An aggregated API is down until its backend runs, which may be in this build.
+                Err(error) if error.code() == Some(503) => scopes.has_unknown = true,
+                Err(error) => return Err(error),
             }
         }
         Ok(scopes)
     }
 
+    /// Returns nothing for a kind that is not known yet.
     pub fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
-        self.known.get(kind).copied()
+        self.is_namespaced.get(kind).copied()
+    }
+
+    pub fn has_unknown(&self) -> bool {
+        self.has_unknown
+    }
+
+    fn defined_by(manifests: &[&Manifest]) -> Self {
+        let defined = manifests.iter().filter_map(|manifest| {
+            let kind = defined_by(&manifest.id().kind, manifest.value())?;
+            Some((kind, manifest.value()["spec"]["scope"] != "Cluster"))
+        });
+        Self { is_namespaced: defined.collect(), has_unknown: false }
     }
 }

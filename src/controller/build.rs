@@ -4,18 +4,20 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::{judge::Case, session::Session};
+use super::session::Session;
 use crate::{
-    api::{GoDuration, Reason, Spec},
-    apply::DesiredState,
+    api::{GoDuration, Mode, Reason, Spec},
     cluster::{Cluster, Scopes},
-    failure::{Abort, Failure},
+    failure::{Abort, Failure, Retry},
+    pipeline::{self, Compiled, Driver, Step},
+    policy::{MatchedPolicy, ValidationCache, ValidationResult},
     redact::Redactor,
-    render::{self, Inputs, References, Request},
-    report::{Cache, Event, Revision, Stage},
-    source::Artifact,
+    render::{self, Build, Inputs, References},
+    report::{Cache, Event, Stage},
+    source::{Artifact, Revision},
     text::list,
 };
+use std::sync::Arc;
 
 pub struct Built {
     key: blake3::Hash,
@@ -25,13 +27,11 @@ pub struct Built {
     pub is_volatile: bool,
     /// Whether the scope of some kind had to be assumed.
     pub is_provisional: bool,
-    pub plan: DesiredState,
-    pub closed_gates: Vec<String>,
-    pub case: Case,
-    pub dropped: std::collections::BTreeSet<crate::object::ObjectId>,
+    pub compiled: Arc<Compiled>,
+    pub validation: Arc<ValidationResult>,
+    validated_by: Option<Vec<MatchedPolicy>>,
     /// The revision at which its dependencies let it pass.
     pub admitted: Option<String>,
-    implicit_files: Vec<String>,
     secrets: Redactor,
 }
 
@@ -80,7 +80,7 @@ impl Session<'_> {
             self.ledger.status.last_attempted_revision = Some(revisions.revision);
             return Ok(());
         }
-        let announced = cache.take().map(|built| built.implicit_files);
+        let announced = cache.take().map(|built| built.compiled.implicit_files.clone());
 
         let start = Instant::now();
         cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
@@ -91,7 +91,6 @@ impl Session<'_> {
         self.ledger.status.last_attempted_revision = Some(revisions.revision.clone());
         cx.metrics.stage(Stage::Fetch, start.elapsed());
 
-        let start = Instant::now();
         let inputs = Inputs::gather(
             spec,
             &instance.name,
@@ -101,36 +100,18 @@ impl Session<'_> {
             &mut self.secrets,
         )
         .map_err(Failure::from)?;
-        let (request, mut secrets) = (
-            Request { tree, spec, inputs: &inputs, timeout: self.timing.timeout },
-            Redactor::default(),
-        );
-        let build = self.compute(cx.renderer.build(&request, &mut secrets)).await;
+        let request = pipeline::Request {
+            render: render::Request { tree, spec, inputs: &inputs, timeout: self.timing.timeout },
+            namespace: &instance.name.namespace,
+            owner: &instance.name,
+            early_kinds: &cx.settings.early_kinds,
+        };
+        let mut secrets = Redactor::default();
+        let compiled =
+            pipeline::compile(&cx.renderer, &request, &mut InSlots(self, cluster), &mut secrets)
+                .await;
         self.secrets.extend(&secrets);
-        let mut build = build?.map_err(Failure::from)?;
-        cx.metrics.stage(Stage::Build, start.elapsed());
-
-        self.leave_slot_if_remote();
-        let scopes = self
-            .await_other(Scopes::discover(
-                cluster,
-                &build.objects.iter().map(|object| &object.manifest).collect::<Vec<_>>(),
-            ))
-            .await??;
-        build.objects = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind))
-            .map_err(Failure::from)?;
-
-        let mut breaches = None;
-        if spec.validate.is_some() {
-            let start = Instant::now();
-            breaches = Some(crate::policy::PolicyViolation::own(
-                self.compute(cx.renderer.validate(&request, &build))
-                    .await?
-                    .map_err(Failure::from)?,
-                spec,
-            ));
-            cx.metrics.stage(Stage::Policy, start.elapsed());
-        }
+        let (build, _) = compiled?;
 
         // After a restart they were announced before, if this generation has been Ready.
         let is_news = announced
@@ -144,29 +125,90 @@ impl Session<'_> {
             );
             self.send(Event::info(Reason::Progressing, message));
         }
-        let uses = |names: [&str; 2]| names.iter().any(|name| build.variables.contains(*name));
-        let is_own = |name: &str| spec.tag_vars.iter().any(|variable| variable.name == name);
-        let is_volatile =
-            ["now", "rand"].iter().any(|name| build.variables.contains(*name) && !is_own(name));
-        let revisions = uses(["revision", "originRevision"]).then_some(revisions);
-        let caveat = build.validation_warning(spec);
-        let manifests: Vec<_> = build.objects.into_iter().map(|object| object.manifest).collect();
-        let case = Case::new(&instance.name.namespace, &manifests, breaches, caveat);
         *cache = Some(Built {
-            plan: tokio::task::block_in_place(|| {
-                DesiredState::new(manifests, &instance.name, &spec.ignore, &cx.settings.early_kinds)
-            })?,
-            is_provisional: scopes.has_unknown,
-            closed_gates: build.closed_gates,
-            implicit_files: build.implicit_files,
-            admitted: None,
-            dropped: std::collections::BTreeSet::new(),
-            secrets: self.secrets.clone(),
             key,
-            revisions,
-            is_volatile,
-            case,
+            revisions: build.reads.revision.then_some(revisions),
+            is_volatile: build.reads.time_or_chance,
+            is_provisional: build.reads.assumed_scope,
+            compiled: build,
+            validation: Arc::default(),
+            validated_by: None,
+            admitted: None,
+            secrets: self.secrets.clone(),
         });
         Ok(())
+    }
+
+    pub async fn judge(
+        &mut self,
+        built: &mut Built,
+        cache: &mut ValidationCache,
+    ) -> Result<(), Abort> {
+        let (cx, timeout) = (self.cx, self.timing.timeout);
+        let namespaces = &built.compiled.namespaces;
+        let policies = self
+            .await_other(cx.policies.select(namespaces, cx.clusters.own(timeout)))
+            .await?
+            .map_err(|problem| {
+                Failure::new(
+                    Reason::ValidationFailed,
+                    Retry::Backoff,
+                    format!("nothing is applied until the CuePolicies are known: {problem}"),
+                )
+            })?;
+        self.triggers.selection = Some((Arc::clone(namespaces), policies.clone()));
+        if built.validated_by.as_ref() == Some(&policies) {
+            return Ok(());
+        }
+        let validation =
+            pipeline::validate(&cx.renderer, &built.compiled, &policies, cache, timeout);
+        let start = Instant::now();
+        let result = if policies.is_empty() {
+            validation.await
+        } else {
+            let result = self.compute(validation).await?;
+            cx.metrics.stage(Stage::Policy, start.elapsed());
+            result
+        };
+        for ignored in result.violations.iter().filter(|found| found.mode == Mode::Ignore) {
+            tracing::info!(
+                violation = self.secrets.redact(&ignored.to_string()),
+                "policy violation ignored"
+            );
+        }
+        built.validated_by = result.is_complete().then_some(policies);
+        built.validation = result.into();
+        Ok(())
+    }
+}
+
+struct InSlots<'a, 's>(&'a mut Session<'s>, &'a Cluster);
+
+impl Driver for InSlots<'_, '_> {
+    type Error = Abort;
+
+    async fn run<T: Send>(
+        &mut self,
+        step: Step,
+        work: impl Future<Output = T> + Send,
+    ) -> Result<T, Abort> {
+        let start = Instant::now();
+        let result = self.0.compute(work).await?;
+        let stage = match step {
+            Step::Build => Stage::Build,
+            Step::Validate => Stage::Policy,
+        };
+        self.0.cx.metrics.stage(stage, start.elapsed());
+        Ok(result)
+    }
+
+    async fn scopes(&mut self, build: &Build) -> Result<Scopes, Abort> {
+        let manifests: Vec<_> = build.objects.iter().map(|object| &object.manifest).collect();
+        self.0.leave_slot_if_remote();
+        Ok(self.0.await_other(Scopes::discover(&self.1.with_timeout(), &manifests)).await??)
+    }
+
+    fn explain(&self, error: render::Error) -> Abort {
+        Failure::from(error).into()
     }
 }

@@ -3,7 +3,6 @@
 mod build;
 mod deletion;
 mod fleet;
-mod judge;
 mod ledger;
 mod policies;
 mod policy;

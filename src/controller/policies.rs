@@ -76,7 +76,7 @@ impl Policies {
         loop {
             let unseen = {
                 let known = receiver.borrow_and_update();
-                let unseen = footprint.namespaces().find(|name| {
+                let unseen = footprint.names().find(|name| {
                     known.has_selectors()
                         && !known.namespaces.contains_key(*name)
                         && !asked.contains(name)
@@ -133,10 +133,7 @@ impl Policies {
             else {
                 return false;
             };
-            let key = |policy: &Policy| {
-                policy.schema.as_ref().map(|schema| schema.key).map_err(Clone::clone)
-            };
-            let is_new = !*is_tried || key(current) != key(&policy);
+            let is_new = !*is_tried || current.schema != policy.schema;
             if is_new {
                 (*is_tried, *current) = (true, policy.into());
             }
@@ -217,7 +214,7 @@ fn admit(cx: &Arc<Context>, known: &mut Known, tasks: &mut Tasks, stored: RawObj
     let loading = Policy {
         name: name.clone(),
         spec: policy::spec(&stored),
-        schema: Err("it is being loaded".into()),
+        schema: crate::policy::SchemaState::Loading,
     };
     known.policies.insert(name.clone(), (identity.clone(), false, loading.into()));
     let serve = policy::serve(Arc::clone(cx), identity.clone(), stored)

@@ -16,9 +16,9 @@ use crate::{
     failure::{Failure, Retry},
     policy::Policy,
     render::{self, References, Schema},
-    report::{Conditions, Event, InvolvedObject, Revision, Severity},
+    report::{Conditions, Event, InvolvedObject, Severity},
     runtime::{Trigger, any_of},
-    source::SourceWatch,
+    source::{Revision, SourceWatch},
     text::describe,
 };
 
@@ -40,7 +40,7 @@ pub async fn serve(cx: Arc<Context>, identity: Identity, stored: RawObject) {
     loop {
         let (mut changes, mut wakers, mut attempt) = (None, Vec::new(), None);
         let loaded = load(&cx, &spec, &mut changes, &mut wakers, &mut attempt).await;
-        let schema = loaded.clone().map_err(|failure| failure.message);
+        let schema = loaded.clone().into();
         cx.policies.publish(&identity, Policy { name: name.clone(), spec: spec.clone(), schema });
 
         let mut status = PolicyStatus { observed_generation: identity.1, ..written.clone() };

@@ -7,7 +7,6 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     Context,
-    build::Built,
     references::refused,
     session::Session,
     worker::{Next, State, When},
@@ -16,13 +15,14 @@ use crate::{
     api::{ConditionKind, Instance, Inventory, Reason, Target},
     apply::{
         Applier, ApplyEnv, ApplyOptions, ApplySummary, HealthCheckResult, LiveCache, Owner,
-        Supervisor, Validated,
+        Supervisor,
     },
     cluster::Cluster,
     failure::{Abort, Failure, Retry},
     instances::Dependencies,
-    report::{Event, Outcome, Revision, Stage, Verdict, conclude},
+    report::{Event, Outcome, Stage, conclude},
     runtime::{Slot, any_of},
+    source::Revision,
     text::list,
 };
 
@@ -119,7 +119,8 @@ async fn converge(
     let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
     let applier =
         Applier::new(env, cluster, target, Owner::of(&instance, Some(&artifact.revision)), options);
-    let claimed = applier.claim(&built.plan, std::mem::take(&mut progress.inventory)).await;
+    let claimed =
+        applier.claim(&built.compiled.desired, std::mem::take(&mut progress.inventory)).await;
     progress.inventory = claimed.inventory;
     claimed.result?;
     session.set_inventory(&progress.inventory);
@@ -127,7 +128,7 @@ async fn converge(
 
     session.judge(built, &mut state.verdicts).await?;
     progress.is_judged = true;
-    check_gates_and_policy(built)?;
+    let validated = built.compiled.pass(&built.validation)?;
     if built.admitted.as_ref() != Some(&artifact.revision) {
         let has_waited = await_dependencies(
             session,
@@ -143,7 +144,6 @@ async fn converge(
     }
     progress.is_applying = true;
     let start = Instant::now();
-    let validated = Validated { desired: &built.plan, dropped: &built.dropped };
     let report = applier
         .apply(validated, std::mem::take(&mut progress.inventory), &mut state.memory, session)
         .await;
@@ -217,20 +217,6 @@ async fn retarget(
     Ok(target)
 }
 
-fn check_gates_and_policy(built: &Built) -> Result<(), Failure> {
-    if !built.closed_gates.is_empty() {
-        return Err(Failure::new(
-            Reason::GateClosed,
-            Retry::RetryInterval,
-            built.closed_gates.join("\n"),
-        ));
-    }
-    let blocking = built.case.verdict().filter(|verdict| verdict.blocks());
-    blocking.and_then(Verdict::message).map_or(Ok(()), |message| {
-        Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message))
-    })
-}
-
 /// Returns whether there was anything to wait for.
 async fn await_dependencies(
     session: &mut Session<'_>,
@@ -288,8 +274,10 @@ async fn finish(
         failure: failure.as_ref(),
         attempt: session.attempt.as_ref(),
         is_judged: built.is_some(),
-        verdict: built.and_then(|built| built.case.verdict()),
-        applied: built.filter(|_| progress.is_applying).map(|built| built.plan.digest()),
+        verdict: built.map(|built| &*built.validation).filter(|result| result.has_policy),
+        applied: built
+            .filter(|_| progress.is_applying)
+            .map(|built| built.compiled.desired.digest()),
         findings: &progress.findings,
         secrets: &session.secrets,
         was_requested: instance
@@ -305,10 +293,7 @@ async fn finish(
         session.ledger.status.last_handled_reconcile_at = Some(requested_at.clone());
     }
     if let Some(built) = built {
-        cx.metrics.violations(
-            &instance.name,
-            built.case.verdict().map_or(0, |verdict| verdict.violations.len()),
-        );
+        cx.metrics.violations(&instance.name, built.validation.violations.len());
     }
     let wakers = progress.triggers;
     let ApplySummary { prune_pending, drifted, .. } = progress.findings;

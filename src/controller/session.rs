@@ -18,9 +18,9 @@ use crate::{
     object::NamespacedName,
     policy::{MatchedPolicy, TargetNamespaces},
     redact::Redactor,
-    report::{Event, InvolvedObject, Revision, announce},
+    report::{Event, InvolvedObject, announce},
     runtime::{Slot, Trigger, any_of},
-    source::SourceWatch,
+    source::{Revision, SourceWatch},
 };
 
 /// Work that is done sooner is not worth a status write of its own.

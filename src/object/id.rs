@@ -55,6 +55,10 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    pub fn namespace(name: &str) -> Self {
+        Self::new("", "Namespace", "", name)
+    }
+
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
         let kind = GroupKind::new(group, kind);
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }

@@ -81,6 +81,12 @@ impl Manifest {
         Ok(Self { id, version, wave: wave(&value)?, value })
     }
 
+    /// Makes a manifest again from the id and the value of one that was checked before.
+    pub fn restore(id: ObjectId, value: Value) -> Self {
+        let (_, version) = split_api_version(value["apiVersion"].as_str().unwrap_or_default());
+        Self { id, version: version.to_owned(), wave: wave(&value).unwrap_or(0), value }
+    }
+
     pub fn id(&self) -> &ObjectId {
         &self.id
     }

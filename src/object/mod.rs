@@ -14,6 +14,7 @@ pub use directive::ObjectDirective;
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::FieldManagers;
 pub use manifest::{InvalidManifest, MAX_DEPTH, Manifest, is_name, split_api_version};
+use serde_json::Value;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -27,6 +28,12 @@ pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";
 
 /// Returns an object's resourceVersion, which grows with every write to any object of its kind.
-pub fn resource_version(object: &serde_json::Value) -> u64 {
+pub fn resource_version(object: &Value) -> u64 {
     object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+/// Returns an object's labels. In a manifest, a key without a value means the empty string.
+pub fn labels(object: &Value) -> Labels {
+    let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
+    labels.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().into())).collect()
 }

@@ -1,39 +1,172 @@
-//! What policy found in a build.
+//! What policy has found in a build, and what comes of that. Its text may quote secret values, and
+//! is redacted by whoever shows it.
+
+use std::{collections::BTreeSet, fmt};
 
 use crate::{api::Mode, object::ObjectId, render::Violation};
 
 #[derive(Clone)]
 pub struct PolicyViolation {
-    /// `None` for the instance's own `validate`.
+    /// A violation of the instance's own `spec.validate` names no CuePolicy.
     pub policy: Option<String>,
     pub mode: Mode,
-    /// The error is a policy that gave no verdict, in a mode that lets the build pass.
-    pub violation: Result<Violation, String>,
+    /// A policy that could not be evaluated counts as violated, in a mode that lets the build pass.
+    pub violation: Result<Violation, NotEvaluated>,
 }
 
-impl std::fmt::Display for PolicyViolation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.policy.iter().try_for_each(|name| write!(f, "CuePolicy {name}: "))?;
+/// Why a CuePolicy could not say whether objects satisfy it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NotEvaluated {
+    #[error("cannot be loaded: {0}")]
+    NotLoaded(String),
+    #[error("gave no verdict: {0}")]
+    Failed(String),
+}
+
+/// A CuePolicy that must be satisfied, and could not be evaluated.
+#[derive(Debug, thiserror::Error)]
+#[error("nothing is applied, because CuePolicy {policy} {why}")]
+pub struct FailedClosed {
+    pub policy: String,
+    pub why: NotEvaluated,
+}
+
+impl PolicyViolation {
+    pub fn own(mode: Mode, violation: Violation) -> Self {
+        Self { policy: None, mode, violation: Ok(violation) }
+    }
+}
+
+impl fmt::Display for PolicyViolation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.policy {
+            write!(f, "CuePolicy {name}: ")?;
+        }
         match &self.violation {
             Ok(violation) => violation.fmt(f),
-            Err(problem) => f.write_str(problem),
+            Err(not_evaluated) => not_evaluated.fmt(f),
         }
     }
 }
 
-impl PolicyViolation {
-    pub fn own(violations: Vec<Violation>, spec: &crate::api::Spec) -> Vec<Self> {
-        let mode = spec.validate.as_ref().map(|validate| validate.mode).unwrap_or_default();
-        let own = |violation| Self { policy: None, mode, violation: Ok(violation) };
-        violations.into_iter().map(own).collect()
+#[derive(Default)]
+pub struct ValidationResult {
+    /// Whether there is a `spec.validate`, or a CuePolicy that selects the build.
+    pub has_policy: bool,
+    pub violations: Vec<PolicyViolation>,
+    pub failed_closed: Option<FailedClosed>,
+    /// This says why the absence of violations proves little.
+    pub warning: Option<&'static str>,
+    dropped: BTreeSet<ObjectId>,
+}
+
+impl ValidationResult {
+    /// `own` is from `spec.validate`, and `cluster` from the CuePolicies, if there are such.
+    pub fn new(
+        own: Option<Vec<PolicyViolation>>,
+        cluster: Option<Result<Vec<PolicyViolation>, FailedClosed>>,
+        warning: Option<&'static str>,
+    ) -> Self {
+        let has_policy = own.is_some() || cluster.is_some();
+        let mut violations = own.unwrap_or_default();
+        let mut failed_closed = None;
+        match cluster {
+            Some(Ok(found)) => violations.extend(found),
+            Some(Err(error)) => failed_closed = Some(error),
+            None => {}
+        }
+        let dropping = violations.iter().filter(|found| found.mode == Mode::Drop);
+        let dropped = dropping.flat_map(|found| &found.violation).map(|found| found.id.clone());
+        Self { dropped: dropped.collect(), has_policy, violations, failed_closed, warning }
     }
 
-    /// The object that is not to be applied, though others are.
-    pub fn dropped(&self) -> Option<&ObjectId> {
-        self.violation
-            .as_ref()
-            .ok()
-            .filter(|_| self.mode == Mode::Drop)
-            .map(|violation| &violation.id)
+    /// Returns the objects that are not applied, though the others are.
+    pub fn dropped(&self) -> &BTreeSet<ObjectId> {
+        &self.dropped
+    }
+
+    /// Whether nothing at all may be applied.
+    pub fn blocks(&self) -> bool {
+        self.failed_closed.is_some() || self.violations.iter().any(|found| found.mode == Mode::Fail)
+    }
+
+    /// Whether every policy was evaluated, so that trying again would give the same.
+    pub fn is_complete(&self) -> bool {
+        self.failed_closed.is_none() && self.violations.iter().all(|found| found.violation.is_ok())
+    }
+
+    /// Returns the sorted names of the CuePolicies that some object violates.
+    pub fn violated_policies(&self) -> Vec<String> {
+        let violated = self.violations.iter().filter(|found| found.violation.is_ok());
+        let names: BTreeSet<_> = violated.filter_map(|found| found.policy.clone()).collect();
+        names.into_iter().collect()
+    }
+
+    /// Lists the violations that are not ignored, under a line that says what comes of them.
+    pub fn message(&self) -> Option<String> {
+        if let Some(failed_closed) = &self.failed_closed {
+            return Some(failed_closed.to_string());
+        }
+        let strictest = self.violations.iter().map(|found| found.mode).max()?;
+        let consequence = match strictest {
+            Mode::Ignore => return None,
+            Mode::Audit => "applied all the same",
+            Mode::Drop => "not applied",
+            Mode::Fail => "nothing is applied",
+        };
+        let line = |found: &PolicyViolation| match found.mode {
+            Mode::Ignore => None,
+            mode if mode == strictest => Some(found.to_string()),
+            mode => Some(format!("{found} [{mode}]")),
+        };
+        let lines: Vec<_> = self.violations.iter().filter_map(line).collect();
+        let count = lines.len();
+        let plural = if count == 1 { "" } else { "s" };
+        let lines = lines.join("\n");
+        Some(format!("{count} policy violation{plural} ({strictest}: {consequence}):\n{lines}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Mode::{Audit, Drop, Fail, Ignore};
+
+    use super::*;
+    use crate::fixtures::{config_map, validation};
+
+    #[test]
+    fn the_strictest_mode_says_what_comes_of_a_build() {
+        for (modes, blocks, drops, first_line) in [
+            (&[][..], false, false, None),
+            (&[Ignore], false, false, None),
+            (
+                &[Ignore, Audit],
+                false,
+                false,
+                Some("1 policy violation (Audit: applied all the same):"),
+            ),
+            (&[Drop, Audit], false, true, Some("2 policy violations (Drop: not applied):")),
+            (&[Audit, Fail], true, false, Some("2 policy violations (Fail: nothing is applied):")),
+        ] {
+            let result = validation(modes);
+            assert_eq!(result.blocks(), blocks, "{modes:?}");
+            assert_eq!(result.dropped().contains(&config_map("apps", "a")), drops, "{modes:?}");
+            let message = result.message();
+            assert_eq!(message.as_ref().and_then(|text| text.lines().next()), first_line);
+        }
+    }
+
+    #[test]
+    fn a_policy_that_was_not_evaluated_is_tried_again_and_is_not_counted_as_violated() {
+        let why = NotEvaluated::NotLoaded("no source".into());
+        let audit =
+            PolicyViolation { policy: Some("p".into()), mode: Audit, violation: Err(why.clone()) };
+        for (found, blocks) in
+            [(Ok(vec![audit]), false), (Err(FailedClosed { policy: "p".into(), why }), true)]
+        {
+            let result = ValidationResult::new(None, Some(found), None);
+            assert_eq!(result.blocks(), blocks);
+            assert!(!result.is_complete() && result.violated_policies().is_empty());
+        }
     }
 }

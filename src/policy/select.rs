@@ -1,4 +1,4 @@
-//! Which policies select a build.
+//! Which policies select a build, and which of its objects each one then checks.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,96 +6,161 @@ use std::{
 };
 
 use super::Policy;
-use crate::object::{Labels, Manifest, ObjectId};
+use crate::object::{Labels, Manifest, ObjectId, labels};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// The namespaces that a build touches, each with the labels that the build itself gives it.
+/// The namespaces that a build touches.
 pub struct TargetNamespaces {
+    /// The instance itself is in this one.
     home: String,
-    namespaces: BTreeMap<String, Option<Labels>>,
+    /// A namespace that the build declares has the labels that the build gives it.
+    declared_labels: BTreeMap<String, Option<Labels>>,
 }
 
-/// A policy that judges some of a build.
+/// A policy that selects some or all of a build.
 #[derive(Clone)]
 pub struct MatchedPolicy {
     pub policy: Arc<Policy>,
-    /// `None` for every object.
-    pub(super) namespaces: Option<BTreeSet<String>>,
+    reach: Reach,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Reach {
+    /// The policy selects the instance's own namespace, and so every object wherever it goes.
+    WholeBuild,
+    Namespaces(BTreeSet<String>),
 }
 
 impl MatchedPolicy {
     pub fn everywhere(policy: &Arc<Policy>) -> Self {
-        Self { policy: Arc::clone(policy), namespaces: None }
+        Self { policy: Arc::clone(policy), reach: Reach::WholeBuild }
+    }
+
+    pub(super) fn checks(&self, id: &ObjectId) -> bool {
+        let reaches = match &self.reach {
+            Reach::WholeBuild => true,
+            Reach::Namespaces(names) => names.contains(namespace_of(id)),
+        };
+        reaches && self.policy.spec.covers(&id.kind)
     }
 }
 
+/// A policy that is changed or loaded anew is another allocation.
 impl PartialEq for MatchedPolicy {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.policy, &other.policy) && self.namespaces == other.namespaces
+        Arc::ptr_eq(&self.policy, &other.policy) && self.reach == other.reach
     }
-}
-
-/// A Namespace counts as being in itself.
-pub(super) fn namespace_of(id: &ObjectId) -> &str {
-    if id.kind.is_namespace() { &id.name } else { &id.namespace }
 }
 
 impl TargetNamespaces {
-    pub fn new<'a>(home: &str, manifests: impl Iterator<Item = &'a Manifest>) -> Self {
-        let mut namespaces = BTreeMap::from([(home.to_owned(), None)]);
-        for manifest in manifests.filter(|manifest| !namespace_of(manifest.id()).is_empty()) {
-            let declared = namespaces.entry(namespace_of(manifest.id()).to_owned()).or_default();
+    pub fn new(home: &str, manifests: &[Manifest]) -> Self {
+        let mut declared_labels = BTreeMap::from([(home.to_owned(), None)]);
+        for manifest in manifests {
+            let name = namespace_of(manifest.id());
             if manifest.id().kind.is_namespace() {
-                let labels =
-                    manifest.value()["metadata"]["labels"].as_object().into_iter().flatten();
-                *declared = Some(
-                    labels
-                        .map(|(key, value)| {
-                            (key.clone(), value.as_str().unwrap_or_default().to_owned())
-                        })
-                        .collect(),
-                );
+                declared_labels.insert(name.to_owned(), Some(labels(manifest.value())));
+            } else if !name.is_empty() {
+                declared_labels.entry(name.to_owned()).or_default();
             }
         }
-        Self { home: home.to_owned(), namespaces }
+        Self { home: home.to_owned(), declared_labels }
     }
 
     pub fn home(&self) -> &str {
         &self.home
     }
 
-    pub fn namespaces(&self) -> impl Iterator<Item = &String> {
-        self.namespaces.keys()
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.declared_labels.keys()
     }
 
-    /// A namespace is selected by the labels that it has, and also by those that it is about to
-    /// get. Otherwise the objects of a new namespace would be applied before its policy held.
-    pub fn select(
+    /// `live` returns the labels of a namespace that exists.
+    pub fn select<'a>(
         &self,
-        policies: &[Arc<Policy>],
+        policies: impl IntoIterator<Item = &'a Arc<Policy>>,
         live: impl Fn(&str) -> Option<Labels>,
     ) -> Vec<MatchedPolicy> {
-        let select = |policy: &Arc<Policy>| {
-            let is_selected = |(name, declared): &(&String, &Option<Labels>)| {
-                let named = |mut labels: Labels| {
-                    labels.insert(NAME_LABEL.to_owned(), (*name).clone());
-                    labels
-                };
-                let now = live(name);
-                let soon = (*declared).clone().map(|declared| {
-                    now.clone().unwrap_or_default().into_iter().chain(declared).collect()
-                });
-                let states = [now.or(soon.is_none().then(Labels::new)), soon, (*declared).clone()];
-                states.into_iter().flatten().any(|labels| policy.spec.selects(&named(labels)))
+        let matched = policies.into_iter().filter_map(|policy| {
+            let mut selected = BTreeSet::new();
+            for (name, declared) in &self.declared_labels {
+                let states = label_states(name, live(name), declared.as_ref());
+                if states.iter().any(|labels| policy.spec.selects(labels)) {
+                    selected.insert(name.clone());
+                }
+            }
+            let reach = match selected {
+                selected if selected.is_empty() => return None,
+                selected if selected.contains(&self.home) => Reach::WholeBuild,
+                selected => Reach::Namespaces(selected),
             };
-            let namespaces: BTreeSet<_> =
-                self.namespaces.iter().filter(is_selected).map(|(name, _)| name.clone()).collect();
-            (!namespaces.is_empty()).then(|| MatchedPolicy {
-                policy: Arc::clone(policy),
-                namespaces: Some(namespaces).filter(|some| !some.contains(&self.home)),
-            })
-        };
-        policies.iter().filter_map(select).collect()
+            Some(MatchedPolicy { policy: Arc::clone(policy), reach })
+        });
+        matched.collect()
+    }
+}
+
+/// Returns the labels that a namespace has, and those that it may have after the apply. Without the
+/// latter, the objects of a new namespace would be applied before its policy held.
+fn label_states(name: &str, live: Option<Labels>, declared: Option<&Labels>) -> Vec<Labels> {
+    let mut states = match (live, declared.cloned()) {
+        (live, None) => vec![live.unwrap_or_default()],
+        (None, Some(declared)) => vec![declared],
+        // The apply keeps the labels that others have set, and removes our own earlier ones.
+        (Some(live), Some(declared)) => {
+            let merged = live.clone().into_iter().chain(declared.clone()).collect();
+            vec![live, merged, declared]
+        }
+    };
+    for labels in &mut states {
+        labels.insert(NAME_LABEL.to_owned(), name.to_owned());
+    }
+    states
+}
+
+/// A Namespace counts as being in itself.
+fn namespace_of(id: &ObjectId) -> &str {
+    if id.kind.is_namespace() { &id.name } else { &id.namespace }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        api::PolicySpec,
+        fixtures::{config_map, manifest, namespace},
+        policy::SchemaState,
+    };
+
+    #[test]
+    fn a_namespace_is_selected_by_the_labels_that_it_has_or_is_about_to_get() {
+        let selector = serde_json::from_value(json!({"matchLabels": {"tier": "prod"}})).unwrap();
+        let spec = PolicySpec { namespace_selector: Some(selector), ..PolicySpec::default() };
+        let policy = Arc::new(Policy { name: "prod".into(), spec, schema: SchemaState::Loading });
+        let only_apps = || Some(Reach::Namespaces(["apps".to_owned()].into()));
+        // The columns are the namespace that is labelled prod now, and what the build declares of `apps`.
+        for (labelled, declared_tier, expected) in [
+            ("elsewhere", None, None),
+            ("home", None, Some(Reach::WholeBuild)),
+            ("apps", None, only_apps()),
+            ("elsewhere", Some("prod"), only_apps()),
+            ("elsewhere", Some("dev"), None),
+            ("apps", Some("dev"), only_apps()),
+        ] {
+            let mut manifests = vec![manifest(&config_map("apps", "a"), &json!({}))];
+            manifests.extend(declared_tier.map(|tier| {
+                manifest(&namespace("apps"), &json!({"metadata": {"labels": {"tier": tier}}}))
+            }));
+            let live =
+                |name: &str| (name == labelled).then(|| [("tier".into(), "prod".into())].into());
+            let matched = TargetNamespaces::new("home", &manifests).select([&policy], live).pop();
+            assert_eq!(
+                matched.map(|matched| matched.reach),
+                expected,
+                "{labelled} {declared_tier:?}"
+            );
+        }
     }
 }

@@ -1,91 +1,99 @@
-//! Validates a build against the policies that select it.
+//! Checks a build's objects against the CuePolicies that select it. `cue` sees an object again only
+//! when that object or the schema has changed.
 
 use std::{
     collections::{BTreeMap, HashMap},
     time::Duration,
 };
 
-use super::{MatchedPolicy, PolicyViolation, select::namespace_of};
+use super::{
+    MatchedPolicy, PolicyViolation, SchemaState,
+    result::{FailedClosed, NotEvaluated},
+};
 use crate::{
     api::Mode,
     object::Manifest,
     render::{Error, Renderer, Schema, Violation},
 };
 
-/// Each schema's verdicts, by the hash of the object.
+/// Holds what each schema has found in each object of the latest build, by the hashes of both.
 #[derive(Default)]
-pub struct ValidationCache(HashMap<blake3::Hash, HashMap<blake3::Hash, Vec<Violation>>>);
+pub struct ValidationCache(HashMap<blake3::Hash, ByObject>);
 
-/// Runs `cue` only for objects that `verdicts` lacks, and leaves it with the current ones.
-/// The error is from a policy that blocks, and has given no verdict.
-pub async fn enforce(
-    renderer: &Renderer,
-    selection: &[MatchedPolicy],
-    manifests: &[Manifest],
-    verdicts: &mut ValidationCache,
-    timeout: Duration,
-) -> Result<Vec<PolicyViolation>, String> {
-    let (mut old, mut breaches) = (std::mem::take(verdicts), Vec::new());
-    let hashes: Vec<_> = manifests
-        .iter()
-        .map(|manifest| blake3::hash(manifest.value().to_string().as_bytes()))
-        .collect();
-    for MatchedPolicy { policy, namespaces } in selection {
-        let is_subject = |(manifest, _): &(&Manifest, _)| {
-            policy.spec.covers(&manifest.id().kind)
-                && namespaces.as_ref().is_none_or(|some| some.contains(namespace_of(manifest.id())))
-        };
-        let subjects: Vec<_> =
-            manifests.iter().zip(hashes.iter().copied()).filter(is_subject).collect();
-        let found = match &policy.schema {
-            _ if subjects.is_empty() => Ok(Vec::new()),
-            Ok(schema) => {
-                let (old, new) = (
-                    old.0.entry(schema.key).or_default(),
-                    verdicts.0.entry(schema.key).or_default(),
-                );
-                new.extend(subjects.iter().filter_map(|(_, hash)| old.remove_entry(hash)));
-                let found = apply_schema(renderer, schema, &subjects, new, timeout).await;
-                found.map_err(|error| format!("gave no verdict: {error}"))
-            }
-            Err(problem) => Err(format!("cannot be loaded: {problem}")),
-        };
-        let breach = |violation| PolicyViolation {
-            policy: Some(policy.name.clone()),
-            mode: policy.spec.mode,
-            violation,
-        };
-        match found {
-            Ok(violations) => breaches.extend(violations.into_iter().map(Ok).map(breach)),
-            Err(problem) if policy.spec.mode >= Mode::Drop => {
-                return Err(format!(
-                    "nothing is applied, because CuePolicy {} {problem}",
-                    policy.name
-                ));
-            }
-            Err(problem) => breaches.push(breach(Err(problem))),
-        }
-    }
-    Ok(breaches)
+type ByObject = HashMap<blake3::Hash, Vec<Violation>>;
+
+pub struct HashedManifest {
+    manifest: Manifest,
+    hash: blake3::Hash,
 }
 
-async fn apply_schema(
+/// This walks the whole build, so it belongs off the runtime.
+pub fn hashed(manifests: Vec<Manifest>) -> Vec<HashedManifest> {
+    let with_hash = |manifest: Manifest| {
+        let hash = blake3::hash(manifest.value().to_string().as_bytes());
+        HashedManifest { manifest, hash }
+    };
+    manifests.into_iter().map(with_hash).collect()
+}
+
+pub async fn validate(
+    renderer: &Renderer,
+    policies: &[MatchedPolicy],
+    objects: &[HashedManifest],
+    cache: &mut ValidationCache,
+    timeout: Duration,
+) -> Result<Vec<PolicyViolation>, FailedClosed> {
+    let mut previous = std::mem::take(cache);
+    let mut all = Vec::new();
+    for matched in policies {
+        let policy = &matched.policy;
+        let checked: Vec<_> =
+            objects.iter().filter(|object| matched.checks(object.manifest.id())).collect();
+        let found = match &policy.schema {
+            _ if checked.is_empty() => continue,
+            SchemaState::Loaded(schema) => {
+                let before = previous.0.entry(schema.key).or_default();
+                let known = cache.0.entry(schema.key).or_default();
+                known.extend(checked.iter().filter_map(|object| before.remove_entry(&object.hash)));
+                let found = check(renderer, schema, &checked, known, timeout).await;
+                found.map_err(|error| NotEvaluated::Failed(error.to_string()))
+            }
+            SchemaState::Loading => Err(NotEvaluated::NotLoaded("it is being loaded".into())),
+            SchemaState::Failed(message) => Err(NotEvaluated::NotLoaded(message.clone())),
+        };
+        let mode = policy.spec.mode;
+        let of_policy =
+            |violation| PolicyViolation { policy: Some(policy.name.clone()), mode, violation };
+        match found {
+            Ok(violations) => all.extend(violations.into_iter().map(Ok).map(of_policy)),
+            Err(why) if mode >= Mode::Drop => {
+                return Err(FailedClosed { policy: policy.name.clone(), why });
+            }
+            Err(why) => all.push(of_policy(Err(why))),
+        }
+    }
+    Ok(all)
+}
+
+/// Runs `cue` for the objects that `known` lacks, and adds them to it.
+async fn check(
     renderer: &Renderer,
     schema: &Schema,
-    subjects: &[(&Manifest, blake3::Hash)],
-    known: &mut HashMap<blake3::Hash, Vec<Violation>>,
+    objects: &[&HashedManifest],
+    known: &mut ByObject,
     timeout: Duration,
 ) -> Result<Vec<Violation>, Error> {
-    let unknown: Vec<_> = subjects.iter().filter(|(_, hash)| !known.contains_key(hash)).collect();
+    let unknown: Vec<_> =
+        objects.iter().filter(|object| !known.contains_key(&object.hash)).collect();
     if !unknown.is_empty() {
-        let manifests: Vec<_> = unknown.iter().map(|(manifest, _)| *manifest).collect();
+        let manifests: Vec<_> = unknown.iter().map(|object| &object.manifest).collect();
         let mut by_id = BTreeMap::<_, Vec<_>>::new();
         for violation in renderer.check_schema(schema, &manifests, timeout).await? {
             by_id.entry(violation.id.clone()).or_default().push(violation);
         }
-        for (manifest, hash) in unknown {
-            known.insert(*hash, by_id.remove(manifest.id()).unwrap_or_default());
+        for object in unknown {
+            known.insert(object.hash, by_id.remove(object.manifest.id()).unwrap_or_default());
         }
     }
-    Ok(subjects.iter().filter_map(|(_, hash)| known.get(hash)).flatten().cloned().collect())
+    Ok(objects.iter().filter_map(|object| known.get(&object.hash)).flatten().cloned().collect())
 }

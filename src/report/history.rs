@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Revision, conditions::now};
+use super::conditions::now;
 use crate::{
     api::{Reason, Snapshot},
+    source::Revision,
     text::Pretty,
 };
 

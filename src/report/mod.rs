@@ -10,7 +10,7 @@ mod recorder;
 pub use conditions::Conditions;
 pub use event::{Event, EventKind, Severity};
 pub use metrics::{Cache, Metrics, Stage};
-pub use outcome::{Outcome, Revision, Said, Verdict, announce, conclude};
+pub use outcome::{Outcome, Said, announce, conclude};
 pub use recorder::{InvolvedObject, Recorder};
 
 /// The most that a condition's message may hold.

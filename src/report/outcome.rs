@@ -1,79 +1,19 @@
 //! The one place where a run's outcome becomes status and events.
 
 use std::{
-    collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
 
 use super::{Conditions, Event, EventKind, Severity, history};
 use crate::{
-    api::{ConditionKind as Kind, Mode, Reason, Status},
+    api::{ConditionKind as Kind, Reason, Status},
     apply::{ApplyEvent, ApplySummary, HealthCheckResult},
     failure::{Failure, Retry},
-    source::Artifact,
+    policy::ValidationResult,
+    source::Revision,
     text::Pretty,
 };
-
-/// The revision that a run works on.
-#[derive(Clone, PartialEq)]
-pub struct Revision {
-    pub revision: String,
-    pub origin_revision: Option<String>,
-}
-
-impl From<&Artifact> for Revision {
-    fn from(artifact: &Artifact) -> Self {
-        Self {
-            revision: artifact.revision.clone(),
-            origin_revision: artifact.origin_revision().map(str::to_owned),
-        }
-    }
-}
-
-/// What policy said of a build.
-#[derive(Clone, Default)]
-pub struct Verdict {
-    /// A line for each violation, with the mode of its policy.
-    pub violations: Vec<(Mode, String)>,
-    /// The CuePolicies among those.
-    pub violated: BTreeSet<String>,
-    /// Why a policy that must be satisfied has given no verdict.
-    pub obstacle: Option<String>,
-    /// What makes the absence of violations mean less than it seems to.
-    pub caveat: Option<&'static str>,
-}
-
-impl Verdict {
-    pub fn blocks(&self) -> bool {
-        self.obstacle.is_some() || self.violations.iter().any(|(mode, _)| *mode == Mode::Fail)
-    }
-
-    /// All violations that are not ignored, under a line that says what comes of them.
-    pub fn message(&self) -> Option<String> {
-        if self.obstacle.is_some() {
-            return self.obstacle.clone();
-        }
-        let strictest = self.violations.iter().map(|(mode, _)| *mode).max()?;
-        let consequence = match strictest {
-            Mode::Ignore => return None,
-            Mode::Audit => "applied all the same",
-            Mode::Drop => "not applied",
-            Mode::Fail => "nothing is applied",
-        };
-        let line = |(mode, text): &(Mode, String)| {
-            if *mode == strictest { text.clone() } else { format!("{text} [{mode}]") }
-        };
-        let lines: Vec<_> =
-            self.violations.iter().filter(|(mode, _)| *mode != Mode::Ignore).map(line).collect();
-        let plural = if lines.len() == 1 { "" } else { "s" };
-        Some(format!(
-            "{} policy violation{plural} ({strictest}: {consequence}):\n{}",
-            lines.len(),
-            lines.join("\n")
-        ))
-    }
-}
 
 /// All of its text is already redacted.
 pub struct Outcome<'a> {
@@ -83,7 +23,7 @@ pub struct Outcome<'a> {
     /// Whether the run got as far as policy.
     pub is_judged: bool,
     /// `None` if no policy applies.
-    pub verdict: Option<&'a Verdict>,
+    pub verdict: Option<&'a ValidationResult>,
     /// The build's digest, if the run went on to apply it.
     pub applied: Option<&'a str>,
     pub findings: &'a ApplySummary,
@@ -159,7 +99,7 @@ pub fn conclude(
     if outcome.is_judged {
         status.violated_policies = outcome
             .verdict
-            .map(|verdict| Vec::from_iter(verdict.violated.clone()))
+            .map(|verdict| verdict.violated_policies())
             .filter(|names| !names.is_empty());
     }
     let before = std::mem::replace(said, Said::of(status));
@@ -217,7 +157,7 @@ fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
         (_, failure) if failure.is_none() || is_undecided => drop(conditions.remove(Kind::Healthy)),
         _ => {}
     }
-    match outcome.verdict.map(Verdict::message) {
+    match outcome.verdict.map(|result| result.message().map(|text| outcome.secrets.redact(&text))) {
         _ if !outcome.is_judged => {}
         Some(Some(message)) => {
             conditions.set(Kind::Validated, Some(false), Reason::ValidationFailed, &message);
@@ -225,7 +165,7 @@ fn set_conditions(conditions: &mut Conditions, outcome: &Outcome) {
         Some(None) => {
             let caveat = outcome
                 .verdict
-                .and_then(|verdict| verdict.caveat)
+                .and_then(|verdict| verdict.warning)
                 .map(|caveat| format!(", but {caveat}"));
             conditions.set(
                 Kind::Validated,
@@ -300,10 +240,8 @@ fn events(status: &Status, outcome: &Outcome, before: &Said, now: &Said) -> Vec<
 /// Git providers turn a commit red at any error event, and green only at one of these.
 fn commit_status(outcome: &Outcome, sent: &[Event], before: &Said, now: &Said) -> Option<Event> {
     let is_new = now.ready != before.ready || now.ready_at != before.ready_at;
-    let drops = outcome
-        .verdict
-        .filter(|verdict| verdict.violations.iter().any(|(mode, _)| *mode == Mode::Drop));
-    if let Some(violations) = drops.and_then(Verdict::message) {
+    let drops = outcome.verdict.filter(|verdict| !verdict.dropped().is_empty());
+    if let Some(violations) = drops.and_then(ValidationResult::message) {
         // A commit of which something is withheld stays red.
         let is_told = sent.iter().any(|event| event.reason == Reason::ValidationFailed);
         return (is_new && !is_told).then(|| Event {

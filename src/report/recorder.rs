@@ -22,10 +22,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Event, EventKind, Revision, Severity, shorten};
+use super::{Event, EventKind, Severity, shorten};
 use crate::{
     api::API_VERSION,
     object::{CONTROLLER, GROUP},
+    source::Revision,
     text::describe,
 };
 

@@ -39,6 +39,22 @@ impl Artifact {
     }
 }
 
+/// An artifact's revisions, as status and events name them.
+#[derive(Clone, PartialEq)]
+pub struct Revision {
+    pub revision: String,
+    pub origin_revision: Option<String>,
+}
+
+impl From<&Artifact> for Revision {
+    fn from(artifact: &Artifact) -> Self {
+        Self {
+            revision: artifact.revision.clone(),
+            origin_revision: artifact.origin_revision().map(str::to_owned),
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(

@@ -10,10 +10,10 @@ use crate::{
         Answer, Error, Result,
         applying::TerminalSupervisor,
         args::{Apply, Global},
+        builder::Builder,
         input::BuildRequest,
         inventory::{ConfigMapInventory, PREFIX, load_peers},
         kube::{Kube, text},
-        pipeline::Pipeline,
         saves::SaveWatch,
         term,
     },
@@ -55,33 +55,33 @@ async fn once(
 ) -> Result {
     let mut request = request(global, args, kube)?;
     let stored = ConfigMapInventory::open(kube, &args.name).await?;
-    let mut pipeline = Pipeline::new(global, &args.build_args, Some(kube), scratch)?;
-    pipeline.cluster = Some(kube.read_only());
-    let outcome = pipeline.run(&mut request, &args.directory, &stored.owner).await?;
-    if !pipeline.passes(&outcome) {
+    let mut builder = Builder::new(global, &args.build_args, Some(kube), scratch)?;
+    builder.cluster = Some(kube.read_only());
+    let built = builder.run(&mut request, &args.directory, &stored.owner).await?;
+    let Some(validated) = builder.pass(&built) else {
         return Ok(Answer::No);
-    }
+    };
     let spec = with_flags(request.spec, args)?;
     load_peers(kube).await?;
-    refuse_owned(kube, &stored.owner, outcome.validated()).await?;
+    refuse_owned(kube, &stored.owner, validated).await?;
 
-    let supervisor = TerminalSupervisor::new(kube, stored, pipeline.secrets.clone(), interruption);
-    match supervisor.apply(&spec, outcome.validated()).await {
+    let supervisor = TerminalSupervisor::new(kube, stored, builder.secrets.clone(), interruption);
+    match supervisor.apply(&spec, validated).await {
         Ok(summary) => {
             for pending in &summary.prune_pending {
                 term::warn(&format!("not gone yet: {pending}"));
             }
             let is_healthy = summary.health == HealthCheckResult::Healthy;
             let state = if is_healthy { "applied and healthy" } else { "applied" };
-            term::done(&format!("{} objects are {state}", outcome.origins.len()));
+            term::done(&format!("{} objects are {state}", built.origins.len()));
             Ok(Answer::Yes)
         }
         Err(Abort::Superseded) => Ok(Answer::No),
         Err(Abort::Failed(failure)) if failure.reason == Reason::HealthCheckFailed => {
-            term::fail(&pipeline.secrets.redact(&failure.message));
+            term::fail(&builder.secrets.redact(&failure.message));
             Ok(Answer::No)
         }
-        Err(abort) => Err(pipeline.redact(abort.into())),
+        Err(abort) => Err(builder.redact(abort.into())),
     }
 }
 

@@ -8,9 +8,9 @@ use crate::{
     cli::{
         Answer, Result,
         args::{Build, BuildFormat, Global},
+        builder::Builder,
         kube::Kube,
         output::terraform,
-        pipeline::Pipeline,
         term,
     },
     runtime::Scratch,
@@ -18,14 +18,14 @@ use crate::{
 
 pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
     let kube = if args.build_args.from_cluster { Some(Kube::connect(global).await?) } else { None };
-    let (mut pipeline, mut request) =
-        Pipeline::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
+    let (mut builder, mut request) =
+        Builder::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
     let owner = request.name.clone();
-    let outcome = pipeline.run(&mut request, &args.directory, &owner).await?;
-    if !pipeline.passes(&outcome) {
+    let built = builder.run(&mut request, &args.directory, &owner).await?;
+    let Some(validated) = builder.pass(&built) else {
         return Ok(Answer::No);
-    }
-    let stages = outcome.validated().stages();
+    };
+    let stages = validated.stages();
     let objects = stages.iter().flatten().map(|(_, object)| object);
     let text = match args.output {
         BuildFormat::Yaml => objects.map(term::yaml).collect::<Result<Vec<_>>>()?.join("---\n"),
@@ -35,7 +35,7 @@ pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
         }
         BuildFormat::Terraform => {
             // Terraform would copy a secret into its state, so that has to be asked for.
-            let refused = if args.allow_secrets { None } else { Some(&pipeline.secrets) };
+            let refused = if args.allow_secrets { None } else { Some(&builder.secrets) };
             format!("{:#}\n", terraform::module(&stages, refused)?)
         }
     };

@@ -6,10 +6,10 @@ use crate::{
     cli::{
         Answer, Result, applying,
         args::{Diff, Global},
+        builder::Builder,
         input::{BuildRequest, policies::Policies},
         kube::{Kube, text},
         output::diff::show,
-        pipeline::Pipeline,
         term,
     },
     health::Evaluator,
@@ -26,24 +26,24 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
         &kube.namespace,
         Some(&live),
     )?;
-    let mut pipeline = Pipeline::new(global, &args.build_args, Some(&kube), scratch)?;
+    let mut builder = Builder::new(global, &args.build_args, Some(&kube), scratch)?;
     // The user's flags and file may have changed the spec.
     let instance = Instance { spec: request.spec.clone(), ..Instance::clone(&live) };
-    let cluster = kube.cluster_of(&instance, &mut pipeline.secrets).await?;
-    pipeline.cluster = Some(cluster.clone());
+    let cluster = kube.cluster_of(&instance, &mut builder.secrets).await?;
+    builder.cluster = Some(cluster.clone());
     // A user who may not read the source gets Flux's default rules.
     if let Ok(Some(source)) = kube.reader().look_up(&instance.source(), "v1").await {
-        text(&source["spec"]["ignore"]).clone_into(&mut pipeline.ignore);
+        text(&source["spec"]["ignore"]).clone_into(&mut builder.ignore);
     }
     if let Some(folder) = &args.policies {
-        pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?;
+        builder.policies = Policies::from_folder(folder, &builder.renderer).await?;
     } else if !args.no_cluster_policies {
-        pipeline.policies = Policies::from_cluster(&kube, &pipeline.renderer, scratch).await?;
+        builder.policies = Policies::from_cluster(&kube, &builder.renderer, scratch).await?;
     }
-    let outcome = pipeline.run(&mut request, &args.directory, &instance.name).await?;
-    if !pipeline.passes(&outcome) {
+    let built = builder.run(&mut request, &args.directory, &instance.name).await?;
+    let Some(validated) = builder.pass(&built) else {
         return Err("the instance would stop there, and change nothing".into());
-    }
+    };
 
     kube.store.replace(kube.all_instances().await?);
     let target = cluster.with_timeout().target().await?;
@@ -52,14 +52,14 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let owner = Owner::of(&instance, Some(&request.revision));
     let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
     let applier = Applier::new(applying::env(&kube, &evaluator), cluster, target, owner, options);
-    let differences = applier.diff(outcome.validated(), inventory.unwrap_or_default()).await;
-    let differences = differences.map_err(|failure| pipeline.redact(failure.into()))?;
+    let differences = applier.diff(validated, inventory.unwrap_or_default()).await;
+    let differences = differences.map_err(|failure| builder.redact(failure.into()))?;
     if differences.is_empty() {
         term::done("no changes");
         return Ok(Answer::Yes);
     }
     for difference in differences {
-        show(difference, &pipeline.secrets)?;
+        show(difference, &builder.secrets)?;
     }
     Ok(Answer::No)
 }

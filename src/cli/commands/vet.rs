@@ -14,9 +14,9 @@ use crate::{
     cli::{
         Answer, Result,
         args::{Global, Vet, VetFormat},
+        builder::Builder,
         input::policies::Policies,
         kube::Kube,
-        pipeline::Pipeline,
         term::{self, BAD, BOLD, FAINT, ODD, paint, plain},
     },
     object::ObjectId,
@@ -32,28 +32,30 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     } else {
         None
     };
-    let (mut pipeline, mut request) =
-        Pipeline::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
+    let (mut builder, mut request) =
+        Builder::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
     match (&args.policies, &kube) {
         (Some(folder), _) => {
-            pipeline.policies = Policies::from_folder(folder, &pipeline.renderer).await?;
+            builder.policies = Policies::from_folder(folder, &builder.renderer).await?;
         }
         (None, Some(kube)) if args.cluster_policies => {
-            pipeline.policies = Policies::from_cluster(kube, &pipeline.renderer, scratch).await?;
+            builder.policies = Policies::from_cluster(kube, &builder.renderer, scratch).await?;
         }
         _ => {}
     }
     let owner = request.name.clone();
-    let outcome = pipeline.run(&mut request, &args.directory, &owner).await?;
-    let violations = outcome.breaches.ok_or(
-        "there is no policy to judge by; \
-         set spec.validate, --schema, --policies or --cluster-policies",
-    )?;
+    let built = builder.run(&mut request, &args.directory, &owner).await?;
+    if request.spec.validate.is_none() && !builder.policies.are_given() {
+        return Err("there is no policy to judge by; \
+         set spec.validate, --schema, --policies or --cluster-policies"
+            .into());
+    }
+    let violations = &built.validation.violations;
     let findings = violations
         .iter()
-        .map(|violation| Finding::new(violation, &outcome.origins, &pipeline.secrets))
+        .map(|violation| Finding::new(violation, &built.origins, &builder.secrets))
         .collect::<Result<Vec<_>>>()?;
-    let objects = outcome.origins.len();
+    let objects = built.origins.len();
     print(&findings, objects, args)?;
     Ok(summarize(&findings, objects))
 }

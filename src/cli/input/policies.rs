@@ -1,9 +1,13 @@
-//! CuePolicies for `vet` and `diff`, from a folder or from the cluster.
+//! Finds the CuePolicies for `vet` and `diff`, in a folder or in the cluster.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    path::Path,
+    sync::Arc,
+};
 
-use kube::api::ListParams;
-use serde_json::json;
+use kube::{ResourceExt, api::ListParams};
+use serde_json::Value;
 
 use super::{BuildRequest, documents, is_ours, parse_spec};
 use crate::{
@@ -14,14 +18,23 @@ use crate::{
         term,
     },
     failure::Failure,
-    object::{Labels, ObjectId},
-    policy::{MatchedPolicy, Policy, TargetNamespaces},
+    object::{self, Labels, ObjectId},
+    policy::{self, MatchedPolicy, Policy, Resolve, TargetNamespaces},
     render::{self, References, Renderer},
     runtime::Scratch,
-    source::{self, Artifact, Artifacts},
+    source::{self, Artifact, Artifacts, Tree},
     text::{Size, describe},
 };
 
+/// One's own machine needs no more protection than against a runaway.
+const LIMITS: source::Limits = source::Limits {
+    packed: Size(1 << 30),
+    unpacked: Size(4 << 30),
+    files: 1 << 20,
+    cache: Size(4 << 30),
+};
+
+/// It holds nothing if the user has asked for no CuePolicies, which differs from finding none.
 #[derive(Default)]
 pub struct Policies(Option<Vec<Arc<Policy>>>);
 
@@ -32,140 +45,135 @@ impl Policies {
 
     /// The source of each is the folder, or the nearest parent of it that has the policy's `root`.
     pub async fn from_folder(folder: &Path, renderer: &Renderer) -> Result<Self> {
-        let unreadable = |error| format!("cannot read {}: {error}", folder.display());
-        let (tree, mut policies) =
-            (source::local::read(folder, "").map_err(unreadable)?, Vec::new());
-        let files = tree.files(Path::new("")).iter().filter(|file| {
-            file.extension().is_some_and(|e| {
-                ["yaml", "yml", "json"].iter().any(|known| e.eq_ignore_ascii_case(known))
-            })
-        });
-        for file in files.map(|file| tree.path().join(file)) {
-            // Other files there may be templates, or anything else.
-            if !render::mentions(&std::fs::read(&file)?, POLICY_KIND) {
-                continue;
+        let read = |directory: &Path| {
+            let tree = source::local::read(directory, "");
+            tree.map(Arc::new).map_err(|error| format!("cannot read {}: {error}", folder.display()))
+        };
+        let tree = read(folder)?;
+        let mut sources = HashMap::from([(tree.path(), Arc::clone(&tree))]);
+        let mut policies = Vec::new();
+        for object in policy_objects(&tree)? {
+            let mut spec: PolicySpec = parse_spec(&object)?;
+            // There is no cluster here to read the Secret from.
+            if let Some(registry) = &mut spec.registry {
+                registry.secret_ref = None;
             }
-            for object in documents(&file)?.iter().filter(|object| is_ours(object, POLICY_KIND)) {
-                let mut spec: PolicySpec = parse_spec(object)?;
-                spec.registry.as_mut().map(|registry| registry.secret_ref.take());
-                let top = tree
-                    .path()
-                    .ancestors()
-                    .find(|top| top.join(spec.root.trim_start_matches('/')).is_dir())
-                    .unwrap_or(tree.path());
-                let source = source::local::read(top, "").map_err(unreadable)?;
-                let schema = renderer
-                    .load_schema(&spec, source.into(), &top.to_string_lossy(), &References::new())
-                    .await;
-                policies.push(Arc::new(Policy {
-                    name: text(&object["metadata"]["name"]).into(),
-                    spec,
-                    schema: schema.map_err(|error| describe(&error)),
-                }));
-            }
+            let has_root = |top: &&Path| top.join(spec.root.trim_start_matches('/')).is_dir();
+            let top = tree.path().ancestors().find(has_root).unwrap_or(tree.path());
+            let source = match sources.entry(top) {
+                Entry::Occupied(known) => Arc::clone(known.get()),
+                Entry::Vacant(new) => Arc::clone(new.insert(read(top)?)),
+            };
+            let schema = renderer
+                .load_schema(&spec, source, &top.to_string_lossy(), &References::new())
+                .await;
+            let name = text(&object["metadata"]["name"]).to_owned();
+            policies.push(Arc::new(Policy {
+                name,
+                spec,
+                schema: schema.map_err(Failure::from).into(),
+            }));
+        }
+        if policies.is_empty() {
+            return Err(format!("{} holds no CuePolicy", folder.display()).into());
         }
         policies.sort_by(|a, b| a.name.cmp(&b.name));
-        if policies.is_empty() {
-            Err(format!("{} holds no CuePolicy", folder.display()).into())
-        } else {
-            Ok(Self(Some(policies)))
-        }
+        Ok(Self(Some(policies)))
     }
 
     pub async fn from_cluster(kube: &Kube, renderer: &Renderer, scratch: &Scratch) -> Result<Self> {
         let listed = match kube.api::<CuePolicy>(None).list(&ListParams::default()).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+            Err(kube::Error::Api(status)) if status.is_not_found() => Vec::new(),
             Err(kube::Error::Api(status)) => {
-                return Err(format!(
-                    "{}; use --policies DIR, or for diff --no-cluster-policies",
-                    status.message
-                )
-                .into());
+                let cure = "use --policies DIR, or for diff --no-cluster-policies";
+                return Err(format!("{}; {cure}", status.message).into());
             }
             other => other?.items,
         };
-        let limits = source::Limits {
-            packed: Size(1 << 30),
-            unpacked: Size(4 << 30),
-            files: 1 << 20,
-            cache: Size(4 << 30),
-        };
         let http = reqwest::Client::builder().build().map_err(|error| describe(&error))?;
-        let (artifacts, mut policies) =
-            (Artifacts::new(http, scratch.path().into(), limits), Vec::new());
-        for object in listed.iter().map(|object| json!(object)) {
-            let spec: PolicySpec = serde_json::from_value(object["spec"].clone())
-                .map_err(|error| error.to_string())?;
-            let schema =
-                load(kube, renderer, &artifacts, &spec).await.map_err(|failure| failure.message);
-            policies.push(Arc::new(Policy {
-                name: text(&object["metadata"]["name"]).into(),
-                spec,
-                schema,
-            }));
+        let artifacts = Artifacts::new(http, scratch.path().into(), LIMITS);
+        let mut resolver = FromCluster { kube, artifacts };
+        let mut policies = Vec::new();
+        for object in listed {
+            let spec = serde_json::from_value(object.data["spec"].clone());
+            let spec: PolicySpec = spec.map_err(|error| error.to_string())?;
+            let schema = policy::load(renderer, &spec, &mut resolver).await.schema.into();
+            policies.push(Arc::new(Policy { name: object.name_any(), spec, schema }));
         }
         Ok(Self(Some(policies)))
     }
 
+    /// The labels of a namespace come from the user's files, or else from the cluster.
     pub async fn select(
         &self,
-        footprint: &TargetNamespaces,
+        namespaces: &TargetNamespaces,
         request: &BuildRequest,
         kube: Option<&Kube>,
     ) -> Result<Vec<MatchedPolicy>> {
-        let (policies, mut labels) =
-            (self.0.as_deref().unwrap_or_default(), HashMap::<&str, Labels>::new());
+        let policies = self.0.as_deref().unwrap_or_default();
         if policies.iter().all(|policy| policy.spec.namespace_selector.is_none()) {
-            return Ok(footprint.select(policies, |_| None));
+            return Ok(namespaces.select(policies, |_| None));
         }
-        for name in footprint.namespaces() {
+        let mut labels = HashMap::<&str, Labels>::new();
+        for name in namespaces.names() {
             let object = match (request.find("Namespace", name), kube) {
                 (None, Some(kube)) => {
-                    kube.reader().look_up(&ObjectId::new("", "Namespace", "", name), "v1").await?
+                    kube.reader().look_up(&ObjectId::namespace(name), "v1").await?
                 }
                 (found, _) => found.cloned(),
             };
-            labels.extend(object.map(|mut object| {
-                (
-                    &**name,
-                    serde_json::from_value(object["metadata"]["labels"].take()).unwrap_or_default(),
-                )
-            }));
+            labels.extend(object.map(|object| (name.as_str(), object::labels(&object))));
         }
-        if kube.is_none() && !labels.contains_key(footprint.home()) {
+        if kube.is_none() && !labels.contains_key(namespaces.home()) {
             term::warn(&format!(
-                "the labels of namespace {} are not known, so every policy is taken to select it; give the Namespace with --data",
-                footprint.home()
+                "the labels of namespace {} are not known, so every policy is taken to select it; \
+                 give the Namespace with --data",
+                namespaces.home()
             ));
             return Ok(policies.iter().map(MatchedPolicy::everywhere).collect());
         }
-        Ok(footprint.select(policies, |name| labels.get(name).cloned()))
+        Ok(namespaces.select(policies, |name| labels.get(name).cloned()))
     }
 }
 
-async fn load(
-    kube: &Kube,
-    renderer: &Renderer,
-    artifacts: &Artifacts,
-    spec: &PolicySpec,
-) -> std::result::Result<Arc<render::Schema>, Failure> {
-    let id = spec.source_ref.id("");
-    let mut source = kube
-        .reader()
-        .look_up(&id, "v1")
-        .await?
-        .ok_or_else(|| source::Error::Missing(id.clone()))?;
-    let artifact: Artifact = serde_json::from_value(source["status"]["artifact"].take())
-        .map_err(|_| source::Error::NoArtifact(id))?;
-    let tree = artifacts.fetch(&artifact, kube.timeout).await.map_err(Failure::from).map_err(|failure| {
-        let cure = "from outside the cluster, port-forward source-controller and set SOURCE_CONTROLLER_LOCALHOST, or use --policies DIR";
-        Failure { message: format!("{}; {cure}", failure.message), ..failure }
-    })?;
-    let mut references = References::new();
-    for (kind, name) in spec.as_instance().references() {
-        let secret = kube.reader().look_up(&kind.id(spec.namespace(), name), "v1").await?;
-        references
-            .extend(secret.map(|secret| ((kind, name.to_owned()), render::data_of(kind, &secret))));
+fn policy_objects(tree: &Tree) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for file in tree.files(Path::new("")).iter().map(|file| tree.path().join(file)) {
+        let is_data = file.extension().is_some_and(|ending| {
+            ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+        });
+        // Only a file that mentions the kind is parsed, since others may be templates.
+        if is_data && render::mentions(&std::fs::read(&file)?, POLICY_KIND) {
+            objects.extend(documents(&file)?.into_iter().filter(|one| is_ours(one, POLICY_KIND)));
+        }
     }
-    Ok(renderer.load_schema(spec, tree, &artifact.digest, &references).await?)
+    Ok(objects)
+}
+
+/// Reads with the user's own rights.
+struct FromCluster<'a> {
+    kube: &'a Kube,
+    artifacts: Artifacts,
+}
+
+impl Resolve for FromCluster<'_> {
+    async fn artifact(&mut self, id: &ObjectId) -> std::result::Result<Artifact, Failure> {
+        let source = self.object(id).await?;
+        let mut source = source.ok_or_else(|| source::Error::Missing(id.clone()))?;
+        let artifact = serde_json::from_value(source["status"]["artifact"].take());
+        Ok(artifact.map_err(|_| source::Error::NoArtifact(id.clone()))?)
+    }
+
+    async fn object(&mut self, id: &ObjectId) -> std::result::Result<Option<Value>, Failure> {
+        Ok(self.kube.reader().look_up(id, "v1").await?)
+    }
+
+    async fn fetch(&mut self, artifact: &Artifact) -> std::result::Result<Arc<Tree>, Failure> {
+        self.artifacts.fetch(artifact, self.kube.timeout).await.map_err(|error| {
+            let failure = Failure::from(error);
+            let cure = "from outside the cluster, port-forward source-controller and set \
+                        SOURCE_CONTROLLER_LOCALHOST, or use --policies DIR";
+            Failure { message: format!("{}; {cure}", failure.message), ..failure }
+        })
+    }
 }

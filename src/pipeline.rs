@@ -1,0 +1,183 @@
+//! The one way from a source tree to a desired state, and from there past gates and policy. The
+//! controller and the CLI both go this way, so a build passes on a laptop exactly if it passes in
+//! the cluster.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use crate::{
+    api::{Reason, Spec},
+    apply::{DesiredState, Validated},
+    cluster::Scopes,
+    failure::{Failure, Retry},
+    object::{GroupKind, NamespacedName, ObjectId},
+    policy::{
+        self, MatchedPolicy, PolicyViolation, TargetNamespaces, ValidationCache, ValidationResult,
+    },
+    redact::Redactor,
+    render::{self, Build, Origin, Renderer},
+    runtime::blocking,
+};
+
+pub struct Request<'a> {
+    pub render: render::Request<'a>,
+    /// The instance is in this namespace, which decides what CuePolicies select it.
+    pub namespace: &'a str,
+    /// The objects' owner labels get this name.
+    pub owner: &'a NamespacedName,
+    pub early_kinds: &'a [GroupKind],
+}
+
+/// The steps of [`compile`] that start child processes.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Build,
+    Validate,
+}
+
+/// What the controller and the CLI do differently around the steps of [`compile`].
+pub trait Driver: Send {
+    type Error: From<Failure>;
+
+    /// Runs a step. The controller does so in a slot, and gives it up if the spec changes.
+    fn run<T: Send>(
+        &mut self,
+        step: Step,
+        work: impl Future<Output = T> + Send,
+    ) -> impl Future<Output = Result<T, Self::Error>> + Send;
+
+    /// Sees the objects before they are placed, and may refuse them.
+    fn review(&mut self, _build: &Build) -> Result<(), Self::Error> {
+        Ok(())
+    }
+
+    /// Finds out which of the build's kinds are namespaced.
+    fn scopes(&mut self, build: &Build)
+    -> impl Future<Output = Result<Scopes, Self::Error>> + Send;
+
+    /// Puts an error into the caller's own terms, such as its flags.
+    fn explain(&self, error: render::Error) -> Self::Error;
+}
+
+/// A finished build. It never changes, so it can be cached and shared.
+pub struct Compiled {
+    pub desired: DesiredState,
+    pub closed_gates: Vec<String>,
+    /// The default rule for manifests added these files to the objects from CUE.
+    pub implicit_files: Vec<String>,
+    pub namespaces: Arc<TargetNamespaces>,
+    pub reads: BuildReads,
+    /// This is what `spec.validate` found, if it is set.
+    own_violations: Option<Vec<PolicyViolation>>,
+    validation_warning: Option<&'static str>,
+}
+
+/// What a build depends on besides its spec, its files and its references.
+#[derive(Clone, Copy)]
+pub struct BuildReads {
+    /// It uses the source's revision.
+    pub revision: bool,
+    /// It uses `now` or `rand`, and so may come out differently each time.
+    pub time_or_chance: bool,
+    /// The scope of some kind was not known, and had to be assumed.
+    pub assumed_scope: bool,
+}
+
+/// Says where each object is declared.
+pub type Origins = BTreeMap<ObjectId, Origin>;
+
+/// Builds the objects, places them in their namespaces, and checks them against `spec.validate`.
+/// `secrets` learns every secret value that the build meets, also when it fails.
+pub async fn compile<D: Driver>(
+    renderer: &Renderer,
+    request: &Request<'_>,
+    driver: &mut D,
+    secrets: &mut Redactor,
+) -> Result<(Arc<Compiled>, Origins), D::Error> {
+    let spec = request.render.spec;
+    let build = driver.run(Step::Build, renderer.build(&request.render, secrets)).await?;
+    let mut build = build.map_err(|error| driver.explain(error))?;
+    driver.review(&build)?;
+
+    let scopes = driver.scopes(&build).await?;
+    let placed = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind));
+    build.objects = placed.map_err(|error| driver.explain(error))?;
+
+    let mut own_violations = None;
+    if let Some(validate) = &spec.validate {
+        let found = driver.run(Step::Validate, renderer.validate(&request.render, &build)).await?;
+        let found = found.map_err(|error| driver.explain(error))?.into_iter();
+        own_violations =
+            Some(found.map(|found| PolicyViolation::own(validate.mode, found)).collect());
+    }
+
+    let validation_warning = build.validation_warning(spec);
+    let reads = BuildReads::of(&build, spec, &scopes);
+    let Build { objects, closed_gates, implicit_files, .. } = build;
+    let mut origins = Origins::new();
+    let mut manifests = Vec::with_capacity(objects.len());
+    for object in objects {
+        origins.insert(object.manifest.id().clone(), object.origin);
+        manifests.push(object.manifest);
+    }
+    let namespaces = Arc::new(TargetNamespaces::new(request.namespace, &manifests));
+    let owner = request.owner.clone();
+    let ignore = spec.ignore.clone();
+    let early_kinds = request.early_kinds.to_vec();
+    let desired =
+        blocking(move || DesiredState::new(manifests, &owner, &ignore, &early_kinds)).await?;
+    let compiled = Compiled {
+        desired,
+        closed_gates,
+        implicit_files,
+        namespaces,
+        reads,
+        own_violations,
+        validation_warning,
+    };
+    Ok((Arc::new(compiled), origins))
+}
+
+/// Adds what the CuePolicies find to what `spec.validate` has found. A change of policy needs only
+/// this step again, and no new build.
+pub async fn validate(
+    renderer: &Renderer,
+    compiled: &Arc<Compiled>,
+    policies: &[MatchedPolicy],
+    cache: &mut ValidationCache,
+    timeout: Duration,
+) -> ValidationResult {
+    let mut found = None;
+    if !policies.is_empty() {
+        let compiled = Arc::clone(compiled);
+        let objects = blocking(move || policy::hashed(compiled.desired.manifests())).await;
+        found = Some(policy::validate(renderer, policies, &objects, cache, timeout).await);
+    }
+    ValidationResult::new(compiled.own_violations.clone(), found, compiled.validation_warning)
+}
+
+impl Compiled {
+    /// Returns what may be applied, unless a closed gate or a policy stops all of it.
+    pub fn pass<'a>(&'a self, validation: &'a ValidationResult) -> Result<Validated<'a>, Failure> {
+        if !self.closed_gates.is_empty() {
+            let message = self.closed_gates.join("\n");
+            return Err(Failure::new(Reason::GateClosed, Retry::RetryInterval, message));
+        }
+        if validation.blocks() {
+            let message = validation.message().unwrap_or_default();
+            return Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message));
+        }
+        Ok(Validated { desired: &self.desired, dropped: validation.dropped() })
+    }
+}
+
+impl BuildReads {
+    fn of(build: &Build, spec: &Spec, scopes: &Scopes) -> Self {
+        let uses = |name: &str| build.variables.contains(name);
+        let is_from_cue = |name: &str| spec.tag_vars.iter().all(|variable| variable.name != name);
+        Self {
+            revision: uses("revision") || uses("originRevision"),
+            time_or_chance: ["now", "rand"].into_iter().any(|name| uses(name) && is_from_cue(name)),
+            assumed_scope: scopes.has_unknown(),
+        }
+    }
+}
