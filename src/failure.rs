@@ -33,7 +33,7 @@ impl Failure {
     /// Adds another failure on a line of its own. The result is retried as soon as either would be.
     #[must_use]
     pub fn and(mut self, other: Self) -> Self {
-        self.message = self.message + "\n" + &other.message;
+        self.message.extend(["\n".to_owned(), other.message]);
         if other.retry == Retry::Backoff {
             self.retry = Retry::Backoff;
         }

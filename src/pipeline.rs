@@ -94,7 +94,7 @@ pub async fn compile<D: Driver>(
     secrets: &mut Redactor,
 ) -> Result<(Arc<Compiled>, Origins), D::Error> {
     let spec = request.render.spec;
-    let build = driver.run(Step::Build, renderer.build(&request.render, secrets)).await?;
+    let build = driver.run(Step::Build, Box::pin(renderer.build(&request.render, secrets))).await?;
     let mut build = build.map_err(|error| driver.explain(error))?;
     driver.review(&build)?;
 
@@ -104,7 +104,9 @@ pub async fn compile<D: Driver>(
 
     let mut own_violations = None;
     if let Some(validate) = &spec.validate {
-        let found = driver.run(Step::Validate, renderer.validate(&request.render, &build)).await?;
+        let found = driver
+            .run(Step::Validate, Box::pin(renderer.validate(&request.render, &build)))
+            .await?;
         let found = found.map_err(|error| driver.explain(error))?.into_iter();
         own_violations =
             Some(found.map(|found| PolicyViolation::own(validate.mode, found)).collect());

@@ -4,7 +4,7 @@
 //! it is created, and it leaves only when it is gone, spared or handed over. The rules are the plain
 //! functions in [`decide`]; the other files read and write around them.
 
-mod changeset;
+pub mod changeset;
 mod claim;
 pub mod decide;
 mod desired;

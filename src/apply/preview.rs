@@ -73,15 +73,15 @@ pub(super) async fn differences(
 ) -> Result<Vec<Difference>, Failure> {
     let api = applier.cluster.with_timeout();
     check_kinds(&api, state).await?;
-    let applied: Vec<_> = state.reached().iter().filter(|object| state.applies(object)).collect();
-    let previews = applied.iter().map(|object| preview(applier, &api, state, object, &inventory));
+    let objects: Vec<_> = state.reached().iter().filter(|object| state.applies(object)).collect();
+    let previews = objects.iter().map(|object| preview(applier, &api, state, object, &inventory));
     let previews = concurrently(applier.env.settings.concurrency, previews).await;
 
     // The prune comes after the apply, and so must see the inventory as the apply leaves it.
     let mut differences = Vec::new();
     let mut failures = Vec::new();
     let mut declared = HashSet::new();
-    for (object, previewed) in applied.into_iter().zip(previews) {
+    for (object, previewed) in objects.into_iter().zip(previews) {
         match previewed {
             Ok(Previewed { difference, uid, status }) => {
                 differences.extend(difference);
@@ -97,10 +97,10 @@ pub(super) async fn differences(
     }
 
     if applier.options.prune && state.held().is_empty() {
-        let mut stale = decide::prune::stale(&inventory, state.desired);
-        spare_renamed(&applier.cluster.with_timeout(), state, &mut stale).await?;
-        let peers = applier.peers.snapshot(&stale, |_| false);
-        for (id, live) in Sweep::new(applier, peers, declared).preview(stale, inventory).await {
+        let mut stale_ids = decide::prune::stale(&inventory, state.desired);
+        spare_renamed(&applier.cluster.with_timeout(), state, &mut stale_ids).await?;
+        let peers = applier.peers.snapshot(&stale_ids, |_| false);
+        for (id, live) in Sweep::new(applier, peers, declared).preview(stale_ids, inventory).await {
             match live {
                 Ok(live) => {
                     let action = PlannedAction::Delete;

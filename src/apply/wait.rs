@@ -59,11 +59,11 @@ pub(super) async fn before_wave(
 pub(super) async fn for_definitions(
     applier: &Applier<'_>,
     state: Validated<'_>,
-    stage: &[DesiredObject],
+    definitions: &[DesiredObject],
     live: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Stopped> {
-    let mut objects = applied(state, stage, live);
+    let mut objects = applied(state, definitions, live);
     let ids = objects.iter().map(|object| &object.id);
     let unchecked: Vec<_> = ids.filter(|id| live.healthy(id).is_none()).cloned().collect();
     objects.retain(|object| {

@@ -57,7 +57,7 @@ impl ObjectApi {
                 Err(error) => Err(error),
             }
         });
-        let uid = api.within_deadline(uid).await?.clone();
+        let uid = api.within_deadline(Box::pin(uid)).await?.clone();
         Ok(Target { uid, server: self.cluster.connection.server.clone() })
     }
 

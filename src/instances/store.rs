@@ -164,13 +164,13 @@ impl Instances {
         {
             return known;
         }
-        self.set(&instance.name, Some(Arc::clone(&instance)));
+        self.set(&instance.name, Some(&instance));
         instance
     }
 
     /// Every change goes through here, which keeps the index in step.
-    fn set(&mut self, name: &NamespacedName, new: Option<Arc<Instance>>) {
-        let old = self.by_name.entry(name.clone()).or_default().send_replace(new.clone());
-        self.claims.update(name, old.as_deref(), new.as_deref());
+    fn set(&mut self, name: &NamespacedName, new: Option<&Arc<Instance>>) {
+        let old = self.by_name.entry(name.clone()).or_default().send_replace(new.cloned());
+        self.claims.update(name, old.as_deref(), new.map(Arc::as_ref));
     }
 }

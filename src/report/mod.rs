@@ -1,19 +1,24 @@
-//! From a run's outcome to conditions, events, notifications, metrics and logs.
+//! Turns the outcome of a reconcile into conditions, events, notifications and metrics.
+//! [`summarize`] decides all of that without I/O, and the [`Recorder`] sends what it returns.
 
 mod conditions;
 mod event;
 mod history;
 mod metrics;
+mod notify;
 mod outcome;
 mod recorder;
+mod summary;
 
 pub use conditions::Conditions;
 pub use event::{Event, EventKind, Severity};
 pub use metrics::{Cache, Metrics, Stage};
-pub use outcome::{Outcome, Said, announce, conclude};
+pub use notify::{LastNotified, change_events};
+pub use outcome::{Applied, Outcome, Reached};
 pub use recorder::{InvolvedObject, Recorder};
+pub use summary::summarize;
 
-/// The most that a condition's message may hold.
+/// The API server refuses a condition whose message is longer.
 const LONGEST_MESSAGE: usize = 32768;
 
 fn shorten(mut text: String) -> String {

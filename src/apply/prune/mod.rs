@@ -39,19 +39,20 @@ pub(super) struct Pruned {
 
 pub(super) async fn stale_objects(
     applier: &Applier<'_>,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     live: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Pruned, Abort> {
     let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
-    let mut stale = decide::prune::stale(&tracker.inventory, state.desired);
+    let mut stale = decide::prune::stale(&tracker.inventory, validated.desired);
     if !applier.options.prune {
         tracker.inventory.entries.retain(|id, _| !stale.contains(id));
         return Ok(pruned);
     }
     if !stale.is_empty() {
         tracker.before_work().await?;
-        pruned.pending = spare_renamed(&applier.cluster.with_timeout(), state, &mut stale).await?;
+        pruned.pending =
+            spare_renamed(&applier.cluster.with_timeout(), validated, &mut stale).await?;
     }
     if stale.is_empty() {
         return Ok(pruned);
@@ -83,11 +84,12 @@ pub(super) async fn stale_objects(
 /// this takes the stale objects of its kind out of `stale`, and returns what to say of them.
 pub(super) async fn spare_renamed(
     api: &ObjectApi,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     stale: &mut BTreeSet<ObjectId>,
 ) -> Result<Vec<PendingPrune>, Error> {
     let mut pending = Vec::new();
-    for dropped in state.desired.objects().iter().filter(|object| state.is_dropped(object)) {
+    for dropped in validated.desired.objects().iter().filter(|object| validated.is_dropped(object))
+    {
         let is_alike = |id: &ObjectId| id.kind == dropped.id.kind;
         if stale.iter().any(is_alike) && api.look_up(&dropped.id, &dropped.version).await?.is_none()
         {

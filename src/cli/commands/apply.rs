@@ -109,7 +109,7 @@ async fn refuse_owned(kube: &Kube, us: &NamespacedName, state: Validated<'_>) ->
     let api = kube.reader();
     let peers = Peers::new(&kube.store, us.clone(), api.target().await?);
     let is_instance = |name: &NamespacedName| !name.name.starts_with(PREFIX);
-    let mut owned = Vec::new();
+    let mut conflicts = Vec::new();
     for (id, object) in state.stages().iter().flatten() {
         let claims = peers.claims(id);
         let mut owner =
@@ -124,11 +124,11 @@ async fn refuse_owned(kube: &Kube, us: &NamespacedName, state: Validated<'_>) ->
                 owner = Some(name);
             }
         }
-        owned.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
+        conflicts.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
     }
-    if owned.is_empty() {
+    if conflicts.is_empty() {
         return Ok(());
     }
     let cure = "change it in its source, or use another --target-namespace";
-    Err(format!("nothing was applied: {}; {cure}", list(owned)).into())
+    Err(format!("nothing was applied: {}; {cure}", list(conflicts)).into())
 }

@@ -1,0 +1,130 @@
+//! What all reconciles share, and how it is made from the flags.
+
+use std::sync::Arc;
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    Error,
+    policy::PolicyStore,
+    process::flags::{Flags, runtime_namespace},
+};
+use crate::{
+    api::Instance,
+    apply::{ApplyEnv, Settings},
+    cluster::{Clusters, Trust},
+    health::Evaluator,
+    instances::InstanceStore,
+    object::FieldManagers,
+    render::{self, Renderer},
+    report::{Metrics, Recorder},
+    runtime::{FairSemaphore, Scratch},
+    source::{self, Artifacts, Sources, WatchScope},
+};
+
+pub struct Context {
+    pub flags: Flags,
+    /// Only this namespace is watched, if there is one.
+    pub namespace: Option<String>,
+    pub clusters: Clusters,
+    pub instances: InstanceStore,
+    pub policies: PolicyStore,
+    pub sources: Sources,
+    pub artifacts: Artifacts,
+    pub renderer: Renderer,
+    pub evaluator: Evaluator,
+    pub settings: Settings,
+    /// A reconcile holds one of these while it works, but not while it waits.
+    pub slots: Arc<FairSemaphore>,
+    pub recorder: Recorder,
+    pub metrics: Metrics,
+    pub shutdown: CancellationToken,
+    /// The lease is released only when all of these have ended.
+    pub reconciles: TaskTracker,
+}
+
+impl Context {
+    pub async fn new(
+        flags: Flags,
+        scratch: &Scratch,
+        host: &str,
+        shutdown: CancellationToken,
+    ) -> Result<Self, Error> {
+        let renderer = Renderer::new(scratch.path().into(), render_options(&flags));
+        let renderer = renderer.ok_or(Error::NoCue)?;
+        let (namespace, scope) = if flags.watch_all_namespaces {
+            (None, WatchScope::Cluster)
+        } else {
+            (Some(runtime_namespace().ok_or(Error::NoNamespace)?), WatchScope::Namespace)
+        };
+        let trust = Trust {
+            exec: flags.insecure_kubeconfig_exec,
+            insecure_tls: flags.insecure_kubeconfig_tls,
+        };
+        let managers = FieldManagers::new(&flags.override_manager);
+        let clusters = Clusters::new(kube::Config::infer().await?, trust, managers)?;
+        let client = clusters.client().clone();
+        let http = reqwest::Client::builder().build()?;
+        let metrics = Metrics::default();
+        let dropped_events = metrics.dropped_events.clone();
+        let events_address = flags.events_addr.0.clone();
+        Ok(Self {
+            instances: InstanceStore::new(client.clone()),
+            policies: PolicyStore::default(),
+            sources: Sources::new(client.clone(), scope),
+            artifacts: Artifacts::new(http.clone(), scratch.path().into(), artifact_limits(&flags)),
+            evaluator: Evaluator::new(flags.concurrent.get()),
+            settings: Settings {
+                concurrency: flags.concurrent_ssa.get(),
+                prune_wait: flags.prune_wait,
+                early_kinds: flags.custom_apply_stage_kinds.clone(),
+            },
+            slots: FairSemaphore::new(flags.concurrent.get()),
+            recorder: Recorder::new(client, http, events_address, host.to_owned(), dropped_events),
+            reconciles: TaskTracker::new(),
+            shutdown,
+            namespace,
+            clusters,
+            renderer,
+            metrics,
+            flags,
+        })
+    }
+
+    pub fn apply_env(&self) -> ApplyEnv<'_> {
+        ApplyEnv { settings: &self.settings, store: &self.instances, evaluator: &self.evaluator }
+    }
+
+    /// Whether the instance is of this shard. The others are still watched, for their claims.
+    pub fn serves(&self, instance: &Instance) -> bool {
+        let label = |key: &str| instance.metadata.labels.as_ref()?.get(key).map(String::as_str);
+        self.flags.watch_label_selector.as_ref().is_none_or(|selector| selector.matches(label))
+    }
+
+    pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
+        let served = self.instances.select(|instance| self.serves(instance));
+        self.metrics.encode(served.iter().map(Arc::as_ref))
+    }
+}
+
+fn render_options(flags: &Flags) -> render::Options {
+    render::Options {
+        time: flags.build_timeout,
+        memory: flags.build_memory_limit,
+        output: flags.build_output_limit,
+        registry: render::own_registry(),
+        modules: None,
+        sops_vault_addresses: flags.sops_vault_address.iter().map(ToString::to_string).collect(),
+        allow_commands: flags.allow_commands,
+        sops_own_identity: flags.sops_controller_credentials,
+    }
+}
+
+fn artifact_limits(flags: &Flags) -> source::Limits {
+    source::Limits {
+        packed: flags.artifact_size_limit,
+        unpacked: flags.artifact_unpacked_limit,
+        files: flags.artifact_file_limit,
+        cache: flags.artifact_cache_size,
+    }
+}

@@ -1,0 +1,244 @@
+//! Drives the shared pipeline for an instance, and caches what comes of it. A cached build is used
+//! only while everything that could change it is the same.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{inputs, supervisor::InstanceSupervisor};
+use crate::{
+    api::{GoDuration, Mode, Reason, Spec},
+    cluster::{Cluster, Scopes},
+    failure::{Abort, Failure, Retry},
+    pipeline::{self, Compiled, Driver, Step},
+    policy::{MatchedPolicy, ValidationCache, ValidationResult},
+    redact::Redactor,
+    render::{self, Build, Inputs, References},
+    report::{Cache, Event, Stage},
+    source::{Artifact, Revision},
+    text::list,
+};
+
+pub struct CachedBuild {
+    pub compiled: Arc<Compiled>,
+    /// The dependencies have let this build pass at this revision, and are not asked again.
+    pub dependencies_met_at: Option<String>,
+    /// This hashes the spec, the artifact's digest and the references.
+    key: blake3::Hash,
+    revision: Revision,
+    secrets: Redactor,
+    /// These policies have given this result, and would give it again.
+    validated: Option<(Vec<MatchedPolicy>, Arc<ValidationResult>)>,
+}
+
+impl CachedBuild {
+    fn is_valid_for(&self, key: blake3::Hash, revision: &Revision) -> bool {
+        let reads = self.compiled.reads;
+        self.key == key
+            && !reads.time_or_chance
+            && !reads.assumed_scope
+            && (!reads.revision || self.revision == *revision)
+    }
+}
+
+/// Returns the cached build if that is still valid, and else makes a new one in its place.
+pub async fn build<'c>(
+    supervisor: &mut InstanceSupervisor<'_>,
+    artifact: &Artifact,
+    cluster: &Cluster,
+    cache: &'c mut Option<CachedBuild>,
+) -> Result<&'c mut CachedBuild, Abort> {
+    let references = inputs::references(supervisor).await?;
+    let key = key(&supervisor.instance.spec, artifact, &references);
+    let revision = Revision::from(artifact);
+    let previous = cache.take();
+    let is_hit = previous.as_ref().is_some_and(|cached| cached.is_valid_for(key, &revision));
+    supervisor.cx.metrics.cache(Cache::Build, is_hit);
+    let announced = match previous {
+        Some(cached) if is_hit => {
+            supervisor.events.secrets.extend(&cached.secrets);
+            supervisor.status.fetched(&revision.revision);
+            return Ok(cache.insert(cached));
+        }
+        // The old build is dropped here, so that two are never held at once.
+        previous => previous.map(|cached| cached.compiled.implicit_files.clone()),
+    };
+    let compiled = compile(supervisor, artifact, cluster, &references).await?;
+    announce_implicit_files(supervisor, &compiled.implicit_files, announced);
+    let secrets = supervisor.events.secrets.clone();
+    let build = CachedBuild {
+        compiled,
+        dependencies_met_at: None,
+        key,
+        revision,
+        secrets,
+        validated: None,
+    };
+    Ok(cache.insert(build))
+}
+
+/// Checks the build against the CuePolicies that select it, unless these very ones have done so.
+pub async fn validate(
+    supervisor: &mut InstanceSupervisor<'_>,
+    build: &mut CachedBuild,
+    cache: &mut ValidationCache,
+) -> Result<Arc<ValidationResult>, Abort> {
+    let cx = supervisor.cx;
+    let timeout = supervisor.timing.timeout;
+    let namespaces = &build.compiled.namespaces;
+    let api = cx.clusters.own(timeout).with_timeout();
+    let policies =
+        supervisor.ask(cx.policies.select(namespaces, &api)).await?.map_err(|error| {
+            let message = format!("nothing is applied until the CuePolicies are known: {error}");
+            Failure::new(Reason::ValidationFailed, Retry::Backoff, message)
+        })?;
+    supervisor.triggers.note_policies(namespaces, &policies);
+    if let Some((before, result)) = &build.validated
+        && *before == policies
+    {
+        return Ok(Arc::clone(result));
+    }
+    let validation = pipeline::validate(&cx.renderer, &build.compiled, &policies, cache, timeout);
+    let result = if policies.is_empty() {
+        Arc::new(validation.await)
+    } else {
+        Arc::new(timed_work(supervisor, Stage::Policy, Box::pin(validation)).await?)
+    };
+    for ignored in result.violations.iter().filter(|violation| violation.mode == Mode::Ignore) {
+        let violation = supervisor.events.secrets.redact(&ignored.to_string());
+        tracing::info!(violation, "policy violation ignored");
+    }
+    build.validated = result.is_complete().then(|| (policies, Arc::clone(&result)));
+    Ok(result)
+}
+
+async fn compile(
+    supervisor: &mut InstanceSupervisor<'_>,
+    artifact: &Artifact,
+    cluster: &Cluster,
+    references: &References,
+) -> Result<Arc<Compiled>, Abort> {
+    let cx = supervisor.cx;
+    let instance = supervisor.instance;
+    let timeout = supervisor.timing.timeout;
+
+    let start = Instant::now();
+    cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
+    let tree =
+        supervisor.ask(cx.artifacts.fetch(artifact, timeout)).await?.map_err(Failure::from)?;
+    supervisor.status.fetched(&artifact.revision);
+    cx.metrics.stage(Stage::Fetch, start.elapsed());
+
+    let mut secrets = Redactor::default();
+    let compiled = async {
+        let spec = &instance.spec;
+        let origin = artifact.origin_revision();
+        let inputs = Inputs::gather(
+            spec,
+            &instance.name,
+            &artifact.revision,
+            origin,
+            references,
+            &mut secrets,
+        );
+        let inputs = inputs.map_err(Failure::from)?;
+        let request = pipeline::Request {
+            render: render::Request { tree, spec, inputs: &inputs, timeout },
+            namespace: &instance.name.namespace,
+            owner: &instance.name,
+            early_kinds: &cx.settings.early_kinds,
+        };
+        let mut driver = InSlots { supervisor, cluster };
+        pipeline::compile(&cx.renderer, &request, &mut driver, &mut secrets).await
+    }
+    .await;
+    // A build that failed has met secrets too, and its error may quote them.
+    supervisor.events.secrets.extend(&secrets);
+    compiled.map(|(compiled, _origins)| compiled)
+}
+
+/// Runs the steps of the pipeline under the reconcile's supervisor.
+struct InSlots<'a, 's> {
+    supervisor: &'a mut InstanceSupervisor<'s>,
+    cluster: &'a Cluster,
+}
+
+impl Driver for InSlots<'_, '_> {
+    type Error = Abort;
+
+    async fn run<T: Send>(
+        &mut self,
+        step: Step,
+        work: impl Future<Output = T> + Send,
+    ) -> Result<T, Abort> {
+        let stage = match step {
+            Step::Build => Stage::Build,
+            Step::Validate => Stage::Policy,
+        };
+        timed_work(self.supervisor, stage, work).await
+    }
+
+    async fn scopes(&mut self, build: &Build) -> Result<Scopes, Abort> {
+        let manifests: Vec<_> = build.objects.iter().map(|object| &object.manifest).collect();
+        self.supervisor
+            .ask_cluster(Scopes::discover(&self.cluster.with_timeout(), &manifests))
+            .await
+    }
+
+    fn explain(&self, error: render::Error) -> Abort {
+        Failure::from(error).into()
+    }
+}
+
+async fn timed_work<T>(
+    supervisor: &mut InstanceSupervisor<'_>,
+    stage: Stage,
+    work: impl Future<Output = T>,
+) -> Result<T, Abort> {
+    let start = Instant::now();
+    let result = supervisor.work(work).await?;
+    supervisor.cx.metrics.stage(stage, start.elapsed());
+    Ok(result)
+}
+
+/// The fields that say when to reconcile are left out, since they change no build.
+fn key(spec: &Spec, artifact: &Artifact, references: &References) -> blake3::Hash {
+    let spec = Spec {
+        interval: GoDuration::default(),
+        retry_interval: None,
+        timeout: None,
+        suspend: false,
+        ..spec.clone()
+    };
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(serde_json::to_string(&spec).unwrap_or_default().as_bytes());
+    hasher.update(artifact.digest.as_bytes());
+    for ((kind, name), data) in references {
+        let digests: Vec<_> =
+            data.iter().map(|(key, value)| (key, blake3::hash(value).to_string())).collect();
+        hasher.update(json!([kind, name, digests]).to_string().as_bytes());
+    }
+    hasher.finalize()
+}
+
+/// `announced` holds the files of the previous build, if that was still cached.
+fn announce_implicit_files(
+    supervisor: &InstanceSupervisor<'_>,
+    files: &[String],
+    announced: Option<Vec<String>>,
+) {
+    let instance = supervisor.instance;
+    let is_news = match announced {
+        Some(announced) => announced != files,
+        // A generation that has been Ready has announced them before.
+        None => instance.status.observed_generation != Some(instance.generation()),
+    };
+    if is_news && !files.is_empty() {
+        let message = format!(
+            "Also applying {}, as spec.manifests is unset; set it to [] to apply only CUE's objects",
+            list(files)
+        );
+        supervisor.send(Event::info(Reason::Progressing, message));
+    }
+}

@@ -1,0 +1,101 @@
+//! One reconcile of an instance that is being deleted. The finalizer goes only when the objects are
+//! gone, or are meant to stay, or can no longer be reached.
+
+use std::time::Duration;
+
+use super::{
+    inputs,
+    requeue::{Finished, Requeue},
+    state::InstanceState,
+    supervisor::InstanceSupervisor,
+};
+use crate::{
+    api::{DeletionPolicy, Reason},
+    apply::{Applier, ApplyOptions, Owner},
+    failure::{Abort, Failure, Retry},
+    object::ObjectId,
+    report::{Event, Reached},
+    source::ReadFrom,
+    text::list,
+};
+
+pub async fn finalize(
+    mut supervisor: InstanceSupervisor<'_>,
+    state: &mut InstanceState,
+) -> Finished {
+    let instance = supervisor.instance;
+    let orphans =
+        !instance.has_finalizer() || instance.spec.on_deletion() == DeletionPolicy::Orphan;
+    if instance.bad_status.is_some() && !orphans {
+        tracing::error!(
+            "the status cannot be read; repair it, or set spec.deletionPolicy to Orphan"
+        );
+        return supervisor.leave(Requeue::Failed(Retry::RetryInterval)).await;
+    }
+    let result = async {
+        if !orphans && !supervisor.status.inventory().entries.is_empty() {
+            delete_objects(&mut supervisor).await?;
+        }
+        supervisor.events.send_recorded(supervisor.status.stored());
+        supervisor.status.remove_finalizer().await
+    };
+    let failure = match result.await {
+        Ok(()) => return supervisor.finish(Requeue::OnTrigger, Vec::new()),
+        Err(Abort::Superseded | Abort::StaleRead) => return supervisor.leave(Requeue::Now).await,
+        Err(Abort::Failed(failure)) => failure,
+    };
+    let way_out = "to delete the instance and leave its objects, set spec.deletionPolicy to Orphan";
+    let message = format!("{}\n{way_out}", failure.message);
+    let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, message);
+    let (events, notified) =
+        supervisor.summarize(&Reached::Nothing, Some(&failure), Duration::ZERO, state.notified);
+    if let Err(requeue) = supervisor.store(events).await {
+        return supervisor.finish(requeue, Vec::new());
+    }
+    state.notified = notified;
+    supervisor.finish(Requeue::Failed(failure.retry), Vec::new())
+}
+
+/// Objects that are out of reach for good are left behind with an event, and that is no failure.
+async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), Abort> {
+    let cx = supervisor.cx;
+    let instance = supervisor.instance;
+    let Some(cluster) = inputs::target_cluster_if_any(supervisor).await? else {
+        leave_behind(supervisor, "the Secret of spec.kubeConfig is gone");
+        return Ok(());
+    };
+    let api = cluster.without_impersonation().with_timeout();
+    let target = supervisor.ask_cluster(api.target()).await?;
+    if !instance.may_target(&target) {
+        leave_behind(supervisor, "spec.kubeConfig now leads to another cluster");
+        return Ok(());
+    }
+    if let Some(account) = inputs::account(cx, instance) {
+        let id = ObjectId::new("", "ServiceAccount", &account.namespace, &account.name);
+        // If we may not read the account we cannot tell, and so try the deletion.
+        if matches!(supervisor.ask(api.look_up(&id, "v1")).await?, Ok(None)) {
+            leave_behind(supervisor, &format!("{id} is gone"));
+            return Ok(());
+        }
+    }
+    // The revision only tells which siblings may be taking objects over. A newer one must not
+    // interrupt the deletion, so the source is not watched.
+    let watched = supervisor.triggers.inputs.clone();
+    let artifact = inputs::artifact(supervisor, ReadFrom::Server).await.ok();
+    supervisor.triggers.inputs = watched;
+    if instance.status.ready() != Some(false) {
+        supervisor.status.progressing("Deleting its objects");
+    }
+    let owner = Owner::of(instance, artifact.as_ref().map(|artifact| artifact.revision.as_str()));
+    let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
+    let applier = Applier::new(cx.apply_env(), cluster, target, owner, options);
+    let report = applier.delete_all(supervisor.status.inventory(), supervisor).await;
+    supervisor.status.set_inventory(report.inventory);
+    report.result
+}
+
+fn leave_behind(supervisor: &InstanceSupervisor<'_>, why: &str) {
+    let objects = list(supervisor.status.inventory().entries.keys());
+    let message = format!("Left behind, because {why}: {objects}");
+    supervisor.send(Event::error(Reason::PruneFailed, message));
+}

@@ -1,0 +1,101 @@
+//! Reads what an instance refers to: its source, its ConfigMaps and Secrets, and its cluster.
+
+use tokio::time::timeout;
+
+use super::supervisor::InstanceSupervisor;
+use crate::{
+    api::{DataKind, Instance, Reason},
+    cluster::{Cluster, Error},
+    controller::Context,
+    failure::{Failure, Retry},
+    object::NamespacedName,
+    render::{References, data_of},
+    source::{Artifact, ReadFrom},
+};
+
+/// Enforces `--no-cross-namespace-refs`.
+pub fn check_access(cx: &Context, instance: &Instance) -> Result<(), Failure> {
+    let own = &instance.name.namespace;
+    let dependencies = instance.spec.depends_on.iter().map(|dependency| dependency.id(own));
+    match dependencies.chain([instance.source()]).find(|id| id.namespace != *own) {
+        Some(id) if cx.flags.no_cross_namespace_refs => {
+            let message =
+                format!("{id} is in another namespace, which --no-cross-namespace-refs forbids");
+            Err(Failure::new(Reason::AccessDenied, Retry::Stalled, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn artifact(
+    supervisor: &mut InstanceSupervisor<'_>,
+    from: ReadFrom,
+) -> Result<Artifact, Failure> {
+    let source = supervisor.instance.source();
+    let limit = supervisor.timing.timeout;
+    match timeout(limit, supervisor.resolver().artifact(&source, from)).await {
+        Ok(artifact) => Ok(artifact?),
+        Err(_) => Err(Failure { reason: Reason::ArtifactFailed, ..Error::Timeout(limit).into() }),
+    }
+}
+
+/// Returns those of the build's ConfigMaps and Secrets that exist.
+pub async fn references(supervisor: &mut InstanceSupervisor<'_>) -> Result<References, Failure> {
+    let instance = supervisor.instance;
+    let mut references = References::new();
+    for (kind, name) in instance.spec.references() {
+        let id = kind.id(&instance.name.namespace, name);
+        if let Some(object) = supervisor.resolver().object(&id).await? {
+            references.insert((kind, name.to_owned()), data_of(kind, &object));
+        }
+    }
+    Ok(references)
+}
+
+/// Returns the ServiceAccount that the instance acts as, if any.
+pub fn account(cx: &Context, instance: &Instance) -> Option<NamespacedName> {
+    let names = [&instance.spec.service_account_name, &cx.flags.default_service_account];
+    let name = names.into_iter().flatten().find(|name| !name.is_empty())?;
+    Some(NamespacedName::new(&instance.name.namespace, name))
+}
+
+/// Returns our own cluster, as the instance's account.
+pub fn local_cluster(supervisor: &InstanceSupervisor<'_>) -> Result<Cluster, Failure> {
+    let cx = supervisor.cx;
+    let account = account(cx, supervisor.instance);
+    let cluster = cx.clusters.local(account.as_ref(), supervisor.timing.timeout);
+    cluster.map_err(|error| unusable(format!("spec.serviceAccountName: {error}")))
+}
+
+/// Returns the cluster to apply to, as the instance's account.
+pub async fn target_cluster(supervisor: &mut InstanceSupervisor<'_>) -> Result<Cluster, Failure> {
+    let cluster = target_cluster_if_any(supervisor).await?;
+    cluster.ok_or_else(|| unusable("the Secret of spec.kubeConfig was not found".into()))
+}
+
+/// Returns nothing if the Secret with the kubeconfig does not exist.
+pub async fn target_cluster_if_any(
+    supervisor: &mut InstanceSupervisor<'_>,
+) -> Result<Option<Cluster>, Failure> {
+    let instance = supervisor.instance;
+    let Some(config) = &instance.spec.kube_config else {
+        return local_cluster(supervisor).map(Some);
+    };
+    let reference = &config.secret_ref;
+    let id = DataKind::Secret.id(&instance.name.namespace, &reference.name);
+    let Some(secret) = supervisor.resolver().object(&id).await? else { return Ok(None) };
+    let data = data_of(DataKind::Secret, &secret);
+    let account = account(supervisor.cx, instance);
+    let limit = supervisor.timing.timeout;
+    let secrets = &mut supervisor.events.secrets;
+    match supervisor.cx.clusters.remote(reference, &data, account.as_ref(), limit, secrets).await {
+        Ok(cluster) => Ok(Some(cluster)),
+        Err(error) => {
+            Err(unusable(format!("the kubeconfig in Secret {} cannot be used: {error}", id.name)))
+        }
+    }
+}
+
+fn unusable(message: String) -> Failure {
+    Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, message)
+}

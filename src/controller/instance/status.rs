@@ -1,0 +1,232 @@
+//! The only writer of an instance's status and finalizer.
+//!
+//! Every write carries the resourceVersion that was read, which keeps a replica that has lost its
+//! lease from undoing its successor's work. The named methods only change the status in memory, and
+//! [`StatusWriter::flush`] stores it.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::api::Patch;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{ConditionKind, FINALIZER, Instance, Inventory, Reason, Status, Target},
+    cluster::Error,
+    controller::patch_options,
+    failure::{Abort, Failure},
+    instances::InstanceStore,
+    report::{Conditions, Event, LastNotified, Outcome, summarize},
+};
+
+/// A write gets at most this long, however long the instance's own timeout is.
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct StatusWriter<'a> {
+    store: &'a InstanceStore,
+    /// This is the instance as the server has it.
+    stored: Arc<Instance>,
+    /// The next flush stores this.
+    status: Status,
+    /// The reconcile works on this generation, even if a write shows a newer one.
+    generation: i64,
+    timeout: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum Write<'a> {
+    /// These fields of the status have changed.
+    Status(&'a Value),
+    AddFinalizer,
+    RemoveFinalizer,
+}
+
+impl<'a> StatusWriter<'a> {
+    pub fn new(store: &'a InstanceStore, stored: &Arc<Instance>, timeout: Duration) -> Self {
+        Self {
+            store,
+            stored: Arc::clone(stored),
+            status: stored.status.clone(),
+            generation: stored.generation(),
+            timeout: timeout.min(TIMEOUT),
+        }
+    }
+
+    pub fn stored(&self) -> &Arc<Instance> {
+        &self.stored
+    }
+
+    /// Returns the status with the changes that are not stored yet.
+    pub fn current(&self) -> &Status {
+        &self.status
+    }
+
+    /// Makes Ready Unknown.
+    pub fn progressing(&mut self, message: &str) {
+        let mut conditions = self.conditions();
+        conditions.remove(ConditionKind::Stalled);
+        conditions.mark_true(ConditionKind::Reconciling, Reason::Progressing, message);
+        conditions.mark_unknown(ConditionKind::Ready, Reason::Progressing, message);
+    }
+
+    /// Shows what the reconcile waits for. One that only repeats an earlier one leaves Ready alone.
+    pub fn waiting(&mut self, instance: &Instance, message: &str) {
+        if !self.conditions().is_unknown(ConditionKind::Ready) {
+            return;
+        }
+        self.progressing(message);
+        if instance.spec.wait || !instance.spec.health_checks.is_empty() {
+            self.conditions().mark_unknown(ConditionKind::Healthy, Reason::Progressing, message);
+        }
+    }
+
+    pub fn fetched(&mut self, revision: &str) {
+        self.status.last_attempted_revision = Some(revision.to_owned());
+    }
+
+    /// Lets the siblings prune. The claims for this revision must be in the inventory by now, so
+    /// that one write stores both.
+    pub fn built(&mut self, revision: &str) {
+        self.status.last_built_revision = Some(revision.to_owned());
+    }
+
+    /// Notes the cluster that the inventory belongs to, unless its UID is known already. Replicas
+    /// may reach one cluster by different URLs, and must not rewrite that in turns.
+    pub fn targeted(&mut self, target: &Target) {
+        if self.status.target.as_ref().is_none_or(|old| old.uid.is_none()) {
+            self.status.target = Some(target.clone());
+        }
+    }
+
+    /// Starts an empty inventory in another cluster.
+    pub fn retargeted(&mut self, target: &Target) {
+        self.status.target = Some(target.clone());
+        self.set_inventory(Inventory::default());
+    }
+
+    /// Returns a copy of the inventory, for an applier to work on.
+    pub fn inventory(&self) -> Inventory {
+        self.status.inventory.clone().unwrap_or_default()
+    }
+
+    pub fn set_inventory(&mut self, inventory: Inventory) {
+        if self.status.inventory.is_some() || !inventory.entries.is_empty() {
+            self.status.inventory = Some(inventory);
+        }
+    }
+
+    /// A suspended instance answers a request, and stays Ready if it was.
+    pub fn suspended(&mut self, instance: &Instance) {
+        if let Some(requested_at) = instance.requested_at() {
+            self.status.last_handled_reconcile_at = Some(requested_at.clone());
+        }
+        if self.status.ready() == Some(true) {
+            self.status.observed_generation = Some(self.generation);
+        }
+    }
+
+    /// Sets the final status, and returns the events to send once that is stored.
+    pub fn finish(&mut self, outcome: &Outcome, last: LastNotified) -> (Vec<Event>, LastNotified) {
+        // The copy is cheap without the inventory, and a panic below must not lose that.
+        let inventory = self.status.inventory.take();
+        let summary = summarize(self.status.clone(), outcome, last);
+        self.status = Status { inventory, ..summary.status };
+        (summary.events, summary.notified)
+    }
+
+    /// Writes the fields that have changed, if any have.
+    pub async fn flush(&mut self) -> Result<(), Abort> {
+        if self.status == self.stored.status {
+            return Ok(());
+        }
+        self.write(Write::Status(&changed_fields(&self.stored.status, &self.status))).await?;
+        // The server may store it a little differently, and must not be corrected for ever.
+        self.status.clone_from(&self.stored.status);
+        Ok(())
+    }
+
+    pub async fn add_finalizer(&mut self) -> Result<(), Abort> {
+        if self.stored.has_finalizer() { Ok(()) } else { self.write(Write::AddFinalizer).await }
+    }
+
+    pub async fn remove_finalizer(&mut self) -> Result<(), Abort> {
+        if self.stored.has_finalizer() { self.write(Write::RemoveFinalizer).await } else { Ok(()) }
+    }
+
+    fn conditions(&mut self) -> Conditions<'_> {
+        Conditions::new(&mut self.status.conditions, self.generation)
+    }
+
+    async fn write(&mut self, write: Write<'_>) -> Result<(), Abort> {
+        let timeout = self.timeout;
+        let written = tokio::time::timeout(timeout, self.write_through_edits(write)).await;
+        match written.unwrap_or(Err(Error::Timeout(timeout))) {
+            Ok(Some(stored)) => {
+                self.stored = stored;
+                Ok(())
+            }
+            Ok(None) => Err(Abort::StaleRead),
+            Err(error) => {
+                let message = format!("cannot update CueInstance {}: {error}", self.stored.name);
+                Err(Failure { message, ..error.into() }.into())
+            }
+        }
+    }
+
+    /// An edit of the spec or metadata is no reason to lose what the reconcile has done, so the write
+    /// is then repeated. It returns nothing if the instance is gone, or its status was written.
+    async fn write_through_edits(&self, write: Write<'_>) -> Result<Option<Arc<Instance>>, Error> {
+        let name = &self.stored.name;
+        let api = self.store.api(Some(&name.namespace));
+        let options = patch_options();
+        let mut base = Arc::clone(&self.stored);
+        loop {
+            let patch = Patch::Merge(write.patch(&base));
+            let result = match write {
+                Write::Status(_) => api.patch_status(&name.name, &options, &patch).await,
+                _ => api.patch(&name.name, &options, &patch).await,
+            };
+            match result.map_err(Error::from) {
+                Ok(raw) => return Ok(Some(self.store.refresh(raw))),
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => return Err(error),
+            }
+            match self.store.read(name).await? {
+                Some(live) if is_only_edited(&base, &live) => base = live,
+                _ => return Ok(None),
+            }
+        }
+    }
+}
+
+impl Write<'_> {
+    fn patch(self, base: &Instance) -> Value {
+        let finalizers = base.metadata.finalizers.iter().flatten().map(String::as_str);
+        let others = finalizers.filter(|name| *name != FINALIZER);
+        let mut patch = match self {
+            Self::Status(fields) => json!({"status": fields}),
+            Self::AddFinalizer => {
+                json!({"metadata": {"finalizers": others.chain([FINALIZER]).collect::<Vec<_>>()}})
+            }
+            Self::RemoveFinalizer => {
+                json!({"metadata": {"finalizers": others.collect::<Vec<_>>()}})
+            }
+        };
+        patch["metadata"]["resourceVersion"] = json!(base.metadata.resource_version);
+        patch
+    }
+}
+
+fn is_only_edited(before: &Instance, now: &Instance) -> bool {
+    now.metadata.uid == before.metadata.uid
+        && now.status == before.status
+        && now.version() != before.version()
+}
+
+fn changed_fields(old: &Status, new: &Status) -> Value {
+    let old = json!(old);
+    let mut new = json!(new);
+    if let Some(fields) = new.as_object_mut() {
+        fields.retain(|name, field| old[name] != *field);
+    }
+    new
+}

@@ -1,0 +1,91 @@
+//! Remembers what a reconcile has started from. A change to any of it makes a waiting reconcile
+//! give way, and starts the next one once this one has ended.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use crate::{
+    api::Instance,
+    controller::{Context, resolve::InputWatches},
+    object::NamespacedName,
+    policy::{MatchedPolicy, TargetNamespaces},
+    runtime::{Trigger, any_of},
+};
+
+pub struct Triggers {
+    pub inputs: InputWatches,
+    cx: Arc<Context>,
+    name: NamespacedName,
+    intent: Intent,
+    requested_at: Option<String>,
+    policies: Option<(Arc<TargetNamespaces>, Vec<MatchedPolicy>)>,
+}
+
+/// What the user wants of an instance, as far as its metadata tells.
+#[derive(Clone, PartialEq)]
+struct Intent {
+    uid: Option<String>,
+    generation: i64,
+    is_deleting: bool,
+}
+
+impl Intent {
+    fn of(instance: &Instance) -> Self {
+        Self {
+            uid: instance.metadata.uid.clone(),
+            generation: instance.generation(),
+            is_deleting: instance.is_deleting(),
+        }
+    }
+}
+
+impl Triggers {
+    pub fn new(cx: &Arc<Context>, instance: &Instance) -> Self {
+        Self {
+            inputs: InputWatches::default(),
+            cx: Arc::clone(cx),
+            name: instance.name.clone(),
+            intent: Intent::of(instance),
+            requested_at: instance.requested_at().cloned(),
+            policies: None,
+        }
+    }
+
+    pub fn note_policies(&mut self, namespaces: &Arc<TargetNamespaces>, matched: &[MatchedPolicy]) {
+        self.policies = Some((Arc::clone(namespaces), matched.to_vec()));
+    }
+
+    /// Ends when work on the instance has become pointless: it has a new spec, it is being deleted,
+    /// it has left this shard, or the process is shutting down.
+    pub fn cancelled(&self) -> Trigger {
+        let intent = self.intent.clone();
+        let cx = Arc::clone(&self.cx);
+        let still_holds = move |now: &Instance| cx.serves(now) && Intent::of(now) == intent;
+        let changed =
+            self.cx.instances.until(&self.name, move |now| !now.is_some_and(&still_holds));
+        any_of([changed, self.cx.shutdown.clone().cancelled_owned().boxed()])
+    }
+
+    /// Ends when other CuePolicies, or other versions of them, select the build.
+    pub fn policies_changed(&self) -> Trigger {
+        let policies = self.policies.clone();
+        any_of(policies.map(|(namespaces, matched)| self.cx.policies.changed(namespaces, matched)))
+    }
+
+    /// Ends at any reason for a new reconcile.
+    pub fn any(&self) -> Trigger {
+        let handled = self.requested_at.clone();
+        let is_requested = move |now: &Instance| now.requested_at() != handled.as_ref();
+        let requested =
+            self.cx.instances.until(&self.name, move |now| now.is_some_and(&is_requested));
+        any_of([self.cancelled(), requested, self.inputs.changed(), self.policies_changed()])
+    }
+}
+
+/// Ends when this shard serves an instance of that name. The store can show that one has left before
+/// the watch does, and a new list may then miss both its leaving and its return.
+pub fn served_again(cx: &Arc<Context>, name: &NamespacedName) -> Trigger {
+    let context = Arc::clone(cx);
+    cx.instances.until(name, move |now| now.is_some_and(|now| context.serves(now)))
+}

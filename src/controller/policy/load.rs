@@ -1,0 +1,106 @@
+//! Loads one policy, publishes its schema, and says when that must be done again.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::{Tracked, status, store::Generation};
+use crate::{
+    api::{POLICY_KIND, PolicyStatus},
+    cluster::Error,
+    controller::{
+        Context,
+        resolve::{InputWatches, Resolver},
+    },
+    failure::{Failure, Retry},
+    object::ObjectId,
+    policy::{self, Resolve},
+    report::InvolvedObject,
+    runtime::{Trigger, backoff},
+    source::{Artifact, ReadFrom, Tree},
+};
+
+/// Policies have no timeout of their own.
+pub const TIMEOUT: Duration = Duration::from_mins(1);
+/// Nor do they have an interval. This one makes up for a watch that is broken.
+pub const INTERVAL: Duration = Duration::from_mins(5);
+
+pub struct LastLoad {
+    /// This is the status that the load calls for, but for the count of violating instances.
+    pub status: PolicyStatus,
+    inputs: InputWatches,
+    has_succeeded: bool,
+    /// This many loads in a row have failed for a reason that may pass by itself.
+    failures: usize,
+    due: Instant,
+}
+
+impl LastLoad {
+    /// Whether loading again would give the same.
+    pub fn is_current(&self) -> bool {
+        let is_watched = self.has_succeeded && self.inputs.source_is_current();
+        (is_watched || Instant::now() < self.due) && self.outdated().now_or_never().is_none()
+    }
+
+    /// Ends when the source or a Secret has changed.
+    pub fn outdated(&self) -> Trigger {
+        self.inputs.changed()
+    }
+
+    /// Returns when a load that has failed is tried again.
+    pub fn next_attempt(&self) -> Option<Instant> {
+        (!self.has_succeeded).then_some(self.due)
+    }
+}
+
+/// Instances wait for this, so it takes no slot that they might be holding.
+pub(super) async fn load(
+    cx: &Context,
+    policy: &Tracked,
+    previous: Option<LastLoad>,
+    stored: &PolicyStatus,
+) -> LastLoad {
+    let mut inputs = InputWatches::default();
+    let mut resolver = Resolver { cx, timeout: TIMEOUT, watches: &mut inputs };
+    let loaded = policy::load(&cx.renderer, &policy.spec, &mut resolver).await;
+    let generation = Generation::of(&policy.metadata);
+    cx.policies.publish(&policy.name.name, &generation, loaded.schema.clone().into());
+
+    let (status, event) = status::after_load(stored, policy.metadata.generation, &loaded);
+    if let Some(event) = event {
+        let object = InvolvedObject {
+            kind: POLICY_KIND,
+            namespace: policy.spec.namespace(),
+            metadata: &policy.metadata,
+            revision: loaded.revision.as_ref(),
+        };
+        cx.recorder.send(&object, event);
+    }
+    let (failures, pause) = match &loaded.schema {
+        Err(failure) if failure.retry == Retry::Backoff => {
+            let failures = previous.map_or(0, |previous| previous.failures).saturating_add(1);
+            (failures, backoff::after(failures, Duration::from_secs(1), INTERVAL))
+        }
+        _ => (0, INTERVAL),
+    };
+    let has_succeeded = loaded.schema.is_ok();
+    LastLoad { status, inputs, has_succeeded, failures, due: Instant::now() + pause }
+}
+
+impl Resolve for Resolver<'_> {
+    async fn artifact(&mut self, source: &ObjectId) -> Result<Artifact, Failure> {
+        let limit = self.timeout;
+        let read = timeout(limit, Resolver::artifact(self, source, ReadFrom::Cache)).await;
+        Ok(read.map_err(|_| Error::Timeout(limit))??)
+    }
+
+    async fn object(&mut self, id: &ObjectId) -> Result<Option<Value>, Failure> {
+        Resolver::object(self, id).await
+    }
+
+    async fn fetch(&mut self, artifact: &Artifact) -> Result<Arc<Tree>, Failure> {
+        Ok(self.cx.artifacts.fetch(artifact, self.timeout).await?)
+    }
+}

@@ -1,0 +1,70 @@
+//! Reads the source, ConfigMaps and Secrets that a CueInstance or CuePolicy refers to. Whatever is
+//! read is also watched, even if it is missing.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Context;
+use crate::{
+    cluster::ObjectWatch,
+    failure::Failure,
+    object::ObjectId,
+    runtime::{Trigger, any_of},
+    source::{self, Artifact, ReadFrom, SourceWatch},
+};
+
+/// The watches of everything that one reconcile has read.
+#[derive(Clone, Default)]
+pub struct InputWatches {
+    source: Option<SourceWatch>,
+    references: Vec<ObjectWatch>,
+}
+
+impl InputWatches {
+    /// Ends when one of the inputs differs from what was read.
+    pub fn changed(&self) -> Trigger {
+        let references = self.references.iter().map(ObjectWatch::changed);
+        any_of(references.chain(self.source.as_ref().map(SourceWatch::changed)))
+    }
+
+    /// Whether a change to any input would be noticed.
+    pub fn are_current(&self) -> bool {
+        self.source_is_current() && self.references.iter().all(ObjectWatch::is_current)
+    }
+
+    pub fn source_is_current(&self) -> bool {
+        self.source.as_ref().is_some_and(SourceWatch::is_current)
+    }
+
+    pub fn source_has_changed(&self) -> bool {
+        self.source.as_ref().is_some_and(SourceWatch::has_changed)
+    }
+}
+
+/// Reads with the controller's own rights.
+pub struct Resolver<'a> {
+    pub cx: &'a Context,
+    pub timeout: Duration,
+    pub watches: &'a mut InputWatches,
+}
+
+impl Resolver<'_> {
+    pub async fn artifact(
+        &mut self,
+        id: &ObjectId,
+        from: ReadFrom,
+    ) -> Result<Artifact, source::Error> {
+        let source = self.cx.sources.read(id, from).await?;
+        self.watches.source.insert(source).artifact(id)
+    }
+
+    /// Reads a ConfigMap or Secret, if it exists.
+    pub async fn object(&mut self, id: &ObjectId) -> Result<Option<Value>, Failure> {
+        let api = self.cx.clusters.own(self.timeout).with_timeout();
+        let (object, watch) =
+            api.observe(id, "v1").await.map_err(|error| error.about(id, "read"))?;
+        self.watches.references.extend(watch);
+        Ok(object)
+    }
+}
