@@ -364,3 +364,50 @@ fn check_names_what_install_then_supplies() {
     );
     until("an Alert to be admitted", || api.try_apply(&kit::documents(&alert)[0]).is_ok());
 }
+
+/// Each Namespace leaves the platform's source, and only the empty one may go.
+#[test]
+fn diff_shows_as_deleted_exactly_what_the_controller_then_deletes() {
+    let w = world();
+    let inside = |manifest: &str, name: &str| {
+        merged(manifest, &format!("metadata: {{namespace: $NS-{name}}}"))
+    };
+    let names = ["empty", "shared", "guarded", "refilled"];
+    let mut before: Vec<_> = names.iter().map(|name| namespace(&format!("$NS-{name}"))).collect();
+    before.push(inside(&config_map("gone", "1"), "empty"));
+    before.push(inside(&annotated(&config_map("kept", "1"), "prune", "disabled"), "guarded"));
+    let after = inside(&config_map("new", "1"), "refilled");
+    let app = inside(&config_map("a", "1"), "shared");
+    w.publish(&[("platform/a.yaml", &before.join("\n---\n")), ("app/a.yaml", &app)]);
+    for name in ["platform", "app"] {
+        w.instance(name, json!({"path": name, "targetNamespace": null}));
+        w.ready(name);
+    }
+
+    let next = [("platform/a.yaml", after.as_str()), ("app/a.yaml", &app)];
+    let shown = Checkout::of(&w, &next).run("diff platform", 1, &[]);
+    let deleted: Vec<_> = shown
+        .lines()
+        .filter_map(|line| line.strip_prefix("► ")?.strip_suffix(" deleted"))
+        .collect();
+    assert_eq!(deleted, ["ConfigMap/$NS-empty/gone", "Namespace/$NS-empty"].map(|id| w.expand(id)));
+
+    w.publish(&next);
+    w.await_condition("platform", "PrunePending", "it still holds ConfigMap/$NS-refilled/new");
+    w.api.await_gone(&w.expand("Namespace/$NS-empty"));
+    for name in &names[1..] {
+        assert!(
+            !is_terminating(&w.api.object(&w.expand(&format!("Namespace/$NS-{name}")))),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn diff_does_not_show_an_object_as_deleted_that_is_terminating_already() {
+    let kept = config_map("kept", "1");
+    let w = world_running(&[&kept, &with_finalizer(&config_map("held", "1"))]);
+    w.declare(&[&kept]);
+    w.await_condition("app", "PrunePending", "terminating");
+    Checkout::of(&w, &[("a.yaml", &kept)]).run("diff app", 0, &["no changes"]);
+}

@@ -3,3 +3,4 @@
 mod alerts;
 mod lifecycle;
 mod process;
+mod scheduling;
