@@ -53,6 +53,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Self> {
         let options = render::Options {
             time: global.timeout,
+            time_setting: "--timeout",
             // One's own machine and files need no more protection than against a runaway.
             memory: Size(16 << 30),
             output: Size(1 << 30),

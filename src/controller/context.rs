@@ -110,6 +110,7 @@ impl Context {
 fn render_options(flags: &Flags) -> render::Options {
     render::Options {
         time: flags.build_timeout,
+        time_setting: "the lower of spec.timeout and --build-timeout",
         memory: flags.build_memory_limit,
         output: flags.build_output_limit,
         registry: render::own_registry(),

@@ -57,10 +57,10 @@ pub enum Error {
     PolicyWithoutPackage,
 
     #[error(
-        "{program} was stopped at the time limit: the lower of spec.timeout and --build-timeout ({})",
+        "{program} was stopped at the time limit: {setting} ({})",
         Pretty(*limit)
     )]
-    Time { program: &'static str, limit: Duration },
+    Time { program: &'static str, setting: &'static str, limit: Duration },
     #[error(
         "{program} was stopped at the memory limit of {limit}; make the build smaller, or raise \
          --build-memory-limit"

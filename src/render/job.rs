@@ -19,6 +19,8 @@ use crate::{
 pub struct Options {
     /// The longest time that a build may take, whatever its spec asks for.
     pub time: Duration,
+    /// Messages name this as what sets the time limit.
+    pub time_setting: &'static str,
     /// The most memory that one child process may use.
     pub memory: Size,
     /// The most that one child process may print.
@@ -77,14 +79,14 @@ impl Job {
         sandbox: Sandbox,
         input: &[u8],
     ) -> Result<sandbox::Output, Error> {
-        let Options { time, memory, output, .. } = self.tools.options;
+        let Options { time, time_setting, memory, output, .. } = self.tools.options;
         let limits = sandbox::Limits {
             time: self.deadline.saturating_duration_since(Instant::now()),
             memory: memory.0,
             output: output.0,
         };
         sandbox.run(input, limits).await.map_err(|error| match error {
-            sandbox::Error::Time => Error::Time { program, limit: time },
+            sandbox::Error::Time => Error::Time { program, setting: time_setting, limit: time },
             sandbox::Error::Memory => Error::Memory { program, limit: memory },
             sandbox::Error::Killed => Error::Killed { program },
             sandbox::Error::Output => Error::Output { program, limit: output },

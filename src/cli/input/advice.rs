@@ -6,7 +6,7 @@
 use crate::{
     cli::args::BuildArgs,
     render::{Error, MISSING_FILE_NOTE},
-    text::{Pretty, describe},
+    text::describe,
 };
 
 const ROOT_NOTE: &str =
@@ -16,9 +16,6 @@ const ROOT_NOTE: &str =
 pub fn advice(error: &Error, args: &BuildArgs) -> String {
     let has_spec_file = args.file.is_some();
     match error {
-        Error::Time { program, limit } => {
-            format!("{program} was stopped at the time limit: --timeout ({})", Pretty(*limit))
-        }
         Error::NoPackage { .. }
         | Error::NoSuchPackage { .. }
         | Error::Location { field: "root", .. }
@@ -52,8 +49,6 @@ pub fn advice_without_cluster(error: &Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use clap::{Args, Command, FromArgMatches};
 
     use super::*;
@@ -84,15 +79,6 @@ mod tests {
             assert!(message.contains(field), "{message}");
             assert_eq!(advice(&error, &args(&[])), message.replace(field, flag));
             assert_eq!(advice(&error, &args(&["-f", "app.yaml"])), message);
-        }
-    }
-
-    #[test]
-    fn the_time_limit_is_always_the_timeout_flag() {
-        let error = Error::Time { program: "cue", limit: Duration::from_secs(5) };
-        for flags in [&[][..], &["-f", "app.yaml"]] {
-            let expected = "cue was stopped at the time limit: --timeout (5s)";
-            assert_eq!(advice(&error, &args(flags)), expected);
         }
     }
 

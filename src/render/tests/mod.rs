@@ -22,6 +22,7 @@ impl Options {
     pub fn for_tests() -> Self {
         Self {
             time: Duration::from_mins(2),
+            time_setting: "the test",
             memory: Size(2 << 30),
             output: Size(256 << 20),
             registry: "none".into(),

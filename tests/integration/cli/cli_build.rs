@@ -299,3 +299,21 @@ fn install_exports_its_manifests_without_a_cluster() {
         &["image: registry.example/c:1", "name: cuepolicies.cue.contrib.flux.io"],
     );
 }
+
+#[test]
+fn a_build_or_policy_that_runs_out_of_time_names_the_flag_that_sets_the_limit() {
+    let slow = "package p\nimport \"list\"\n\
+        out: len([for a in list.Range(0, 9000, 1) for b in list.Range(0, 9000, 1) if a+b < 0 {a}])";
+    let policy = json!({
+        "apiVersion": "cue.contrib.flux.io/v1alpha1", "kind": "CuePolicy", "metadata": {"name": "slow"},
+        "spec": {"sourceRef": {"kind": "Bucket", "name": "b", "namespace": "n"}, "schema": "out", "mode": "Fail"},
+    });
+    let c = Checkout::new(&[
+        ("slow/p.cue", slow),
+        ("slow/policy.json", &policy.to_string()),
+        ("app/a.yaml", &config_map("a", "1")),
+    ]);
+    let limit = ["was stopped at the time limit: --timeout (1s)"];
+    c.run("build slow -e out --timeout 1s", 2, &limit);
+    c.run("vet app --target-namespace n --policies slow --timeout 1s", 2, &limit);
+}
