@@ -99,7 +99,11 @@ pub async fn compile<D: Driver>(
     driver.review(&build)?;
 
     let scopes = driver.scopes(&build).await?;
-    let placed = render::place(build.objects, spec, |kind| scopes.is_namespaced(kind));
+    let reads = BuildReads::of(&build, spec, &scopes);
+    let objects = build.objects;
+    let placing = spec.clone();
+    let placed =
+        blocking(move || render::place(objects, &placing, |kind| scopes.is_namespaced(kind))).await;
     build.objects = placed.map_err(|error| driver.explain(error))?;
 
     let mut own_violations = None;
@@ -113,7 +117,6 @@ pub async fn compile<D: Driver>(
     }
 
     let validation_warning = build.validation_warning(spec);
-    let reads = BuildReads::of(&build, spec, &scopes);
     let Build { objects, closed_gates, implicit_files, .. } = build;
     let mut origins = Origins::new();
     let mut manifests = Vec::with_capacity(objects.len());
