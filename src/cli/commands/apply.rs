@@ -73,7 +73,10 @@ async fn once(
             }
             let is_healthy = summary.health == HealthCheckResult::Healthy;
             let state = if is_healthy { "applied and healthy" } else { "applied" };
-            term::done(&format!("{} objects are {state}", built.origins.len()));
+            match built.origins.len() {
+                1 => term::done(&format!("1 object is {state}")),
+                count => term::done(&format!("{count} objects are {state}")),
+            }
             Ok(Answer::Yes)
         }
         Err(Abort::Superseded) => Ok(Answer::No),

@@ -289,7 +289,7 @@ fn a_watching_apply_gives_up_its_wait_when_a_file_changes() {
     let watch = Background::start(&c, &format!("{APPLY} --watch {}", c.path().display()));
     watch.await_output("Waiting: Deployment");
     c.write(&[("a.yaml", &config_map("a", "3"))]);
-    watch.await_output("1 objects are applied");
+    watch.await_output("1 object is applied");
     drop(watch);
     assert_eq!(live_value(&w.api, "a"), "3");
     assert!(w.api.names("Deployment").is_empty());
