@@ -1,7 +1,8 @@
 //! A Flux-compatible Kubernetes GitOps controller for CUE.
 //!
-//! This library exists for the crate's own binaries. Data flows one way through its modules:
-//! `source`, `render`, `cluster`, `report`, with `controller` and `cli` on top.
+//! This library exists for the crate's own binaries. Data flows one way through its modules, from
+//! `source` through `pipeline` and `apply` to `report`, with `controller` and `cli` on top.
+//! `docs/architecture.md` is the map.
 
 mod api;
 mod apply;
@@ -13,6 +14,8 @@ mod failure;
 mod fixtures;
 mod health;
 mod instances;
+#[cfg(test)]
+mod layers;
 mod object;
 mod pipeline;
 mod policy;
