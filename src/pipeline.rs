@@ -29,7 +29,7 @@ pub struct Request<'a> {
 
 /// The steps of [`compile`] that start child processes.
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum CompileStep {
     Build,
     Validate,
 }
@@ -41,7 +41,7 @@ pub trait Driver: Send {
     /// Runs a step. The controller does so in a slot, and gives it up if the spec changes.
     fn run<T: Send>(
         &mut self,
-        step: Step,
+        step: CompileStep,
         work: impl Future<Output = T> + Send,
     ) -> impl Future<Output = Result<T, Self::Error>> + Send;
 
@@ -94,7 +94,8 @@ pub async fn compile<D: Driver>(
     secrets: &mut Redactor,
 ) -> Result<(Arc<Compiled>, Origins), D::Error> {
     let spec = request.render.spec;
-    let build = driver.run(Step::Build, Box::pin(renderer.build(&request.render, secrets))).await?;
+    let build =
+        driver.run(CompileStep::Build, Box::pin(renderer.build(&request.render, secrets))).await?;
     let mut build = build.map_err(|error| driver.explain(error))?;
     driver.review(&build)?;
 
@@ -109,7 +110,7 @@ pub async fn compile<D: Driver>(
     let mut own_violations = None;
     if let Some(validate) = &spec.validate {
         let found = driver
-            .run(Step::Validate, Box::pin(renderer.validate(&request.render, &build)))
+            .run(CompileStep::Validate, Box::pin(renderer.validate(&request.render, &build)))
             .await?;
         let found = found.map_err(|error| driver.explain(error))?.into_iter();
         own_violations =

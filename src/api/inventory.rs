@@ -1,4 +1,5 @@
-//! The objects that an instance answers for, in Flux's format.
+//! The objects that an instance answers for, stored in Flux's format. No entry is ever lost by
+//! reading and writing it, even one that cannot be understood.
 
 use std::{borrow::Cow, collections::BTreeMap};
 

@@ -40,12 +40,12 @@ impl RawObject {
     }
 }
 
-/// An object's resourceVersion, which grows with every write to any object of its kind.
+/// Returns an object's resourceVersion, which grows with every write to any object of its kind.
 pub fn version_of(metadata: &ObjectMeta) -> u64 {
     metadata.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-/// `managedFields` is large, and nests as deep as its writer likes.
+/// Skips `managedFields`, which is large, and may nest too deeply to parse.
 fn without_managed_fields<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

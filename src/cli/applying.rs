@@ -9,7 +9,7 @@ use super::{
     Error,
     inventory::{ConfigMapInventory, load_peers},
     kube::Kube,
-    term::{self, Progress},
+    term::{self, Spinner},
 };
 use crate::{
     api::{Inventory, Reason, Spec},
@@ -39,7 +39,7 @@ pub struct TerminalSupervisor<'a> {
     kube: &'a Kube,
     stored: ConfigMapInventory<'a>,
     secrets: Redactor,
-    progress: Progress,
+    spinner: Spinner,
     /// This ends a wait early, when there is something newer to apply.
     interruption: CancellationToken,
 }
@@ -51,7 +51,7 @@ impl<'a> TerminalSupervisor<'a> {
         secrets: Redactor,
         interruption: CancellationToken,
     ) -> Self {
-        Self { kube, stored, secrets, progress: Progress::default(), interruption }
+        Self { kube, stored, secrets, spinner: Spinner::default(), interruption }
     }
 
     pub async fn apply(mut self, spec: &Spec, state: Validated<'_>) -> Result<ApplySummary, Abort> {
@@ -66,7 +66,7 @@ impl<'a> TerminalSupervisor<'a> {
                 report = applier.apply(state, report.inventory, &mut live, &mut self).await;
             }
         }
-        self.progress.clear();
+        self.spinner.clear();
         let saved = self.save_inventory(&report.inventory).await;
         report.result.and(saved).map(|()| report.summary)
     }
@@ -76,7 +76,7 @@ impl<'a> TerminalSupervisor<'a> {
         let evaluator = Evaluator::new(1);
         let applier = self.applier(spec, &evaluator).await?;
         let report = applier.delete_all(self.stored.inventory.clone(), &mut self).await;
-        self.progress.clear();
+        self.spinner.clear();
         if let Err(abort) = report.result {
             // The first error is the one to show. An entry too many is harmless.
             let _ = self.stored.save(&report.inventory).await;
@@ -129,12 +129,12 @@ impl Supervisor for TerminalSupervisor<'_> {
             return Ok(());
         }
         self.save_inventory(inventory).await?;
-        self.progress.set(&self.secrets.redact(message));
+        self.spinner.set(&self.secrets.redact(message));
         self.interruption.run_until_cancelled(until).await.ok_or(Abort::Superseded)
     }
 
     fn record(&mut self, event: ApplyEvent) {
-        self.progress.clear();
+        self.spinner.clear();
         let line = match event {
             ApplyEvent::Changed(change) => change.to_string(),
             ApplyEvent::DriftCorrected(drift) => {

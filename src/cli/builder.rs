@@ -15,7 +15,7 @@ use crate::{
     apply::Validated,
     cluster::{Cluster, Scopes},
     object::{GROUP, NamespacedName},
-    pipeline::{self, Compiled, Driver, Origins, Step},
+    pipeline::{self, CompileStep, Compiled, Driver, Origins},
     policy::{ValidationCache, ValidationResult},
     redact::Redactor,
     render::{self, Build, Renderer},
@@ -161,7 +161,11 @@ struct Local<'a> {
 impl Driver for Local<'_> {
     type Error = Error;
 
-    async fn run<T: Send>(&mut self, _: Step, work: impl Future<Output = T> + Send) -> Result<T> {
+    async fn run<T: Send>(
+        &mut self,
+        _: CompileStep,
+        work: impl Future<Output = T> + Send,
+    ) -> Result<T> {
         Ok(work.await)
     }
 

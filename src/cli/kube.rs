@@ -1,4 +1,4 @@
-//! The CLI's way to a cluster.
+//! The CLI's connection to a cluster. It acts with the user's own kubeconfig and rights.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A cluster that is down should say so soon, however long `--timeout` is.
-const ANSWER: Duration = Duration::from_secs(20);
+const FIRST_ANSWER: Duration = Duration::from_secs(20);
 
 pub struct Kube {
     pub clusters: Clusters,
@@ -55,7 +55,7 @@ impl Kube {
         let namespace = global.namespace.clone().unwrap_or(config.default_namespace.clone());
         check_name(&namespace)?;
         let clusters = Clusters::new(config, Trust::default(), FieldManagers::default())?;
-        clusters.own(ANSWER.min(global.timeout)).with_timeout().target().await?;
+        clusters.own(FIRST_ANSWER.min(global.timeout)).with_timeout().target().await?;
         Ok(Self {
             store: InstanceStore::new(clusters.client().clone()),
             clusters,
@@ -78,14 +78,15 @@ impl Kube {
         &self,
         namespace: Option<&str>,
     ) -> Api<DynamicObject> {
-        let (client, resource) = (self.clusters.client().clone(), ApiResource::erase::<K>(&()));
+        let client = self.clusters.client().clone();
+        let resource = ApiResource::erase::<K>(&());
         match namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         }
     }
 
-    /// The API of an object of any kind, at the best version.
+    /// Returns the API of an object of any kind, at the best version.
     pub async fn api_of(&self, id: &ObjectId) -> Result<Api<DynamicObject>> {
         let found = self.reader().find(&id.kind, "").await?;
         let kind = found.ok_or_else(|| format!("the cluster does not serve {}", id.kind.kind))?;
@@ -113,7 +114,7 @@ impl Kube {
         }
     }
 
-    /// As many objects of a kind as the user may list: all, the namespace's, or none.
+    /// Lists as many objects of a kind as the user may: all, the namespace's, or none.
     pub async fn visible<T>(
         &self,
         api: impl Fn(Option<&str>) -> Api<T>,
@@ -134,10 +135,10 @@ impl Kube {
     pub async fn all_instances(&self) -> Result<Vec<Arc<Instance>>> {
         let all: Vec<RawObject> =
             self.visible(|namespace| self.store.api(namespace), &ListParams::default()).await?;
-        Ok(all.into_iter().map(|stored| Arc::new(stored.into())).collect())
+        Ok(all.into_iter().map(|raw| Arc::new(raw.into())).collect())
     }
 
-    /// The cluster that an instance applies to, with the user's rights or its kubeconfig's.
+    /// Returns, for reading only, the cluster that an instance applies to.
     pub async fn cluster_of(&self, instance: &Instance, secrets: &mut Redactor) -> Result<Cluster> {
         let Some(reference) = instance.spec.kube_config.as_ref().map(|config| &config.secret_ref)
         else {

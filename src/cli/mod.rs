@@ -1,4 +1,5 @@
-//! The commands of `flux-cue`, on top of `render` and `cluster`.
+//! The `flux-cue` program. It builds and applies with the controller's own pipeline and applier, so
+//! both give the same answers.
 
 mod applying;
 mod args;
@@ -64,8 +65,8 @@ impl From<Failure> for Error {
 }
 
 impl From<Abort> for Error {
-    fn from(stop: Abort) -> Self {
-        if let Abort::Failed(failure) = stop {
+    fn from(abort: Abort) -> Self {
+        if let Abort::Failed(failure) = abort {
             failure.into()
         } else {
             "the objects keep changing; try again".into()

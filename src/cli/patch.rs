@@ -12,7 +12,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Result, kube::text, readiness::ready_condition, term::Progress};
+use super::{Result, kube::text, readiness::ready_condition, term::Spinner};
 use crate::{api::Reason, object::REQUESTED_AT, text::Pretty};
 
 pub const FIELD_MANAGER: &str = "flux-cue";
@@ -41,7 +41,7 @@ pub async fn merge_and_reconcile(
     merge(api, name, change).await?;
 
     let deadline = Instant::now() + timeout;
-    let mut progress = Progress::default();
+    let mut progress = Spinner::default();
     loop {
         let object = json!(api.get(name).await?);
         let Some(awaited) = awaited(&object, name, &token) else { return Ok(object) };

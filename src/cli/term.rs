@@ -106,12 +106,12 @@ pub fn fail(text: &str) {
 
 /// Shows what is awaited: a spinner on a terminal, and elsewhere a line for each change.
 #[derive(Default)]
-pub struct Progress {
+pub struct Spinner {
     spinner: Option<ProgressBar>,
     last: String,
 }
 
-impl Progress {
+impl Spinner {
     pub fn set(&mut self, text: &str) {
         let spinner = self.spinner.get_or_insert_with(start_spinner);
         if !spinner.is_hidden() {
@@ -135,7 +135,7 @@ fn start_spinner() -> ProgressBar {
     spinner
 }
 
-impl Drop for Progress {
+impl Drop for Spinner {
     fn drop(&mut self) {
         self.clear();
     }

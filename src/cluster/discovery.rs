@@ -38,7 +38,7 @@ pub struct DiscoveryCache(Mutex<HashMap<GroupVersion, Vec<Arc<ServedKind>>>>);
 /// The lists of an `APIGroup` and of an `APIResourceList`. k8s-openapi's own types also insist on
 /// an `apiVersion`, which aggregated APIs need not get right.
 #[derive(Default, Deserialize)]
-struct Listing {
+struct DiscoveryDocument {
     versions: Option<Vec<GroupVersionForDiscovery>>,
     resources: Option<Vec<APIResource>>,
 }
@@ -127,11 +127,11 @@ impl ObjectApi {
     }
 
     /// Only a 404 means that there is nothing. Any other failure leaves the question open.
-    async fn discover(&self, path: &str) -> Result<Listing, Error> {
+    async fn discover(&self, path: &str) -> Result<DiscoveryDocument, Error> {
         match self.without_impersonation().get_path(path).await {
             Ok(answer) => serde_json::from_value(answer)
                 .map_err(|error| Error::Transport(format!("its answer cannot be read: {error}"))),
-            Err(error) if error.is_not_found() => Ok(Listing::default()),
+            Err(error) if error.is_not_found() => Ok(DiscoveryDocument::default()),
             Err(error) => Err(error),
         }
     }

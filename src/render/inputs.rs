@@ -128,7 +128,7 @@ impl Inputs {
         references: &References,
         secrets: &mut Redactor,
     ) -> Result<Self, render::Error> {
-        let mut resolver = Resolver { references, secrets };
+        let mut reader = ReferenceReader { references, secrets };
         let mut inputs = Self { tenant: name.namespace.clone(), ..Self::default() };
 
         for tag in &spec.tags {
@@ -136,7 +136,7 @@ impl Inputs {
             if tag.value_from.is_none() && tag.value.is_empty() {
                 inputs.tags.push(Setting::public(&tag.name, None));
             } else {
-                inputs.tags.extend(resolver.setting(tag)?);
+                inputs.tags.extend(reader.setting(tag)?);
             }
         }
 
@@ -147,12 +147,12 @@ impl Inputs {
             Setting::public("instanceNamespace", Some(&name.namespace)),
         ];
         for variable in &spec.tag_vars {
-            let setting = resolver.setting(variable)?;
+            let setting = reader.setting(variable)?;
             inputs.variables.push(setting.unwrap_or_else(|| Setting::public(&variable.name, None)));
         }
 
         for reference in &spec.values_from {
-            match resolver.values(reference) {
+            match reader.values(reference) {
                 Err(render::Error::MissingReference { .. }) if reference.optional => {}
                 values => inputs.merge(values?),
             }
@@ -163,8 +163,8 @@ impl Inputs {
             }
         }
 
-        inputs.registry_credentials = resolver.registry_credentials(spec)?;
-        inputs.keys = resolver.decryption_keys(spec)?;
+        inputs.registry_credentials = reader.registry_credentials(spec)?;
+        inputs.keys = reader.decryption_keys(spec)?;
         Ok(inputs)
     }
 
@@ -190,12 +190,12 @@ fn merge(into: &mut Value, from: Value) {
 }
 
 /// Reads the parts of a spec that refer to ConfigMaps and Secrets.
-struct Resolver<'a> {
+struct ReferenceReader<'a> {
     references: &'a References,
     secrets: &'a mut Redactor,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> ReferenceReader<'a> {
     /// Returns `None` if the value is optional and missing.
     fn setting(&mut self, tag: &Tag) -> Result<Option<Setting>, render::Error> {
         let name = &tag.name;
@@ -335,13 +335,14 @@ mod tests {
             ("k".into(), "007".into()),
         ]);
         let references = References::from([((DataKind::Secret, "s".into()), data)]);
-        let mut resolver = Resolver { references: &references, secrets: &mut Redactor::default() };
+        let mut reader =
+            ReferenceReader { references: &references, secrets: &mut Redactor::default() };
         let mut inputs = Inputs::default();
         for reference in [
             json!({"kind": "Secret", "name": "s"}),
             json!({"kind": "Secret", "name": "s", "valuesKey": "k", "targetPath": "a.\"x-y\""}),
         ] {
-            inputs.merge(resolver.values(&serde_json::from_value(reference).unwrap()).unwrap());
+            inputs.merge(reader.values(&serde_json::from_value(reference).unwrap()).unwrap());
         }
         inputs.merge(json!({"a": {"b": [3]}}));
         assert_eq!(inputs.values, Some(json!({"a": {"b": [3], "c": true, "x-y": "007"}})));

@@ -12,7 +12,7 @@ use crate::{
 const KEPT: usize = 5;
 
 /// The result of one reconcile that has reached the apply.
-pub struct Entry<'a> {
+pub struct Reconciled<'a> {
     pub revision: &'a Revision,
     pub digest: &'a str,
     pub reason: Reason,
@@ -23,25 +23,25 @@ pub struct Entry<'a> {
 
 /// A reconcile that only confirms the newest snapshot is left out, so that an instance at rest
 /// writes no status.
-pub fn record(history: &mut Vec<Snapshot>, entry: &Entry) {
-    let Revision { revision, origin_revision } = entry.revision.clone();
+pub fn record(history: &mut Vec<Snapshot>, reconciled: &Reconciled) {
+    let Revision { revision, origin_revision } = reconciled.revision.clone();
     let mut metadata = BTreeMap::from([("revision".to_owned(), revision)]);
     metadata.extend(origin_revision.map(|origin| ("originRevision".to_owned(), origin)));
-    let status = entry.reason.to_string();
+    let status = reconciled.reason.to_string();
     let is_same =
-        |old: &Snapshot| old.digest == entry.digest && old.last_reconciled_status == status;
+        |old: &Snapshot| old.digest == reconciled.digest && old.last_reconciled_status == status;
     let same = history.iter().position(is_same);
-    if same == Some(0) && history[0].metadata == metadata && !entry.did_something {
+    if same == Some(0) && history[0].metadata == metadata && !reconciled.did_something {
         return;
     }
     let old = same.map(|index| history.remove(index));
     let count = old.as_ref().map_or(0, |old| old.total_reconciliations);
     let snapshot = Snapshot {
-        digest: entry.digest.to_owned(),
+        digest: reconciled.digest.to_owned(),
         total_reconciliations: count.saturating_add(1),
         first_reconciled: old.map_or_else(now, |old| old.first_reconciled),
         last_reconciled: now(),
-        last_reconciled_duration: Pretty(entry.took).to_string(),
+        last_reconciled_duration: Pretty(reconciled.took).to_string(),
         last_reconciled_status: status,
         metadata,
     };
@@ -67,7 +67,7 @@ mod tests {
             let mut history = Vec::new();
             for step in steps.split(' ') {
                 let has_failed = step.ends_with('!');
-                let entry = Entry {
+                let reconciled = Reconciled {
                     revision: &revision("main"),
                     digest: &step[..1].to_lowercase(),
                     reason: if has_failed {
@@ -78,7 +78,7 @@ mod tests {
                     took: Duration::ZERO,
                     did_something: step.starts_with(char::is_uppercase),
                 };
-                record(&mut history, &entry);
+                record(&mut history, &reconciled);
             }
             let shown =
                 history.iter().map(|one| format!("{}*{}", one.digest, one.total_reconciliations));

@@ -105,14 +105,14 @@ fn set_fields(status: &mut Status, outcome: &Outcome) {
     let new_request =
         outcome.requested_at.filter(|at| status.last_handled_reconcile_at.as_ref() != Some(at));
     if let (Some(revision), Some(applied)) = (reached.revision(), reached.applied()) {
-        let entry = history::Entry {
+        let reconciled = history::Reconciled {
             revision,
             digest: &applied.digest,
             reason: failure.map_or(Reason::ReconciliationSucceeded, |failure| failure.reason),
             took: outcome.took,
             did_something: applied.summary.has_changed || new_request.is_some(),
         };
-        history::record(&mut status.history, &entry);
+        history::record(&mut status.history, &reconciled);
     }
     if let Some(requested_at) = new_request {
         status.last_handled_reconcile_at = Some(requested_at.clone());

@@ -1,4 +1,5 @@
-//! From a Flux source to a verified tree on disk, cached by digest.
+//! Turns a Flux source into a tree on disk, cached by digest. Nothing is unpacked before its digest
+//! is verified.
 
 mod cache;
 mod digest;
@@ -78,19 +79,23 @@ pub enum Error {
     #[error("the artifact did not arrive within the timeout of {}", Pretty(*.0))]
     Timeout(Duration),
     #[error(
-        "artifact digest is {actual}, expected {expected}; the download is damaged, or the source's status is out of date"
+        "artifact digest is {actual}, expected {expected}; \
+         the download is damaged, or the source's status is out of date"
     )]
     DigestMismatch { expected: String, actual: String },
     #[error(
-        "the artifact is larger than {0}; narrow the source with its spec.ignore, or raise --artifact-size-limit"
+        "the artifact is larger than {0}; \
+         narrow the source with its spec.ignore, or raise --artifact-size-limit"
     )]
     TooLarge(Size),
     #[error(
-        "the artifact unpacks to more than {0}; narrow the source with its spec.ignore, or raise --artifact-unpacked-limit"
+        "the artifact unpacks to more than {0}; \
+         narrow the source with its spec.ignore, or raise --artifact-unpacked-limit"
     )]
     UnpacksTooLarge(Size),
     #[error(
-        "the artifact holds more than {0} files; narrow the source with its spec.ignore, or raise --artifact-file-limit"
+        "the artifact holds more than {0} files; \
+         narrow the source with its spec.ignore, or raise --artifact-file-limit"
     )]
     TooManyFiles(usize),
     #[error("the artifact is cut off, or is not a gzip-compressed tar archive")]

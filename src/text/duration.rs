@@ -7,7 +7,8 @@ pub struct Pretty(pub Duration);
 
 impl fmt::Display for Pretty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seconds, millis) = (self.0.as_secs(), self.0.subsec_millis());
+        let seconds = self.0.as_secs();
+        let millis = self.0.subsec_millis();
         if seconds == 0 {
             return write!(f, "{millis}ms");
         }

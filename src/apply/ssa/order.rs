@@ -33,7 +33,7 @@ const RANKED_KINDS: &[&str] = &[
 /// A group of objects that are applied together. All of a stage is dry-run before any of it is
 /// written, so a stage must come after whatever its dry runs need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub enum ApplyStage {
     /// CRDs, Namespaces and ClusterRoles.
     Definitions,
     /// StorageClasses and every other kind whose name ends in `Class`.
@@ -48,7 +48,7 @@ pub enum Stage {
     Webhooks,
 }
 
-impl Stage {
+impl ApplyStage {
     /// Whether the stage's objects must be ready before the next stage begins.
     pub fn is_awaited(self) -> bool {
         self <= Self::Classes
@@ -58,7 +58,7 @@ impl Stage {
 /// A kind's place in the order: its stage, and then its rank within the stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
-    pub stage: Stage,
+    pub stage: ApplyStage,
     pub rank: u8,
 }
 
@@ -67,15 +67,17 @@ impl Position {
         let stage = match kind.pair() {
             ("apiextensions.k8s.io", "CustomResourceDefinition")
             | ("", "Namespace")
-            | ("rbac.authorization.k8s.io", "ClusterRole") => Stage::Definitions,
-            (_, name) if name.ends_with("Class") => Stage::Classes,
-            ("", "ServiceAccount") | ("rbac.authorization.k8s.io", "Role") => Stage::Identities,
-            _ if early.contains(kind) => Stage::Early,
+            | ("rbac.authorization.k8s.io", "ClusterRole") => ApplyStage::Definitions,
+            (_, name) if name.ends_with("Class") => ApplyStage::Classes,
+            ("", "ServiceAccount") | ("rbac.authorization.k8s.io", "Role") => {
+                ApplyStage::Identities
+            }
+            _ if early.contains(kind) => ApplyStage::Early,
             (
                 "admissionregistration.k8s.io",
                 "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration",
-            ) => Stage::Webhooks,
-            _ => Stage::Rest,
+            ) => ApplyStage::Webhooks,
+            _ => ApplyStage::Rest,
         };
         let rank = (0..)
             .zip(RANKED_KINDS)
@@ -95,18 +97,18 @@ mod tests {
     fn each_kind_has_its_stage() {
         let early = [GroupKind::new("a.example", "Issuer"), GroupKind::new("", "Namespace")];
         let cases = [
-            ("apiextensions.k8s.io", "CustomResourceDefinition", Stage::Definitions),
-            ("", "Namespace", Stage::Definitions),
-            (RBAC, "ClusterRole", Stage::Definitions),
-            ("storage.k8s.io", "StorageClass", Stage::Classes),
-            ("a.example", "WidgetClass", Stage::Classes),
-            ("", "ServiceAccount", Stage::Identities),
-            (RBAC, "Role", Stage::Identities),
-            ("a.example", "Issuer", Stage::Early),
-            ("b.example", "Issuer", Stage::Rest),
-            ("a.example", "Namespace", Stage::Rest),
-            (RBAC, "RoleBinding", Stage::Rest),
-            ("admissionregistration.k8s.io", "MutatingWebhookConfiguration", Stage::Webhooks),
+            ("apiextensions.k8s.io", "CustomResourceDefinition", ApplyStage::Definitions),
+            ("", "Namespace", ApplyStage::Definitions),
+            (RBAC, "ClusterRole", ApplyStage::Definitions),
+            ("storage.k8s.io", "StorageClass", ApplyStage::Classes),
+            ("a.example", "WidgetClass", ApplyStage::Classes),
+            ("", "ServiceAccount", ApplyStage::Identities),
+            (RBAC, "Role", ApplyStage::Identities),
+            ("a.example", "Issuer", ApplyStage::Early),
+            ("b.example", "Issuer", ApplyStage::Rest),
+            ("a.example", "Namespace", ApplyStage::Rest),
+            (RBAC, "RoleBinding", ApplyStage::Rest),
+            ("admissionregistration.k8s.io", "MutatingWebhookConfiguration", ApplyStage::Webhooks),
         ];
         for (group, kind, expected) in cases {
             let position = Position::of(&GroupKind::new(group, kind), &early);

@@ -16,7 +16,7 @@ use crate::{
         installation::{DESCRIBE_PODS, NAMESPACE, NOTIFICATION_CRDS, NotificationCrd, deployment},
         kube::{Kube, text},
         patch::{self, FIELD_MANAGER},
-        term::{self, Progress},
+        term::{self, Spinner},
     },
     health::{Health, assess},
     object::{Manifest, ObjectId},
@@ -127,7 +127,7 @@ fn is_managed_by_flux(object: &Value) -> bool {
 async fn await_controller(kube: &Kube) -> Result {
     let id = deployment();
     let deadline = Instant::now() + kube.timeout;
-    let mut progress = Progress::default();
+    let mut progress = Spinner::default();
     let health = loop {
         let live = kube.reader().look_up(&id, "v1").await?;
         let health = assess(&id.kind, &live.ok_or_else(|| format!("{id} was deleted"))?);

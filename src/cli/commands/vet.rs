@@ -47,7 +47,7 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     let built = builder.run(&mut request, &args.directory, &owner).await?;
     if request.spec.validate.is_none() && !builder.policies.are_given() {
         return Err("there is no policy to judge by; \
-         set spec.validate, --schema, --policies or --cluster-policies"
+                    set spec.validate, --schema, --policies or --cluster-policies"
             .into());
     }
     let violations = &built.validation.violations;

@@ -126,7 +126,10 @@ mod tests {
 
     #[test]
     fn only_a_change_that_may_be_drift_moves_the_fingerprint() {
-        let entry = |manager: &str, operation: &str, field: &str| json!({"manager": manager, "operation": operation, "fieldsV1": {field: {}}});
+        let entry = |manager: &str, operation: &str, field: &str| {
+            let fields = json!({field: {}});
+            json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+        };
         let ours = entry("cue-controller", "Apply", "f:data");
         let beside_ours = |other| json!([ours, other]);
         let before = json!({"uid": "1", "resourceVersion": "1", "managedFields": [ours]});

@@ -35,12 +35,12 @@ struct Running {
     _task: AbortOnDropHandle<()>,
 }
 
-type Registry = Mutex<HashMap<Key, Running>>;
+type RunningWatches = Mutex<HashMap<Key, Running>>;
 
 pub struct Watches {
     client: Client,
     managers: FieldManagers,
-    registry: Arc<Registry>,
+    registry: Arc<RunningWatches>,
 }
 
 impl Watches {
@@ -86,7 +86,12 @@ impl Watches {
 }
 
 /// Follows a kind until it is no longer served or no longer used, and then takes it off the list.
-async fn run(watch: Arc<KindWatch>, api: Api<WatchedMeta>, key: Key, registry: Weak<Registry>) {
+async fn run(
+    watch: Arc<KindWatch>,
+    api: Api<WatchedMeta>,
+    key: Key,
+    registry: Weak<RunningWatches>,
+) {
     let mut following = std::pin::pin!(watch.follow(api, &key.kind.kind));
     loop {
         let is_served = tokio::time::timeout(LINGER, &mut following).await.is_err();

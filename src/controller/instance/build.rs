@@ -11,7 +11,7 @@ use crate::{
     api::{GoDuration, Mode, Reason, Spec},
     cluster::{Cluster, Scopes},
     failure::{Abort, Failure, Retry},
-    pipeline::{self, Compiled, Driver, Step},
+    pipeline::{self, CompileStep, Compiled, Driver},
     policy::{MatchedPolicy, ValidationCache, ValidationResult},
     redact::Redactor,
     render::{self, Build, Inputs, References},
@@ -169,12 +169,12 @@ impl Driver for InSlots<'_, '_> {
 
     async fn run<T: Send>(
         &mut self,
-        step: Step,
+        step: CompileStep,
         work: impl Future<Output = T> + Send,
     ) -> Result<T, Abort> {
         let stage = match step {
-            Step::Build => Stage::Build,
-            Step::Validate => Stage::Policy,
+            CompileStep::Build => Stage::Build,
+            CompileStep::Validate => Stage::Policy,
         };
         timed_work(self.supervisor, stage, work).await
     }

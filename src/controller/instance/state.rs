@@ -20,7 +20,7 @@ pub struct InstanceState {
     pub preemption: Preemption,
     pub streak: Streak,
     /// A reconcile has made the full check that this generation and request call for.
-    last_handled: Option<Request>,
+    last_handled: Option<Handled>,
     waiting: Option<Waiting>,
 }
 
@@ -33,13 +33,14 @@ pub enum Depth {
     Incremental,
 }
 
+/// A generation, and a value of the `requestedAt` annotation.
 #[derive(PartialEq, Eq)]
-struct Request {
+struct Handled {
     generation: i64,
     requested_at: Option<String>,
 }
 
-impl Request {
+impl Handled {
     fn of(instance: &Instance) -> Self {
         Self { generation: instance.generation(), requested_at: instance.requested_at().cloned() }
     }
@@ -73,7 +74,7 @@ impl InstanceState {
 
     /// A restart, a new spec and a requested reconcile each get a full check.
     pub fn depth(&self, instance: &Instance) -> Depth {
-        if self.last_handled == Some(Request::of(instance)) {
+        if self.last_handled == Some(Handled::of(instance)) {
             Depth::Incremental
         } else {
             Depth::Full
@@ -81,7 +82,7 @@ impl InstanceState {
     }
 
     pub fn note_handled(&mut self, instance: &Instance) {
-        self.last_handled = Some(Request::of(instance));
+        self.last_handled = Some(Handled::of(instance));
     }
 
     pub fn drop_caches(&mut self) {

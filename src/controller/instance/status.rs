@@ -33,7 +33,7 @@ pub struct StatusWriter<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Write<'a> {
+enum Update<'a> {
     /// These fields of the status have changed.
     Status(&'a Value),
     AddFinalizer,
@@ -138,27 +138,27 @@ impl<'a> StatusWriter<'a> {
         if self.status == self.stored.status {
             return Ok(());
         }
-        self.write(Write::Status(&changed_fields(&self.stored.status, &self.status))).await?;
+        self.write(Update::Status(&changed_fields(&self.stored.status, &self.status))).await?;
         // The server may store it a little differently, and must not be corrected for ever.
         self.status.clone_from(&self.stored.status);
         Ok(())
     }
 
     pub async fn add_finalizer(&mut self) -> Result<(), Abort> {
-        if self.stored.has_finalizer() { Ok(()) } else { self.write(Write::AddFinalizer).await }
+        if self.stored.has_finalizer() { Ok(()) } else { self.write(Update::AddFinalizer).await }
     }
 
     pub async fn remove_finalizer(&mut self) -> Result<(), Abort> {
-        if self.stored.has_finalizer() { self.write(Write::RemoveFinalizer).await } else { Ok(()) }
+        if self.stored.has_finalizer() { self.write(Update::RemoveFinalizer).await } else { Ok(()) }
     }
 
     fn conditions(&mut self) -> Conditions<'_> {
         Conditions::new(&mut self.status.conditions, self.generation)
     }
 
-    async fn write(&mut self, write: Write<'_>) -> Result<(), Abort> {
+    async fn write(&mut self, update: Update<'_>) -> Result<(), Abort> {
         let timeout = self.timeout;
-        let written = tokio::time::timeout(timeout, self.write_through_edits(write)).await;
+        let written = tokio::time::timeout(timeout, self.write_through_edits(update)).await;
         match written.unwrap_or(Err(Error::Timeout(timeout))) {
             Ok(Some(stored)) => {
                 self.stored = stored;
@@ -174,15 +174,18 @@ impl<'a> StatusWriter<'a> {
 
     /// An edit of the spec or metadata is no reason to lose what the reconcile has done, so the write
     /// is then repeated. It returns nothing if the instance is gone, or its status was written.
-    async fn write_through_edits(&self, write: Write<'_>) -> Result<Option<Arc<Instance>>, Error> {
+    async fn write_through_edits(
+        &self,
+        update: Update<'_>,
+    ) -> Result<Option<Arc<Instance>>, Error> {
         let name = &self.stored.name;
         let api = self.store.api(Some(&name.namespace));
         let options = patch_options();
         let mut base = Arc::clone(&self.stored);
         loop {
-            let patch = Patch::Merge(write.patch(&base));
-            let result = match write {
-                Write::Status(_) => api.patch_status(&name.name, &options, &patch).await,
+            let patch = Patch::Merge(update.patch(&base));
+            let result = match update {
+                Update::Status(_) => api.patch_status(&name.name, &options, &patch).await,
                 _ => api.patch(&name.name, &options, &patch).await,
             };
             match result.map_err(Error::from) {
@@ -198,7 +201,7 @@ impl<'a> StatusWriter<'a> {
     }
 }
 
-impl Write<'_> {
+impl Update<'_> {
     fn patch(self, base: &Instance) -> Value {
         let finalizers = base.metadata.finalizers.iter().flatten().map(String::as_str);
         let others = finalizers.filter(|name| *name != FINALIZER);

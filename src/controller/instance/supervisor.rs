@@ -147,7 +147,7 @@ impl<'a> InstanceSupervisor<'a> {
         tokio::select! { () = superseded => Err(Abort::Superseded), () = until => Ok(()) }
     }
 
-    /// Describes this reconcile, for `summarize`.
+    /// Sets the final status, and returns the events to send once that is stored.
     pub fn summarize(
         &mut self,
         reached: &Reached,

@@ -28,7 +28,7 @@ pub struct PolicyStore(Sender<Contents>);
 
 #[derive(Default)]
 struct Contents {
-    listing: Listing,
+    list: ListState,
     policies: BTreeMap<String, (Generation, Arc<Policy>)>,
     /// Namespaces are watched only once some policy selects by their labels.
     namespaces: Option<Store<PartialObjectMeta<Namespace>>>,
@@ -36,7 +36,7 @@ struct Contents {
 
 /// Whether we know which policies there are.
 #[derive(Default)]
-enum Listing {
+enum ListState {
     #[default]
     Awaited,
     Failed(String),
@@ -157,14 +157,14 @@ impl PolicyStore {
             for seen in listed {
                 contents.update(seen);
             }
-            contents.listing = Listing::Done;
+            contents.list = ListState::Done;
         });
     }
 
     /// Once there has been a list, its policies stay in force while the watch is down.
     pub(super) fn note_list_failed(&self, message: String) {
-        if !matches!(self.0.borrow().listing, Listing::Done) {
-            self.0.send_modify(|contents| contents.listing = Listing::Failed(message));
+        if !matches!(self.0.borrow().list, ListState::Done) {
+            self.0.send_modify(|contents| contents.list = ListState::Failed(message));
         }
     }
 
@@ -228,10 +228,10 @@ impl Contents {
         namespaces: &TargetNamespaces,
         read: &ReadLabels,
     ) -> Result<Option<Vec<MatchedPolicy>>, SelectError> {
-        match &self.listing {
-            Listing::Awaited => Ok(None),
-            Listing::Failed(message) => Err(SelectError::NotListed(message.clone())),
-            Listing::Done => {
+        match &self.list {
+            ListState::Awaited => Ok(None),
+            ListState::Failed(message) => Err(SelectError::NotListed(message.clone())),
+            ListState::Done => {
                 let matched = self.select(namespaces, read);
                 let is_loading =
                     matched.iter().any(|one| one.policy.schema == SchemaState::Loading);

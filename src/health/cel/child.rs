@@ -138,7 +138,9 @@ mod tests {
 
     #[test]
     fn the_environment_is_that_of_flux() {
-        let object = json!({"status": {"ready": 1, "conditions": [{"type": "Ready", "status": "True"}]}, "data": {"k": "aGk="}});
+        let conditions = json!([{"type": "Ready", "status": "True"}]);
+        let object =
+            json!({"status": {"ready": 1, "conditions": conditions}, "data": {"k": "aGk="}});
         for expression in [
             "status.conditions.filter(c, c.type == 'Ready').all(c, c.status == 'True')",
             "status.ready + 1 == 2 && status.ready < 1.5 && !has(status.nope)",
