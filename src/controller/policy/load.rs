@@ -25,13 +25,13 @@ use crate::{
 /// Policies have no timeout of their own.
 pub const TIMEOUT: Duration = Duration::from_mins(1);
 /// Nor do they have an interval. This one makes up for a watch that is broken.
-pub const INTERVAL: Duration = Duration::from_mins(5);
+const INTERVAL: Duration = Duration::from_mins(5);
 
 pub struct LastLoad {
     /// This is the status that the load calls for, but for the count of violating instances.
     pub status: PolicyStatus,
+    pub has_succeeded: bool,
     inputs: InputWatches,
-    has_succeeded: bool,
     /// This many loads in a row have failed for a reason that may pass by itself.
     failures: usize,
     due: Instant,
@@ -40,8 +40,7 @@ pub struct LastLoad {
 impl LastLoad {
     /// Whether loading again would give the same.
     pub fn is_current(&self) -> bool {
-        let is_watched = self.has_succeeded && self.inputs.source_is_current();
-        (is_watched || Instant::now() < self.due) && self.outdated().now_or_never().is_none()
+        (self.is_watched() || Instant::now() < self.due) && self.outdated().now_or_never().is_none()
     }
 
     /// Ends when the source or a Secret has changed.
@@ -49,9 +48,15 @@ impl LastLoad {
         self.inputs.changed()
     }
 
-    /// Returns when a load that has failed is tried again.
-    pub fn next_attempt(&self) -> Option<Instant> {
-        (!self.has_succeeded).then_some(self.due)
+    /// Returns when to ask again whether this load is current, if nothing changes until then.
+    pub fn next_check(&self) -> Instant {
+        let now = Instant::now();
+        if self.is_watched() && self.due <= now { now + INTERVAL } else { self.due }
+    }
+
+    /// A load that has succeeded stays current past its time, for as long as its watch works.
+    fn is_watched(&self) -> bool {
+        self.has_succeeded && self.inputs.source_is_current()
     }
 }
 
@@ -86,7 +91,7 @@ pub(super) async fn load(
         _ => (0, INTERVAL),
     };
     let has_succeeded = loaded.schema.is_ok();
-    LastLoad { status, inputs, has_succeeded, failures, due: Instant::now() + pause }
+    LastLoad { status, has_succeeded, inputs, failures, due: Instant::now() + pause }
 }
 
 impl Resolve for Resolver<'_> {

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     api::{CuePolicy, POLICY_KIND, PolicySpec, PolicyStatus},
     object::NamespacedName,
-    runtime::any_of,
+    runtime::{any_of, at},
 };
 
 /// A status that could not be stored, or a reconcile that panicked, is tried again after this.
@@ -44,8 +44,10 @@ struct Tracked {
 
 #[derive(Default)]
 struct PolicyState {
-    /// This is the status as the server has it.
+    /// This is the last status that the server is known to have taken.
     stored: PolicyStatus,
+    /// A later write may have landed too, so the next one is made even if `stored` is right.
+    has_unanswered_write: bool,
     load: Option<LastLoad>,
     trigger: Option<ArmedTrigger>,
 }
@@ -117,12 +119,25 @@ async fn load_and_store(reconciler: &Reconciler, policy: &Tracked) -> Result<Act
     let status = PolicyStatus { violating_instances: violating, ..load.status.clone() };
     let recount = status::count_differs(cx, &policy.name.name, violating);
     state.trigger = Some(queue.reconcile_on(&policy.name, any_of([load.outdated(), recount])));
-    if status != state.stored {
-        status::store(cx, &policy.name.name, &status).await.map_err(|_| Failed::Status)?;
+    let next_check = load.next_check();
+    if status != state.stored || state.has_unanswered_write {
+        state.has_unanswered_write = true;
+        // Instances are checked against the loaded schema, so the next load must not wait for this.
+        let next_load = any_of([load.outdated(), at(next_check)]);
+        let write = status::store(cx, &policy.name.name, &status);
+        tokio::select! {
+            written = write => if let Err(error) = written {
+                tracing::error!(%error, "cannot store the status");
+                return Err(Failed::Status);
+            },
+            () = next_load => return Ok(Action::requeue(Duration::ZERO)),
+        }
+        state.has_unanswered_write = false;
         state.stored = status;
     }
-    match load.next_attempt() {
-        Some(next_attempt) => Err(Failed::Load { next_attempt }),
-        None => Ok(Action::requeue(load::INTERVAL)),
+    if load.has_succeeded {
+        Ok(Action::requeue(next_check - Instant::now()))
+    } else {
+        Err(Failed::Load { next_attempt: next_check })
     }
 }

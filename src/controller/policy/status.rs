@@ -17,7 +17,6 @@ use crate::{
     policy::Loaded,
     report::{Conditions, Event},
     runtime::Trigger,
-    text::describe,
 };
 
 /// The violating instances are counted no more often than this.
@@ -82,9 +81,8 @@ pub fn count_differs(cx: &Arc<Context>, policy: &str, count: Option<i64>) -> Tri
 pub async fn store(cx: &Context, name: &str, status: &PolicyStatus) -> Result<(), Error> {
     let patch = Patch::Merge(json!({"status": status}));
     let written = timeout(TIMEOUT, api(cx).patch_status(name, &patch_options(), &patch)).await;
-    if let Err(error) = written.map_err(|_| Error::Timeout(TIMEOUT))? {
-        tracing::error!(error = describe(&error), "cannot store the status");
-        return Err(error.into());
+    match written {
+        Ok(answer) => Ok(answer.map(drop)?),
+        Err(_) => Err(Error::Timeout(TIMEOUT)),
     }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! CuePolicy.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use crate::support::*;
 
@@ -63,6 +63,46 @@ fn a_changed_policy_label_or_schema_validates_again_without_a_build() {
     w.await_condition("app", "Validated", "No policy violation");
     await_violating_instances(&w, 0);
     assert_eq!(w.controller.builds(), 1);
+}
+
+/// Leaves the next write of a policy's status without an answer, and waits until it is made.
+fn lose_a_status_write(w: &World, fault: Fault, cause: impl FnOnce()) {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let mut fault = Some(fault);
+    w.proxy.spoil(move |request| {
+        let is_status_write = request.is_write() && request.path.contains("cuepolicies");
+        let fault = fault.take_if(|_| is_status_write)?;
+        sender.send(()).unwrap();
+        Some(fault)
+    });
+    cause();
+    until("the write", || receiver.try_recv().is_ok());
+}
+
+#[test]
+fn a_hanging_write_of_a_policys_status_does_not_hold_back_its_next_commit() {
+    let (_turn, w) = audited();
+    await_violating_instances(&w, 1);
+    lose_a_status_write(&w, Fault::Hang, || publish_policy(&w, &format!("{NO_BAD}\n")));
+    publish_policy(&w, "package policy\n#Policy: {...}");
+    w.await_condition("app", "Validated", "No policy violation");
+    await_violating_instances(&w, 0);
+    assert!(!w.controller.log().contains("cannot store the status"), "it waited for the timeout");
+}
+
+#[test]
+fn a_policys_status_is_written_again_after_a_write_that_may_have_landed() {
+    let (_turn, w) = audited();
+    await_violating_instances(&w, 1);
+    let await_revision = |source: &str| {
+        let revision = format!("r{}", source.len());
+        w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| it["status"]["revision"] == revision);
+    };
+    let next = format!("{NO_BAD}\n");
+    lose_a_status_write(&w, Fault::Delay(Duration::from_hours(1)), || publish_policy(&w, &next));
+    await_revision(&next);
+    publish_policy(&w, NO_BAD);
+    await_revision(NO_BAD);
 }
 
 #[test]
