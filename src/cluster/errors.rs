@@ -95,9 +95,14 @@ impl Error {
             && causes.iter().all(|cause| !cause.field.is_empty())
     }
 
-    /// Whether both requests were refused for the very same causes.
+    /// Whether both requests were refused for the same causes. For an update, the server may list
+    /// one cause twice.
     pub fn has_same_causes(&self, other: &Self) -> bool {
-        self.code() == other.code() && self.causes() == other.causes()
+        let ours = self.causes();
+        let theirs = other.causes();
+        self.code() == other.code()
+            && ours.iter().all(|cause| theirs.contains(cause))
+            && theirs.iter().all(|cause| ours.contains(cause))
     }
 
     pub fn refusal(&self) -> Refusal {

@@ -52,6 +52,14 @@ fn an_invalid_manifest_recreates_nothing() {
 }
 
 #[test]
+fn a_fault_that_the_server_lists_twice_is_still_blamed_on_the_manifest() {
+    let (w, before) = start(json!({"force": true}));
+    declare_with(&w, &merged(&job("j", "app:1"), "spec: {parallelism: -1}"));
+    w.failed("app", "ReconciliationFailed", "Job/$NS/j dry-run failed (Invalid)");
+    assert_eq!(uids(&w), before);
+}
+
+#[test]
 fn an_object_is_kept_if_its_replacement_would_be_refused() {
     let (w, before) = start(json!({"force": true}));
     declare_with(&w, &job("j", "app:2").replace("Never", "Always"));
