@@ -42,7 +42,7 @@ pub trait Driver: Send {
     fn run<T: Send>(
         &mut self,
         step: CompileStep,
-        work: impl Future<Output = T> + Send,
+        work: impl Future<Output = Result<T, render::Error>> + Send,
     ) -> impl Future<Output = Result<T, Self::Error>> + Send;
 
     /// Sees the objects before they are placed, and may refuse them.
@@ -94,9 +94,8 @@ pub async fn compile<D: Driver>(
     secrets: &mut Redactor,
 ) -> Result<(Arc<Compiled>, Origins), D::Error> {
     let spec = request.render.spec;
-    let build =
-        driver.run(CompileStep::Build, Box::pin(renderer.build(&request.render, secrets))).await?;
-    let mut build = build.map_err(|error| driver.explain(error))?;
+    let building = Box::pin(renderer.build(&request.render, secrets));
+    let mut build = driver.run(CompileStep::Build, building).await?;
     driver.review(&build)?;
 
     let scopes = driver.scopes(&build).await?;
@@ -109,10 +108,8 @@ pub async fn compile<D: Driver>(
 
     let mut own_violations = None;
     if let Some(validate) = &spec.validate {
-        let found = driver
-            .run(CompileStep::Validate, Box::pin(renderer.validate(&request.render, &build)))
-            .await?;
-        let found = found.map_err(|error| driver.explain(error))?.into_iter();
+        let validating = Box::pin(renderer.validate(&request.render, &build));
+        let found = driver.run(CompileStep::Validate, validating).await?.into_iter();
         own_violations =
             Some(found.map(|found| PolicyViolation::own(validate.mode, found)).collect());
     }

@@ -164,9 +164,9 @@ impl Driver for Local<'_> {
     async fn run<T: Send>(
         &mut self,
         _: CompileStep,
-        work: impl Future<Output = T> + Send,
+        work: impl Future<Output = std::result::Result<T, render::Error>> + Send,
     ) -> Result<T> {
-        Ok(work.await)
+        work.await.map_err(|error| self.explain(error))
     }
 
     fn review(&mut self, build: &Build) -> Result<()> {

@@ -59,6 +59,12 @@ impl LastNotified {
     }
 }
 
+impl Default for LastNotified {
+    fn default() -> Self {
+        Self::of(&Status::default())
+    }
+}
+
 impl AlertState {
     /// An alert keeps firing through waits and quiet failures, until the instance is Ready.
     fn after(self, outcome: &Outcome) -> Self {

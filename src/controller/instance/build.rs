@@ -103,7 +103,10 @@ pub async fn validate(
     let result = if policies.is_empty() {
         Arc::new(validation.await)
     } else {
-        Arc::new(timed_work(supervisor, Stage::Policy, Box::pin(validation)).await?)
+        let start = Instant::now();
+        let result = supervisor.work(Box::pin(validation)).await?;
+        cx.metrics.stage(Stage::Policy, start.elapsed());
+        Arc::new(result)
     };
     for ignored in result.violations.iter().filter(|violation| violation.mode == Mode::Ignore) {
         let violation = supervisor.events.secrets.redact(&ignored.to_string());
@@ -170,13 +173,16 @@ impl Driver for InSlots<'_, '_> {
     async fn run<T: Send>(
         &mut self,
         step: CompileStep,
-        work: impl Future<Output = T> + Send,
+        work: impl Future<Output = Result<T, render::Error>> + Send,
     ) -> Result<T, Abort> {
         let stage = match step {
             CompileStep::Build => Stage::Build,
             CompileStep::Validate => Stage::Policy,
         };
-        timed_work(self.supervisor, stage, work).await
+        let start = Instant::now();
+        let output = self.supervisor.work(work).await?.map_err(Failure::from)?;
+        self.supervisor.cx.metrics.stage(stage, start.elapsed());
+        Ok(output)
     }
 
     async fn scopes(&mut self, build: &Build) -> Result<Scopes, Abort> {
@@ -189,17 +195,6 @@ impl Driver for InSlots<'_, '_> {
     fn explain(&self, error: render::Error) -> Abort {
         Failure::from(error).into()
     }
-}
-
-async fn timed_work<T>(
-    supervisor: &mut InstanceSupervisor<'_>,
-    stage: Stage,
-    work: impl Future<Output = T>,
-) -> Result<T, Abort> {
-    let start = Instant::now();
-    let result = supervisor.work(work).await?;
-    supervisor.cx.metrics.stage(stage, start.elapsed());
-    Ok(result)
 }
 
 /// The fields that say when to reconcile are left out, since they change no build.

@@ -96,6 +96,7 @@ async fn reconcile(
         state.wait_for(queue.reconcile_on(&name, triggers::served_again(cx, &name)), None);
         return Ok(Action::await_change());
     };
+    state.begin(&instance);
     let timing = instance.spec.timing().unwrap_or_default();
     let Finished { requeue, trigger, idle } = attempt(cx, instance, slot, &mut state).await;
     // The watch has dropped the metrics of an instance that went meanwhile, but we have added some.

@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 
 use super::{build::CachedBuild, requeue::Streak, supervisor::Preemption};
 use crate::{
-    api::{Instance, Status},
+    api::Instance,
     apply::LiveCache,
     controller::{queue::ArmedTrigger, resolve::InputWatches},
     policy::ValidationCache,
     report::LastNotified,
 };
 
+#[derive(Default)]
 pub struct InstanceState {
     pub build: Option<CachedBuild>,
     pub validations: ValidationCache,
@@ -19,6 +20,7 @@ pub struct InstanceState {
     pub notified: LastNotified,
     pub preemption: Preemption,
     pub streak: Streak,
+    has_begun: bool,
     /// A reconcile has made the full check that this generation and request call for.
     last_handled: Option<Handled>,
     waiting: Option<Waiting>,
@@ -59,16 +61,12 @@ pub struct Idle {
 }
 
 impl InstanceState {
-    pub fn new(status: &Status) -> Self {
-        Self {
-            build: None,
-            validations: ValidationCache::default(),
-            live: LiveCache::default(),
-            notified: LastNotified::of(status),
-            preemption: Preemption::Allowed,
-            streak: Streak::default(),
-            last_handled: None,
-            waiting: None,
+    /// Starts a reconcile. The first takes from the status what has been sent before. That cannot be
+    /// done earlier, since a reconcile with an older state may still have been running.
+    pub fn begin(&mut self, instance: &Instance) {
+        if !self.has_begun {
+            self.has_begun = true;
+            self.notified = LastNotified::of(&instance.status);
         }
     }
 

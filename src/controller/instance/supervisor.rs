@@ -34,8 +34,9 @@ const BRIEF_WAIT: Duration = Duration::from_millis(200);
 /// A reconcile creates no objects for a revision that is outdated already, because a sibling that
 /// has built the newer one cannot have claimed them. But it never gives way twice in a row, or a
 /// busy source could keep it from ever creating them.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Preemption {
+    #[default]
     Allowed,
     Happened,
     NotAllowed,

@@ -47,7 +47,7 @@ fn track(Reconciler { cx, queue }: &Reconciler, name: &NamespacedName) {
         cx.metrics.forget(name);
     }
     if let Some(instance) = served {
-        let state = InstanceState::new(&instance.status).into();
+        let state = InstanceState::default().into();
         queue.insert(name, Tracked { uid: instance.metadata.uid.clone(), state });
     }
 }

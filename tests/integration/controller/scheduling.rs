@@ -1,20 +1,54 @@
 //! Which events start a reconcile, and which do not.
 
+use std::time::Duration;
+
 use crate::support::*;
 
 const RECONCILES: &str = "gotk_reconcile_duration_seconds_count";
 
+fn move_to_shard(w: &World, shard: &str) {
+    w.api.patch("CueInstance/app", json!({"metadata": {"labels": {"test": shard}}}));
+}
+
+fn leave_the_shard(w: &World) {
+    assert!(w.controller.metrics().contains(RECONCILES));
+    move_to_shard(w, "another");
+    until("its metrics to go", || !w.controller.metrics().contains(RECONCILES));
+}
+
 #[test]
 fn an_instance_that_leaves_the_shard_is_forgotten_and_is_served_again_when_it_returns() {
     let w = world_running(&[&config_map("a", "1")]);
-    let label = |shard: &str| json!({"metadata": {"labels": {"test": shard}}});
-    assert!(w.controller.metrics().contains(RECONCILES));
-    w.api.patch("CueInstance/app", label("another"));
-    until("its metrics to go", || !w.controller.metrics().contains(RECONCILES));
+    leave_the_shard(&w);
     w.declare(&[&config_map("a", "2")]);
-    w.api.patch("CueInstance/app", label(&w.api.namespace));
+    move_to_shard(&w, &w.api.namespace);
     w.ready("app");
     assert_eq!(live_value(&w.api, "a"), "2");
+}
+
+#[test]
+fn a_reconcile_during_which_the_instance_leaves_and_returns_is_announced_once() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.proxy.spoil(|request| {
+        let is_apply = request.is_write() && request.path.contains("configmaps/a");
+        is_apply.then_some(Fault::Delay(Duration::from_secs(2)))
+    });
+    w.declare(&[&config_map("a", "2")]);
+    await_value(&w.api, "a", "2");
+    w.proxy.heal();
+    leave_the_shard(&w);
+    move_to_shard(&w, &w.api.namespace);
+    until("the build after its return", || w.controller.builds() == 3);
+    w.ready("app");
+    let revision = w.revision();
+
+    // Events go out in order, so those of the revision above are in once the next one's are.
+    w.declare(&[&config_map("a", "3")]);
+    let is_its_success = |event: &&Value| {
+        event["reason"] == "ReconciliationSucceeded"
+            && event["metadata"]["cue.contrib.flux.io/revision"] == revision
+    };
+    assert_eq!(w.notifications().iter().filter(is_its_success).count(), 1);
 }
 
 #[test]
@@ -26,6 +60,15 @@ fn a_new_instance_under_the_name_of_a_deleted_one_starts_afresh() {
     w.ready("app");
     assert_ne!(w.api.uid("ConfigMap/a"), first);
     assert!(w.events("app", "DriftCorrected").is_empty());
+}
+
+#[test]
+fn a_build_that_fails_is_not_timed() {
+    let w = world();
+    w.publish(&[("a.cue", "package app\nout: 1 & 2")]);
+    w.instance("app", json!({"expressions": ["out"]}));
+    w.failed("app", "BuildFailed", "conflicting values");
+    assert!(!w.controller.metrics().contains(r#"stage="build""#));
 }
 
 /// A build that uses `rand` is never cached, so every reconcile shows as a build.
