@@ -13,7 +13,13 @@ pub fn needs_claim(
     ours: Option<&Entry>,
     peers_list_it: impl FnOnce() -> bool,
 ) -> bool {
-    handling != Handling::Skip && ours.map_or_else(peers_list_it, Entry::is_stale)
+    match ours {
+        _ if handling == Handling::Skip => false,
+        Some(entry) if entry.is_claim() => false,
+        Some(entry) if entry.is_stale() => true,
+        // A skipped entry protects the object no more than a missing one does.
+        Some(_) | None => peers_list_it(),
+    }
 }
 
 /// Sets the object's entry to what its status calls for. `uid` is that of the live object.
@@ -58,7 +64,9 @@ mod tests {
             (Handling::Apply, None, false, false),
             (Handling::Apply, Some(entry(Some(Stale), None)), false, true),
             (Handling::Apply, Some(entry(None, None)), true, false),
-            (Handling::Apply, Some(entry(Some(Skipped), None)), true, false),
+            (Handling::Apply, Some(entry(Some(Skipped), None)), true, true),
+            (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), true, true),
+            (Handling::Apply, Some(entry(Some(Skipped), None)), false, false),
             (Handling::Skip, None, true, false),
         ] {
             let needs = needs_claim(handling, ours.as_ref(), || peers_list_it);

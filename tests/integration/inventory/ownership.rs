@@ -76,6 +76,22 @@ fn an_instance_that_waits_still_claims_what_moves_to_it() {
 }
 
 #[test]
+fn an_instance_claims_what_moves_to_it_though_it_has_skipped_that_object_before() {
+    let w = world();
+    let plain = config_map("c", "1");
+    publish(&w, &[&plain], &[&annotated(&plain, "reconcile", "disabled")]);
+    settle_both(&w);
+    assert_eq!(w.inventory("b"), ["c__ConfigMap skipped"]);
+    let uid = w.api.uid("ConfigMap/c");
+    instance(&w, "b", json!({"dependsOn": [{"apiVersion": "v1", "kind": "Secret", "name": "go"}]}));
+    w.failed("b", "DependencyNotReady", "Secret/$NS/go");
+    publish(&w, &[], &[&plain]);
+    w.settled("a");
+    assert_eq!(w.api.uid("ConfigMap/c"), uid);
+    assert_eq!(owner(&w, "ConfigMap/c"), "b");
+}
+
+#[test]
 fn a_prune_waits_only_so_long_for_a_sibling_that_cannot_build() {
     let w = world_with(&["--prune-wait=2s"]);
     publish(&w, &[&config_map("c", "1")], &[]);
