@@ -262,7 +262,7 @@ spec:
                   type: string
                 type: array
               interval:
-                description: The time between successful runs. Less than a second counts as one.
+                description: The time between successful reconciles. Less than a second counts as one.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
               kubeConfig:
@@ -322,7 +322,7 @@ spec:
                     type: object
                 type: object
               retryInterval:
-                description: The longest time between failed runs. Defaults to `interval`.
+                description: The longest time between failed reconciles. Defaults to `interval`.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
               root:
@@ -360,7 +360,9 @@ spec:
                 - name
                 type: object
               suspend:
-                description: Stops further runs. Deleting a suspended instance leaves its objects in place.
+                description: >-
+                  Stops further reconciles. Deleting a suspended instance leaves its objects in
+                  place.
                 type: boolean
               tagVars:
                 description: >-
@@ -665,7 +667,7 @@ spec:
                       format: date-time
                       type: string
                     lastReconciledDuration:
-                      description: How long that run took.
+                      description: How long that reconcile took.
                       type: string
                     lastReconciledStatus:
                       description: The reason of the Ready condition.
@@ -676,7 +678,7 @@ spec:
                       description: The `revision` and `originRevision` of the last of them.
                       type: object
                     totalReconciliations:
-                      description: How many runs reached it, not counting those that found nothing to do.
+                      description: How many reconciles reached it, not counting those that found nothing to do.
                       format: int64
                       type: integer
                   required:
@@ -738,8 +740,8 @@ spec:
                 type: string
               lastHandledReconcileAt:
                 description: >-
-                  The last value of the annotation `reconcile.fluxcd.io/requestedAt` that a run
-                  has served.
+                  The last value of the annotation `reconcile.fluxcd.io/requestedAt` that has
+                  been served.
                 type: string
               observedGeneration:
                 description: The last generation that ended Ready or Stalled.

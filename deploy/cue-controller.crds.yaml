@@ -274,7 +274,7 @@ spec:
                   type: string
                 type: array
               interval:
-                description: The time between successful runs. Less than a second
+                description: The time between successful reconciles. Less than a second
                   counts as one.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
@@ -341,7 +341,8 @@ spec:
                     type: object
                 type: object
               retryInterval:
-                description: The longest time between failed runs. Defaults to `interval`.
+                description: The longest time between failed reconciles. Defaults
+                  to `interval`.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
               root:
@@ -379,8 +380,8 @@ spec:
                 - name
                 type: object
               suspend:
-                description: Stops further runs. Deleting a suspended instance leaves
-                  its objects in place.
+                description: Stops further reconciles. Deleting a suspended instance
+                  leaves its objects in place.
                 type: boolean
               tagVars:
                 description: Values for `@tag(key,var=name)` attributes, beside CUE's
@@ -693,7 +694,7 @@ spec:
                       format: date-time
                       type: string
                     lastReconciledDuration:
-                      description: How long that run took.
+                      description: How long that reconcile took.
                       type: string
                     lastReconciledStatus:
                       description: The reason of the Ready condition.
@@ -705,8 +706,8 @@ spec:
                         of them.
                       type: object
                     totalReconciliations:
-                      description: How many runs reached it, not counting those that
-                        found nothing to do.
+                      description: How many reconciles reached it, not counting those
+                        that found nothing to do.
                       format: int64
                       type: integer
                   required:
@@ -768,7 +769,7 @@ spec:
                 type: string
               lastHandledReconcileAt:
                 description: The last value of the annotation `reconcile.fluxcd.io/requestedAt`
-                  that a run has served.
+                  that has been served.
                 type: string
               observedGeneration:
                 description: The last generation that ended Ready or Stalled.

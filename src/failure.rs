@@ -53,7 +53,7 @@ pub enum Abort {
     /// There is a newer revision, spec or request, or the instance is being deleted.
     Superseded,
     /// What the reconcile has read is out of date. It starts again, with nothing to report.
-    StaleRead,
+    OutdatedRead,
 }
 
 impl From<Failure> for Abort {

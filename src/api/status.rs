@@ -21,7 +21,7 @@ pub struct Status {
     /// Ready sums up the instance. Reconciling, Stalled, Drifted and PrunePending are present only
     /// while true. Healthy and Validated are present when there is something to check.
     pub conditions: Vec<Condition>,
-    /// The last value of the annotation `reconcile.fluxcd.io/requestedAt` that a run has served.
+    /// The last value of the annotation `reconcile.fluxcd.io/requestedAt` that has been served.
     pub last_handled_reconcile_at: Option<String>,
     /// The last revision that was fetched.
     pub last_attempted_revision: Option<String>,
@@ -86,11 +86,11 @@ pub struct Snapshot {
     pub first_reconciled: Time,
     /// When it was last reached.
     pub last_reconciled: Time,
-    /// How long that run took.
+    /// How long that reconcile took.
     pub last_reconciled_duration: String,
     /// The reason of the Ready condition.
     pub last_reconciled_status: String,
-    /// How many runs reached it, not counting those that found nothing to do.
+    /// How many reconciles reached it, not counting those that found nothing to do.
     pub total_reconciliations: i64,
     /// The `revision` and `originRevision` of the last of them.
     #[serde(default)]

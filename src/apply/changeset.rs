@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     api::Reason,
     object::{NamespacedName, ObjectId},
-    text::list,
+    text::short_list,
 };
 
 pub enum ApplyEvent {
@@ -64,7 +64,7 @@ impl fmt::Display for DriftKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Deleted => f.write_str("deleted"),
-            Self::Fields(fields) => f.write_str(&list(fields)),
+            Self::Fields(fields) => f.write_str(&short_list(fields)),
             Self::ImmutableFields => f.write_str("immutable fields"),
         }
     }

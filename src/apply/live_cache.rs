@@ -1,5 +1,6 @@
 //! What one instance knows of its live objects from earlier reconciles. An entry is trusted only
-//! while a working watch has seen no drift in its object, and losing any of it costs only requests.
+//! while a working watch has seen no drift in its object. Losing the cache costs requests, and
+//! restarts two clocks: the wait for siblings before a prune, and the backoff of drift corrections.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -94,12 +95,12 @@ impl LiveCache {
 
     /// Whether applying the same desired state again would find nothing to ask the cluster.
     pub fn is_at_rest(&self) -> bool {
-        self.entries.values().all(|entry| entry.watch.is_current())
+        self.entries.values().all(|entry| entry.watch.is_working())
             && self.healthy.values().all(ObjectWatch::is_unchanged)
     }
 
     /// Keeps only what can be trusted without a request.
-    pub(super) fn evict_stale(
+    pub(super) fn evict_untrusted(
         &mut self,
         desired: &DesiredState,
         cluster: &Cluster,
@@ -114,7 +115,7 @@ impl LiveCache {
             let still_claims =
                 |owner: &OtherOwner| owner.still_claims(store.get(&owner.name).as_deref(), id);
             declared.contains(id)
-                && entry.watch.is_current()
+                && entry.watch.is_working()
                 && !entry.change_test()(&entry.watch)
                 && entry.other_owner().is_none_or(still_claims)
         });

@@ -1,8 +1,9 @@
 //! Brings a cluster in line with a desired state. It knows no CUE.
 //!
 //! Two invariants hold wherever the process is killed. An object is in the stored inventory before
-//! it is created, and it leaves only when it is gone, spared or handed over. The rules are the plain
-//! functions in [`decide`]; the other files read and write around them.
+//! it is created, and it leaves only when it is gone, spared, handed over or no longer ours, or when
+//! pruning is off. The rules are the plain functions in [`decide`], and the other files read and
+//! write around them.
 
 pub mod changeset;
 mod claim;
@@ -68,45 +69,45 @@ impl<'a> Applier<'a> {
     /// Says what [`Self::apply`] would do. Nothing is written.
     pub async fn diff(
         self,
-        state: Validated<'_>,
+        validated: Validated<'_>,
         inventory: Inventory,
     ) -> Result<Vec<Difference>, Failure> {
         let read_only = Self { cluster: self.cluster.read_only(), ..self };
-        preview::differences(&read_only, state, inventory).await
+        preview::differences(&read_only, validated, inventory).await
     }
 
     /// Applies wave by wave, then prunes, and then waits for health.
     pub async fn apply(
         &self,
-        state: Validated<'_>,
+        validated: Validated<'_>,
         inventory: Inventory,
-        live: &mut LiveCache,
+        cache: &mut LiveCache,
         supervisor: &mut impl Supervisor,
     ) -> ApplyReport {
-        live.evict_stale(state.desired, &self.cluster, self.env.store);
+        cache.evict_untrusted(validated.desired, &self.cluster, self.env.store);
         let mut tracker = Tracker::new(inventory, supervisor);
         let mut summary = ApplySummary::default();
         let mut triggers = Vec::new();
         let steps = async {
-            waves::check_kinds(&self.cluster.with_timeout(), state).await?;
-            let applied = waves::apply(self, state, live, &mut tracker).await;
-            summary.drifted = live.drifted(state.desired);
+            waves::check_kinds(&self.cluster.with_timeout(), validated).await?;
+            let applied = waves::apply(self, validated, cache, &mut tracker).await;
+            summary.drifted = cache.drifted(validated.desired);
             applied?;
 
-            summary.held_wave = state.held().first().map(|object| object.wave);
+            summary.held_wave = validated.held().first().map(|object| object.wave);
             if summary.held_wave.is_none() {
-                let pruned = prune::stale_objects(self, state, live, &mut tracker).await?;
+                let pruned = prune::stale_objects(self, validated, cache, &mut tracker).await?;
                 summary.prune_pending = pruned.pending;
                 triggers = pruned.triggers;
                 pruned.result?;
             }
 
-            check_conflicts(state.desired, live)?;
-            summary.health = wait::for_health_checks(self, state, live, &mut tracker).await?;
+            check_conflicts(validated.desired, cache)?;
+            summary.health = wait::for_health_checks(self, validated, cache, &mut tracker).await?;
             Ok::<_, Stopped>(())
         };
         let result = steps.await;
-        triggers.push(live.drift(self.env.store));
+        triggers.push(cache.drift(self.env.store));
         tracker.into_report(result, summary, triggers)
     }
 
@@ -124,8 +125,8 @@ impl<'a> Applier<'a> {
 
 /// An object that was lost to another instance holds up neither the other objects nor the prune,
 /// and only then fails the apply.
-fn check_conflicts(desired: &DesiredState, live: &LiveCache) -> Result<(), Failure> {
-    let lost: Vec<_> = live.lost(desired).map(|conflict| conflict.to_string()).collect();
+fn check_conflicts(desired: &DesiredState, cache: &LiveCache) -> Result<(), Failure> {
+    let lost: Vec<_> = cache.lost(desired).map(|conflict| conflict.to_string()).collect();
     if lost.is_empty() {
         return Ok(());
     }

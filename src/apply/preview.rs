@@ -24,7 +24,7 @@ use crate::{
     failure::{Failure, Retry},
     object::ObjectId,
     runtime::concurrently,
-    text::list,
+    text::short_list,
 };
 
 pub struct Difference {
@@ -50,7 +50,7 @@ impl fmt::Display for PlannedAction {
             Self::Create => f.write_str("created"),
             Self::Configure { removed } if removed.is_empty() => f.write_str("configured"),
             Self::Configure { removed } => {
-                write!(f, "configured, and loses what kubectl added: {}", list(removed))
+                write!(f, "configured, and loses what kubectl added: {}", short_list(removed))
             }
             Self::Recreate => f.write_str("recreated"),
             Self::Delete => f.write_str("deleted"),
@@ -68,13 +68,15 @@ struct Previewed {
 
 pub(super) async fn differences(
     applier: &Applier<'_>,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     mut inventory: Inventory,
 ) -> Result<Vec<Difference>, Failure> {
     let api = applier.cluster.with_timeout();
-    check_kinds(&api, state).await?;
-    let objects: Vec<_> = state.reached().iter().filter(|object| state.applies(object)).collect();
-    let previews = objects.iter().map(|object| preview(applier, &api, state, object, &inventory));
+    check_kinds(&api, validated).await?;
+    let objects: Vec<_> =
+        validated.reached().iter().filter(|object| validated.applies(object)).collect();
+    let previews =
+        objects.iter().map(|object| preview(applier, &api, validated, object, &inventory));
     let previews = concurrently(applier.env.settings.concurrency, previews).await;
 
     // The prune comes after the apply, and so must see the inventory as the apply leaves it.
@@ -85,20 +87,20 @@ pub(super) async fn differences(
         match previewed {
             Ok(Previewed { difference, uid, status }) => {
                 differences.extend(difference);
-                decide::inventory::list(&mut inventory, object, &status, uid.as_deref());
+                decide::inventory::set_entry(&mut inventory, object, &status, uid.as_deref());
                 declared.extend(uid.map(|uid| (object.id.name.clone(), uid)));
             }
             Err(failure) => failures.push(failure),
         }
     }
-    let skipped = state.reached().iter().filter(|object| !state.applies(object));
-    for object in skipped.filter(|object| !state.is_dropped(object)) {
-        decide::inventory::list(&mut inventory, object, &SyncStatus::Skipped, None);
+    let skipped = validated.reached().iter().filter(|object| !validated.applies(object));
+    for object in skipped.filter(|object| !validated.is_dropped(object)) {
+        decide::inventory::set_entry(&mut inventory, object, &SyncStatus::Skipped, None);
     }
 
-    if applier.options.prune && state.held().is_empty() {
-        let mut stale_ids = decide::prune::stale(&inventory, state.desired);
-        spare_renamed(&applier.cluster.with_timeout(), state, &mut stale_ids).await?;
+    if applier.options.prune && validated.held().is_empty() {
+        let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
+        spare_renamed(&applier.cluster.with_timeout(), validated, &mut stale_ids).await?;
         let peers = applier.peers.snapshot(&stale_ids, |_| false);
         for (id, live) in Sweep::new(applier, peers, declared).preview(stale_ids, inventory).await {
             match live {
@@ -116,7 +118,7 @@ pub(super) async fn differences(
 async fn preview(
     applier: &Applier<'_>,
     api: &ObjectApi,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     object: &DesiredObject,
     inventory: &Inventory,
 ) -> Result<Previewed, Failure> {
@@ -131,7 +133,7 @@ async fn preview(
             Err(error) => Err(error.about(id, "read").into()),
         },
     };
-    let objects = state.desired.objects();
+    let objects = validated.desired.objects();
     match inspected {
         Ok(Inspected::Done(inspection)) => describe(applier, object, inspection),
         Ok(Inspected::NeedsRepair(repair)) => {
@@ -170,7 +172,7 @@ fn describe(
     let difference = match after {
         _ if write.cause == Cause::FieldOwnership => None,
         Some(after) => {
-            let removed = match write.take_over {
+            let removed = match write.adoption {
                 Some(_) => managers::undeclared(&after, applier.cluster.field_managers()),
                 None => Vec::new(),
             };

@@ -20,10 +20,12 @@ pub trait Supervisor: Send {
     /// Waits until the instance store holds every write that came before our last one.
     fn catch_up(&mut self) -> impl Future<Output = Result<(), Abort>> + Send;
 
-    /// Is called before each batch of requests.
+    /// The applier calls this before each batch of requests. The controller takes a slot
+    /// here, and returns `Superseded` if the spec or the policies have changed.
     fn before_work(&mut self) -> impl Future<Output = Result<(), Abort>> + Send;
 
-    /// Is called when new objects are listed and about to be created.
+    /// The applier calls this when new objects are listed and about to be created. It returns
+    /// `Superseded` if a newer revision should be built first.
     fn before_create(&mut self) -> Result<(), Abort>;
 
     /// Waits for the trigger. If that takes a while, it saves the inventory and shows the message.

@@ -19,7 +19,7 @@ use crate::{
     failure::{Abort, Failure},
     object::ObjectId,
     runtime::{any_of, at},
-    text::{Pretty, list},
+    text::{Pretty, short_list},
 };
 
 /// Instances that are deleted together get their deletion marks within this time of each other.
@@ -141,5 +141,5 @@ fn warn_of_left<'a>(
 }
 
 fn describe<'a>(blocked: impl Iterator<Item = &'a (ObjectId, Blocker)>) -> String {
-    list(blocked.map(|(id, blocker)| format!("{id} ({blocker})")))
+    short_list(blocked.map(|(id, blocker)| format!("{id} ({blocker})")))
 }

@@ -16,7 +16,7 @@ use crate::{
     health::{Assessment, CheckedObject, Health, HealthChecker, rule_for},
     object::{GROUP, ObjectId},
     runtime::{any_of, at},
-    text::{Pretty, list},
+    text::{Pretty, short_list},
 };
 
 /// This many whole objects are held in memory at a time.
@@ -25,57 +25,57 @@ const BATCH: usize = 100;
 /// Waits for what `spec.wait` or `spec.healthChecks` asks for.
 pub(super) async fn for_health_checks(
     applier: &Applier<'_>,
-    state: Validated<'_>,
-    live: &mut LiveCache,
+    validated: Validated<'_>,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<HealthCheckResult, Stopped> {
     let objects = match &applier.options.health_checks {
         HealthChecks::None => return Ok(HealthCheckResult::NotChecked),
-        HealthChecks::AllApplied => applied(state, state.reached(), live),
+        HealthChecks::AllApplied => applied(validated, validated.reached(), cache),
         HealthChecks::Named(objects) => objects.clone(),
     };
     let wait = Wait { applier, objects, rules: &applier.options.health_rules, purpose: "" };
-    wait.until_healthy(live, tracker).await?;
+    wait.until_healthy(cache, tracker).await?;
     Ok(HealthCheckResult::Healthy)
 }
 
 /// Waits for the objects of the waves below this one.
 pub(super) async fn before_wave(
     applier: &Applier<'_>,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     lower: &[DesiredObject],
     wave: i32,
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Stopped> {
-    let objects = applied(state, lower, live);
+    let objects = applied(validated, lower, cache);
     let purpose = &format!(" before wave {wave}");
     let wait = Wait { applier, objects, rules: &applier.options.health_rules, purpose };
-    wait.until_healthy(live, tracker).await
+    wait.until_healthy(cache, tracker).await
 }
 
 /// Waits for CRDs, Namespaces and the like, without which the next stage cannot even be dry-run.
 /// That is part of applying: it goes by kstatus alone, and says nothing of the instance's health.
 pub(super) async fn for_definitions(
     applier: &Applier<'_>,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     definitions: &[DesiredObject],
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Stopped> {
-    let mut objects = applied(state, definitions, live);
+    let mut objects = applied(validated, definitions, cache);
     let ids = objects.iter().map(|object| &object.id);
-    let unchecked: Vec<_> = ids.filter(|id| live.healthy(id).is_none()).cloned().collect();
+    let unchecked: Vec<_> = ids.filter(|id| cache.healthy(id).is_none()).cloned().collect();
     objects.retain(|object| {
-        live.get(&object.id).is_some_and(|entry| entry.uid.is_some() && !entry.is_current)
+        cache.get(&object.id).is_some_and(|entry| entry.uid.is_some() && !entry.is_current)
     });
     let wait = Wait { applier, objects, rules: &[], purpose: " for definitions" };
-    let result = wait.until_healthy(live, tracker).await;
+    let result = wait.until_healthy(cache, tracker).await;
     for id in &unchecked {
         // The instance's own rule for the kind may still find it unhealthy.
-        live.forget_healthy(id);
+        cache.forget_healthy(id);
         if result.is_ok() {
-            live.note_current(id);
+            cache.note_current(id);
         }
     }
     result.map_err(|Stopped { abort, triggers, .. }| {
@@ -91,13 +91,13 @@ pub(super) async fn for_definitions(
 
 /// Returns those of the objects that we keep in step, and whose health is therefore ours to await.
 fn applied(
-    state: Validated<'_>,
+    validated: Validated<'_>,
     objects: &[DesiredObject],
-    live: &LiveCache,
+    cache: &LiveCache,
 ) -> Vec<CheckedObject> {
     let is_kept_in_step = |object: &&DesiredObject| {
-        let status = live.get(&object.id).map(|entry| &entry.status);
-        state.applies(object)
+        let status = cache.get(&object.id).map(|entry| &entry.status);
+        validated.applies(object)
             && !matches!(status, Some(SyncStatus::Skipped | SyncStatus::Completed))
     };
     objects.iter().filter(is_kept_in_step).map(DesiredObject::for_health_check).collect()
@@ -116,7 +116,7 @@ type Unhealthy = BTreeMap<ObjectId, Assessment>;
 impl Wait<'_> {
     async fn until_healthy(
         mut self,
-        live: &mut LiveCache,
+        cache: &mut LiveCache,
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Result<(), Stopped> {
         // An instance that declares itself would otherwise wait for its own Ready.
@@ -129,7 +129,7 @@ impl Wait<'_> {
         let deadline = Instant::now() + timeout;
         let mut unhealthy = Unhealthy::new();
         loop {
-            self.look_again(&mut unhealthy, live).await?;
+            self.look_again(&mut unhealthy, cache).await?;
             if unhealthy.is_empty() {
                 return Ok(());
             }
@@ -142,12 +142,12 @@ impl Wait<'_> {
                 let message = format!("timeout of {} waiting{purpose}: {awaited}", Pretty(timeout));
                 return Err(failure(message, &unhealthy));
             }
-            let drift = live.drift(self.applier.env.store).shared();
+            let drift = cache.drift(self.applier.env.store).shared();
             let changes = unhealthy.values().map(Assessment::outdated);
             let until = any_of(changes.chain([at(deadline), drift.clone().boxed()]));
             match tracker.wait(&format!("Waiting{purpose}: {awaited}"), until).await {
                 // Drift must not have to wait for health, so the apply starts again.
-                Ok(()) if drift.now_or_never().is_some() => return Err(Abort::StaleRead.into()),
+                Ok(()) if drift.now_or_never().is_some() => return Err(Abort::OutdatedRead.into()),
                 Ok(()) => {}
                 Err(abort @ Abort::Superseded) => {
                     return Err(Stopped { health: HealthCheckResult::Interrupted, ..abort.into() });
@@ -161,24 +161,24 @@ impl Wait<'_> {
     async fn look_again(
         &self,
         unhealthy: &mut Unhealthy,
-        live: &mut LiveCache,
+        cache: &mut LiveCache,
     ) -> Result<(), Failure> {
         let mut due = Vec::new();
         for object in &self.objects {
             let id = &object.id;
             if unhealthy.get(id).is_some_and(Assessment::still_holds)
-                || live.healthy(id).is_some_and(ObjectWatch::is_unchanged)
+                || cache.healthy(id).is_some_and(ObjectWatch::is_unchanged)
             {
                 continue;
             }
             // The answer to our own read or write may show it healthy already.
-            match live.get(id) {
+            match cache.get(id) {
                 Some(entry)
                     if entry.is_current
                         && entry.watch.is_unchanged()
                         && rule_for(&id.kind, self.rules).is_none() =>
                 {
-                    live.note_healthy(id, entry.watch.clone());
+                    cache.note_healthy(id, entry.watch.clone());
                 }
                 _ => due.push(object),
             }
@@ -186,13 +186,13 @@ impl Wait<'_> {
         for batch in due.chunks(BATCH) {
             for (id, assessment) in self.checker().assess(batch).await? {
                 if !assessment.health.is_current() {
-                    live.forget_healthy(id);
+                    cache.forget_healthy(id);
                     unhealthy.insert(id.clone(), assessment);
                     continue;
                 }
                 unhealthy.remove(id);
                 if let Some(watch) = assessment.watch {
-                    live.note_healthy(id, watch);
+                    cache.note_healthy(id, watch);
                 }
             }
         }
@@ -212,13 +212,13 @@ impl Wait<'_> {
 
 fn describe(unhealthy: &Unhealthy, is_shown: impl Fn(&Health) -> bool) -> String {
     let shown = unhealthy.iter().filter(|(_, assessment)| is_shown(&assessment.health));
-    list(shown.map(|(id, assessment)| format!("{id} ({})", assessment.health)))
+    short_list(shown.map(|(id, assessment)| format!("{id} ({})", assessment.health)))
 }
 
 /// While every unhealthy object is watched, its recovery triggers the next attempt.
 fn failure(message: String, unhealthy: &Unhealthy) -> Stopped {
     let watches = || unhealthy.values().map(|assessment| assessment.watch.as_ref());
-    let is_watched = watches().all(|watch| watch.is_some_and(ObjectWatch::is_current));
+    let is_watched = watches().all(|watch| watch.is_some_and(ObjectWatch::is_working));
     let retry = if is_watched { Retry::RetryInterval } else { Retry::Backoff };
     Stopped {
         abort: Failure::new(Reason::HealthCheckFailed, retry, message).into(),

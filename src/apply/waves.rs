@@ -15,11 +15,11 @@ use crate::{
 };
 
 /// Refuses a kind that is not served before anything is applied, unless the build may bring it.
-pub(super) async fn check_kinds(api: &ObjectApi, state: Validated<'_>) -> Result<(), Failure> {
-    let objects = state.desired.objects();
+pub(super) async fn check_kinds(api: &ObjectApi, validated: Validated<'_>) -> Result<(), Failure> {
+    let objects = validated.desired.objects();
     let mut failures = Vec::new();
     for same in objects.chunk_by(DesiredObject::has_type_of) {
-        let Some(object) = same.iter().find(|object| state.applies(object)) else { continue };
+        let Some(object) = same.iter().find(|object| validated.applies(object)) else { continue };
         if decide::waves::may_be_defined_later(object, objects) {
             continue;
         }
@@ -36,30 +36,30 @@ pub(super) async fn check_kinds(api: &ObjectApi, state: Validated<'_>) -> Result
 /// Drift that cannot be undone holds up no other object, and so is reported only at the end.
 pub(super) async fn apply(
     applier: &Applier<'_>,
-    state: Validated<'_>,
-    live: &mut LiveCache,
+    validated: Validated<'_>,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Stopped> {
     let mut uncorrected = Vec::new();
     let result: Result<(), Stopped> = async {
         let mut done = 0;
-        for wave in state.reached().chunk_by(|a, b| a.wave == b.wave) {
-            let lower = &state.reached()[..done];
-            let was_applied = |object| applier.was_applied(object, &tracker.inventory, live);
+        for wave in validated.reached().chunk_by(|a, b| a.wave == b.wave) {
+            let lower = &validated.reached()[..done];
+            let was_applied = |object| applier.was_applied(object, &tracker.inventory, cache);
             if decide::waves::awaits_lower(
                 lower,
                 tracker.has_changed(),
                 wave.iter().map(was_applied),
             ) {
-                wait::before_wave(applier, state, lower, wave[0].wave, live, tracker).await?;
+                wait::before_wave(applier, validated, lower, wave[0].wave, cache, tracker).await?;
             }
             for objects in wave.chunk_by(|a, b| a.position.stage == b.position.stage) {
                 let Checked { writes, uncorrectable } =
-                    stage::check(applier, state, objects, live, tracker).await?;
+                    stage::check(applier, validated, objects, cache, tracker).await?;
                 uncorrected.extend(uncorrectable);
-                writes?.perform(applier, live, tracker).await?;
+                writes?.perform(applier, cache, tracker).await?;
                 if objects[0].position.stage.is_awaited() {
-                    wait::for_definitions(applier, state, objects, live, tracker).await?;
+                    wait::for_definitions(applier, validated, objects, cache, tracker).await?;
                 }
             }
             done += wave.len();

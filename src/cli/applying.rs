@@ -54,16 +54,20 @@ impl<'a> TerminalSupervisor<'a> {
         Self { kube, stored, secrets, spinner: Spinner::default(), interruption }
     }
 
-    pub async fn apply(mut self, spec: &Spec, state: Validated<'_>) -> Result<ApplySummary, Abort> {
+    pub async fn apply(
+        mut self,
+        spec: &Spec,
+        validated: Validated<'_>,
+    ) -> Result<ApplySummary, Abort> {
         let evaluator = Evaluator::new(1);
         evaluator.check_spec("", spec).await?;
         let applier = self.applier(spec, &evaluator).await?;
-        let mut live = LiveCache::default();
+        let mut cache = LiveCache::default();
         let inventory = self.stored.inventory.clone();
-        let mut report = applier.apply(state, inventory, &mut live, &mut self).await;
+        let mut report = applier.apply(validated, inventory, &mut cache, &mut self).await;
         for _ in 1..ATTEMPTS {
-            if matches!(report.result, Err(Abort::StaleRead)) {
-                report = applier.apply(state, report.inventory, &mut live, &mut self).await;
+            if matches!(report.result, Err(Abort::OutdatedRead)) {
+                report = applier.apply(validated, report.inventory, &mut cache, &mut self).await;
             }
         }
         self.spinner.clear();

@@ -87,16 +87,16 @@ pub enum Command {
         #[arg(value_name = "KIND/NAME")]
         object: String,
     },
-    /// Ask for a run, and wait for its result
+    /// Ask for a reconcile, and wait for its result
     #[command(after_help = "Example:\n  flux-cue reconcile web --with-source")]
     Reconcile(Reconcile),
-    /// Stop an instance's runs
+    /// Stop reconciling an instance
     #[command(after_help = "Example:\n  flux-cue suspend web")]
     Suspend {
         /// The instance
         name: String,
     },
-    /// Let a suspended instance run again, and wait for the result
+    /// Reconcile a suspended instance again, and wait for the result
     #[command(after_help = "Example:\n  flux-cue resume web")]
     Resume {
         /// The instance

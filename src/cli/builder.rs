@@ -21,7 +21,7 @@ use crate::{
     render::{self, Build, Renderer},
     runtime::Scratch,
     source,
-    text::{Size, list},
+    text::{Size, short_list},
 };
 
 pub struct Builder<'a> {
@@ -190,7 +190,7 @@ impl Driver for Local<'_> {
             term::warn(warning);
         }
         if !build.implicit_files.is_empty() {
-            let files = list(&build.implicit_files);
+            let files = short_list(&build.implicit_files);
             term::warn(&format!("also taking {files}; --manifests '' takes only CUE's objects"));
         }
         Ok(())

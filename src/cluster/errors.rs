@@ -8,7 +8,7 @@ use crate::{
     api::Reason,
     failure::{Abort, Failure, Retry},
     object::{GroupKind, ObjectId},
-    text::{Pretty, describe, list},
+    text::{Pretty, describe, short_list},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +42,7 @@ fn cure(kind: &GroupKind, served_as: &[String]) -> String {
     match served_as {
         [] if kind.is_built_in() => "check the spelling of apiVersion and kind".to_owned(),
         [] => "check the spelling, or install its CustomResourceDefinition first".to_owned(),
-        _ => format!("it serves that kind as {}", list(served_as)),
+        _ => format!("it serves that kind as {}", short_list(served_as)),
     }
 }
 
@@ -130,7 +130,7 @@ impl Error {
 
     /// Returns the failure "Kind/name `action` failed (Reason): message".
     pub fn about(&self, id: &ObjectId, action: &str) -> Failure {
-        // kube puts a sentence of its own there when the answer is no Status.
+        // If the answer is not a Status, kube fills in a whole sentence as the reason. That is left out.
         let is_word = |reason: &&String| !reason.is_empty() && !reason.contains(' ');
         let reason = self.status().map(|status| &status.reason).filter(is_word);
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();

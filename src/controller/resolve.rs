@@ -29,12 +29,12 @@ impl InputWatches {
     }
 
     /// Whether a change to any input would be noticed.
-    pub fn are_current(&self) -> bool {
-        self.source_is_current() && self.references.iter().all(ObjectWatch::is_current)
+    pub fn are_working(&self) -> bool {
+        self.source_is_watched() && self.references.iter().all(ObjectWatch::is_working)
     }
 
-    pub fn source_is_current(&self) -> bool {
-        self.source.as_ref().is_some_and(SourceWatch::is_current)
+    pub fn source_is_watched(&self) -> bool {
+        self.source.as_ref().is_some_and(SourceWatch::is_working)
     }
 
     pub fn source_has_changed(&self) -> bool {

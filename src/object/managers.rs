@@ -1,4 +1,4 @@
-//! Sorts the entries of `managedFields` into ours, those that we take over, and all others.
+//! Sorts the entries of `managedFields` into ours, those that we adopt, and all others.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::CONTROLLER;
 
-/// The fields of these managers, and of those whose names start so, are always taken over.
+/// The fields of these managers, and of those whose names start so, are always adopted.
 const TAKEN_OVER: [&str; 2] = ["kubectl", "before-first-apply"];
 
 /// Says whose fields become ours, so that what they added by hand is removed as drift.
@@ -22,7 +22,7 @@ impl FieldManagers {
     }
 
     /// Our own entries of another operation than Apply count too, such as that of a hand-over.
-    pub fn is_taken_over(&self, entry: &Value) -> bool {
+    pub fn is_adopted(&self, entry: &Value) -> bool {
         let manager = entry["manager"].as_str().unwrap_or_default();
         let mut prefixes = self.overridden.iter().map(String::as_str).chain(TAKEN_OVER);
         entry["subresource"].is_null()

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 
 use super::{GROUP, ObjectId, WAVE};
-use crate::text::list;
+use crate::text::short_list;
 
 /// How deep a declared value may nest. The API server's responses nest a little deeper, and must
 /// stay within the 128 levels that `serde_json` reads.
@@ -15,7 +15,7 @@ pub const MAX_DEPTH: usize = 100;
 /// What is wrong with an object. A message may quote its identity and keys, but never its data.
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidManifest {
-    #[error("{field} is missing (the object has: {})", list(.present))]
+    #[error("{field} is missing (the object has: {})", short_list(.present))]
     Missing { field: &'static str, present: Vec<String> },
     #[error("{0} is not a string; put it in quotes")]
     NotAString(String),

@@ -54,7 +54,11 @@ pub async fn validate(
             SchemaState::Loaded(schema) => {
                 let before = previous.0.entry(schema.key).or_default();
                 let known = cache.0.entry(schema.key).or_default();
-                known.extend(checked.iter().filter_map(|object| before.remove_entry(&object.hash)));
+                for object in &checked {
+                    if let Some(violations) = before.remove(&object.hash) {
+                        known.insert(object.hash, violations);
+                    }
+                }
                 let found = check(renderer, schema, &checked, known, timeout).await;
                 found.map_err(|error| NotEvaluated::Failed(error.to_string()))
             }

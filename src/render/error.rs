@@ -12,7 +12,7 @@ use crate::{
     object::ObjectId,
     redact::Redactor,
     sandbox,
-    text::{Pretty, Size, describe, list},
+    text::{Pretty, Size, describe, short_list},
 };
 
 /// Ends each message about something that is not in the artifact but may be in the repository.
@@ -33,7 +33,7 @@ pub enum Error {
     #[error(
         "no CUE package {package:?} in ./{} or its parents, which hold: {}\n{MISSING_FILE_NOTE}",
         directory.display(),
-        list(others)
+        short_list(others)
     )]
     NoSuchPackage { directory: PathBuf, package: String, others: BTreeSet<String> },
     #[error(

@@ -1,4 +1,4 @@
-//! The first stage of a build, which decides what each engine will read.
+//! The first step of a build, which decides what each engine will read.
 //!
 //! When it is done, every file that `cue` will load has been decrypted. That matters because `cue`
 //! skips an encrypted source file without an error.

@@ -34,7 +34,8 @@ pub fn record(history: &mut Vec<Snapshot>, reconciled: &Reconciled) {
     if same == Some(0) && history[0].metadata == metadata && !reconciled.did_something {
         return;
     }
-    let old = same.map(|index| history.remove(index));
+    let old = same.map(|index| history[index].clone());
+    history.retain(|snapshot| !is_same(snapshot));
     let count = old.as_ref().map_or(0, |old| old.total_reconciliations);
     let snapshot = Snapshot {
         digest: reconciled.digest.to_owned(),

@@ -240,7 +240,7 @@ mod tests {
         let recovered = (Info, Reason::ReconciliationSucceeded, Ordinary);
         let failed = (Error, Reason::BuildFailed, Ordinary);
         let violated = (Error, Reason::ValidationFailed, Ordinary);
-        // Each row is a run of reconciles, and the events of the last one.
+        // Each row is a series of reconciles, and the events of the last one.
         for (steps, expected) in [
             ("ok@a", &[first_ready][..]),
             ("ok@a ok@a", &[]),

@@ -56,7 +56,7 @@ struct Key {
 /// The sources of one kind, as its watch has seen them.
 struct SourceCache {
     resource: ApiResource,
-    is_current: Arc<AtomicBool>,
+    is_working: Arc<AtomicBool>,
     sources: Mutex<HashMap<NamespacedName, Sender<Seen>>>,
 }
 
@@ -93,7 +93,7 @@ impl Seen {
 pub struct SourceWatch {
     read: Arc<Seen>,
     latest: Receiver<Seen>,
-    is_current: Arc<AtomicBool>,
+    is_working: Arc<AtomicBool>,
 }
 
 impl SourceWatch {
@@ -117,8 +117,8 @@ impl SourceWatch {
     }
 
     /// Whether the watch works. While it does not, "no change" proves nothing.
-    pub fn is_current(&self) -> bool {
-        self.is_current.load(Ordering::Relaxed)
+    pub fn is_working(&self) -> bool {
+        self.is_working.load(Ordering::Relaxed)
     }
 }
 
@@ -137,7 +137,7 @@ impl Sources {
         // Subscribing first leaves no gap in which a change could pass unseen.
         let latest = lock(&cache.sources).entry(name.clone()).or_default().subscribe();
         let mut read = latest.borrow().clone();
-        let is_cached = read.artifact.is_some() && cache.is_current.load(Ordering::Relaxed);
+        let is_cached = read.artifact.is_some() && cache.is_working.load(Ordering::Relaxed);
         if from == ReadFrom::Server || !is_cached {
             let api = self.api(Some(&id.namespace), &cache.resource);
             let source = api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?;
@@ -145,7 +145,7 @@ impl Sources {
             // A watch that lags must not take anyone back to an older revision.
             cache.note(name, read.clone());
         }
-        Ok(SourceWatch { read: read.into(), latest, is_current: Arc::clone(&cache.is_current) })
+        Ok(SourceWatch { read: read.into(), latest, is_working: Arc::clone(&cache.is_working) })
     }
 
     async fn cache(&self, id: &ObjectId) -> Result<Arc<SourceCache>, Error> {
@@ -168,7 +168,7 @@ impl Sources {
 
     fn start(&self, key: Key, resource: ApiResource) -> Arc<SourceCache> {
         let api = self.api(key.namespace.as_deref(), &resource);
-        let cache = SourceCache { resource, is_current: Arc::default(), sources: Mutex::default() };
+        let cache = SourceCache { resource, is_working: Arc::default(), sources: Mutex::default() };
         let cache = Arc::new(cache);
         let followed = Arc::clone(&cache);
         let kinds = Arc::clone(&self.kinds);
@@ -221,11 +221,11 @@ impl SourceCache {
                     // Dropping its sender triggers its readers instead.
                     lock(&self.sources)
                         .retain(|name, seen| !(unlisted.contains(name) && seen.borrow().exists));
-                    self.is_current.store(true, Ordering::Relaxed);
+                    self.is_working.store(true, Ordering::Relaxed);
                 }
                 Err(error) if Fault::of(&error) == Fault::NotServed => return,
                 Err(error) => {
-                    self.is_current.store(false, Ordering::Relaxed);
+                    self.is_working.store(false, Ordering::Relaxed);
                     watch::log(&self.resource.kind, &error);
                 }
             }

@@ -22,7 +22,7 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
 }
 
 /// Joins the first 20 items with commas and counts the rest, so that a message stays short.
-pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn short_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 20;
     let mut items = items.into_iter();
     let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();

@@ -6,6 +6,6 @@ mod selector;
 mod size;
 
 pub use duration::Pretty;
-pub use join::{describe, list};
+pub use join::{describe, short_list};
 pub use selector::{InvalidSelector, Selector};
 pub use size::Size;

@@ -46,14 +46,14 @@ const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 ]))]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are the API")]
 pub struct Spec {
-    /// The time between successful runs. Less than a second counts as one.
+    /// The time between successful reconciles. Less than a second counts as one.
     pub interval: GoDuration,
-    /// The longest time between failed runs. Defaults to `interval`.
+    /// The longest time between failed reconciles. Defaults to `interval`.
     pub retry_interval: Option<GoDuration>,
     /// The limit on the download, the build, and each stage's apply and wait, each by itself.
     /// Defaults to `interval` less 30s, and at least 30s.
     pub timeout: Option<GoDuration>,
-    /// Stops further runs. Deleting a suspended instance leaves its objects in place.
+    /// Stops further reconciles. Deleting a suspended instance leaves its objects in place.
     #[serde(default)]
     pub suspend: bool,
     /// The Flux source that holds the files.

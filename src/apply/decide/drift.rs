@@ -98,7 +98,8 @@ pub fn was_applied(
     match cached {
         Some(hash) => hash == object.hash,
         None if object.handling == Handling::Skip => true,
-        // A Secret's digest needs its UID, but an unchanged build tells as much.
+        // A Secret's digest cannot be made without reading its UID. But if the whole build has been
+        // applied before, so has this manifest.
         None if object.id.kind.is_secret() => {
             owner.has_applied_build && entry.is_some_and(|entry| entry.state.is_none())
         }
@@ -152,7 +153,7 @@ pub fn existing(comparison: Comparison, policy: DriftPolicy) -> SyncAction {
     if !was_applied {
         return SyncAction::Write(Cause::Changed);
     }
-    // What another instance has left behind is no edit that anyone wants kept.
+    // A former owner's content is not a user's edit, so it is corrected even under Report.
     if policy == DriftPolicy::Report && labels != OwnerLabels::Former {
         SyncAction::Keep(SyncStatus::Drifted(DriftKind::Fields(fields)))
     } else {

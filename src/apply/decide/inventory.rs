@@ -23,7 +23,7 @@ pub fn needs_claim(
 }
 
 /// Sets the object's entry to what its status calls for. `uid` is that of the live object.
-pub fn list(
+pub fn set_entry(
     inventory: &mut Inventory,
     object: &DesiredObject,
     status: &SyncStatus,
@@ -38,7 +38,8 @@ pub fn list(
         SyncStatus::Skipped if was_created_by_us => object.entry(None, digest),
         SyncStatus::Skipped => object.entry(Some(EntryState::Skipped), None),
         SyncStatus::Completed => object.entry(Some(EntryState::Completed), digest),
-        // Without a digest, no later manifest counts as the new declaration that takes it back.
+        // The digest is left out. That marks the object as lost, so that we do not take it back
+        // when our manifest changes.
         SyncStatus::Lost(_) => object.entry(None, None),
         SyncStatus::Drifted(_) => return,
     };
@@ -94,7 +95,7 @@ mod tests {
         ] {
             let object = &state.objects()[0];
             let mut inventory = inventory(&[(&id, Some(before))]);
-            list(&mut inventory, object, &status, Some("uid"));
+            set_entry(&mut inventory, object, &status, Some("uid"));
             let digest = has_digest.then(|| object.digest(None));
             assert_eq!(inventory.entries[&id], entry(after, digest.as_deref()), "{status:?}");
         }

@@ -17,7 +17,7 @@ pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termi
         Blocker::Terminating => termination == Termination::Awaited,
         Blocker::ListedBy(listing) => listing.peer_is_deleting || listing.object == *id,
         // These follow from another blocker, which decides.
-        Blocker::Holds(_) | Blocker::Deferred => false,
+        Blocker::Contains(_) | Blocker::Deferred => false,
     }
 }
 
@@ -50,7 +50,7 @@ mod tests {
             (listed(&id, false), NotAwaited, true),
             (listed(&inside, true), NotAwaited, true),
             (listed(&inside, false), Awaited, false),
-            (Blocker::Holds(inside.clone()), Awaited, false),
+            (Blocker::Contains(inside.clone()), Awaited, false),
             (Blocker::Deferred, Awaited, false),
         ] {
             assert_eq!(is_worth_waiting_for(&id, &blocker, termination), expected, "{blocker:?}");

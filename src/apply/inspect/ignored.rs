@@ -69,9 +69,9 @@ pub(super) async fn dry_run(
     ignored.edits.extend(differing.iter().map(|(pointer, _)| ((*pointer).clone(), None)));
     let left_out = api.dry_run_apply(kind, &object.id, &ignored.laid_over(declared.clone())).await;
 
-    // Taking over from kubectl makes us the only holder of its fields, so none of them would stay.
-    let takes_over = inspector.take_over(object, live).is_some();
-    let outcome = left_out.as_ref().ok().filter(|_| !takes_over);
+    // Adopting kubectl's fields makes us their only holder, so none of them would stay.
+    let adopts_fields = inspector.adopt_fields(object, live).is_some();
+    let outcome = left_out.as_ref().ok().filter(|_| !adopts_fields);
     differing.retain(|(pointer, now)| {
         outcome.is_none_or(|applied| counterpart(&declared, applied, pointer) != *now)
     });

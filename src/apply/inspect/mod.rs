@@ -40,7 +40,7 @@ pub struct Write {
     pub cause: Cause,
     pub ignored: Option<IgnoredFields>,
     /// This patch comes first, and makes kubectl's fields ours.
-    pub take_over: Option<Patch>,
+    pub adoption: Option<Patch>,
     /// The live object with this metadata must be deleted first.
     pub replaces: Option<Value>,
     pub taken_from: Option<Arc<Instance>>,
@@ -48,15 +48,7 @@ pub struct Write {
 
 impl Write {
     pub fn new(kind: Arc<ServedKind>, watch: ObjectWatch, cause: Cause) -> Self {
-        Self {
-            kind,
-            watch,
-            cause,
-            ignored: None,
-            take_over: None,
-            replaces: None,
-            taken_from: None,
-        }
+        Self { kind, watch, cause, ignored: None, adoption: None, replaces: None, taken_from: None }
     }
 }
 
@@ -127,11 +119,11 @@ impl Existing {
         self,
         dry_run: DryRun,
         cause: Cause,
-        take_over: Option<Patch>,
+        adoption: Option<Patch>,
         taken_from: Option<Arc<Instance>>,
     ) -> Inspection {
         let write = Write::new(self.kind, self.watch, cause);
-        let write = Write { ignored: dry_run.ignored, take_over, taken_from, ..write };
+        let write = Write { ignored: dry_run.ignored, adoption, taken_from, ..write };
         Inspection { step: write.into(), before: Some(self.live), after: Some(dry_run.applied) }
     }
 
@@ -148,9 +140,9 @@ impl Applier<'_> {
         &self,
         object: &DesiredObject,
         inventory: &Inventory,
-        live: &LiveCache,
+        cache: &LiveCache,
     ) -> bool {
-        let cached = live.get(&object.id).map(|entry| entry.hash);
+        let cached = cache.get(&object.id).map(|entry| entry.hash);
         decide::drift::was_applied(object, cached, inventory.entries.get(&object.id), &self.owner)
     }
 }
@@ -273,8 +265,8 @@ impl<'a> Inspector<'a> {
             Ownership::Lost => Ok(existing.keep(object, SyncStatus::Lost(other))),
             Ownership::TakeOver | Ownership::Fail => {
                 let dry_run = dry_run.map_err(|error| error.about(id, "dry-run"))?;
-                let take_over = self.take_over(object, &existing.live);
-                Ok(existing.write(dry_run, Cause::Changed, take_over, Some(owner)))
+                let adoption = self.adopt_fields(object, &existing.live);
+                Ok(existing.write(dry_run, Cause::Changed, adoption, Some(owner)))
             }
         }
     }
@@ -300,9 +292,9 @@ impl<'a> Inspector<'a> {
         };
         let live = &existing.live;
         let applied = &dry_run.applied;
-        let take_over = self.take_over(object, live);
+        let adoption = self.adopt_fields(object, live);
         let mut fields = diff::fields(live, applied, &object.ignored);
-        if take_over.is_some() {
+        if adoption.is_some() {
             let undeclared = managers::undeclared(applied, self.applier.cluster.field_managers());
             let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
             fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
@@ -310,13 +302,13 @@ impl<'a> Inspector<'a> {
         let comparison = Comparison {
             fields,
             was_applied: existing.was_applied,
-            owns_its_fields: take_over.is_none()
+            owns_its_fields: adoption.is_none()
                 && managers::our_fields(live) == managers::our_fields(applied),
             labels: OwnerLabels::of(live, &self.applier.owner.name),
         };
         Ok(match decide::drift::existing(comparison, policy) {
             SyncAction::Keep(status) => existing.keep(object, status),
-            SyncAction::Write(cause) => existing.write(dry_run, cause, take_over, None),
+            SyncAction::Write(cause) => existing.write(dry_run, cause, adoption, None),
         })
     }
 
@@ -335,8 +327,8 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// With the live object at hand, a Secret's digest can be compared too. One that someone else
-    /// has made anew has another UID and so another digest, though its manifest is the same.
+    /// Whether this very manifest was applied before. A Secret's digest includes its UID, so the
+    /// digest of a Secret that someone else has recreated differs even if the manifest does not.
     fn was_applied_to(&self, object: &DesiredObject, live: &Value) -> bool {
         let digest = object.digest(live["metadata"]["uid"].as_str());
         let is_new_secret = object.id.kind.is_secret() && managers::our_fields(live).is_null();
@@ -358,15 +350,15 @@ impl<'a> Inspector<'a> {
             Refusal::OutdatedManagedFields => managers::migrate(&existing.live),
             // A field that kubectl has added may exclude one that we declare.
             Refusal::InvalidFields if self.claims(&object.id) => {
-                self.take_over(object, &existing.live)
+                self.adopt_fields(object, &existing.live)
             }
             _ => None,
         }
     }
 
-    fn take_over(&self, object: &DesiredObject, live: &Value) -> Option<Patch> {
+    fn adopt_fields(&self, object: &DesiredObject, live: &Value) -> Option<Patch> {
         let merges = |object: &Value| ObjectDirective::Merge.is_set_on(object);
-        managers::take_over(live, self.applier.cluster.field_managers())
+        managers::adopt_fields(live, self.applier.cluster.field_managers())
             .filter(|_| !merges(live) && !merges(&object.body()))
     }
 

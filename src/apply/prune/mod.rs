@@ -40,7 +40,7 @@ pub(super) struct Pruned {
 pub(super) async fn stale_objects(
     applier: &Applier<'_>,
     validated: Validated<'_>,
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Pruned, Abort> {
     let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
@@ -60,18 +60,18 @@ pub(super) async fn stale_objects(
     let peers = mark_stale(applier, &stale, tracker).await?;
 
     let now = Instant::now();
-    let since: Vec<_> = stale.iter().map(|id| (id, live.note_stale(id, now))).collect();
+    let since: Vec<_> = stale.iter().map(|id| (id, cache.note_stale(id, now))).collect();
     let limit = applier.env.settings.prune_wait;
-    if let Some(held) = decide::prune::held_for_siblings(&since, &peers.lagging, limit, now) {
-        stale.retain(|id| !held.ids.contains(id));
+    if let Some(waiting) = decide::prune::waiting_for_siblings(&since, &peers.lagging, limit, now) {
+        stale.retain(|id| !waiting.ids.contains(id));
         let siblings = peers.lagging.iter().map(|sibling| sibling.name.clone()).collect();
-        pruned.pending.push(PendingPrune::MayMove { ids: held.ids, siblings });
-        pruned.triggers.extend([all_have_built(applier, &peers.lagging), at(held.until)]);
+        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings });
+        pruned.triggers.extend([all_have_built(applier, &peers.lagging), at(waiting.until)]);
     }
 
-    let sweep = Sweep::new(applier, peers, live.identities());
+    let sweep = Sweep::new(applier, peers, cache.identities());
     let Remaining { blocked, failures } = sweep.delete(stale, WaveOrder::Kept, tracker).await;
-    live.forget_pruned(&tracker.inventory);
+    cache.forget_pruned(&tracker.inventory);
     for blocked in blocked {
         pruned.triggers.extend(blocked.trigger);
         pruned.pending.push(PendingPrune::Blocked { id: blocked.id, blocker: blocked.blocker });

@@ -97,7 +97,7 @@ impl<'a> Sweep<'a> {
         let mut results = PruneResults::new();
         let mut watches = HashMap::new();
         for wave in prune::deletion_order(stale, &tracker.inventory, &settings.early_kinds) {
-            if order == WaveOrder::Kept && prune::holds_lower_waves(&results) {
+            if order == WaveOrder::Kept && prune::blocks_lower_waves(&results) {
                 let deferred = wave.into_iter().flatten();
                 results.extend(deferred.map(|id| (id, PruneResult::Blocked(Blocker::Deferred))));
                 continue;
@@ -251,7 +251,7 @@ impl<'a> Sweep<'a> {
                     entry.is_none_or(|entry| entry.state != listed.state)
                 }))
             }
-            Blocker::Holds(_) | Blocker::Deferred => None,
+            Blocker::Contains(_) | Blocker::Deferred => None,
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::object::{
     managers::{entries, is_ours},
 };
 
-/// Earlier appliers leave these marks, and they go when we take an object over.
+/// Earlier appliers leave these marks, and they go when we adopt an object.
 const LEFTOVERS: [(&str, &str); 4] = [
     ("annotations", "kubectl.kubernetes.io/last-applied-configuration"),
     ("annotations", "kustomize.toolkit.fluxcd.io/checksum"),
@@ -24,13 +24,13 @@ pub fn our_fields(object: &Value) -> &Value {
     ours.map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
-/// Returns the patch that makes their fields ours, if there is anything to take over.
-pub fn take_over(live: &Value, managers: &FieldManagers) -> Option<Patch> {
+/// Returns the patch that makes their fields ours, if there is anything to adopt.
+pub fn adopt_fields(live: &Value, managers: &FieldManagers) -> Option<Patch> {
     let metadata = &live["metadata"];
     let leftovers = LEFTOVERS.iter().filter(|(map, key)| metadata[map].get(key).is_some());
     let mut operations: Vec<_> =
         leftovers.map(|(map, key)| remove(&["metadata", map, key])).collect();
-    if let Some(theirs) = entries(metadata).find(|entry| managers.is_taken_over(entry)) {
+    if let Some(theirs) = entries(metadata).find(|entry| managers.is_adopted(entry)) {
         let mut fields = their_fields(live, managers);
         unite(&mut fields, our_fields(live));
         let mut ours = entries(metadata).find(|entry| is_ours(entry)).unwrap_or(theirs).clone();
@@ -38,7 +38,7 @@ pub fn take_over(live: &Value, managers: &FieldManagers) -> Option<Patch> {
         ours["operation"] = "Apply".into();
         ours["fieldsV1"] = fields;
         let others =
-            entries(metadata).filter(|entry| !is_ours(entry) && !managers.is_taken_over(entry));
+            entries(metadata).filter(|entry| !is_ours(entry) && !managers.is_adopted(entry));
         let all = others.cloned().chain([ours]).collect();
         operations.push(replace(&["metadata", "managedFields"], all));
     }
@@ -57,7 +57,7 @@ pub fn migrate(live: &Value) -> Option<Patch> {
     guarded(live, operations.collect())
 }
 
-/// Names the fields that taking over would remove, given the result of a dry run.
+/// Names the fields that adopting them would remove, given the result of a dry run.
 pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
     fn walk(theirs: &Value, ours: &Value, path: &str, found: &mut Vec<String>) {
         let children = theirs.as_object().into_iter().flatten().filter(|(key, _)| *key != ".");
@@ -78,10 +78,10 @@ pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
     found
 }
 
-/// Returns the set of fields that taking over would give us.
+/// Returns the set of fields that adopting them would give us.
 fn their_fields(object: &Value, managers: &FieldManagers) -> Value {
     let mut fields = json!({});
-    for entry in entries(&object["metadata"]).filter(|entry| managers.is_taken_over(entry)) {
+    for entry in entries(&object["metadata"]).filter(|entry| managers.is_adopted(entry)) {
         unite(&mut fields, &entry["fieldsV1"]);
     }
     // Someone who sets one of our own keys by hand must not see it removed a moment later.
@@ -170,14 +170,14 @@ mod tests {
             operator.clone(),
         ]);
         live["metadata"]["labels"] = json!({"fluxcd.io/sync-gc-mark": "x", "team": "a"});
-        let patch = take_over(&live, &FieldManagers::default()).unwrap();
+        let patch = adopt_fields(&live, &FieldManagers::default()).unwrap();
         let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": "7"});
         assert_eq!(json!(patch.last()), guard);
         json_patch::patch(&mut live, &patch).unwrap();
         let ours = entry(CONTROLLER, "Apply", &data(&["a", "b"]));
         assert_eq!(live["metadata"]["managedFields"], json!([operator, ours]));
         assert_eq!(live["metadata"]["labels"], json!({"team": "a"}));
-        assert!(take_over(&live, &FieldManagers::default()).is_none());
+        assert!(adopt_fields(&live, &FieldManagers::default()).is_none());
     }
 
     #[test]

@@ -42,24 +42,24 @@ pub(super) struct Checked<'a> {
 /// Finds out what the stage's objects need, and lists those that need nothing.
 pub(super) async fn check<'a>(
     applier: &Applier<'_>,
-    state: Validated<'_>,
+    validated: Validated<'_>,
     objects: &'a [DesiredObject],
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Checked<'a>, Abort> {
-    let due = list_cached(state, objects, live, &mut tracker.inventory);
+    let due = settle_cached(validated, objects, cache, &mut tracker.inventory);
     if !due.is_empty() {
         tracker.before_work().await?;
     }
     let api = applier.cluster.with_timeout();
-    let inspector = Inspector::new(applier, &api, &tracker.inventory, live);
+    let inspector = Inspector::new(applier, &api, &tracker.inventory, cache);
     let mut checks = Vec::new();
     for same in due.chunk_by(|a, b| a.has_type_of(b)) {
         let kind = served_kind(&api, same[0]).await?;
         checks.extend(same.iter().map(|object| (*object, Arc::clone(&kind))));
     }
     let checks = checks.into_iter().map(|(object, kind)| {
-        check_object(&inspector, &api, object, kind, live.get(&object.id), due.len())
+        check_object(&inspector, &api, object, kind, cache.get(&object.id), due.len())
     });
     let steps = concurrently(applier.env.settings.concurrency, checks).await;
 
@@ -68,9 +68,9 @@ pub(super) async fn check<'a>(
     let mut uncorrectable = Vec::new();
     for (object, step) in due.into_iter().zip(steps) {
         match step {
-            Ok(Step::Keep(entry)) => settle(object, entry, live, &mut tracker.inventory),
+            Ok(Step::Keep(entry)) => settle(object, entry, cache, &mut tracker.inventory),
             Ok(Step::Write(write)) => writes.push((object, *write)),
-            Err(failure) if applier.was_applied(object, &tracker.inventory, live) => {
+            Err(failure) if applier.was_applied(object, &tracker.inventory, cache) => {
                 uncorrectable.push(Failure { retry: Retry::Backoff, ..failure });
             }
             Err(failure) => refused.push(failure),
@@ -81,20 +81,20 @@ pub(super) async fn check<'a>(
 }
 
 /// Lists the objects that need no request, and returns the others.
-fn list_cached<'a>(
-    state: Validated<'_>,
+fn settle_cached<'a>(
+    validated: Validated<'_>,
     objects: &'a [DesiredObject],
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     inventory: &mut Inventory,
 ) -> Vec<&'a DesiredObject> {
     let mut due = Vec::new();
     for object in objects {
-        if state.is_dropped(object) {
-            live.remove(&object.id);
+        if validated.is_dropped(object) {
+            cache.remove(&object.id);
         } else if object.handling == Handling::Skip {
-            decide::inventory::list(inventory, object, &SyncStatus::Skipped, None);
-        } else if let Some(cached) = live.get(&object.id).filter(|old| old.hash == object.hash) {
-            list(object, cached, inventory);
+            decide::inventory::set_entry(inventory, object, &SyncStatus::Skipped, None);
+        } else if let Some(cached) = cache.get(&object.id).filter(|old| old.hash == object.hash) {
+            set_entry(object, cached, inventory);
         } else {
             due.push(object);
         }
@@ -175,13 +175,13 @@ async fn inspect_and_repair(
 fn settle(
     object: &DesiredObject,
     entry: LiveEntry,
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     inventory: &mut Inventory,
 ) {
-    list(object, &entry, inventory);
-    live.insert(&object.id, entry);
+    set_entry(object, &entry, inventory);
+    cache.insert(&object.id, entry);
 }
 
-fn list(object: &DesiredObject, cached: &LiveEntry, inventory: &mut Inventory) {
-    decide::inventory::list(inventory, object, &cached.status, cached.uid.as_deref());
+fn set_entry(object: &DesiredObject, cached: &LiveEntry, inventory: &mut Inventory) {
+    decide::inventory::set_entry(inventory, object, &cached.status, cached.uid.as_deref());
 }

@@ -48,7 +48,7 @@ impl<'a> Writes<'a> {
     pub(in crate::apply) async fn perform(
         self,
         applier: &Applier<'_>,
-        live: &mut LiveCache,
+        cache: &mut LiveCache,
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Result<(), Abort> {
         let Self { mut api, writes } = self;
@@ -56,7 +56,7 @@ impl<'a> Writes<'a> {
         for rank in writes.chunk_by(|(a, _), (b, _)| a.position.rank == b.position.rank) {
             for (object, write) in rank {
                 let Some(metadata) = &write.replaces else { continue };
-                live.remove(&object.id);
+                cache.remove(&object.id);
                 let deletion = api.delete(&write.kind, &object.id, metadata).await;
                 if deletion.map_err(|error| error.about(&object.id, "delete"))? != Deletion::Gone {
                     wait_until_gone(applier, object, &metadata["uid"], tracker).await?;
@@ -65,7 +65,7 @@ impl<'a> Writes<'a> {
                 }
                 tracker.record_change(&object.id, Action::Deleted);
             }
-            write_rank(applier, &api, rank, live, tracker).await?;
+            write_rank(applier, &api, rank, cache, tracker).await?;
         }
         Ok(())
     }
@@ -93,7 +93,7 @@ async fn write_rank(
     applier: &Applier<'_>,
     api: &ObjectApi,
     rank: &[(&DesiredObject, Write)],
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let writes = rank.iter().map(|(object, write)| write_object(api, object, write));
@@ -103,12 +103,12 @@ async fn write_rank(
     for ((object, write), result) in rank.iter().zip(results) {
         match result {
             Ok(written) => {
-                record(applier, object, write, &written, live, tracker);
-                settle(object, written.entry, live, &mut tracker.inventory);
-                live.forget_healthy(&object.id);
+                record(applier, object, write, &written, cache, tracker);
+                settle(object, written.entry, cache, &mut tracker.inventory);
+                cache.forget_healthy(&object.id);
             }
             Err(error) => {
-                live.remove(&object.id);
+                cache.remove(&object.id);
                 // A full inspection may find a way, and gives the better message if it does not.
                 if write.cause == Cause::Unread && error.may_concern_live_object() {
                     needs_inspection = true;
@@ -119,7 +119,7 @@ async fn write_rank(
         }
     }
     Failure::if_any(failures)?;
-    if needs_inspection { Err(Abort::StaleRead) } else { Ok(()) }
+    if needs_inspection { Err(Abort::OutdatedRead) } else { Ok(()) }
 }
 
 async fn write_object(
@@ -129,7 +129,7 @@ async fn write_object(
 ) -> Result<Written, Error> {
     let version_before = write.watch.version();
     let mut ignored = write.ignored.clone();
-    if let Some(patch) = &write.take_over {
+    if let Some(patch) = &write.adoption {
         let patched = api.patch(&write.kind, &object.id, &Patch::Json(patch.clone())).await?;
         if let Some(ignored) = &mut ignored {
             ignored.guard_with(&patched);
@@ -152,7 +152,7 @@ fn record(
     object: &DesiredObject,
     write: &Write,
     written: &Written,
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) {
     let id = &object.id;
@@ -174,7 +174,7 @@ fn record(
         Cause::Drift(kind) => {
             tracker
                 .record(ApplyEvent::DriftCorrected(Drift { id: id.clone(), kind: kind.clone() }));
-            let backoff = live.count_correction(id, applier.options.retry_interval);
+            let backoff = cache.count_correction(id, applier.options.retry_interval);
             if backoff.has_just_begun() {
                 tracker.warn(Reason::DriftDetected, slowing_down(object, kind));
             }

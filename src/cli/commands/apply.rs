@@ -21,7 +21,7 @@ use crate::{
     instances::Peers,
     object::{NamespacedName, split_api_version},
     runtime::Scratch,
-    text::list,
+    text::short_list,
 };
 
 pub async fn run(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
@@ -108,12 +108,12 @@ fn with_flags(mut spec: Spec, args: &Apply) -> Result<Spec> {
 }
 
 /// The controller would undo a change to one of its objects at once, or give the object up.
-async fn refuse_owned(kube: &Kube, us: &NamespacedName, state: Validated<'_>) -> Result<()> {
+async fn refuse_owned(kube: &Kube, us: &NamespacedName, validated: Validated<'_>) -> Result<()> {
     let api = kube.reader();
     let peers = Peers::new(&kube.store, us.clone(), api.target().await?);
     let is_instance = |name: &NamespacedName| !name.name.starts_with(PREFIX);
     let mut conflicts = Vec::new();
-    for (id, object) in state.stages().iter().flatten() {
+    for (id, object) in validated.stages().iter().flatten() {
         let claims = peers.claims(id);
         let mut owner =
             claims.claimants(id).map(|peer| &peer.name).find(|name| is_instance(name)).cloned();
@@ -133,5 +133,5 @@ async fn refuse_owned(kube: &Kube, us: &NamespacedName, state: Validated<'_>) ->
         return Ok(());
     }
     let cure = "change it in its source, or use another --target-namespace";
-    Err(format!("nothing was applied: {}; {cure}", list(conflicts)).into())
+    Err(format!("nothing was applied: {}; {cure}", short_list(conflicts)).into())
 }

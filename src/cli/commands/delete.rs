@@ -16,7 +16,7 @@ use crate::{
     },
     redact::Redactor,
     runtime::blocking,
-    text::list,
+    text::short_list,
 };
 
 pub async fn run(global: &Global, args: &Delete) -> Result {
@@ -30,7 +30,9 @@ pub async fn run(global: &Global, args: &Delete) -> Result {
         )
         .into());
     }
-    if !args.yes && !confirm(&format!("Delete {}?", list(stored.inventory.entries.keys()))).await? {
+    if !args.yes
+        && !confirm(&format!("Delete {}?", short_list(stored.inventory.entries.keys()))).await?
+    {
         term::warn("nothing was deleted");
         return Ok(Answer::No);
     }

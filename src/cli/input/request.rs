@@ -19,7 +19,7 @@ use crate::{
     object::NamespacedName,
     redact::Redactor,
     render::{self, Inputs, References},
-    text::list,
+    text::short_list,
 };
 
 /// What a command is to build, as far as that is known without reading the source.
@@ -176,7 +176,7 @@ fn pick<'a>(
         [only] => Ok(only),
         _ if instances.is_empty() => Err(format!("{file} holds no CueInstance").into()),
         _ => {
-            let names = list(instances.into_iter().map(name_of));
+            let names = short_list(instances.into_iter().map(name_of));
             Err(format!("{file} holds these CueInstances: {names}; pick one with --name").into())
         }
     }

@@ -32,7 +32,7 @@ impl Fingerprint {
             }
         }
         for entry in managers::entries(metadata) {
-            if managers::is_ours(entry) || field_managers.is_taken_over(entry) {
+            if managers::is_ours(entry) || field_managers.is_adopted(entry) {
                 entry["fieldsV1"].hash(&mut hasher);
             }
         }

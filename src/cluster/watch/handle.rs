@@ -45,7 +45,7 @@ impl ObjectWatch {
     }
 
     /// Whether the watch works. While it does not, "no change" proves nothing.
-    pub fn is_current(&self) -> bool {
+    pub fn is_working(&self) -> bool {
         self.object.kind.state() == WatchState::Current
     }
 
@@ -66,7 +66,7 @@ impl ObjectWatch {
 
     /// Whether the object is known to be exactly as it was.
     pub fn is_unchanged(&self) -> bool {
-        self.is_current() && !self.has_changed()
+        self.is_working() && !self.has_changed()
     }
 
     /// Returns the newest resourceVersion that is known of the object.
@@ -100,7 +100,7 @@ pub fn next_look(watch: Option<&ObjectWatch>) -> Trigger {
         let Some(watch) = watch else { return sleep(POLL).await };
         loop {
             let changed = timeout(POLL, watch.until(ObjectWatch::has_changed)).await;
-            if changed.is_ok() || !watch.is_current() {
+            if changed.is_ok() || !watch.is_working() {
                 return;
             }
         }

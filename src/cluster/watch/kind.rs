@@ -159,8 +159,8 @@ impl KindWatch {
         true
     }
 
-    /// This raises no false alarm for those who wait for the first list, since they read their
-    /// object only after it.
+    /// Marks the objects that a list did not contain. Those who wait for the first list do not take
+    /// that for a deletion, since they read their object only afterwards.
     fn note_missing(&self, listed: &HashSet<NamespacedName>) {
         let objects = lock(&self.objects);
         let missing = objects.iter().filter(|(name, _)| !listed.contains(name));

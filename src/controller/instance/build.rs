@@ -17,7 +17,7 @@ use crate::{
     render::{self, Build, Inputs, References},
     report::{Cache, Event, Stage},
     source::{Artifact, Revision},
-    text::list,
+    text::short_list,
 };
 
 pub struct CachedBuild {
@@ -89,7 +89,7 @@ pub async fn validate(
     let namespaces = &build.compiled.namespaces;
     let api = cx.clusters.own(timeout).with_timeout();
     let policies =
-        supervisor.ask(cx.policies.select(namespaces, &api)).await?.map_err(|error| {
+        supervisor.await_answer(cx.policies.select(namespaces, &api)).await?.map_err(|error| {
             let message = format!("nothing is applied until the CuePolicies are known: {error}");
             Failure::new(Reason::ValidationFailed, Retry::Backoff, message)
         })?;
@@ -104,7 +104,7 @@ pub async fn validate(
         Arc::new(validation.await)
     } else {
         let start = Instant::now();
-        let result = supervisor.work(Box::pin(validation)).await?;
+        let result = supervisor.run_in_slot(Box::pin(validation)).await?;
         cx.metrics.stage(Stage::Policy, start.elapsed());
         Arc::new(result)
     };
@@ -128,8 +128,10 @@ async fn compile(
 
     let start = Instant::now();
     cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
-    let tree =
-        supervisor.ask(cx.artifacts.fetch(artifact, timeout)).await?.map_err(Failure::from)?;
+    let tree = supervisor
+        .await_answer(cx.artifacts.fetch(artifact, timeout))
+        .await?
+        .map_err(Failure::from)?;
     supervisor.status.fetched(&artifact.revision);
     cx.metrics.stage(Stage::Fetch, start.elapsed());
 
@@ -180,7 +182,7 @@ impl Driver for InSlots<'_, '_> {
             CompileStep::Validate => Stage::Policy,
         };
         let start = Instant::now();
-        let output = self.supervisor.work(work).await?.map_err(Failure::from)?;
+        let output = self.supervisor.run_in_slot(work).await?.map_err(Failure::from)?;
         self.supervisor.cx.metrics.stage(stage, start.elapsed());
         Ok(output)
     }
@@ -188,7 +190,7 @@ impl Driver for InSlots<'_, '_> {
     async fn scopes(&mut self, build: &Build) -> Result<Scopes, Abort> {
         let manifests: Vec<_> = build.objects.iter().map(|object| &object.manifest).collect();
         self.supervisor
-            .ask_cluster(Scopes::discover(&self.cluster.with_timeout(), &manifests))
+            .await_cluster(Scopes::discover(&self.cluster.with_timeout(), &manifests))
             .await
     }
 
@@ -232,7 +234,7 @@ fn announce_implicit_files(
     if is_news && !files.is_empty() {
         let message = format!(
             "Also applying {}, as spec.manifests is unset; set it to [] to apply only CUE's objects",
-            list(files)
+            short_list(files)
         );
         supervisor.send(Event::info(Reason::Progressing, message));
     }

@@ -16,7 +16,7 @@ use crate::{
     object::ObjectId,
     report::{Event, Reached},
     source::ReadFrom,
-    text::list,
+    text::short_list,
 };
 
 pub async fn finalize(
@@ -41,7 +41,9 @@ pub async fn finalize(
     };
     let failure = match result.await {
         Ok(()) => return supervisor.finish(Requeue::OnTrigger, Vec::new()),
-        Err(Abort::Superseded | Abort::StaleRead) => return supervisor.leave(Requeue::Now).await,
+        Err(Abort::Superseded | Abort::OutdatedRead) => {
+            return supervisor.leave(Requeue::Now).await;
+        }
         Err(Abort::Failed(failure)) => failure,
     };
     let way_out = "to delete the instance and leave its objects, set spec.deletionPolicy to Orphan";
@@ -65,7 +67,7 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
         return Ok(());
     };
     let api = cluster.without_impersonation().with_timeout();
-    let target = supervisor.ask_cluster(api.target()).await?;
+    let target = supervisor.await_cluster(api.target()).await?;
     if !instance.may_target(&target) {
         leave_behind(supervisor, "spec.kubeConfig now leads to another cluster");
         return Ok(());
@@ -73,7 +75,7 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
     if let Some(account) = inputs::account(cx, instance) {
         let id = ObjectId::new("", "ServiceAccount", &account.namespace, &account.name);
         // If we may not read the account we cannot tell, and so try the deletion.
-        if matches!(supervisor.ask(api.look_up(&id, "v1")).await?, Ok(None)) {
+        if matches!(supervisor.await_answer(api.look_up(&id, "v1")).await?, Ok(None)) {
             leave_behind(supervisor, &format!("{id} is gone"));
             return Ok(());
         }
@@ -95,7 +97,7 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
 }
 
 fn leave_behind(supervisor: &InstanceSupervisor<'_>, why: &str) {
-    let objects = list(supervisor.status.inventory().entries.keys());
+    let objects = short_list(supervisor.status.inventory().entries.keys());
     let message = format!("Left behind, because {why}: {objects}");
     supervisor.send(Event::error(Reason::PruneFailed, message));
 }

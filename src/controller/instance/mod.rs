@@ -99,7 +99,7 @@ async fn reconcile(
     state.begin(&instance);
     let timing = instance.spec.timing().unwrap_or_default();
     let Finished { requeue, trigger, idle } = attempt(cx, instance, slot, &mut state).await;
-    // The watch has dropped the metrics of an instance that went meanwhile, but we have added some.
+    // If the instance has gone during this reconcile, the metrics just written must go too.
     if !queue.get(&name).is_some_and(|current| Arc::ptr_eq(&current, &tracked)) {
         cx.metrics.forget(&name);
     }

@@ -21,13 +21,13 @@ use crate::{
     report::{Applied, Event, Reached, Stage},
     runtime::{Trigger, any_of, at},
     source::{Artifact, ReadFrom, Revision},
-    text::list,
+    text::short_list,
 };
 
 /// A dependency that is ready within this time is not worth a Ready=False and an event.
 const DEPENDENCY_GRACE: Duration = Duration::from_secs(3);
 
-/// How far the stages have come, which counts also when one of them fails.
+/// What the stages have produced so far. It is kept outside them, so that a failure can be reported.
 struct Progress {
     reached: Reached,
     /// Each ends when it is worth going through the stages again.
@@ -110,7 +110,9 @@ pub async fn reconcile(
             let message = "the wait for health gave way to a newer revision, spec or request";
             Some(Failure::new(Reason::HealthCheckCanceled, Retry::Backoff, message))
         }
-        Err(Abort::Superseded | Abort::StaleRead) => return supervisor.leave(Requeue::Now).await,
+        Err(Abort::Superseded | Abort::OutdatedRead) => {
+            return supervisor.leave(Requeue::Now).await;
+        }
     };
     report(supervisor, state, progress, failure.as_ref(), start.elapsed()).await
 }
@@ -127,7 +129,9 @@ async fn preflight(supervisor: &mut InstanceSupervisor<'_>, depth: Depth) -> Res
     inputs::check_access(cx, instance)?;
     supervisor.status.add_finalizer().await?;
     if depth == Depth::Full || instance.status.condition(ConditionKind::Stalled).is_some() {
-        supervisor.ask(cx.evaluator.check_spec(&instance.name.namespace, &instance.spec)).await??;
+        supervisor
+            .await_answer(cx.evaluator.check_spec(&instance.name.namespace, &instance.spec))
+            .await??;
     }
     Ok(())
 }
@@ -145,7 +149,7 @@ async fn read_source(
     Ok(artifact)
 }
 
-/// Only new work makes Ready Unknown, so that it never flaps at rest or between retries.
+/// Ready turns Unknown only for a new spec or revision, so it never flaps at rest or between retries.
 fn is_new_work(instance: &Instance, revision: &str) -> bool {
     let status = &instance.status;
     let ready = status.condition(ConditionKind::Ready);
@@ -165,12 +169,12 @@ async fn applier<'a>(
     supervisor: &mut InstanceSupervisor<'a>,
     cluster: Cluster,
     revision: &Revision,
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
 ) -> Result<Applier<'a>, Abort> {
-    let target = supervisor.ask_cluster(cluster.with_timeout().target()).await?;
+    let target = supervisor.await_cluster(cluster.with_timeout().target()).await?;
     if let Some(old) = supervisor.status.current().target.clone().filter(|old| !old.is(&target)) {
-        let left = list(supervisor.status.inventory().entries.keys());
-        *live = LiveCache::default();
+        let left = short_list(supervisor.status.inventory().entries.keys());
+        *cache = LiveCache::default();
         supervisor.status.retargeted(&target);
         supervisor.status.flush().await?;
         if !left.is_empty() {
@@ -225,7 +229,10 @@ async fn await_dependencies(
             own: cx.clusters.own(supervisor.timing.timeout).with_timeout(),
             tenant: inputs::local_cluster(supervisor)?.with_timeout(),
         };
-        let Some(not_ready) = supervisor.ask(dependencies.first_not_ready()).await?? else { break };
+        let Some(not_ready) = supervisor.await_answer(dependencies.first_not_ready()).await??
+        else {
+            break;
+        };
         if Instant::now() >= grace_ends || supervisor.status.current().ready() == Some(false) {
             return Ok(Some(not_ready));
         }
@@ -235,7 +242,7 @@ async fn await_dependencies(
     }
     // A dependency may have brought the CRD of a kind whose scope the build had to assume.
     if has_waited && build.compiled.reads.assumed_scope {
-        return Err(Abort::StaleRead);
+        return Err(Abort::OutdatedRead);
     }
     build.dependencies_met_at = Some(revision.clone());
     Ok(None)
@@ -245,15 +252,16 @@ async fn apply(
     supervisor: &mut InstanceSupervisor<'_>,
     applier: &Applier<'_>,
     validated: Validated<'_>,
-    live: &mut LiveCache,
+    cache: &mut LiveCache,
 ) -> ApplyReport {
     let start = Instant::now();
-    let report = applier.apply(validated, supervisor.status.inventory(), live, supervisor).await;
+    let report = applier.apply(validated, supervisor.status.inventory(), cache, supervisor).await;
     supervisor.cx.metrics.stage(Stage::Apply, start.elapsed());
     report
 }
 
-/// Whether the status shows a wait for health that has now given way, and so must not stay as it is.
+/// Whether a wait for health was interrupted while the status shows it. The status would otherwise
+/// go on saying that the instance waits.
 fn has_cancelled_health_check(supervisor: &InstanceSupervisor<'_>, reached: &Reached) -> bool {
     let health = reached.applied().map(|applied| applied.summary.health);
     health == Some(HealthCheckResult::Interrupted)
@@ -292,7 +300,8 @@ async fn report(
         return supervisor.finish(requeue, triggers);
     }
     state.notified = notified;
-    // One that failed earlier has not dropped the caches yet, so the full check is still owed.
+    // A reconcile that has failed before validation may not have cleared the caches, so the next
+    // one must be a full check too.
     if reached.validation().is_some() {
         state.note_handled(instance);
     }

@@ -102,7 +102,7 @@ impl InstanceState {
         let Waiting { trigger, idle } = self.waiting.as_ref()?;
         let Idle { inputs, stored } = idle.as_ref()?;
         let is_idle = !trigger.has_fired()
-            && inputs.are_current()
+            && inputs.are_working()
             && self.live.is_at_rest()
             && current?.status == stored.status;
         is_idle.then(|| stored.spec.timing().unwrap_or_default().interval)

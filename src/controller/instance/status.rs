@@ -164,7 +164,7 @@ impl<'a> StatusWriter<'a> {
                 self.stored = stored;
                 Ok(())
             }
-            Ok(None) => Err(Abort::StaleRead),
+            Ok(None) => Err(Abort::OutdatedRead),
             Err(error) => {
                 let message = format!("cannot update CueInstance {}: {error}", self.stored.name);
                 Err(Failure { message, ..error.into() }.into())

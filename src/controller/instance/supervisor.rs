@@ -89,7 +89,7 @@ impl<'a> InstanceSupervisor<'a> {
     }
 
     /// Does work that needs a slot, such as running `cue`.
-    pub async fn work<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
+    pub async fn run_in_slot<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
         self.take_slot().await?;
         let mut work = std::pin::pin!(work);
         let mut cancelled = self.triggers.cancelled();
@@ -101,7 +101,7 @@ impl<'a> InstanceSupervisor<'a> {
     }
 
     /// Waits for the answer of another party. If that takes long, the slot goes to someone else.
-    pub async fn ask<T>(&mut self, answer: impl Future<Output = T>) -> Result<T, Abort> {
+    pub async fn await_answer<T>(&mut self, answer: impl Future<Output = T>) -> Result<T, Abort> {
         let mut answer = std::pin::pin!(answer);
         if let Ok(answer) = timeout(PATIENCE, &mut answer).await {
             return Ok(answer);
@@ -111,14 +111,14 @@ impl<'a> InstanceSupervisor<'a> {
     }
 
     /// Waits for the answer of the cluster that the instance applies to.
-    pub async fn ask_cluster<T>(
+    pub async fn await_cluster<T>(
         &mut self,
         answer: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Abort> {
         if self.is_remote() {
             self.slot = None;
         }
-        Ok(self.ask(answer).await??)
+        Ok(self.await_answer(answer).await??)
     }
 
     /// Waits for the trigger. If that takes a while, the status shows the message, and the inventory
@@ -187,7 +187,7 @@ impl<'a> InstanceSupervisor<'a> {
                 tracing::error!(error, "cannot store the status");
                 Err(Requeue::Failed(Retry::Backoff))
             }
-            Err(Abort::Superseded | Abort::StaleRead) => Err(Requeue::Now),
+            Err(Abort::Superseded | Abort::OutdatedRead) => Err(Requeue::Now),
         }
     }
 
@@ -246,7 +246,7 @@ impl Supervisor for InstanceSupervisor<'_> {
         let limit = self.timing.timeout;
         let caught_up = timeout(limit, self.cx.instances.catch_up(self.status.stored().version()));
         let too_late = || Failure { reason: Reason::PruneFailed, ..Error::Timeout(limit).into() };
-        self.ask(caught_up).await?.map_err(|_| too_late().into())
+        self.await_answer(caught_up).await?.map_err(|_| too_late().into())
     }
 
     async fn before_work(&mut self) -> Result<(), Abort> {

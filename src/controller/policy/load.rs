@@ -56,7 +56,7 @@ impl LastLoad {
 
     /// A load that has succeeded stays current past its time, for as long as its watch works.
     fn is_watched(&self) -> bool {
-        self.has_succeeded && self.inputs.source_is_current()
+        self.has_succeeded && self.inputs.source_is_watched()
     }
 }
 

@@ -165,6 +165,12 @@ mod tests {
     }
 
     #[test]
+    fn a_long_fraction_keeps_its_last_digit() {
+        let text = r#"{"a":449.49106478873813}"#;
+        assert_eq!(values(text)[0].to_string(), text);
+    }
+
+    #[test]
     fn a_file_that_starts_with_a_brace_may_be_json_or_yaml() {
         assert_eq!(
             values("{\"a\":\t\"\\ud83d\\ude00\"}\n{\"b\": 2.0}"),

@@ -1,4 +1,4 @@
-//! The last stage of a build, which looks for ciphertext and secrets in the finished objects.
+//! The last step of a build, which looks for ciphertext and secrets in the finished objects.
 //!
 //! Afterwards an object holds ciphertext only if it has opted out of decryption, and the redactor
 //! knows the data of every Secret.

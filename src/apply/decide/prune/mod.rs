@@ -6,8 +6,8 @@ pub mod pending;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-pub use order::{defer_spared, deletion_order, holds_lower_waves};
-pub use pending::{Blocker, PendingPrune, has_not_built, held_for_siblings};
+pub use order::{blocks_lower_waves, defer_spared, deletion_order};
+pub use pending::{Blocker, PendingPrune, has_not_built, waiting_for_siblings};
 use serde_json::Value;
 
 use crate::{
@@ -129,11 +129,12 @@ fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> Prune
     }
     let terminating = PruneResult::Blocked(Blocker::Terminating);
     if let Some(inner) = own().find(|inner| facts.results.get(inner) != Some(&terminating)) {
-        return PruneDecision::Blocked(Blocker::Holds(inner.clone()));
+        return PruneDecision::Blocked(Blocker::Contains(inner.clone()));
     }
-    // A skipped entry needs no rights, so anyone could hold any Namespace with one.
-    let holds = |state| !matches!(state, Some(EntryState::Skipped | EntryState::Completed));
-    match facts.claims.entries().find(|(_, inner, entry)| is_inside(inner) && holds(entry.state)) {
+    // Skipped entries are listed without a check of rights, so they must not block a deletion. A
+    // completed entry is for a Job that no longer exists.
+    let blocks = |state| !matches!(state, Some(EntryState::Skipped | EntryState::Completed));
+    match facts.claims.entries().find(|(_, inner, entry)| is_inside(inner) && blocks(entry.state)) {
         Some((peer, inner, entry)) => {
             PruneDecision::Blocked(Blocker::listed_by(peer, inner, entry))
         }
@@ -264,7 +265,7 @@ mod tests {
     fn a_namespace_or_crd_stays_while_anyone_lists_something_inside_it() {
         let inner = ObjectId::new("example.com", "Widget", "apps", "w");
         let outside = ObjectId::new("example.com", "Gadget", "other", "g");
-        let holds = || Blocked(Blocker::Holds(inner.clone()));
+        let holds = || Blocked(Blocker::Contains(inner.clone()));
         let blocked = |blocker| Some(PruneResult::Blocked(blocker));
         for id in [namespace("apps"), crd("widgets.example.com")] {
             let case = || Case { live: widget_crd(), ..Case::default() };

@@ -28,7 +28,7 @@ pub fn deletion_order(
 }
 
 /// Whether something of the waves so far is still there, and may yet need those below it.
-pub fn holds_lower_waves(results: &PruneResults) -> bool {
+pub fn blocks_lower_waves(results: &PruneResults) -> bool {
     results.values().any(|result| {
         matches!(result, PruneResult::Blocked(Blocker::Terminating) | PruneResult::Failed(_))
     })
@@ -70,21 +70,21 @@ mod tests {
     }
 
     #[test]
-    fn what_is_unfinished_holds_back_lower_waves_or_the_spared() {
+    fn what_is_unfinished_blocks_lower_waves_or_defers_the_spared() {
         let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, "forbidden");
         let spared = config_map("apps", "spared");
-        for (result, holds_waves, holds_spared) in [
+        for (result, blocks_waves, defers_spared) in [
             (PruneResult::Released, false, false),
-            (PruneResult::Blocked(Blocker::Holds(spared.clone())), false, false),
+            (PruneResult::Blocked(Blocker::Contains(spared.clone())), false, false),
             (PruneResult::Blocked(Blocker::Terminating), true, false),
             (PruneResult::Blocked(Blocker::Deferred), false, true),
             (PruneResult::Failed(failure), true, true),
         ] {
             let results =
                 [(namespace("apps"), result), (spared.clone(), PruneResult::Spared)].into();
-            assert_eq!(holds_lower_waves(&results), holds_waves, "{results:?}");
+            assert_eq!(blocks_lower_waves(&results), blocks_waves, "{results:?}");
             let results = defer_spared(results);
-            assert_eq!(results[&spared] != PruneResult::Spared, holds_spared, "{results:?}");
+            assert_eq!(results[&spared] != PruneResult::Spared, defers_spared, "{results:?}");
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     api::{Entry, EntryState, Instance},
     apply::options::Owner,
     object::{NamespacedName, ObjectId},
-    text::list,
+    text::short_list,
 };
 
 /// A line of the PrunePending condition.
@@ -36,7 +36,7 @@ pub enum Blocker {
     /// A peer must act first.
     ListedBy(Listing),
     /// This object of our own is still inside it.
-    Holds(ObjectId),
+    Contains(ObjectId),
     /// A higher wave is not gone yet.
     Deferred,
 }
@@ -67,11 +67,15 @@ impl fmt::Display for PendingPrune {
             Self::MayMove { ids, siblings } => write!(
                 f,
                 "{}: waiting for {} to build this revision, in case it moves there",
-                list(ids),
-                list(siblings)
+                short_list(ids),
+                short_list(siblings)
             ),
             Self::MayBeRenamed { ids, dropped } => {
-                write!(f, "{}: kept while policy drops {dropped}, which may replace it", list(ids))
+                write!(
+                    f,
+                    "{}: kept while policy drops {dropped}, which may replace it",
+                    short_list(ids)
+                )
             }
             Self::Blocked { id, blocker } => write!(f, "{id}: {blocker}"),
         }
@@ -85,7 +89,7 @@ impl fmt::Display for Blocker {
             Self::ListedBy(Listing { peer, object, .. }) => {
                 write!(f, "CueInstance {peer} still lists {object}")
             }
-            Self::Holds(inner) => write!(f, "it still holds {inner}"),
+            Self::Contains(inner) => write!(f, "it still holds {inner}"),
             Self::Deferred => f.write_str("others must go first"),
         }
     }
@@ -103,7 +107,7 @@ pub fn has_not_built(peer: &Instance, owner: &Owner) -> bool {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct HeldForSiblings {
+pub struct WaitingForSiblings {
     pub ids: BTreeSet<ObjectId>,
     /// The first of them has waited long enough at this time.
     pub until: Instant,
@@ -111,18 +115,18 @@ pub struct HeldForSiblings {
 
 /// Returns the objects that wait for lagging siblings. Each does so for at most `limit` from when
 /// it became stale, so that a sibling which never builds cannot stop pruning for good.
-pub fn held_for_siblings(
+pub fn waiting_for_siblings(
     stale_since: &[(&ObjectId, Instant)],
     lagging: &[Arc<Instance>],
     limit: Duration,
     now: Instant,
-) -> Option<HeldForSiblings> {
+) -> Option<WaitingForSiblings> {
     if lagging.is_empty() {
         return None;
     }
-    let held = || stale_since.iter().filter(|(_, since)| now < *since + limit);
-    let until = held().map(|(_, since)| *since + limit).min()?;
-    Some(HeldForSiblings { ids: held().map(|(id, _)| (*id).clone()).collect(), until })
+    let waiting = || stale_since.iter().filter(|(_, since)| now < *since + limit);
+    let until = waiting().map(|(_, since)| *since + limit).min()?;
+    Some(WaitingForSiblings { ids: waiting().map(|(id, _)| (*id).clone()).collect(), until })
 }
 
 #[cfg(test)]
@@ -163,17 +167,17 @@ mod tests {
         let [old, new] = ["old", "new"].map(|name| config_map("apps", name));
         let since = [(&old, after(0)), (&new, after(30))];
         let lagging = [Arc::new(instance("peer", &[]))];
-        let held = |ids: &[&ObjectId], until| {
-            Some(HeldForSiblings { ids: ids.iter().copied().cloned().collect(), until })
+        let waiting = |ids: &[&ObjectId], until| {
+            Some(WaitingForSiblings { ids: ids.iter().copied().cloned().collect(), until })
         };
         for (lagging, now, expected) in [
             (&[][..], 30, None),
-            (&lagging, 30, held(&[&old, &new], after(60))),
-            (&lagging, 60, held(&[&new], after(90))),
+            (&lagging, 30, waiting(&[&old, &new], after(60))),
+            (&lagging, 60, waiting(&[&new], after(90))),
             (&lagging, 90, None),
         ] {
             let limit = Duration::from_mins(1);
-            assert_eq!(held_for_siblings(&since, lagging, limit, after(now)), expected, "{now}");
+            assert_eq!(waiting_for_siblings(&since, lagging, limit, after(now)), expected, "{now}");
         }
     }
 }

@@ -19,7 +19,7 @@ pub use imports::ImportGraph;
 pub use module::Module;
 pub use program::{GENERATED_PREFIX, Program};
 
-use crate::{render::MISSING_FILE_NOTE, text::list};
+use crate::{render::MISSING_FILE_NOTE, text::short_list};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -36,7 +36,7 @@ pub enum Error {
     #[error(
         "./{} holds several CUE packages ({}); name one in spec.package",
         directory.display(),
-        list(packages)
+        short_list(packages)
     )]
     SeveralPackages { directory: PathBuf, packages: BTreeSet<String> },
     #[error("spec.tags: {0:?} is not a CUE identifier")]
