@@ -1,5 +1,6 @@
 //! Small values for the tables of unit tests.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use crate::{
@@ -41,6 +42,11 @@ pub fn inventory(entries: &[(&ObjectId, Option<EntryState>)]) -> Inventory {
 
 pub fn instance(named: &str, entries: &[(&ObjectId, Option<EntryState>)]) -> Instance {
     Instance::with_inventory(name(named), inventory(entries))
+}
+
+pub fn deleting(mut instance: Instance) -> Instance {
+    instance.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH));
+    instance
 }
 
 /// Makes the object's manifest at version `v1`, with `fields` merged over it.

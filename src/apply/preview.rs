@@ -14,7 +14,7 @@ use super::{
     },
     desired::DesiredObject,
     inspect::{InspectError, Inspected, Inspection, Inspector, Step},
-    prune::{Sweep, spare_renamed},
+    prune::{Sweep, keep_renamed},
     ssa::managers,
     waves::check_kinds,
 };
@@ -100,7 +100,7 @@ pub(super) async fn differences(
 
     if applier.options.prune && validated.held().is_empty() {
         let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
-        spare_renamed(&applier.cluster.with_timeout(), validated, &mut stale_ids).await?;
+        keep_renamed(&applier.cluster.with_timeout(), validated, &mut stale_ids).await?;
         let peers = applier.peers.snapshot(&stale_ids, |_| false);
         for (id, live) in Sweep::new(applier, peers, declared).preview(stale_ids, inventory).await {
             match live {

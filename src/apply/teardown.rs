@@ -9,21 +9,21 @@ use super::{
     Applier, Supervisor,
     decide::{
         prune::{Blocker, has_not_built},
-        teardown::{Termination, is_worth_waiting_for},
+        teardown::{
+            TOGETHER, dependency_may_follow, is_worth_waiting_for, sibling_is_done, termination,
+        },
     },
     prune::{Remaining, Sweep, WaveOrder, mark_stale},
     supervisor::Tracker,
 };
 use crate::{
-    api::{DeletionPolicy, Instance, Reason},
+    api::{Instance, Reason},
     failure::{Abort, Failure},
     object::ObjectId,
     runtime::{any_of, at},
     text::{Pretty, short_list},
 };
 
-/// Instances that are deleted together get their deletion marks within this time of each other.
-const TOGETHER: Duration = Duration::from_secs(3);
 /// A sibling gets this long to claim the objects that the same commit moves to it.
 const HAND_OVER: Duration = Duration::from_secs(30);
 
@@ -34,8 +34,8 @@ pub(super) async fn delete_all(
     let timeout = applier.cluster.timeout();
     wait_for_dependants(applier, tracker).await?;
     wait_for_siblings(applier, tracker).await?;
-    let together = Instant::now() + TOGETHER;
-    let deadline = Instant::now() + timeout;
+    let start = Instant::now();
+    let deadline = start + timeout;
     loop {
         tracker.before_work().await?;
         let is_late = Instant::now() >= deadline;
@@ -46,21 +46,13 @@ pub(super) async fn delete_all(
         let Remaining { mut blocked, failures } = sweep.delete(stale, order, tracker).await;
         Failure::if_any(failures)?;
 
-        let has_deferred = blocked.iter().any(|blocked| blocked.blocker == Blocker::Deferred);
         let depends_on = &applier.owner.depends_on;
         let dependencies: Vec<_> =
             depends_on.iter().filter_map(|name| applier.env.store.get(name)).collect();
-        // A dependency that is deleted together with us may not have its mark yet.
-        let dependency_may_follow = !dependencies.is_empty() && Instant::now() < together;
-        let termination = if applier.options.deletion_policy == DeletionPolicy::WaitForTermination
-            || has_deferred
-            || dependency_may_follow
-            || dependencies.iter().any(|dependency| dependency.is_deleting())
-        {
-            Termination::Awaited
-        } else {
-            Termination::NotAwaited
-        };
+        let elapsed = start.elapsed();
+        let blockers = blocked.iter().map(|blocked| &blocked.blocker);
+        let termination =
+            termination(applier.options.deletion_policy, blockers, &dependencies, elapsed);
         let mut triggers = Vec::new();
         for blocked in &mut blocked {
             if is_worth_waiting_for(&blocked.id, &blocked.blocker, termination) {
@@ -79,7 +71,9 @@ pub(super) async fn delete_all(
             return Ok(());
         }
         triggers.push(at(deadline));
-        triggers.extend(dependency_may_follow.then(|| at(together)));
+        if dependency_may_follow(&dependencies, elapsed) {
+            triggers.push(at(start + TOGETHER));
+        }
         tracker.wait(&format!("Deleting {}", describe(blocked.iter())), any_of(triggers)).await?;
     }
 }
@@ -117,11 +111,7 @@ async fn wait_for_siblings(
     let deadline = Instant::now() + longest;
     for sibling in applier.peers.select(|peer| has_not_built(peer, &applier.owner)) {
         let revision = revision.clone();
-        let is_done = move |now: &Instance| {
-            now.status.last_built_revision.as_ref() == Some(&revision)
-                || now.status.ready() == Some(false)
-                || now.is_deleting()
-        };
+        let is_done = move |now: &Instance| sibling_is_done(now, &revision);
         let done = applier.env.store.until(&sibling.name, move |now| now.is_none_or(&is_done));
         let message = format!("Waiting for {} to build this revision", sibling.name);
         tracker.wait(&message, any_of([done, at(deadline)])).await?;

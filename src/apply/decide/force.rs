@@ -23,6 +23,14 @@ pub enum Replacement {
     NothingToReplace,
 }
 
+/// Whose the live object is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Belongs {
+    /// It has our labels, we claim it, and no peer does.
+    ToUsAlone,
+    ToOthersToo,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum ForceDecision {
     Recreate,
@@ -41,7 +49,7 @@ pub fn force(
     kind: &GroupKind,
     force: Force,
     replacement: Replacement,
-    is_ours_alone: bool,
+    belongs: Belongs,
 ) -> ForceDecision {
     let holds_data =
         kind.is_namespace() || kind.is_crd() || kind.pair() == ("", "PersistentVolumeClaim");
@@ -51,13 +59,14 @@ pub fn force(
         Replacement::Valid if holds_data && force != Force::ByObject => {
             ForceDecision::WouldLoseData
         }
-        Replacement::Valid if !is_ours_alone => ForceDecision::NotOursAlone,
+        Replacement::Valid if belongs != Belongs::ToUsAlone => ForceDecision::NotOursAlone,
         Replacement::Valid => ForceDecision::Recreate,
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use Belongs::{ToOthersToo, ToUsAlone};
     use Force::{ByObject, BySpec, Off};
     use ForceDecision::{ManifestIsInvalid, NotOursAlone, Recreate, TryAgain, WouldLoseData};
     use Replacement::{NothingToReplace, RefusedAlike, Valid};
@@ -88,19 +97,19 @@ mod tests {
         let volume = GroupKind::new("", "PersistentVolumeClaim");
         let namespace = GroupKind::new("", "Namespace");
         let crd = GroupKind::new("apiextensions.k8s.io", "CustomResourceDefinition");
-        for (kind, by, replacement, is_ours_alone, expected) in [
-            (&job, BySpec, Valid, true, Recreate),
-            (&job, ByObject, Valid, false, NotOursAlone),
-            (&job, ByObject, RefusedAlike, true, ManifestIsInvalid),
-            (&job, BySpec, NothingToReplace, true, TryAgain),
-            (&volume, BySpec, Valid, true, WouldLoseData),
-            (&namespace, BySpec, Valid, true, WouldLoseData),
-            (&crd, BySpec, Valid, false, WouldLoseData),
-            (&volume, ByObject, Valid, true, Recreate),
-            (&volume, ByObject, Valid, false, NotOursAlone),
+        for (kind, by, replacement, belongs, expected) in [
+            (&job, BySpec, Valid, ToUsAlone, Recreate),
+            (&job, ByObject, Valid, ToOthersToo, NotOursAlone),
+            (&job, ByObject, RefusedAlike, ToUsAlone, ManifestIsInvalid),
+            (&job, BySpec, NothingToReplace, ToUsAlone, TryAgain),
+            (&volume, BySpec, Valid, ToUsAlone, WouldLoseData),
+            (&namespace, BySpec, Valid, ToUsAlone, WouldLoseData),
+            (&crd, BySpec, Valid, ToOthersToo, WouldLoseData),
+            (&volume, ByObject, Valid, ToUsAlone, Recreate),
+            (&volume, ByObject, Valid, ToOthersToo, NotOursAlone),
         ] {
-            let decision = force(kind, by, replacement, is_ours_alone);
-            assert_eq!(decision, expected, "{kind:?} {by:?} {replacement:?} {is_ours_alone}");
+            let decision = force(kind, by, replacement, belongs);
+            assert_eq!(decision, expected, "{kind:?} {by:?} {replacement:?} {belongs:?}");
         }
     }
 }

@@ -1,13 +1,54 @@
 //! What an owner that is being deleted waits for before it goes.
 
+use std::{sync::Arc, time::Duration};
+
 use super::prune::Blocker;
-use crate::object::ObjectId;
+use crate::{
+    api::{DeletionPolicy, Instance},
+    object::ObjectId,
+};
+
+/// Instances that are deleted together get their deletion marks within this time of each other.
+pub const TOGETHER: Duration = Duration::from_secs(3);
 
 /// Whether the owner stays until its terminating objects are gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Termination {
     Awaited,
     NotAwaited,
+}
+
+/// Whether a sibling will claim no more of our objects at this revision. One that is not Ready is
+/// not waited for, since it may never build.
+pub fn sibling_is_done(sibling: &Instance, revision: &str) -> bool {
+    sibling.status.last_built_revision.as_deref() == Some(revision)
+        || sibling.status.ready() == Some(false)
+        || sibling.is_deleting()
+}
+
+/// Whether a dependency may have been deleted together with us, and not have its mark yet.
+/// `elapsed` counts from the first deletion of an object.
+pub fn dependency_may_follow(dependencies: &[Arc<Instance>], elapsed: Duration) -> bool {
+    !dependencies.is_empty() && elapsed < TOGETHER
+}
+
+/// Unless the policy asks for it, terminating objects are awaited only if something must outlive
+/// them: a lower wave, or a dependency that is going too, which may run their finalizers.
+pub fn termination<'a>(
+    policy: DeletionPolicy,
+    mut blockers: impl Iterator<Item = &'a Blocker>,
+    dependencies: &[Arc<Instance>],
+    elapsed: Duration,
+) -> Termination {
+    if policy == DeletionPolicy::WaitForTermination
+        || blockers.any(Blocker::is_undecided)
+        || dependency_may_follow(dependencies, elapsed)
+        || dependencies.iter().any(|dependency| dependency.is_deleting())
+    {
+        Termination::Awaited
+    } else {
+        Termination::NotAwaited
+    }
 }
 
 /// A peer is waited for only if it is about to act: it is being deleted too, or it is giving up
@@ -24,12 +65,56 @@ pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termi
 #[cfg(test)]
 mod tests {
     use Termination::{Awaited, NotAwaited};
+    use serde_json::json;
 
     use super::*;
     use crate::{
         apply::decide::prune::pending::Listing,
-        fixtures::{config_map, name, namespace},
+        fixtures::{config_map, deleting, instance, name, namespace},
     };
+
+    #[test]
+    fn a_sibling_is_done_once_it_has_built_failed_or_been_deleted() {
+        let built = |revision: &str| {
+            let mut sibling = instance("sibling", &[]);
+            sibling.status.last_built_revision = Some(revision.into());
+            sibling
+        };
+        let mut failing = instance("sibling", &[]);
+        let not_ready = json!({"conditions": [{
+            "type": "Ready", "status": "False", "reason": "BuildFailed", "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        }]});
+        failing.status = serde_json::from_value(not_ready).unwrap();
+        for (row, sibling, expected) in [
+            ("is new", instance("sibling", &[]), false),
+            ("lags", built("old"), false),
+            ("has built it", built("new"), true),
+            ("fails", failing, true),
+            ("is being deleted", deleting(built("old")), true),
+        ] {
+            assert_eq!(sibling_is_done(&sibling, "new"), expected, "{row}");
+        }
+    }
+
+    #[test]
+    fn terminating_objects_are_awaited_on_request_or_if_something_must_outlive_them() {
+        use Blocker::{Deferred, Terminating};
+        use DeletionPolicy::{Delete, WaitForTermination};
+        let staying = [Arc::new(instance("operator", &[]))];
+        let going = [Arc::new(deleting(instance("operator", &[])))];
+        for (policy, blockers, dependencies, elapsed, expected) in [
+            (Delete, &[Terminating][..], &[][..], Duration::ZERO, NotAwaited),
+            (WaitForTermination, &[Terminating], &[], TOGETHER, Awaited),
+            (Delete, &[Terminating, Deferred], &[], TOGETHER, Awaited),
+            (Delete, &[Terminating], &staying, Duration::ZERO, Awaited),
+            (Delete, &[Terminating], &staying, TOGETHER, NotAwaited),
+            (Delete, &[Terminating], &going, TOGETHER, Awaited),
+        ] {
+            let decided = termination(policy, blockers.iter(), dependencies, elapsed);
+            assert_eq!(decided, expected, "{policy:?} {blockers:?} {elapsed:?}");
+        }
+    }
 
     #[test]
     fn a_deleted_owner_waits_only_for_what_will_end_by_itself() {

@@ -3,7 +3,7 @@
 use super::{Existing, Inspector};
 use crate::{
     apply::{
-        decide::force::{self, Force, ForceDecision, Replacement},
+        decide::force::{self, Belongs, Force, ForceDecision, Replacement},
         desired::DesiredObject,
     },
     cluster::Error,
@@ -45,8 +45,9 @@ pub(super) async fn check_replacement(
     let is_ours_alone = NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name)
         && inspector.claims(id)
         && applier.peers.claims(id).claimants(id).next().is_none();
+    let belongs = if is_ours_alone { Belongs::ToUsAlone } else { Belongs::ToOthersToo };
     let because = |why: &str| Failure { message: format!("{}; {why}", refused.message), ..refused };
-    match force::force(&id.kind, force, replacement, is_ours_alone) {
+    match force::force(&id.kind, force, replacement, belongs) {
         ForceDecision::Recreate => Ok(()),
         ForceDecision::ManifestIsInvalid => Err(refused),
         ForceDecision::TryAgain => Err(Failure { retry: Retry::Backoff, ..refused }),

@@ -52,7 +52,7 @@ pub(super) async fn stale_objects(
     if !stale.is_empty() {
         tracker.before_work().await?;
         pruned.pending =
-            spare_renamed(&applier.cluster.with_timeout(), validated, &mut stale).await?;
+            keep_renamed(&applier.cluster.with_timeout(), validated, &mut stale).await?;
     }
     if stale.is_empty() {
         return Ok(pruned);
@@ -80,9 +80,8 @@ pub(super) async fn stale_objects(
     Ok(pruned)
 }
 
-/// An object that policy drops, and that does not exist, may be a stale one under a new name. So
-/// this takes the stale objects of its kind out of `stale`, and returns what to say of them.
-pub(super) async fn spare_renamed(
+/// Takes out of `stale` what a dropped object may be meant to replace, and returns what to say of it.
+pub(super) async fn keep_renamed(
     api: &ObjectApi,
     validated: Validated<'_>,
     stale: &mut BTreeSet<ObjectId>,
@@ -90,10 +89,9 @@ pub(super) async fn spare_renamed(
     let mut pending = Vec::new();
     for dropped in validated.desired.objects().iter().filter(|object| validated.is_dropped(object))
     {
-        let is_alike = |id: &ObjectId| id.kind == dropped.id.kind;
-        if stale.iter().any(is_alike) && api.look_up(&dropped.id, &dropped.version).await?.is_none()
-        {
-            let ids = stale.extract_if(.., is_alike).collect();
+        let ids = decide::prune::possibly_renamed(stale, &dropped.id);
+        if !ids.is_empty() && api.look_up(&dropped.id, &dropped.version).await?.is_none() {
+            stale.retain(|id| !ids.contains(id));
             pending.push(PendingPrune::MayBeRenamed { ids, dropped: dropped.id.clone() });
         }
     }

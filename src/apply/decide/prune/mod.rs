@@ -7,7 +7,7 @@ pub mod pending;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 pub use order::{blocks_lower_waves, defer_spared, deletion_order};
-pub use pending::{Blocker, PendingPrune, has_not_built, waiting_for_siblings};
+pub use pending::{Blocker, PendingPrune, has_not_built, possibly_renamed, waiting_for_siblings};
 use serde_json::Value;
 
 use crate::{

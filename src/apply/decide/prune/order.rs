@@ -29,16 +29,20 @@ pub fn deletion_order(
 
 /// Whether something of the waves so far is still there, and may yet need those below it.
 pub fn blocks_lower_waves(results: &PruneResults) -> bool {
-    results.values().any(|result| {
-        matches!(result, PruneResult::Blocked(Blocker::Terminating) | PruneResult::Failed(_))
+    results.values().any(|result| match result {
+        PruneResult::Released | PruneResult::Spared => false,
+        PruneResult::Blocked(blocker) => blocker.blocks_lower_waves(),
+        PruneResult::Failed(_) => true,
     })
 }
 
 /// Keeps the spared objects listed while any other is still to be tried. One that left the
 /// inventory before its Namespace was decided on would no longer protect that Namespace.
 pub fn defer_spared(mut results: PruneResults) -> PruneResults {
-    let is_unfinished = results.values().any(|result| {
-        matches!(result, PruneResult::Blocked(Blocker::Deferred) | PruneResult::Failed(_))
+    let is_unfinished = results.values().any(|result| match result {
+        PruneResult::Released | PruneResult::Spared => false,
+        PruneResult::Blocked(blocker) => blocker.is_undecided(),
+        PruneResult::Failed(_) => true,
     });
     for result in results.values_mut() {
         if is_unfinished && *result == PruneResult::Spared {

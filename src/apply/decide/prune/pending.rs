@@ -59,6 +59,22 @@ impl Blocker {
             state: entry.state,
         })
     }
+
+    /// Whether the object is on its way out, and may need the lower waves until it is gone.
+    pub fn blocks_lower_waves(&self) -> bool {
+        match self {
+            Self::Terminating => true,
+            Self::ListedBy(_) | Self::Contains(_) | Self::Deferred => false,
+        }
+    }
+
+    /// Whether the object's turn to be decided on is yet to come.
+    pub fn is_undecided(&self) -> bool {
+        match self {
+            Self::Deferred => true,
+            Self::Terminating | Self::ListedBy(_) | Self::Contains(_) => false,
+        }
+    }
 }
 
 impl fmt::Display for PendingPrune {
@@ -106,6 +122,12 @@ pub fn has_not_built(peer: &Instance, owner: &Owner) -> bool {
     })
 }
 
+/// Returns the stale objects that `dropped` may be meant to replace. If policy drops an object that
+/// does not exist yet, it may be any stale one of its kind under a new name.
+pub fn possibly_renamed(stale: &BTreeSet<ObjectId>, dropped: &ObjectId) -> BTreeSet<ObjectId> {
+    stale.iter().filter(|id| id.kind == dropped.kind).cloned().collect()
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct WaitingForSiblings {
     pub ids: BTreeSet<ObjectId>,
@@ -134,7 +156,7 @@ mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
     use super::*;
-    use crate::fixtures::{config_map, instance};
+    use crate::fixtures::{config_map, instance, namespace};
 
     #[test]
     fn only_an_active_sibling_at_another_revision_is_waited_for() {
@@ -158,6 +180,19 @@ mod tests {
             assert_eq!(has_not_built(&peer, &owner), expected, "{row}");
         }
         assert!(!has_not_built(&instance("peer", &[]), &Owner::named(owner.name)));
+    }
+
+    #[test]
+    fn a_dropped_object_may_replace_any_stale_one_of_its_kind() {
+        let [a, b] = [config_map("apps", "a"), config_map("other", "b")];
+        let stale = [a.clone(), b.clone(), namespace("apps")].into();
+        for (dropped, expected) in [
+            (config_map("apps", "new"), vec![a, b]),
+            (namespace("new"), vec![namespace("apps")]),
+            (ObjectId::new("example.com", "ConfigMap", "apps", "a"), vec![]),
+        ] {
+            assert_eq!(Vec::from_iter(possibly_renamed(&stale, &dropped)), expected, "{dropped}");
+        }
     }
 
     #[test]
