@@ -10,9 +10,9 @@ use super::{
     process::flags::{Flags, runtime_namespace},
 };
 use crate::{
-    api::Instance,
-    apply::{ApplyEnv, Settings},
-    cluster::{Clusters, Trust},
+    api::{Instance, Target},
+    apply::{Applier, ApplyEnv, ApplyOptions, Owner, Settings},
+    cluster::{Cluster, Clusters, Trust},
     health::Evaluator,
     instances::InstanceStore,
     object::FieldManagers,
@@ -91,8 +91,20 @@ impl Context {
         })
     }
 
-    pub fn apply_env(&self) -> ApplyEnv<'_> {
-        ApplyEnv { settings: &self.settings, store: &self.instances, evaluator: &self.evaluator }
+    pub fn applier(
+        &self,
+        instance: &Instance,
+        revision: Option<&str>,
+        cluster: Cluster,
+        target: Target,
+    ) -> Applier<'_> {
+        let env = ApplyEnv {
+            settings: &self.settings,
+            store: &self.instances,
+            evaluator: &self.evaluator,
+        };
+        let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
+        Applier::new(env, cluster, target, Owner::of(instance, revision), options)
     }
 
     /// Whether the instance is of this shard. The others are still watched, for their claims.

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::{
+    conclude::{self, Progress},
     inputs,
     requeue::{Finished, Requeue},
     state::InstanceState,
@@ -11,10 +12,9 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Reason},
-    apply::{Applier, ApplyOptions, Owner},
     failure::{Abort, Failure, Retry},
     object::ObjectId,
-    report::{Event, Reached},
+    report::Event,
     source::ReadFrom,
     text::short_list,
 };
@@ -30,7 +30,7 @@ pub async fn finalize(
         tracing::error!(
             "the status cannot be read; repair it, or set spec.deletionPolicy to Orphan"
         );
-        return supervisor.leave(Requeue::Failed(Retry::RetryInterval)).await;
+        return conclude::leave(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
     }
     let result = async {
         if !orphans && !supervisor.status.inventory().entries.is_empty() {
@@ -40,22 +40,16 @@ pub async fn finalize(
         supervisor.status.remove_finalizer().await
     };
     let failure = match result.await {
-        Ok(()) => return supervisor.finish(Requeue::OnTrigger, Vec::new()),
+        Ok(()) => return conclude::finish(supervisor, Requeue::OnTrigger, Vec::new()),
         Err(Abort::Superseded | Abort::OutdatedRead) => {
-            return supervisor.leave(Requeue::Now).await;
+            return conclude::leave(supervisor, Requeue::Now).await;
         }
         Err(Abort::Failed(failure)) => failure,
     };
     let way_out = "to delete the instance and leave its objects, set spec.deletionPolicy to Orphan";
     let message = format!("{}\n{way_out}", failure.message);
     let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, message);
-    let (events, notified) =
-        supervisor.summarize(&Reached::Nothing, Some(&failure), Duration::ZERO, state.notified);
-    if let Err(requeue) = supervisor.store(events).await {
-        return supervisor.finish(requeue, Vec::new());
-    }
-    state.notified = notified;
-    supervisor.finish(Requeue::Failed(failure.retry), Vec::new())
+    conclude::report(supervisor, state, Progress::none(), Some(&failure), Duration::ZERO).await
 }
 
 /// Objects that are out of reach for good are left behind with an event, and that is no failure.
@@ -88,9 +82,8 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
     if instance.status.ready() != Some(false) {
         supervisor.status.progressing("Deleting its objects");
     }
-    let owner = Owner::of(instance, artifact.as_ref().map(|artifact| artifact.revision.as_str()));
-    let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
-    let applier = Applier::new(cx.apply_env(), cluster, target, owner, options);
+    let revision = artifact.as_ref().map(|artifact| artifact.revision.as_str());
+    let applier = cx.applier(instance, revision, cluster, target);
     let report = applier.delete_all(supervisor.status.inventory(), supervisor).await;
     supervisor.status.set_inventory(report.inventory);
     report.result

@@ -4,6 +4,7 @@
 //! our slots, which go to namespaces in turn and which a waiting reconcile gives up.
 
 mod build;
+mod conclude;
 mod events;
 mod finalize;
 mod inputs;

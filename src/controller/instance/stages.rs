@@ -7,19 +7,20 @@ use tokio::time::Instant;
 
 use super::{
     build::{self, CachedBuild},
+    conclude::{self, Progress},
     inputs,
-    requeue::{Finished, Repeatable, Requeue, requeue},
+    requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
     supervisor::InstanceSupervisor,
 };
 use crate::{
-    api::{ConditionKind, Instance, Reason},
-    apply::{Applier, ApplyOptions, ApplyReport, HealthCheckResult, LiveCache, Owner, Validated},
+    api::{ConditionKind, Instance, Reason, Target},
+    apply::{Applier, ApplyReport, HealthCheckResult, LiveCache, Validated},
     cluster::Cluster,
     failure::{Abort, Failure, Retry},
     instances::{Dependencies, NotReady},
     report::{Applied, Event, Reached, Stage},
-    runtime::{Trigger, any_of, at},
+    runtime::{any_of, at},
     source::{Artifact, ReadFrom, Revision},
     text::short_list,
 };
@@ -27,19 +28,13 @@ use crate::{
 /// A dependency that is ready within this time is not worth a Ready=False and an event.
 const DEPENDENCY_GRACE: Duration = Duration::from_secs(3);
 
-/// What the stages have produced so far. It is kept outside them, so that a failure can be reported.
-struct Progress {
-    reached: Reached,
-    /// Each ends when it is worth going through the stages again.
-    triggers: Vec<Trigger>,
-}
-
 async fn run_stages(
     supervisor: &mut InstanceSupervisor<'_>,
     state: &mut InstanceState,
     progress: &mut Progress,
 ) -> Result<(), Abort> {
-    let depth = state.depth(supervisor.instance);
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    let depth = state.depth(instance);
     preflight(supervisor, depth).await?;
 
     let artifact = read_source(supervisor, depth).await?;
@@ -53,8 +48,9 @@ async fn run_stages(
         build.dependencies_met_at = None;
     }
 
+    let target = check_target(supervisor, &cluster, &mut state.live).await?;
+    let applier = cx.applier(instance, Some(&revision.revision), cluster, target);
     // The claim comes before anything that can hold this build up, as siblings wait for it.
-    let applier = applier(supervisor, cluster, &revision, &mut state.live).await?;
     claim(supervisor, &applier, build, &revision).await?;
 
     let validation = build::validate(supervisor, build, &mut state.validations).await?;
@@ -87,17 +83,17 @@ pub async fn reconcile(
             error = problem,
             "the status cannot be read, so the instance is left alone; repair or remove it"
         );
-        return supervisor.leave(Requeue::Failed(Retry::RetryInterval)).await;
+        return conclude::leave(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
     }
     if instance.spec.suspend {
         state.live = LiveCache::default();
         supervisor.status.suspended(instance);
         tracing::info!("reconciliation is suspended");
-        return supervisor.leave(Requeue::OnTrigger).await;
+        return conclude::leave(supervisor, Requeue::OnTrigger).await;
     }
 
     let start = Instant::now();
-    let mut progress = Progress { reached: Reached::Nothing, triggers: Vec::new() };
+    let mut progress = Progress::none();
     supervisor.preemption = state.preemption;
     let result = run_stages(&mut supervisor, state, &mut progress).await;
     state.preemption = supervisor.preemption.next();
@@ -111,10 +107,10 @@ pub async fn reconcile(
             Some(Failure::new(Reason::HealthCheckCanceled, Retry::Backoff, message))
         }
         Err(Abort::Superseded | Abort::OutdatedRead) => {
-            return supervisor.leave(Requeue::Now).await;
+            return conclude::leave(supervisor, Requeue::Now).await;
         }
     };
-    report(supervisor, state, progress, failure.as_ref(), start.elapsed()).await
+    conclude::report(supervisor, state, progress, failure.as_ref(), start.elapsed()).await
 }
 
 /// Checks the spec, and makes sure that the instance cannot go before its objects do.
@@ -164,13 +160,12 @@ fn is_new_work(instance: &Instance, revision: &str) -> bool {
     }
 }
 
-/// Sets up the applier. An inventory means nothing in another cluster, so it starts anew there.
-async fn applier<'a>(
-    supervisor: &mut InstanceSupervisor<'a>,
-    cluster: Cluster,
-    revision: &Revision,
+/// Finds out which cluster this is. An inventory means nothing in another one, so it starts anew.
+async fn check_target(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cluster: &Cluster,
     cache: &mut LiveCache,
-) -> Result<Applier<'a>, Abort> {
+) -> Result<Target, Abort> {
     let target = supervisor.await_cluster(cluster.with_timeout().target()).await?;
     if let Some(old) = supervisor.status.current().target.clone().filter(|old| !old.is(&target)) {
         let left = short_list(supervisor.status.inventory().entries.keys());
@@ -186,10 +181,7 @@ async fn applier<'a>(
         }
     }
     supervisor.status.targeted(&target);
-    let instance = supervisor.instance;
-    let owner = Owner::of(instance, Some(&revision.revision));
-    let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
-    Ok(Applier::new(supervisor.cx.apply_env(), cluster, target, owner, options))
+    Ok(target)
 }
 
 async fn claim(
@@ -267,47 +259,6 @@ fn has_cancelled_health_check(supervisor: &InstanceSupervisor<'_>, reached: &Rea
     health == Some(HealthCheckResult::Interrupted)
         && !supervisor.cx.shutdown.is_cancelled()
         && supervisor.status.current().ready().is_none()
-}
-
-/// Turns the outcome into the final status, events and metrics.
-async fn report(
-    mut supervisor: InstanceSupervisor<'_>,
-    state: &mut InstanceState,
-    Progress { reached, triggers }: Progress,
-    failure: Option<&Failure>,
-    took: Duration,
-) -> Finished {
-    let instance = supervisor.instance;
-    let metrics = &supervisor.cx.metrics;
-    if let Some(validation) = reached.validation() {
-        metrics.violations(&instance.name, validation.violations.len());
-    }
-    if let Some(applied) = reached.applied() {
-        metrics.drifted(&instance.name, applied.summary.drifted.len());
-    }
-    let (events, notified) = supervisor.summarize(&reached, failure, took, state.notified);
-    let error = failure.map(|failure| supervisor.events.secrets.redact(&failure.message));
-    match error {
-        // A quiet failure sends no event, and would otherwise leave no trace in the log.
-        Some(error)
-            if failure.is_some_and(|failure| failure.quiet) && notified != state.notified =>
-        {
-            tracing::info!("{error}");
-        }
-        error => tracing::debug!(?took, error, "run finished"),
-    }
-    if let Err(requeue) = supervisor.store(events).await {
-        return supervisor.finish(requeue, triggers);
-    }
-    state.notified = notified;
-    // A reconcile that has failed before validation may not have cleared the caches, so the next
-    // one must be a full check too.
-    if reached.validation().is_some() {
-        state.note_handled(instance);
-    }
-    let is_volatile = state.build.as_ref().is_some_and(|build| build.compiled.reads.time_or_chance);
-    let build = if is_volatile { Repeatable::No } else { Repeatable::Yes };
-    supervisor.finish(requeue(&reached, failure, build), triggers)
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! Decides when one reconcile holds a slot, and when it gives way.
+//! What the stages of one reconcile share: its status, events and triggers, and its slot. Every
+//! piece of work and every wait goes through here, and so gives way at the right time.
 //!
 //! Work needs a slot, and gives way only when it has become pointless. Were it to give way to a new
 //! revision too, a busy source could keep a slow build from ever ending. A wait holds no slot, and
@@ -9,20 +10,14 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{
-    events::EventSender,
-    requeue::{Finished, Requeue},
-    state::Idle,
-    status::StatusWriter,
-    triggers::Triggers,
-};
+use super::{events::EventSender, status::StatusWriter, triggers::Triggers};
 use crate::{
     api::{Instance, Inventory, Reason, Timing},
     apply::{ApplyEvent, Supervisor},
     cluster::Error,
     controller::{Context, resolve::Resolver},
-    failure::{Abort, Failure, Retry},
-    report::{Event, LastNotified, Outcome, Reached},
+    failure::{Abort, Failure},
+    report::Event,
     runtime::{Slot, Trigger, any_of},
 };
 
@@ -146,65 +141,6 @@ impl<'a> InstanceSupervisor<'a> {
         self.status.flush().await?;
         self.events.send_recorded(self.status.stored());
         tokio::select! { () = superseded => Err(Abort::Superseded), () = until => Ok(()) }
-    }
-
-    /// Sets the final status, and returns the events to send once that is stored.
-    pub fn summarize(
-        &mut self,
-        reached: &Reached,
-        failure: Option<&Failure>,
-        took: Duration,
-        last: LastNotified,
-    ) -> (Vec<Event>, LastNotified) {
-        let outcome = Outcome {
-            reached,
-            failure,
-            generation: self.instance.generation(),
-            // A deletion does not serve a request to reconcile.
-            requested_at: self.instance.requested_at().filter(|_| !self.instance.is_deleting()),
-            has_warned: self.events.has_warned(),
-            took,
-            interval: self.timing.interval,
-            secrets: &self.events.secrets,
-        };
-        self.status.finish(&outcome, last)
-    }
-
-    /// Stores the status a last time, and then sends the events. If the write fails, the events are
-    /// left to the reconcile that repeats this one, and the error says when that comes.
-    pub async fn store(&mut self, events: Vec<Event>) -> Result<(), Requeue> {
-        let stored = self.status.flush().await;
-        self.events.send_recorded(self.status.stored());
-        match stored {
-            Ok(()) => {
-                for event in events {
-                    self.send(event);
-                }
-                Ok(())
-            }
-            Err(Abort::Failed(failure)) => {
-                let error = self.events.secrets.redact(&failure.message);
-                tracing::error!(error, "cannot store the status");
-                Err(Requeue::Failed(Retry::Backoff))
-            }
-            Err(Abort::Superseded | Abort::OutdatedRead) => Err(Requeue::Now),
-        }
-    }
-
-    /// Ends a reconcile that has nothing to report, and stores what it has done so far.
-    pub async fn leave(mut self, requeue: Requeue) -> Finished {
-        let requeue = self.store(Vec::new()).await.err().unwrap_or(requeue);
-        self.finish(requeue, Vec::new())
-    }
-
-    /// `triggers` come from the stages, and add to the changes of the inputs.
-    pub fn finish(self, requeue: Requeue, mut triggers: Vec<Trigger>) -> Finished {
-        triggers.push(self.triggers.any());
-        let idle = (requeue == Requeue::IntervalUnlessIdle).then(|| Idle {
-            inputs: self.triggers.inputs,
-            stored: Arc::clone(self.status.stored()),
-        });
-        Finished { requeue, trigger: any_of(triggers), idle }
     }
 
     /// Requests to a remote cluster hold no slot, so that one which is down delays nobody else.
