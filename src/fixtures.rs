@@ -4,8 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Entry, EntryState, Instance, Inventory, Mode},
+    api::{Entry, EntryState, Inventory, Mode},
     cluster::Error,
+    instances::Instance,
     object::{Manifest, NamespacedName, ObjectId},
     policy::{PolicyViolation, ValidationResult},
     render::Violation,

@@ -4,7 +4,6 @@
 #[cfg(test)]
 mod crd;
 mod duration;
-mod instance;
 mod inventory;
 mod policy;
 mod raw;
@@ -12,7 +11,6 @@ mod spec;
 mod status;
 
 pub use duration::GoDuration;
-pub use instance::Instance;
 pub use inventory::{Entry, EntryState, Inventory};
 pub use policy::{CuePolicy, InvalidNamespaceSelector, PolicySpec, PolicyStatus};
 pub use raw::{RawObject, version_of};

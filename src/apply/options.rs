@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    api::{DeletionPolicy, DriftPolicy, HealthRule, Instance, Spec},
+    api::{DeletionPolicy, DriftPolicy, HealthRule, Spec},
     health::{CheckedObject, Evaluator},
-    instances::InstanceStore,
+    instances::{Instance, InstanceStore},
     object::{GroupKind, NamespacedName, ObjectId},
 };
 

@@ -17,8 +17,9 @@ use super::{
     supervisor::Tracker,
 };
 use crate::{
-    api::{Instance, Reason},
+    api::Reason,
     failure::{Abort, Failure},
+    instances::Instance,
     object::ObjectId,
     runtime::{any_of, at},
     text::{Pretty, short_list},

@@ -14,11 +14,7 @@ use super::{
     Result,
     kube::{Kube, check_name},
 };
-use crate::{
-    api::{Instance, Inventory},
-    cluster,
-    object::NamespacedName,
-};
+use crate::{api::Inventory, cluster, instances::Instance, object::NamespacedName};
 
 /// This starts the ConfigMap's name and the owner label, so that no CueInstance is mistaken for the
 /// owner.

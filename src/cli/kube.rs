@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::{Error, Result, args::Global};
 use crate::{
-    api::{CueInstance, DataKind, Instance, RawObject},
+    api::{CueInstance, DataKind, RawObject},
     cluster::{Cluster, Clusters, ConnectError, ObjectApi, Trust},
-    instances::InstanceStore,
+    instances::{Instance, InstanceStore},
     object::{FieldManagers, NamespacedName, ObjectId, is_name},
     redact::Redactor,
     render,

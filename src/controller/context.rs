@@ -10,11 +10,11 @@ use super::{
     process::flags::{Flags, runtime_namespace},
 };
 use crate::{
-    api::{Instance, Target},
+    api::Target,
     apply::{Applier, ApplyEnv, ApplyOptions, Owner, Settings},
     cluster::{Cluster, Clusters, Trust},
     health::Evaluator,
-    instances::InstanceStore,
+    instances::{Instance, InstanceStore},
     object::FieldManagers,
     render::{self, Renderer},
     report::{Metrics, Recorder},

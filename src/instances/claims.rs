@@ -6,8 +6,9 @@ use std::{
     sync::Arc,
 };
 
+use super::Instance;
 use crate::{
-    api::{Entry, Instance},
+    api::Entry,
     object::{NamespacedName, ObjectId},
 };
 

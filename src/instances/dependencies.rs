@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
 
-use super::InstanceStore;
+use super::{Instance, InstanceStore};
 use crate::{
-    api::{Dependency, Instance, KIND, Reason},
+    api::{Dependency, KIND, Reason},
     cluster::{ObjectApi, next_look},
     failure::{Failure, Retry},
     health::{Evaluator, kstatus},

@@ -5,10 +5,12 @@
 
 mod claims;
 mod dependencies;
+mod instance;
 mod peers;
 mod store;
 
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
+pub use instance::Instance;
 pub use peers::{PeerSnapshot, Peers};
 pub use store::InstanceStore;

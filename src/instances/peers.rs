@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Claims, InstanceStore, store::Instances};
+use super::{Claims, Instance, InstanceStore, store::Instances};
 use crate::{
-    api::{Instance, Target},
+    api::Target,
     cluster::{Error, ObjectApi},
     object::{NamespacedName, ObjectId},
 };

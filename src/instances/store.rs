@@ -13,9 +13,9 @@ use futures::FutureExt;
 use kube::{Api, Client, core::ApiResource};
 use tokio::sync::watch::{Receiver, Sender};
 
-use super::claims::ClaimIndex;
+use super::{Instance, claims::ClaimIndex};
 use crate::{
-    api::{CueInstance, Instance, RawObject},
+    api::{CueInstance, RawObject},
     cluster::Error,
     object::{NamespacedName, ObjectId, is_name},
     runtime::{Trigger, lock},

@@ -17,10 +17,7 @@ use prometheus_client::{
 };
 use strum::IntoEnumIterator;
 
-use crate::{
-    api::{Instance, KIND},
-    object::NamespacedName,
-};
+use crate::{api::KIND, instances::Instance, object::NamespacedName};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;

@@ -1,11 +1,13 @@
 //! Small formats that several modules read or write. Nothing here knows our API.
 
 mod duration;
-mod join;
+mod error;
+mod list;
 mod selector;
 mod size;
 
 pub use duration::Pretty;
-pub use join::{describe, short_list};
+pub use error::describe;
+pub use list::short_list;
 pub use selector::{InvalidSelector, Selector};
 pub use size::Size;

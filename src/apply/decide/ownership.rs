@@ -2,7 +2,8 @@
 //! two instances never take it from each other in turns.
 
 use crate::{
-    api::{Entry, Instance},
+    api::Entry,
+    instances::Instance,
     object::{NamespacedName, ObjectId},
 };
 

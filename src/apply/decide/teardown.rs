@@ -3,10 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::prune::Blocker;
-use crate::{
-    api::{DeletionPolicy, Instance},
-    object::ObjectId,
-};
+use crate::{api::DeletionPolicy, instances::Instance, object::ObjectId};
 
 /// Instances that are deleted together get their deletion marks within this time of each other.
 pub const TOGETHER: Duration = Duration::from_secs(3);

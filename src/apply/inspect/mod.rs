@@ -22,9 +22,10 @@ use super::{
     ssa::{diff, ignore, managers},
 };
 use crate::{
-    api::{Entry, Instance, Inventory},
+    api::{Entry, Inventory},
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
     failure::Failure,
+    instances::Instance,
     object::{NamespacedName, ObjectDirective, ObjectId},
 };
 

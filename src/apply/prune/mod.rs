@@ -21,10 +21,10 @@ use super::{
     supervisor::Tracker,
 };
 use crate::{
-    api::{EntryState, Instance, Inventory},
+    api::{EntryState, Inventory},
     cluster::{Error, ObjectApi},
     failure::{Abort, Failure},
-    instances::PeerSnapshot,
+    instances::{Instance, PeerSnapshot},
     object::ObjectId,
     runtime::{Trigger, at},
 };

@@ -1,7 +1,6 @@
 //! `flux-cue diff`: shows what the controller would do if the directory were the instance's source.
 
 use crate::{
-    api::Instance,
     apply::{Applier, ApplyOptions, Owner},
     cli::{
         Answer, Result, applying,
@@ -13,6 +12,7 @@ use crate::{
         term,
     },
     health::Evaluator,
+    instances::Instance,
     runtime::Scratch,
 };
 

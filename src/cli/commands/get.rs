@@ -10,7 +10,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::{API_VERSION, CueInstance, Instance, KIND},
+    api::{API_VERSION, CueInstance, KIND},
     cli::{
         Answer, Result,
         args::{Get, GetFormat, Global},
@@ -18,6 +18,7 @@ use crate::{
         readiness::ready_condition,
         term::{self, BAD, GOOD, ODD, cell, paint},
     },
+    instances::Instance,
 };
 
 /// The most characters of a message that a table shows.

@@ -7,7 +7,7 @@ use kube::core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery};
 use serde_json::Value;
 
 use crate::{
-    api::{ConditionKind, Instance},
+    api::ConditionKind,
     cli::{
         Answer, Result,
         args::Global,
@@ -16,6 +16,7 @@ use crate::{
         readiness::ready_condition,
         term::{self, cell},
     },
+    instances::Instance,
     object::{GroupKind, NamespacedName, ObjectId, split_api_version},
 };
 

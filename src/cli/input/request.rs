@@ -10,12 +10,13 @@ use super::{
     advice::advice_without_cluster, credentials, documents, flags, is_ours, parse_spec, terraform,
 };
 use crate::{
-    api::{Instance, KIND, Spec},
+    api::{KIND, Spec},
     cli::{
         Result,
         args::{BuildArgs, Global},
         kube::Kube,
     },
+    instances::Instance,
     object::NamespacedName,
     redact::Redactor,
     render::{self, Inputs, References},

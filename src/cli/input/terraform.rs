@@ -4,10 +4,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::{
-    cli::{Result, input::documents},
-    redact::Redactor,
-};
+use super::documents;
+use crate::{cli::Result, redact::Redactor};
 
 /// Reads `terraform output -json`, `terraform show -json`, or a state file.
 pub fn outputs(file: &Path, secrets: &mut Redactor) -> Result<Value> {

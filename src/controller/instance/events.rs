@@ -1,9 +1,10 @@
 //! Sends the events of one reconcile, each redacted and with the revision that it is about.
 
 use crate::{
-    api::{Instance, KIND},
+    api::KIND,
     apply::ApplyEvent,
     controller::Context,
+    instances::Instance,
     redact::Redactor,
     report::{Event, InvolvedObject, change_events},
     source::Revision,

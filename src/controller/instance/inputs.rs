@@ -4,10 +4,11 @@ use tokio::time::timeout;
 
 use super::supervisor::InstanceSupervisor;
 use crate::{
-    api::{DataKind, Instance, Reason},
+    api::{DataKind, Reason},
     cluster::{Cluster, Error},
     controller::Context,
     failure::{Failure, Retry},
+    instances::Instance,
     object::NamespacedName,
     render::{References, data_of},
     source::{Artifact, ReadFrom},

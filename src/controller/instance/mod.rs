@@ -35,8 +35,9 @@ use super::{
     queue::{Named, Queue, name_of},
 };
 use crate::{
-    api::{CueInstance, Instance, KIND},
+    api::{CueInstance, KIND},
     failure::Retry,
+    instances::Instance,
     object::{GROUP, NamespacedName},
     report::Stage,
     runtime::Slot,

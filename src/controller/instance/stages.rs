@@ -14,11 +14,11 @@ use super::{
     supervisor::InstanceSupervisor,
 };
 use crate::{
-    api::{ConditionKind, Instance, Reason, Target},
+    api::{ConditionKind, Reason, Target},
     apply::{Applier, ApplyReport, HealthCheckResult, LiveCache, Validated},
     cluster::Cluster,
     failure::{Abort, Failure, Retry},
-    instances::{Dependencies, NotReady},
+    instances::{Dependencies, Instance, NotReady},
     report::{Applied, Event, Reached, Stage},
     runtime::{any_of, at},
     source::{Artifact, ReadFrom, Revision},

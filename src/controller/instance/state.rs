@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use super::{build::CachedBuild, requeue::Streak, supervisor::Preemption};
 use crate::{
-    api::Instance,
     apply::LiveCache,
     controller::{queue::ArmedTrigger, resolve::InputWatches},
+    instances::Instance,
     policy::ValidationCache,
     report::LastNotified,
 };

@@ -10,11 +10,11 @@ use kube::api::Patch;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{ConditionKind, FINALIZER, Instance, Inventory, Reason, Status, Target},
+    api::{ConditionKind, FINALIZER, Inventory, Reason, Status, Target},
     cluster::Error,
     controller::patch_options,
     failure::{Abort, Failure},
-    instances::InstanceStore,
+    instances::{Instance, InstanceStore},
     report::{Conditions, Event, LastNotified, Outcome, summarize},
 };
 

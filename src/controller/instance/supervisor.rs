@@ -12,11 +12,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{events::EventSender, status::StatusWriter, triggers::Triggers};
 use crate::{
-    api::{Instance, Inventory, Reason, Timing},
+    api::{Inventory, Reason, Timing},
     apply::{ApplyEvent, Supervisor},
     cluster::Error,
     controller::{Context, resolve::Resolver},
     failure::{Abort, Failure},
+    instances::Instance,
     report::Event,
     runtime::{Slot, Trigger, any_of},
 };

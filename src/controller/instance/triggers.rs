@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use crate::{
-    api::Instance,
     controller::{Context, resolve::InputWatches},
+    instances::Instance,
     object::NamespacedName,
     policy::{MatchedPolicy, TargetNamespaces},
     runtime::{Trigger, any_of},

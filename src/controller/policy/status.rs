@@ -10,10 +10,10 @@ use tokio::time::{sleep, timeout};
 
 use super::{load::TIMEOUT, watch::api};
 use crate::{
-    api::{ConditionKind, Instance, PolicyStatus, Reason},
+    api::{ConditionKind, PolicyStatus, Reason},
     cluster::Error,
     controller::{Context, patch_options},
-    instances::InstanceStore,
+    instances::{Instance, InstanceStore},
     policy::Loaded,
     report::{Conditions, Event},
     runtime::Trigger,

@@ -152,9 +152,9 @@ mod tests {
 
     use super::{pending::Listing, *};
     use crate::{
-        api::Instance,
         apply::desired::tests::widget_crd,
         fixtures::{config_map, crd, instance, inventory, name, namespace},
+        instances::Instance,
         object::{OWNER_NAME, OWNER_NAMESPACE},
     };
 

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    api::{Entry, EntryState, Instance},
+    api::{Entry, EntryState},
     apply::options::Owner,
+    instances::Instance,
     object::{NamespacedName, ObjectId},
     text::short_list,
 };

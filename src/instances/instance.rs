@@ -3,8 +3,10 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Entry, FINALIZER, Inventory, RawObject, Spec, Status, Target, version_of};
-use crate::object::{NamespacedName, ObjectId, REQUESTED_AT};
+use crate::{
+    api::{Entry, FINALIZER, Inventory, RawObject, Spec, Status, Target, version_of},
+    object::{NamespacedName, ObjectId, REQUESTED_AT},
+};
 
 #[derive(Clone, Debug)]
 pub struct Instance {

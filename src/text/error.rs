@@ -1,6 +1,6 @@
-//! Joins errors and lists into one line of a message.
+//! Turns an error into one line of a message.
 
-use std::{error::Error, fmt::Display};
+use std::error::Error;
 
 /// Puts an error and its causes on one line. A cause that the line already ends with is skipped.
 pub fn describe(error: &(dyn Error + 'static)) -> String {
@@ -19,15 +19,4 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
         }
     }
     text
-}
-
-/// Joins the first 20 items with commas and counts the rest, so that a message stays short.
-pub fn short_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 20;
-    let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
 }
