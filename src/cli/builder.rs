@@ -19,7 +19,7 @@ use crate::{
     policy::{ValidationCache, ValidationResult},
     redact::Redactor,
     render::{self, Build, Renderer},
-    runtime::Scratch,
+    runtime::{Scratch, blocking},
     source,
     text::{Size, short_list},
 };
@@ -128,7 +128,10 @@ impl<'a> Builder<'a> {
         directory: &Path,
         owner: &NamespacedName,
     ) -> Result<Built> {
-        let tree = source::local::read(directory, &self.ignore)
+        let path = directory.to_owned();
+        let ignore = self.ignore.clone();
+        let tree = blocking(move || source::local::read(&path, &ignore))
+            .await
             .map_err(|error| format!("cannot read {}: {error}", directory.display()))?;
         let inputs = request.inputs(self.args, self.kube, &mut self.secrets).await?;
         let timeout = self.global.timeout;

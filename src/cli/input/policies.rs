@@ -21,7 +21,7 @@ use crate::{
     object::{self, Labels, ObjectId},
     policy::{self, MatchedPolicy, Policy, Resolve, TargetNamespaces},
     render::{self, References, Renderer},
-    runtime::Scratch,
+    runtime::{Scratch, blocking},
     source::{self, Artifact, Artifacts, Tree},
     text::{Size, describe},
 };
@@ -45,14 +45,16 @@ impl Policies {
 
     /// The source of each is the folder, or the nearest parent of it that has the policy's `root`.
     pub async fn from_folder(folder: &Path, renderer: &Renderer) -> Result<Self> {
-        let read = |directory: &Path| {
-            let tree = source::local::read(directory, "");
+        let read = async |directory: &Path| {
+            let directory = directory.to_owned();
+            let tree = blocking(move || source::local::read(&directory, "")).await;
             tree.map(Arc::new).map_err(|error| format!("cannot read {}: {error}", folder.display()))
         };
-        let tree = read(folder)?;
+        let tree = read(folder).await?;
         let mut sources = HashMap::from([(tree.path(), Arc::clone(&tree))]);
         let mut policies = Vec::new();
-        for object in policy_objects(&tree)? {
+        let searched = Arc::clone(&tree);
+        for object in blocking(move || policy_objects(&searched)).await? {
             let mut spec: PolicySpec = parse_spec(&object)?;
             // There is no cluster here to read the Secret from.
             if let Some(registry) = &mut spec.registry {
@@ -62,7 +64,7 @@ impl Policies {
             let top = tree.path().ancestors().find(has_root).unwrap_or(tree.path());
             let source = match sources.entry(top) {
                 Entry::Occupied(known) => Arc::clone(known.get()),
-                Entry::Vacant(new) => Arc::clone(new.insert(read(top)?)),
+                Entry::Vacant(new) => Arc::clone(new.insert(read(top).await?)),
             };
             let schema = renderer
                 .load_schema(&spec, source, &top.to_string_lossy(), &References::new())
