@@ -26,7 +26,7 @@ pub use changeset::{Action, ApplyEvent, Change, Drift};
 pub use desired::{DesiredState, Validated};
 pub use live_cache::LiveCache;
 pub use options::{ApplyEnv, ApplyOptions, Owner, Settings};
-pub use preview::Difference;
+pub use preview::{Difference, Preview};
 pub use report::{ApplyReport, ApplySummary, HealthCheckResult};
 pub use supervisor::Supervisor;
 
@@ -71,9 +71,9 @@ impl<'a> Applier<'a> {
         self,
         validated: Validated<'_>,
         inventory: Inventory,
-    ) -> Result<Vec<Difference>, Failure> {
+    ) -> Result<Preview, Failure> {
         let read_only = Self { cluster: self.cluster.read_only(), ..self };
-        preview::differences(&read_only, validated, inventory).await
+        preview::all(&read_only, validated, inventory).await
     }
 
     /// Applies wave by wave, then prunes, and then waits for health.

@@ -11,10 +11,11 @@ use super::{
     decide::{
         self,
         drift::{Cause, SyncStatus},
+        prune::PendingPrune,
     },
     desired::DesiredObject,
     inspect::{InspectError, Inspected, Inspection, Inspector, Step},
-    prune::{Sweep, keep_renamed},
+    prune::{Foreseen, Sweep, keep_renamed},
     ssa::managers,
     waves::check_kinds,
 };
@@ -26,6 +27,12 @@ use crate::{
     runtime::concurrently,
     text::short_list,
 };
+
+pub struct Preview {
+    pub differences: Vec<Difference>,
+    /// These objects are no longer declared, and would stay listed all the same.
+    pub prune_pending: Vec<PendingPrune>,
+}
 
 pub struct Difference {
     pub id: ObjectId,
@@ -66,11 +73,11 @@ struct Previewed {
     status: SyncStatus,
 }
 
-pub(super) async fn differences(
+pub(super) async fn all(
     applier: &Applier<'_>,
     validated: Validated<'_>,
     mut inventory: Inventory,
-) -> Result<Vec<Difference>, Failure> {
+) -> Result<Preview, Failure> {
     let api = applier.cluster.with_timeout();
     check_kinds(&api, validated).await?;
     let objects: Vec<_> =
@@ -98,21 +105,28 @@ pub(super) async fn differences(
         decide::inventory::set_entry(&mut inventory, object, &SyncStatus::Skipped, None);
     }
 
+    let mut prune_pending = Vec::new();
     if applier.options.prune && validated.held().is_empty() {
         let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
-        keep_renamed(&applier.cluster.with_timeout(), validated, &mut stale_ids).await?;
+        prune_pending =
+            keep_renamed(&applier.cluster.with_timeout(), validated, &mut stale_ids).await?;
         let peers = applier.peers.snapshot(&stale_ids, |_| false);
-        for (id, live) in Sweep::new(applier, peers, declared).preview(stale_ids, inventory).await {
-            match live {
-                Ok(live) => {
+        for (id, foreseen) in
+            Sweep::new(applier, peers, declared).preview(stale_ids, inventory).await
+        {
+            match foreseen {
+                Foreseen::Deleted(live) => {
                     let action = PlannedAction::Delete;
                     differences.push(Difference { id, action, before: Some(live), after: None });
                 }
-                Err(failure) => failures.push(failure),
+                Foreseen::Blocked(blocker) => {
+                    prune_pending.push(PendingPrune::Blocked { id, blocker });
+                }
+                Foreseen::Unreadable(failure) => failures.push(failure),
             }
         }
     }
-    Failure::if_any(failures).map(|()| differences)
+    Failure::if_any(failures).map(|()| Preview { differences, prune_pending })
 }
 
 async fn preview(

@@ -2,7 +2,7 @@
 //! `decide::prune` what to do with it, and either does that or, for a diff, only says so.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -45,6 +45,14 @@ pub struct Blocked {
     pub blocker: Blocker,
     /// It ends when the blocker may be gone. A blocker among our own objects needs none.
     pub trigger: Option<Trigger>,
+}
+
+/// What a sweep would do with an object that it would not simply let go of.
+pub enum Foreseen {
+    /// This is the live object.
+    Deleted(Value),
+    Blocked(Blocker),
+    Unreadable(Failure),
 }
 
 pub struct Sweep<'a> {
@@ -135,16 +143,15 @@ impl<'a> Sweep<'a> {
         remaining
     }
 
-    /// Returns the objects that [`Self::delete`] would delete, now or once those before them are
-    /// gone, as they are now.
+    /// Says what [`Self::delete`] would do, now or once the objects before each are gone.
     pub async fn preview(
         self,
         stale: BTreeSet<ObjectId>,
         mut inventory: Inventory,
-    ) -> Vec<(ObjectId, Result<Value, Failure>)> {
+    ) -> BTreeMap<ObjectId, Foreseen> {
         let settings = self.applier.env.settings;
         let mut results = PruneResults::new();
-        let mut deleted = Vec::new();
+        let mut foreseen = BTreeMap::new();
         let waves = prune::deletion_order(stale, &inventory, &settings.early_kinds);
         for rank in waves.into_iter().flatten() {
             let reads = rank.iter().map(|id| self.decide(id, &inventory, &results));
@@ -154,13 +161,15 @@ impl<'a> Sweep<'a> {
                     Ok(None) => PruneResult::Released,
                     Ok(Some(Decided { live, decision, .. })) => {
                         if decision == PruneDecision::Delete {
-                            deleted.push((id.clone(), Ok(live)));
+                            foreseen.insert(id.clone(), Foreseen::Deleted(live));
+                        } else if let PruneDecision::Blocked(blocker) = &decision {
+                            foreseen.insert(id.clone(), Foreseen::Blocked(blocker.clone()));
                         }
                         decision.into()
                     }
                     Err(error) => {
                         let failure = error.about(&id, "read");
-                        deleted.push((id.clone(), Err(failure.clone())));
+                        foreseen.insert(id.clone(), Foreseen::Unreadable(failure.clone()));
                         PruneResult::Failed(failure)
                     }
                 };
@@ -170,8 +179,7 @@ impl<'a> Sweep<'a> {
                 results.insert(id, result);
             }
         }
-        deleted.sort_by(|(a, _), (b, _)| a.cmp(b));
-        deleted
+        foreseen
     }
 
     async fn release(&self, id: &ObjectId, inventory: &Inventory, results: &PruneResults) -> Done {

@@ -1,7 +1,7 @@
 //! `flux-cue diff`: shows what the controller would do if the directory were the instance's source.
 
 use crate::{
-    apply::{Applier, ApplyOptions, Owner},
+    apply::{Applier, ApplyOptions, Owner, Preview},
     cli::{
         Answer, Result, applying,
         args::{Diff, Global},
@@ -52,8 +52,12 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let owner = Owner::of(&instance, Some(&request.revision));
     let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
     let applier = Applier::new(applying::env(&kube, &evaluator), cluster, target, owner, options);
-    let differences = applier.diff(validated, inventory.unwrap_or_default()).await;
-    let differences = differences.map_err(|failure| builder.redact(failure.into()))?;
+    let preview = applier.diff(validated, inventory.unwrap_or_default()).await;
+    let Preview { differences, prune_pending } =
+        preview.map_err(|failure| builder.redact(failure.into()))?;
+    for pending in prune_pending {
+        term::warn(&builder.secrets.redact(&format!("not pruned yet: {pending}")));
+    }
     if differences.is_empty() {
         term::done("no changes");
         return Ok(Answer::Yes);

@@ -3,61 +3,83 @@
 use crate::support::*;
 
 #[test]
-fn diff_shows_what_the_instance_would_do_and_writes_nothing() {
-    let w = world();
-    let program = "package app\nout: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"fed\", data: k: string @tag(t)}";
-    let before = [
-        config_map("same", "1"),
-        config_map("changed", "1"),
-        config_map("gone", "1"),
-        secret("s", &json!({"a": "old-secret", "b": "kept-secret"})),
-        job("j", "app:1"),
-    ]
-    .join("\n");
-    w.api.apply(&secret("input", &json!({"k": "first-token"})));
-    w.publish(&[("a.yaml", &before), ("a.cue", program)]);
-    w.instance("app", json!({"force": true, "expressions": ["out"], "targetNamespace": "$NS", "tags": [{"name": "t", "valueFrom": {"secretKeyRef": {"name": "input", "key": "k"}}}]}));
-    w.ready("app");
-    let c = Checkout::of(
-        &w,
-        &[
-            ("a.yaml", &before),
-            ("a.cue", program),
-            ("rotated.json", &secret("input", &json!({"k": "second-token"}))),
-        ],
-    );
-    assert_eq!(c.run("diff app", 0, &["no changes"]), "");
+fn diff_finds_no_changes_in_what_is_applied() {
+    let a = config_map("a", "1");
+    let w = world_running(&[&a]);
+    assert_eq!(Checkout::of(&w, &[("a.yaml", &a)]).run("diff app", 0, &["no changes"]), "");
+}
 
-    let live = || ["ConfigMap", "Secret", "Job", "CueInstance"].map(|kind| w.api.list(kind));
-    let untouched = live();
+/// Returns a running instance, and a tree that creates, changes, recreates and deletes objects.
+fn world_with_changes() -> (World<'static>, String) {
+    let w = world();
+    let same = config_map("same", "1");
+    let before =
+        [same.clone(), config_map("changed", "1"), config_map("gone", "1"), job("j", "app:1")];
+    w.publish(&[("a.yaml", &before.join("\n"))]);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
     let after = [
-        config_map("same", "1"),
+        same,
         config_map("changed", "2"),
-        secret("s", &json!({"a": "new-secret", "b": "kept-secret"})),
         job("j", "app:2"),
         widget_crd(&["v1"]),
         widget("v1", "w"),
     ];
-    c.write(&[("a.yaml", &after.join("\n"))]);
-    let shown = c.run(
-        "diff app --data rotated.json",
-        1,
+    (w, after.join("\n"))
+}
+
+#[test]
+fn diff_shows_what_the_instance_would_do() {
+    let (w, changed) = world_with_changes();
+    let expected = [
+        "ConfigMap/$NS/changed configured",
+        "-  k: \"1\"\n+  k: \"2\"",
+        "ConfigMap/$NS/gone deleted",
+        "Job/$NS/j recreated",
+        "Widget/$NS/w created",
+    ];
+    let shown = Checkout::of(&w, &[("a.yaml", &changed)]).run("diff app", 1, &expected);
+    assert!(!shown.contains("/same"), "{shown}");
+}
+
+#[test]
+fn diff_writes_nothing() {
+    let (w, changed) = world_with_changes();
+    let live = || ["ConfigMap", "Job", "CueInstance"].map(|kind| w.api.list(kind));
+    let untouched = live();
+    Checkout::of(&w, &[("a.yaml", &changed)]).run("diff app", 1, &[]);
+    assert_eq!(live(), untouched);
+}
+
+#[test]
+fn diff_masks_secret_values_on_both_sides() {
+    let w = world();
+    let program = "package app\nout: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"fed\", data: k: string @tag(t)}";
+    let declared = |a: &str| secret("s", &json!({"a": a, "b": "kept-secret"}));
+    let input = |k: &str| secret("input", &json!({"k": k}));
+    w.api.apply(&input("first-token"));
+    w.publish(&[("a.yaml", &declared("old-secret")), ("a.cue", program)]);
+    let tag = json!({"name": "t", "valueFrom": {"secretKeyRef": {"name": "input", "key": "k"}}});
+    w.instance("app", json!({"expressions": ["out"], "targetNamespace": "$NS", "tags": [tag]}));
+    w.ready("app");
+    let c = Checkout::of(
+        &w,
         &[
-            "ConfigMap/$NS/changed configured",
-            "-  k: \"1\"\n+  k: \"2\"",
-            "ConfigMap/$NS/gone deleted",
-            "Job/$NS/j recreated",
-            "Widget/$NS/w created",
-            "*** (before)",
-            "ConfigMap/$NS/fed configured",
+            ("a.yaml", &declared("old-secret")),
+            ("a.cue", program),
+            ("rotated.json", &input("second-token")),
         ],
     );
-    assert!(
-        ["-secret", "-token", "c2VjcmV0", "ZWNyZX", "/same"]
-            .iter()
-            .all(|hidden| !shown.contains(hidden)),
-        "{shown}"
-    );
+    assert_eq!(c.run("diff app", 0, &["no changes"]), "");
+
+    let live = || w.api.list("Secret");
+    let untouched = live();
+    c.write(&[("a.yaml", &declared("new-secret"))]);
+    let expected = ["Secret/$NS/s configured", "*** (before)", "ConfigMap/$NS/fed configured"];
+    let shown = c.run("diff app --data rotated.json", 1, &expected);
+    for hidden in ["-secret", "-token", "c2VjcmV0", "ZWNyZX"] {
+        assert!(!shown.contains(hidden), "{shown}");
+    }
     assert_eq!(live(), untouched);
 }
 
@@ -385,7 +407,10 @@ fn diff_shows_as_deleted_exactly_what_the_controller_then_deletes() {
     }
 
     let next = [("platform/a.yaml", after.as_str()), ("app/a.yaml", &app)];
-    let shown = Checkout::of(&w, &next).run("diff platform", 1, &[]);
+    let shown = Checkout::of(&w, &next).run("diff platform", 1, &[
+        "not pruned yet: Namespace/$NS-refilled: it still holds ConfigMap/$NS-refilled/new",
+        "not pruned yet: Namespace/$NS-shared: CueInstance $NS/app still lists ConfigMap/$NS-shared/a",
+    ]);
     let deleted: Vec<_> = shown
         .lines()
         .filter_map(|line| line.strip_prefix("► ")?.strip_suffix(" deleted"))
@@ -409,5 +434,9 @@ fn diff_does_not_show_an_object_as_deleted_that_is_terminating_already() {
     let w = world_running(&[&kept, &with_finalizer(&config_map("held", "1"))]);
     w.declare(&[&kept]);
     w.await_condition("app", "PrunePending", "terminating");
-    Checkout::of(&w, &[("a.yaml", &kept)]).run("diff app", 0, &["no changes"]);
+    Checkout::of(&w, &[("a.yaml", &kept)]).run(
+        "diff app",
+        0,
+        &["not pruned yet: ConfigMap/$NS/held: terminating", "no changes"],
+    );
 }
