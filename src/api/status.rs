@@ -111,6 +111,7 @@ pub enum ConditionKind {
 
 /// The reasons of conditions and events. Their names are API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString)]
+#[cfg_attr(test, derive(strum::VariantNames))]
 pub enum Reason {
     Succeeded,
     Progressing,
@@ -137,5 +138,25 @@ impl Reason {
     /// Whether Ready=False with this reason means that the instance is waiting, not failing.
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::GateClosed | Self::DependencyNotReady | Self::HealthCheckCanceled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantNames;
+
+    use super::*;
+
+    #[test]
+    fn every_reason_is_in_the_manual() {
+        let manual = [
+            include_str!("../../docs/cueinstance.md"),
+            include_str!("../../docs/operations.md"),
+            include_str!("../../docs/troubleshooting.md"),
+        ]
+        .concat();
+        let is_missing = |reason: &&&str| !manual.contains(&format!("`{reason}`"));
+        let missing: Vec<_> = Reason::VARIANTS.iter().filter(is_missing).collect();
+        assert!(missing.is_empty(), "{missing:?}");
     }
 }
