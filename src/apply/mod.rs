@@ -84,8 +84,28 @@ impl<'a> Applier<'a> {
         cache: &mut LiveCache,
         supervisor: &mut impl Supervisor,
     ) -> ApplyReport {
+        self.apply_with(validated, cache, Tracker::new(inventory, supervisor)).await
+    }
+
+    /// Starts an apply again that has ended in an outdated read. The waves that it had changed are
+    /// still waited for.
+    pub async fn resume(
+        &self,
+        validated: Validated<'_>,
+        earlier: ApplyReport,
+        cache: &mut LiveCache,
+        supervisor: &mut impl Supervisor,
+    ) -> ApplyReport {
+        self.apply_with(validated, cache, Tracker::after(earlier, supervisor)).await
+    }
+
+    async fn apply_with(
+        &self,
+        validated: Validated<'_>,
+        cache: &mut LiveCache,
+        mut tracker: Tracker<'_, impl Supervisor>,
+    ) -> ApplyReport {
         cache.evict_untrusted(validated.desired, &self.cluster, self.env.store);
-        let mut tracker = Tracker::new(inventory, supervisor);
         let mut summary = ApplySummary::default();
         let mut triggers = Vec::new();
         let steps = async {

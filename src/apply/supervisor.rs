@@ -52,6 +52,10 @@ impl<'a, S: Supervisor> Tracker<'a, S> {
         Self { inventory, has_changed: false, supervisor }
     }
 
+    pub fn after(earlier: ApplyReport, supervisor: &'a mut S) -> Self {
+        Self { inventory: earlier.inventory, has_changed: earlier.summary.has_changed, supervisor }
+    }
+
     /// Whether a new manifest has been written or an object deleted.
     pub fn has_changed(&self) -> bool {
         self.has_changed

@@ -67,7 +67,7 @@ impl<'a> TerminalSupervisor<'a> {
         let mut report = applier.apply(validated, inventory, &mut cache, &mut self).await;
         for _ in 1..ATTEMPTS {
             if matches!(report.result, Err(Abort::OutdatedRead)) {
-                report = applier.apply(validated, report.inventory, &mut cache, &mut self).await;
+                report = applier.resume(validated, report, &mut cache, &mut self).await;
             }
         }
         self.spinner.clear();

@@ -305,6 +305,30 @@ fn apply_prunes_and_then_waits_for_health_unless_told_not_to() {
 }
 
 #[test]
+fn an_apply_that_has_corrected_drift_goes_on_waiting_for_the_wave_it_changed() {
+    let w = world();
+    let early = |manifest: String| annotated(&manifest, "wave", "-1");
+    let tree = |replicas| {
+        [early(deployment("web", replicas)), early(config_map("a", "1")), config_map("late", "1")]
+            .join("\n")
+    };
+    let c = Checkout::of(&w, &[("a.yaml", &tree(1)), ("old.yaml", &config_map("old", "1"))]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| roll_out(&w.api, "web", 1));
+        c.run(APPLY, 0, &[]);
+    });
+
+    c.write(&[("a.yaml", &tree(3)), ("old.yaml", "")]);
+    let apply = Background::start(&c, &format!("{APPLY} {}", c.path().display()));
+    apply.await_output("Waiting before wave 0");
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "drifted"}}));
+    apply.await_output("(restored)");
+    roll_out(&w.api, "web", 2);
+    apply.await_output("2 of 3");
+    assert!(w.api.get("ConfigMap/old").is_some(), "it is pruned only after the last wave");
+}
+
+#[test]
 fn a_watching_apply_gives_up_its_wait_when_a_file_changes() {
     let (w, c) = applied();
     c.write(&[("a.yaml", &[config_map("a", "2"), deployment("web", 1)].join("\n"))]);
