@@ -1,7 +1,10 @@
 //! Deletes the objects of an owner that is being deleted. It prunes under the same rules as an
 //! apply, but waits for what blocks it, since there will be no next reconcile.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -44,7 +47,8 @@ pub(super) async fn delete_all(
         let stale = tracker.inventory.entries.keys().cloned().collect();
         let peers = mark_stale(applier, &stale, tracker).await?;
         let sweep = Sweep::new(applier, peers, HashSet::new());
-        let Remaining { mut blocked, failures } = sweep.delete(stale, order, tracker).await;
+        let Remaining { mut blocked, failures } =
+            sweep.delete(stale, &BTreeSet::new(), order, tracker).await;
         Failure::if_any(failures)?;
 
         let depends_on = &applier.owner.depends_on;

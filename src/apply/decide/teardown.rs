@@ -38,7 +38,7 @@ pub fn termination<'a>(
     elapsed: Duration,
 ) -> Termination {
     if policy == DeletionPolicy::WaitForTermination
-        || blockers.any(Blocker::is_undecided)
+        || blockers.any(|blocker| *blocker == Blocker::Deferred)
         || dependency_may_follow(dependencies, elapsed)
         || dependencies.iter().any(|dependency| dependency.is_deleting())
     {

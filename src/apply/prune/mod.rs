@@ -44,11 +44,12 @@ pub(super) async fn stale_objects(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Pruned, Abort> {
     let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
-    let mut stale = decide::prune::stale(&tracker.inventory, validated.desired);
+    let undeclared = decide::prune::stale(&tracker.inventory, validated.desired);
     if !applier.options.prune {
-        tracker.inventory.entries.retain(|id, _| !stale.contains(id));
+        tracker.inventory.entries.retain(|id, _| !undeclared.contains(id));
         return Ok(pruned);
     }
+    let mut stale = undeclared.clone();
     if !stale.is_empty() {
         tracker.before_work().await?;
         pruned.pending =
@@ -70,7 +71,9 @@ pub(super) async fn stale_objects(
     }
 
     let sweep = Sweep::new(applier, peers, cache.identities());
-    let Remaining { blocked, failures } = sweep.delete(stale, WaveOrder::Kept, tracker).await;
+    let withheld = &undeclared - &stale;
+    let Remaining { blocked, failures } =
+        sweep.delete(stale, &withheld, WaveOrder::Kept, tracker).await;
     cache.forget_pruned(&tracker.inventory);
     for blocked in blocked {
         pruned.triggers.extend(blocked.trigger);

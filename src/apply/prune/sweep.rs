@@ -94,10 +94,12 @@ impl<'a> Sweep<'a> {
         Self { applier, api: applier.cluster.with_timeout(), peers, declared }
     }
 
-    /// Deletes what may be deleted, and takes what is settled out of the inventory.
+    /// Deletes what may be deleted, and takes what is settled out of the inventory. `withheld` are
+    /// no longer declared either, and are left as they are.
     pub(in crate::apply) async fn delete(
         self,
         stale: BTreeSet<ObjectId>,
+        withheld: &BTreeSet<ObjectId>,
         order: WaveOrder,
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Remaining {
@@ -126,7 +128,7 @@ impl<'a> Sweep<'a> {
             }
         }
         let mut remaining = Remaining { blocked: Vec::new(), failures: Vec::new() };
-        for (id, result) in prune::defer_spared(results) {
+        for (id, result) in prune::defer_spared(results, withheld) {
             match result {
                 PruneResult::Released => {}
                 PruneResult::Spared => {

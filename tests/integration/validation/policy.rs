@@ -87,6 +87,27 @@ fn a_later_commit_that_still_has_a_dropped_object_is_red() {
 }
 
 #[test]
+fn an_object_that_opts_out_protects_its_namespace_through_a_dropped_rename() {
+    let w = world();
+    let policy = "package policy\n#Policy: {metadata: {labels?: [string]: !=\"bad\", ...}, ...}";
+    let publish = |manifests: &[&str]| {
+        w.publish(&[("policy.cue", policy), ("app.yaml", &manifests.join("\n---\n"))]);
+    };
+    let precious = annotated(&config_map("precious", "1"), "prune", "disabled");
+    publish(&[&namespace("$NS-old"), &merged(&precious, "metadata: {namespace: $NS-old}")]);
+    let validate = json!({"schema": "#Policy", "mode": "Drop"});
+    w.instance("app", json!({"targetNamespace": null, "validate": validate}));
+    w.ready("app");
+    let renamed = namespace("$NS-new");
+    publish(&[&merged(&renamed, "metadata: {labels: {l: bad}}")]);
+    w.await_condition("app", "PrunePending", "kept while policy drops");
+
+    publish(&[&renamed]);
+    assert!(condition(&w.ready("app"), "PrunePending").is_null());
+    assert!(!is_terminating(&w.api.object(&w.expand("Namespace/$NS-old"))));
+}
+
+#[test]
 fn a_dropped_object_holds_back_later_waves_and_the_prune_of_what_it_may_replace() {
     let w = start("Drop");
     w.ready("app");

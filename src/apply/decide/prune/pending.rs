@@ -32,13 +32,13 @@ pub enum PendingPrune {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Blocker {
-    /// The object is deleted, and its finalizers hold it.
+    /// Its deletion has begun, and its finalizers hold it.
     Terminating,
     /// A peer must act first.
     ListedBy(Listing),
     /// This object of our own is still inside it.
     Contains(ObjectId),
-    /// A higher wave is not gone yet.
+    /// A higher wave is not gone yet, or the object is spared and still protects another.
     Deferred,
 }
 
@@ -66,14 +66,6 @@ impl Blocker {
         match self {
             Self::Terminating => true,
             Self::ListedBy(_) | Self::Contains(_) | Self::Deferred => false,
-        }
-    }
-
-    /// Whether the object's turn to be decided on is yet to come.
-    pub fn is_undecided(&self) -> bool {
-        match self {
-            Self::Deferred => true,
-            Self::Terminating | Self::ListedBy(_) | Self::Contains(_) => false,
         }
     }
 }
