@@ -11,11 +11,11 @@ use super::{
     decide::{
         self,
         drift::{Cause, SyncStatus},
-        prune::PendingPrune,
+        prune::{PendingPrune, PruneDecision},
     },
     desired::DesiredObject,
     inspect::{InspectError, Inspected, Inspection, Inspector, Step},
-    prune::{Foreseen, Sweep, keep_renamed},
+    prune::{Sweep, keep_renamed},
     ssa::managers,
     waves::check_kinds,
 };
@@ -23,15 +23,33 @@ use crate::{
     api::{Inventory, Reason},
     cluster::ObjectApi,
     failure::{Failure, Retry},
-    object::ObjectId,
+    object::{NamespacedName, ObjectId},
     runtime::concurrently,
     text::short_list,
 };
 
 pub struct Preview {
     pub differences: Vec<Difference>,
-    /// These objects are no longer declared, and would stay listed all the same.
-    pub prune_pending: Vec<PendingPrune>,
+    pub kept: Vec<Kept>,
+    /// This wave and those above would not be applied, and nothing pruned.
+    pub held_wave: Option<i32>,
+}
+
+/// Says why an object that is no longer declared would not be deleted.
+pub enum Kept {
+    Pending(PendingPrune),
+    Spared(ObjectId),
+    HandedOver { id: ObjectId, heir: NamespacedName },
+}
+
+impl fmt::Display for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pending(pending) => write!(f, "not pruned yet: {pending}"),
+            Self::Spared(id) => write!(f, "not pruned: {id}: it or something in it opts out"),
+            Self::HandedOver { id, heir } => write!(f, "not pruned: {id}: it passes to {heir}"),
+        }
+    }
 }
 
 pub struct Difference {
@@ -105,28 +123,32 @@ pub(super) async fn all(
         decide::inventory::set_entry(&mut inventory, object, &SyncStatus::Skipped, None);
     }
 
-    let mut prune_pending = Vec::new();
-    if applier.options.prune && validated.held().is_empty() {
+    let mut kept = Vec::new();
+    let held_wave = validated.held().first().map(|object| object.wave);
+    if applier.options.prune && held_wave.is_none() {
         let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
-        prune_pending =
-            keep_renamed(&applier.cluster.with_timeout(), validated, &mut stale_ids).await?;
+        let api = applier.cluster.with_timeout();
+        let renamed = keep_renamed(&api, validated, &mut stale_ids).await?;
+        kept.extend(renamed.into_iter().map(Kept::Pending));
         let peers = applier.peers.snapshot(&stale_ids, |_| false);
-        for (id, foreseen) in
-            Sweep::new(applier, peers, declared).preview(stale_ids, inventory).await
-        {
-            match foreseen {
-                Foreseen::Deleted(live) => {
+        let sweep = Sweep::new(applier, peers, declared);
+        for (id, decided) in sweep.preview(stale_ids, inventory).await {
+            match decided {
+                Ok((PruneDecision::Delete, live)) => {
                     let action = PlannedAction::Delete;
                     differences.push(Difference { id, action, before: Some(live), after: None });
                 }
-                Foreseen::Blocked(blocker) => {
-                    prune_pending.push(PendingPrune::Blocked { id, blocker });
+                Ok((PruneDecision::Forget, _)) => {}
+                Ok((PruneDecision::Spare, _)) => kept.push(Kept::Spared(id)),
+                Ok((PruneDecision::HandOver(heir), _)) => kept.push(Kept::HandedOver { id, heir }),
+                Ok((PruneDecision::Blocked(blocker), _)) => {
+                    kept.push(Kept::Pending(PendingPrune::Blocked { id, blocker }));
                 }
-                Foreseen::Unreadable(failure) => failures.push(failure),
+                Err(failure) => failures.push(failure),
             }
         }
     }
-    Failure::if_any(failures).map(|()| Preview { differences, prune_pending })
+    Failure::if_any(failures).map(|()| Preview { differences, kept, held_wave })
 }
 
 async fn preview(

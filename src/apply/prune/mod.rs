@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::FutureExt;
 use tokio::time::Instant;
 
-pub(super) use self::sweep::{Foreseen, Remaining, Sweep, WaveOrder};
+pub(super) use self::sweep::{Remaining, Sweep, WaveOrder};
 use super::{
     Applier, LiveCache, Supervisor, Validated,
     decide::{

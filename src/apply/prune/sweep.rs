@@ -47,14 +47,6 @@ pub struct Blocked {
     pub trigger: Option<Trigger>,
 }
 
-/// What a sweep would do with an object that it would not simply let go of.
-pub enum Foreseen {
-    /// This is the live object.
-    Deleted(Value),
-    Blocked(Blocker),
-    Unreadable(Failure),
-}
-
 pub struct Sweep<'a> {
     applier: &'a Applier<'a>,
     api: ObjectApi,
@@ -145,12 +137,13 @@ impl<'a> Sweep<'a> {
         remaining
     }
 
-    /// Says what [`Self::delete`] would do, now or once the objects before each are gone.
+    /// Returns each object that exists, with what [`Self::delete`] would decide for it, now or once
+    /// the objects before it are gone.
     pub async fn preview(
         self,
         stale: BTreeSet<ObjectId>,
         mut inventory: Inventory,
-    ) -> BTreeMap<ObjectId, Foreseen> {
+    ) -> BTreeMap<ObjectId, Result<(PruneDecision, Value), Failure>> {
         let settings = self.applier.env.settings;
         let mut results = PruneResults::new();
         let mut foreseen = BTreeMap::new();
@@ -162,16 +155,12 @@ impl<'a> Sweep<'a> {
                 let result = match decided {
                     Ok(None) => PruneResult::Released,
                     Ok(Some(Decided { live, decision, .. })) => {
-                        if decision == PruneDecision::Delete {
-                            foreseen.insert(id.clone(), Foreseen::Deleted(live));
-                        } else if let PruneDecision::Blocked(blocker) = &decision {
-                            foreseen.insert(id.clone(), Foreseen::Blocked(blocker.clone()));
-                        }
+                        foreseen.insert(id.clone(), Ok((decision.clone(), live)));
                         decision.into()
                     }
                     Err(error) => {
                         let failure = error.about(&id, "read");
-                        foreseen.insert(id.clone(), Foreseen::Unreadable(failure.clone()));
+                        foreseen.insert(id.clone(), Err(failure.clone()));
                         PruneResult::Failed(failure)
                     }
                 };

@@ -432,6 +432,7 @@ fn diff_shows_as_deleted_exactly_what_the_controller_then_deletes() {
 
     let next = [("platform/a.yaml", after.as_str()), ("app/a.yaml", &app)];
     let shown = Checkout::of(&w, &next).run("diff platform", 1, &[
+        "not pruned: Namespace/$NS-guarded: it or something in it opts out",
         "not pruned yet: Namespace/$NS-refilled: it still holds ConfigMap/$NS-refilled/new",
         "not pruned yet: Namespace/$NS-shared: CueInstance $NS/app still lists ConfigMap/$NS-shared/a",
     ]);
@@ -463,4 +464,30 @@ fn diff_does_not_show_an_object_as_deleted_that_is_terminating_already() {
         0,
         &["not pruned yet: ConfigMap/$NS/held: terminating", "no changes"],
     );
+}
+
+#[test]
+fn diff_names_the_instance_that_a_shared_object_would_pass_to() {
+    let w = world();
+    let [own, shared] = ["own", "shared"].map(|name| config_map(name, "1"));
+    w.publish(&[("one/a.yaml", &[own.as_str(), &shared].join("\n")), ("two/a.yaml", &shared)]);
+    for name in ["one", "two"] {
+        w.instance(name, json!({"path": name}));
+        w.ready(name);
+    }
+    let c = Checkout::of(&w, &[("one/a.yaml", &own)]);
+    c.run("diff one", 0, &["not pruned: ConfigMap/$NS/shared: it passes to $NS/two"]);
+}
+
+#[test]
+fn diff_says_which_waves_a_dropped_object_holds_back() {
+    let w = world();
+    let policy = "package policy\n#Policy: {data?: k?: !=\"bad\", ...}";
+    let late = |value| annotated(&config_map("late", value), "wave", "1");
+    w.publish(&[("policy.cue", policy), ("a.yaml", &late("1"))]);
+    w.instance("app", json!({"validate": {"schema": "#Policy", "mode": "Drop"}}));
+    w.ready("app");
+    let changed = [config_map("new", "bad"), late("2")].join("\n---\n");
+    let c = Checkout::of(&w, &[("policy.cue", policy), ("a.yaml", &changed)]);
+    c.run("diff app", 0, &["not shown: wave 1, those above and the prune wait"]);
 }

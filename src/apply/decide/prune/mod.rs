@@ -18,7 +18,7 @@ use crate::{
     object::{NamespacedName, ObjectDirective, ObjectId, defined_by},
 };
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PruneDecision {
     Delete,
     /// The object is not ours, so it just leaves the inventory.
