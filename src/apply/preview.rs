@@ -15,7 +15,7 @@ use super::{
     },
     desired::DesiredObject,
     inspect::{InspectError, Inspected, Inspection, Inspector, Step},
-    prune::{Sweep, keep_renamed},
+    prune::{Sweep, withhold_possibly_renamed},
     ssa::managers,
     waves::check_kinds,
 };
@@ -128,7 +128,7 @@ pub(super) async fn all(
     if applier.options.prune && held_wave.is_none() {
         let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
         let api = applier.cluster.with_timeout();
-        let renamed = keep_renamed(&api, validated, &mut stale_ids).await?;
+        let renamed = withhold_possibly_renamed(&api, validated, &mut stale_ids).await?;
         kept.extend(renamed.into_iter().map(Kept::Pending));
         let peers = applier.peers.snapshot(&stale_ids, |_| false);
         let sweep = Sweep::new(applier, peers, declared);

@@ -13,7 +13,8 @@ use super::{
     decide::{
         prune::{Blocker, has_not_built},
         teardown::{
-            TOGETHER, dependency_may_follow, is_worth_waiting_for, sibling_is_done, termination,
+            JOINT_DELETION_WINDOW, dependency_may_follow, is_worth_waiting_for, sibling_is_done,
+            termination,
         },
     },
     prune::{Remaining, Sweep, WaveOrder, mark_stale},
@@ -29,7 +30,7 @@ use crate::{
 };
 
 /// A sibling gets this long to claim the objects that the same commit moves to it.
-const HAND_OVER: Duration = Duration::from_secs(30);
+const SIBLING_BUILD_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) async fn delete_all(
     applier: &Applier<'_>,
@@ -77,7 +78,7 @@ pub(super) async fn delete_all(
         }
         triggers.push(at(deadline));
         if dependency_may_follow(&dependencies, elapsed) {
-            triggers.push(at(start + TOGETHER));
+            triggers.push(at(start + JOINT_DELETION_WINDOW));
         }
         tracker.wait(&format!("Deleting {}", describe(blocked.iter())), any_of(triggers)).await?;
     }
@@ -92,7 +93,7 @@ async fn wait_for_dependants(
     let store = applier.env.store;
     let own = &applier.owner.name;
     let deadline = Instant::now() + applier.cluster.timeout();
-    let together = deadline.min(Instant::now() + TOGETHER);
+    let together = deadline.min(Instant::now() + JOINT_DELETION_WINDOW);
     let dependants =
         store.select(|other| other.name != *own && other.dependencies().any(|name| name == *own));
     for dependant in dependants {
@@ -112,7 +113,8 @@ async fn wait_for_siblings(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let Some((_, revision)) = &applier.owner.revision else { return Ok(()) };
-    let longest = HAND_OVER.min(applier.cluster.timeout()).min(applier.env.settings.prune_wait);
+    let longest =
+        SIBLING_BUILD_WAIT.min(applier.cluster.timeout()).min(applier.env.settings.prune_wait);
     let deadline = Instant::now() + longest;
     for sibling in applier.peers.select(|peer| has_not_built(peer, &applier.owner)) {
         let revision = revision.clone();

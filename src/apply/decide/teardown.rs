@@ -6,7 +6,7 @@ use super::prune::Blocker;
 use crate::{api::DeletionPolicy, instances::Instance, object::ObjectId};
 
 /// Instances that are deleted together get their deletion marks within this time of each other.
-pub const TOGETHER: Duration = Duration::from_secs(3);
+pub const JOINT_DELETION_WINDOW: Duration = Duration::from_secs(3);
 
 /// Whether the owner stays until its terminating objects are gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub fn sibling_is_done(sibling: &Instance, revision: &str) -> bool {
 /// Whether a dependency may have been deleted together with us, and not have its mark yet.
 /// `elapsed` counts from the first deletion of an object.
 pub fn dependency_may_follow(dependencies: &[Arc<Instance>], elapsed: Duration) -> bool {
-    !dependencies.is_empty() && elapsed < TOGETHER
+    !dependencies.is_empty() && elapsed < JOINT_DELETION_WINDOW
 }
 
 /// Unless the policy asks for it, terminating objects are awaited only if something must outlive
@@ -102,11 +102,11 @@ mod tests {
         let going = [Arc::new(deleting(instance("operator", &[])))];
         for (policy, blockers, dependencies, elapsed, expected) in [
             (Delete, &[Terminating][..], &[][..], Duration::ZERO, NotAwaited),
-            (WaitForTermination, &[Terminating], &[], TOGETHER, Awaited),
-            (Delete, &[Terminating, Deferred], &[], TOGETHER, Awaited),
+            (WaitForTermination, &[Terminating], &[], JOINT_DELETION_WINDOW, Awaited),
+            (Delete, &[Terminating, Deferred], &[], JOINT_DELETION_WINDOW, Awaited),
             (Delete, &[Terminating], &staying, Duration::ZERO, Awaited),
-            (Delete, &[Terminating], &staying, TOGETHER, NotAwaited),
-            (Delete, &[Terminating], &going, TOGETHER, Awaited),
+            (Delete, &[Terminating], &staying, JOINT_DELETION_WINDOW, NotAwaited),
+            (Delete, &[Terminating], &going, JOINT_DELETION_WINDOW, Awaited),
         ] {
             let decided = termination(policy, blockers.iter(), dependencies, elapsed);
             assert_eq!(decided, expected, "{policy:?} {blockers:?} {elapsed:?}");

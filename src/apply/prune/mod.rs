@@ -53,7 +53,8 @@ pub(super) async fn stale_objects(
     if !stale.is_empty() {
         tracker.before_work().await?;
         pruned.pending =
-            keep_renamed(&applier.cluster.with_timeout(), validated, &mut stale).await?;
+            withhold_possibly_renamed(&applier.cluster.with_timeout(), validated, &mut stale)
+                .await?;
     }
     if stale.is_empty() {
         return Ok(pruned);
@@ -84,7 +85,7 @@ pub(super) async fn stale_objects(
 }
 
 /// Takes out of `stale` what a dropped object may be meant to replace, and returns what to say of it.
-pub(super) async fn keep_renamed(
+pub(super) async fn withhold_possibly_renamed(
     api: &ObjectApi,
     validated: Validated<'_>,
     stale: &mut BTreeSet<ObjectId>,

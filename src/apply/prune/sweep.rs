@@ -105,7 +105,8 @@ impl<'a> Sweep<'a> {
                 continue;
             }
             for rank in wave {
-                let attempts = rank.iter().map(|id| self.release(id, &tracker.inventory, &results));
+                let attempts =
+                    rank.iter().map(|id| self.prune_one(id, &tracker.inventory, &results));
                 let all_done = concurrently(settings.concurrency, attempts).await;
                 for (id, done) in rank.into_iter().zip(all_done) {
                     if done.was_deleted {
@@ -128,7 +129,7 @@ impl<'a> Sweep<'a> {
                     tracker.record_change(&id, Action::Skipped);
                 }
                 PruneResult::Blocked(blocker) => {
-                    let trigger = self.unblocked(&blocker, watches.get(&id));
+                    let trigger = self.trigger_for(&blocker, watches.get(&id));
                     remaining.blocked.push(Blocked { id, blocker, trigger });
                 }
                 PruneResult::Failed(failure) => remaining.failures.push(failure),
@@ -173,11 +174,16 @@ impl<'a> Sweep<'a> {
         foreseen
     }
 
-    async fn release(&self, id: &ObjectId, inventory: &Inventory, results: &PruneResults) -> Done {
+    async fn prune_one(
+        &self,
+        id: &ObjectId,
+        inventory: &Inventory,
+        results: &PruneResults,
+    ) -> Done {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            match self.try_release(id, inventory, results).await {
+            match self.try_prune_one(id, inventory, results).await {
                 Ok(done) => return done,
                 // It has changed since it was read, or its version has just stopped being served.
                 Err(error)
@@ -191,7 +197,7 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    async fn try_release(
+    async fn try_prune_one(
         &self,
         id: &ObjectId,
         inventory: &Inventory,
@@ -240,7 +246,7 @@ impl<'a> Sweep<'a> {
         Ok(Some(Decided { kind, live, watch, decision }))
     }
 
-    fn unblocked(&self, blocker: &Blocker, watch: Option<&ObjectWatch>) -> Option<Trigger> {
+    fn trigger_for(&self, blocker: &Blocker, watch: Option<&ObjectWatch>) -> Option<Trigger> {
         match blocker {
             Blocker::Terminating => Some(next_look(watch)),
             Blocker::ListedBy(listing) => {

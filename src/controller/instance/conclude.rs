@@ -28,7 +28,7 @@ impl Progress {
 }
 
 /// Turns the outcome into the final status, events and metrics.
-pub async fn report(
+pub async fn with_outcome(
     mut supervisor: InstanceSupervisor<'_>,
     state: &mut InstanceState,
     Progress { reached, triggers }: Progress,
@@ -66,7 +66,7 @@ pub async fn report(
         error => tracing::debug!(?took, error, "run finished"),
     }
     if let Err(requeue) = store(&mut supervisor, events).await {
-        return finish(supervisor, requeue, triggers);
+        return without_write(supervisor, requeue, triggers);
     }
     state.notified = notified;
     // A reconcile that has failed before validation may not have cleared the caches, so the next
@@ -76,18 +76,18 @@ pub async fn report(
     }
     let is_volatile = state.build.as_ref().is_some_and(|build| build.compiled.reads.time_or_chance);
     let build = if is_volatile { Repeatable::No } else { Repeatable::Yes };
-    finish(supervisor, requeue(&reached, failure, build), triggers)
+    without_write(supervisor, requeue(&reached, failure, build), triggers)
 }
 
 /// Ends a reconcile that has nothing to report, and stores what it has done so far.
-pub async fn leave(mut supervisor: InstanceSupervisor<'_>, requeue: Requeue) -> Finished {
+pub async fn without_outcome(mut supervisor: InstanceSupervisor<'_>, requeue: Requeue) -> Finished {
     let requeue = store(&mut supervisor, Vec::new()).await.err().unwrap_or(requeue);
-    finish(supervisor, requeue, Vec::new())
+    without_write(supervisor, requeue, Vec::new())
 }
 
 /// Ends a reconcile with no further write. `triggers` come from the stages, and add to the changes
 /// of the inputs.
-pub fn finish(
+pub fn without_write(
     supervisor: InstanceSupervisor<'_>,
     requeue: Requeue,
     mut triggers: Vec<Trigger>,

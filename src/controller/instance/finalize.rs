@@ -30,7 +30,7 @@ pub async fn finalize(
         tracing::error!(
             "the status cannot be read; repair it, or set spec.deletionPolicy to Orphan"
         );
-        return conclude::leave(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
+        return conclude::without_outcome(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
     }
     let result = async {
         if !orphans && !supervisor.status.inventory().entries.is_empty() {
@@ -40,16 +40,17 @@ pub async fn finalize(
         supervisor.status.remove_finalizer().await
     };
     let failure = match result.await {
-        Ok(()) => return conclude::finish(supervisor, Requeue::OnTrigger, Vec::new()),
+        Ok(()) => return conclude::without_write(supervisor, Requeue::OnTrigger, Vec::new()),
         Err(Abort::Superseded | Abort::OutdatedRead) => {
-            return conclude::leave(supervisor, Requeue::Now).await;
+            return conclude::without_outcome(supervisor, Requeue::Now).await;
         }
         Err(Abort::Failed(failure)) => failure,
     };
     let way_out = "to delete the instance and leave its objects, set spec.deletionPolicy to Orphan";
     let message = format!("{}\n{way_out}", failure.message);
     let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, message);
-    conclude::report(supervisor, state, Progress::none(), Some(&failure), Duration::ZERO).await
+    conclude::with_outcome(supervisor, state, Progress::none(), Some(&failure), Duration::ZERO)
+        .await
 }
 
 /// Objects that are out of reach for good are left behind with an event, and that is no failure.

@@ -43,6 +43,7 @@ async fn run_stages(
 
     let cluster = inputs::target_cluster(supervisor).await?;
     let build = build::build(supervisor, &artifact, &cluster, &mut state.build).await?;
+    // A full check trusts no cached object, and asks the dependencies again.
     if depth == Depth::Full {
         state.live.invalidate();
         build.dependencies_met_at = None;
@@ -83,20 +84,20 @@ pub async fn reconcile(
             error = problem,
             "the status cannot be read, so the instance is left alone; repair or remove it"
         );
-        return conclude::leave(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
+        return conclude::without_outcome(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
     }
     if instance.spec.suspend {
         state.live = LiveCache::default();
         supervisor.status.suspended(instance);
         tracing::info!("reconciliation is suspended");
-        return conclude::leave(supervisor, Requeue::OnTrigger).await;
+        return conclude::without_outcome(supervisor, Requeue::OnTrigger).await;
     }
 
     let start = Instant::now();
     let mut progress = Progress::none();
-    supervisor.preemption = state.preemption;
+    supervisor.give_way = state.give_way;
     let result = run_stages(&mut supervisor, state, &mut progress).await;
-    state.preemption = supervisor.preemption.next();
+    state.give_way = supervisor.give_way.next();
     supervisor.cx.metrics.reconciled(&instance.name, start.elapsed());
 
     let failure = match result {
@@ -107,10 +108,10 @@ pub async fn reconcile(
             Some(Failure::new(Reason::HealthCheckCanceled, Retry::Backoff, message))
         }
         Err(Abort::Superseded | Abort::OutdatedRead) => {
-            return conclude::leave(supervisor, Requeue::Now).await;
+            return conclude::without_outcome(supervisor, Requeue::Now).await;
         }
     };
-    conclude::report(supervisor, state, progress, failure.as_ref(), start.elapsed()).await
+    conclude::with_outcome(supervisor, state, progress, failure.as_ref(), start.elapsed()).await
 }
 
 /// Checks the spec, and makes sure that the instance cannot go before its objects do.

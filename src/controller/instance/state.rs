@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{build::CachedBuild, requeue::Streak, supervisor::Preemption};
+use super::{build::CachedBuild, requeue::Streak, supervisor::GiveWayToRevision};
 use crate::{
     apply::LiveCache,
     controller::{queue::ArmedTrigger, resolve::InputWatches},
@@ -18,7 +18,7 @@ pub struct InstanceState {
     pub validations: ValidationCache,
     pub live: LiveCache,
     pub notified: LastNotified,
-    pub preemption: Preemption,
+    pub give_way: GiveWayToRevision,
     pub streak: Streak,
     has_begun: bool,
     /// A reconcile has made the full check that this generation and request call for.

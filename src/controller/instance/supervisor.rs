@@ -1,9 +1,9 @@
 //! What the stages of one reconcile share: its status, events and triggers, and its slot. Every
 //! piece of work and every wait goes through here, and so gives way at the right time.
 //!
-//! Work needs a slot, and gives way only when it has become pointless. Were it to give way to a new
-//! revision too, a busy source could keep a slow build from ever ending. A wait holds no slot, and
-//! gives way to any trigger.
+//! Work needs a slot, and is cut short only when it has become pointless. Were a new revision to
+//! do that too, a busy source could keep a slow build from ever ending. An applier also gives way
+//! between its steps. A wait holds no slot, and gives way to any trigger.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Work that is done sooner is not worth a status write of its own.
-const PATIENCE: Duration = Duration::from_secs(1);
+const SLOW_AFTER: Duration = Duration::from_secs(1);
 /// A wait that is over sooner is not shown in the status.
 const BRIEF_WAIT: Duration = Duration::from_millis(200);
 
@@ -31,17 +31,17 @@ const BRIEF_WAIT: Duration = Duration::from_millis(200);
 /// has built the newer one cannot have claimed them. But it never gives way twice in a row, or a
 /// busy source could keep it from ever creating them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Preemption {
+pub enum GiveWayToRevision {
     #[default]
-    Allowed,
-    Happened,
-    NotAllowed,
+    May,
+    JustDid,
+    MustNot,
 }
 
-impl Preemption {
+impl GiveWayToRevision {
     /// Returns what holds for the reconcile after this one.
     pub fn next(self) -> Self {
-        if self == Self::Happened { Self::NotAllowed } else { Self::Allowed }
+        if self == Self::JustDid { Self::MustNot } else { Self::May }
     }
 }
 
@@ -53,10 +53,10 @@ pub struct InstanceSupervisor<'a> {
     pub status: StatusWriter<'a>,
     pub events: EventSender<'a>,
     pub triggers: Triggers,
-    pub preemption: Preemption,
+    pub give_way: GiveWayToRevision,
     slot: Option<Slot>,
     /// The status next shows what is awaited at this time, so that waits cause few writes.
-    next_display: Option<Instant>,
+    show_wait_at: Option<Instant>,
 }
 
 impl<'a> InstanceSupervisor<'a> {
@@ -66,9 +66,9 @@ impl<'a> InstanceSupervisor<'a> {
             status: StatusWriter::new(&cx.instances, instance, timing.timeout),
             events: EventSender::new(cx),
             triggers: Triggers::new(cx, instance),
-            preemption: Preemption::NotAllowed,
+            give_way: GiveWayToRevision::MustNot,
             slot: Some(slot),
-            next_display: None,
+            show_wait_at: None,
             cx,
             instance,
             timing,
@@ -92,14 +92,14 @@ impl<'a> InstanceSupervisor<'a> {
         tokio::select! {
             result = &mut work => Ok(result),
             () = &mut cancelled => Err(Abort::Superseded),
-            () = sleep(PATIENCE) => self.flush_during(work, cancelled).await,
+            () = sleep(SLOW_AFTER) => self.flush_during(work, cancelled).await,
         }
     }
 
     /// Waits for the answer of another party. If that takes long, the slot goes to someone else.
     pub async fn await_answer<T>(&mut self, answer: impl Future<Output = T>) -> Result<T, Abort> {
         let mut answer = std::pin::pin!(answer);
-        if let Ok(answer) = timeout(PATIENCE, &mut answer).await {
+        if let Ok(answer) = timeout(SLOW_AFTER, &mut answer).await {
             return Ok(answer);
         }
         self.slot = None;
@@ -127,14 +127,14 @@ impl<'a> InstanceSupervisor<'a> {
     ) -> Result<(), Abort> {
         self.slot = None;
         let mut superseded = self.triggers.any();
-        let display = *self.next_display.get_or_insert(Instant::now() + BRIEF_WAIT);
+        let display = *self.show_wait_at.get_or_insert(Instant::now() + BRIEF_WAIT);
         tokio::select! {
             biased;
             () = &mut superseded => return Err(Abort::Superseded),
             () = sleep_until(display) => {}
             () = &mut until => return Ok(()),
         }
-        self.next_display = Some(Instant::now() + PATIENCE);
+        self.show_wait_at = Some(Instant::now() + SLOW_AFTER);
         self.status.waiting(self.instance, &self.events.secrets.redact(message));
         if let Some(inventory) = inventory {
             self.status.set_inventory(inventory.clone());
@@ -200,8 +200,8 @@ impl Supervisor for InstanceSupervisor<'_> {
     }
 
     fn before_create(&mut self) -> Result<(), Abort> {
-        if self.preemption == Preemption::Allowed && self.triggers.inputs.source_has_changed() {
-            self.preemption = Preemption::Happened;
+        if self.give_way == GiveWayToRevision::May && self.triggers.inputs.source_has_changed() {
+            self.give_way = GiveWayToRevision::JustDid;
             return Err(Abort::Superseded);
         }
         Ok(())
