@@ -17,6 +17,8 @@ pub fn needs_claim(
         _ if handling == Handling::Skip => false,
         Some(entry) if entry.is_claim() => false,
         Some(entry) if entry.is_stale() => true,
+        // A claim would make an object ours that we only found in place, and never write.
+        Some(_) if handling == Handling::IfNotPresent => false,
         // A skipped entry protects the object no more than a missing one does.
         Some(_) | None => peers_list_it(),
     }
@@ -66,7 +68,7 @@ mod tests {
             (Handling::Apply, Some(entry(Some(Stale), None)), false, true),
             (Handling::Apply, Some(entry(None, None)), true, false),
             (Handling::Apply, Some(entry(Some(Skipped), None)), true, true),
-            (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), true, true),
+            (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), true, false),
             (Handling::Apply, Some(entry(Some(Skipped), None)), false, false),
             (Handling::Skip, None, true, false),
         ] {

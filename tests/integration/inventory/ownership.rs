@@ -92,6 +92,20 @@ fn an_instance_claims_what_moves_to_it_though_it_has_skipped_that_object_before(
 }
 
 #[test]
+fn an_instance_does_not_claim_what_it_has_found_in_place_when_a_peer_lists_that() {
+    let w = world();
+    let plain = config_map("c", "1");
+    let if_not_present = annotated(&plain, "ssa", "IfNotPresent");
+    w.api.apply(&plain);
+    publish(&w, &[], &[&if_not_present]);
+    settle_both(&w);
+    publish(&w, &[&plain], &[&if_not_present]);
+    settle_both(&w);
+    w.reconcile("b");
+    assert_eq!(w.inventory("b"), ["c__ConfigMap skipped"]);
+}
+
+#[test]
 fn a_prune_waits_only_so_long_for_a_sibling_that_cannot_build() {
     let w = world_with(&["--prune-wait=2s"]);
     publish(&w, &[&config_map("c", "1")], &[]);
