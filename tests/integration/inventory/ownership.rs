@@ -106,6 +106,22 @@ fn an_instance_does_not_claim_what_it_has_found_in_place_when_a_peer_lists_that(
 }
 
 #[test]
+fn two_instances_that_give_up_a_namespace_do_not_wait_for_each_other_over_a_spared_object() {
+    let w = world();
+    let shared = namespace("$NS-shared");
+    let kept = annotated(&config_map("spared", "1"), "prune", "disabled");
+    publish(&w, &[&shared, &merged(&kept, "metadata: {namespace: $NS-shared}")], &[&shared]);
+    for name in ["b", "a"] {
+        instance(&w, name, json!({"targetNamespace": null}));
+        w.ready(name);
+    }
+    publish(&w, &[], &[]);
+    until("both inventories to be empty", || {
+        ["a", "b"].iter().all(|name| w.inventory(name).is_empty())
+    });
+}
+
+#[test]
 fn a_prune_waits_only_so_long_for_a_sibling_that_cannot_build() {
     let w = world_with(&["--prune-wait=2s"]);
     publish(&w, &[&config_map("c", "1")], &[]);

@@ -37,17 +37,16 @@ pub fn blocks_lower_waves(results: &PruneResults) -> bool {
 }
 
 /// Keeps a spared object listed while another object is still to be tried, or while a Namespace or
-/// CRD that may hold it stays listed. Once it left the inventory, it would no longer protect them.
+/// CRD that may hold it is `withheld` from this sweep. Once it left the inventory, it would no
+/// longer protect them.
 ///
-/// `withheld` are the objects that are no longer declared either, and were kept out of this sweep.
+/// One that is blocked does not count, since it may be waiting for this very entry to go.
 pub fn defer_spared(mut results: PruneResults, withheld: &BTreeSet<ObjectId>) -> PruneResults {
     let is_unfinished = results.values().any(|result| {
         matches!(result, PruneResult::Blocked(Blocker::Deferred) | PruneResult::Failed(_))
     });
-    let is_kept = |result: &PruneResult| matches!(result, PruneResult::Blocked(blocker) if *blocker != Blocker::Terminating);
-    let kept = results.iter().filter(|(_, result)| is_kept(result)).map(|(id, _)| id);
     let is_container = |id: &&ObjectId| id.kind.is_namespace() || id.kind.is_crd();
-    let containers: Vec<_> = kept.chain(withheld).filter(is_container).cloned().collect();
+    let containers: Vec<_> = withheld.iter().filter(is_container).collect();
     for (id, result) in &mut results {
         if *result == PruneResult::Spared
             && (is_unfinished || containers.iter().any(|container| may_hold(container, id)))
@@ -92,7 +91,6 @@ mod tests {
     fn what_is_unfinished_blocks_lower_waves_or_defers_the_spared() {
         let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, "forbidden");
         let spared = config_map("apps", "spared");
-        let other = config_map("apps", "other");
         for (result, blocks_waves, defers_spared) in [
             (PruneResult::Released, false, false),
             (PruneResult::Blocked(Blocker::Contains(spared.clone())), false, false),
@@ -100,7 +98,8 @@ mod tests {
             (PruneResult::Blocked(Blocker::Deferred), false, true),
             (PruneResult::Failed(failure), true, true),
         ] {
-            let results = [(other.clone(), result), (spared.clone(), PruneResult::Spared)].into();
+            let results =
+                [(namespace("apps"), result), (spared.clone(), PruneResult::Spared)].into();
             assert_eq!(blocks_lower_waves(&results), blocks_waves, "{results:?}");
             let results = defer_spared(results, &BTreeSet::new());
             assert_eq!(results[&spared] != PruneResult::Spared, defers_spared, "{results:?}");
@@ -108,29 +107,18 @@ mod tests {
     }
 
     #[test]
-    fn a_spared_object_stays_listed_while_what_may_hold_it_does() {
+    fn a_spared_object_stays_listed_while_what_may_hold_it_is_withheld() {
         let spared = ObjectId::new("example.com", "Widget", "apps", "w");
-        let blocked = || Some(PruneResult::Blocked(Blocker::Contains(config_map("apps", "a"))));
-        // A container without a result was withheld.
-        for (container, result, stays_listed) in [
-            (namespace("apps"), None, true),
-            (namespace("apps"), blocked(), true),
-            (namespace("apps"), Some(PruneResult::Spared), false),
-            (namespace("apps"), Some(PruneResult::Blocked(Blocker::Terminating)), false),
-            (namespace("other"), None, false),
-            (crd("widgets.example.com"), None, true),
-            (crd("widgets.other.example.com"), blocked(), false),
-            (config_map("apps", "widgets.example.com"), None, false),
+        for (withheld, stays_listed) in [
+            (namespace("apps"), true),
+            (namespace("other"), false),
+            (crd("widgets.example.com"), true),
+            (crd("widgets.other.example.com"), false),
+            (config_map("apps", "widgets.example.com"), false),
         ] {
-            let row = format!("{container} {result:?}");
-            let mut results = PruneResults::from([(spared.clone(), PruneResult::Spared)]);
-            let mut withheld = BTreeSet::new();
-            match result {
-                Some(result) => results.extend([(container, result)]),
-                None => withheld.extend([container]),
-            }
-            let results = defer_spared(results, &withheld);
-            assert_eq!(results[&spared] != PruneResult::Spared, stays_listed, "{row}");
+            let results = [(spared.clone(), PruneResult::Spared)].into();
+            let results = defer_spared(results, &[withheld.clone()].into());
+            assert_eq!(results[&spared] != PruneResult::Spared, stays_listed, "{withheld}");
         }
     }
 }
