@@ -55,8 +55,13 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    /// Returns the entry that keeps other instances from deleting the object.
+    pub fn claim(&self, id: &ObjectId) -> Option<&Entry> {
+        self.entries.get(id).filter(|entry| entry.is_claim())
+    }
+
     pub fn claims(&self, id: &ObjectId) -> bool {
-        self.entries.get(id).is_some_and(Entry::is_claim)
+        self.claim(id).is_some()
     }
 }
 

@@ -24,11 +24,7 @@ pub struct RawObject {
 
 impl RawObject {
     pub fn name(&self) -> NamespacedName {
-        let ObjectMeta { namespace, name, .. } = &self.metadata;
-        NamespacedName::new(
-            namespace.as_deref().unwrap_or_default(),
-            name.as_deref().unwrap_or_default(),
-        )
+        NamespacedName::of(&self.metadata)
     }
 
     pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {

@@ -199,8 +199,13 @@ impl<'a> Validated<'a> {
     }
 
     /// Returns the objects of the waves that a dropped object holds back.
-    pub(super) fn held(self) -> &'a [DesiredObject] {
+    fn held(self) -> &'a [DesiredObject] {
         &self.desired.objects()[self.reached().len()..]
+    }
+
+    /// Returns the lowest wave that a dropped object holds back.
+    pub(super) fn held_wave(self) -> Option<i32> {
+        self.held().first().map(|object| object.wave)
     }
 
     /// Returns the objects that would be applied, stage by stage, without the owner labels.

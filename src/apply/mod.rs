@@ -114,7 +114,7 @@ impl<'a> Applier<'a> {
             summary.drifted = cache.drifted(validated.desired);
             applied?;
 
-            summary.held_wave = validated.held().first().map(|object| object.wave);
+            summary.held_wave = validated.held_wave();
             if summary.held_wave.is_none() {
                 let pruned = prune::stale_objects(self, validated, cache, &mut tracker).await?;
                 summary.prune_pending = pruned.pending;

@@ -124,7 +124,7 @@ pub(super) async fn all(
     }
 
     let mut kept = Vec::new();
-    let held_wave = validated.held().first().map(|object| object.wave);
+    let held_wave = validated.held_wave();
     if applier.options.prune && held_wave.is_none() {
         let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
         let api = applier.cluster.with_timeout();

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     Result,
     kube::{Kube, check_name},
+    patch::FIELD_MANAGER,
 };
 use crate::{api::Inventory, cluster, instances::Instance, object::NamespacedName};
 
@@ -64,7 +65,7 @@ impl<'a> ConfigMapInventory<'a> {
         map.labels_mut().insert(LABEL.into(), FORMAT.into());
         map.data = Some(BTreeMap::from([(KEY.to_owned(), json!(inventory).to_string())]));
         let options =
-            PostParams { field_manager: Some("flux-cue".into()), ..PostParams::default() };
+            PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         let result = if self.exists() {
             self.api().replace(&self.owner.name, &options, &map).await
         } else {
@@ -110,7 +111,7 @@ pub async fn load_peers(kube: &Kube) -> Result<()> {
     let labelled = ListParams::default().labels(LABEL);
     let maps = kube.visible(|namespace| config_maps(kube, namespace), &labelled).await?;
     let inventories = maps.iter().map(|map| {
-        let name = NamespacedName::new(&map.namespace().unwrap_or_default(), &map.name_any());
+        let name = NamespacedName::of(&map.metadata);
         let mut peer = Instance::with_inventory(name, parse(map).unwrap_or_default());
         // The store tells a newer copy from an older one by its UID and resourceVersion.
         peer.metadata = map.metadata.clone();

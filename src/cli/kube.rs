@@ -17,6 +17,7 @@ use crate::{
     object::{FieldManagers, NamespacedName, ObjectId, is_name},
     redact::Redactor,
     render,
+    runtime::dynamic_api,
     text::describe,
 };
 
@@ -78,24 +79,15 @@ impl Kube {
         &self,
         namespace: Option<&str>,
     ) -> Api<DynamicObject> {
-        let client = self.clusters.client().clone();
-        let resource = ApiResource::erase::<K>(&());
-        match namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
-        }
+        dynamic_api(self.clusters.client(), namespace, &ApiResource::erase::<K>(&()))
     }
 
     /// Returns the API of an object of any kind, at the best version.
     pub async fn api_of(&self, id: &ObjectId) -> Result<Api<DynamicObject>> {
         let found = self.reader().find(&id.kind, "").await?;
         let kind = found.ok_or_else(|| format!("the cluster does not serve {}", id.kind.kind))?;
-        let client = self.clusters.client().clone();
-        Ok(if kind.is_namespaced {
-            Api::namespaced_with(client, &id.namespace, &kind.resource)
-        } else {
-            Api::all_with(client, &kind.resource)
-        })
+        let namespace = kind.is_namespaced.then_some(id.namespace.as_str());
+        Ok(dynamic_api(self.clusters.client(), namespace, &kind.resource))
     }
 
     pub fn instances(&self) -> Api<DynamicObject> {
@@ -144,7 +136,7 @@ impl Kube {
         else {
             return Ok(self.read_only());
         };
-        let id = ObjectId::new("", "Secret", &instance.name.namespace, &reference.name);
+        let id = DataKind::Secret.id(&instance.name.namespace, &reference.name);
         let secret = self.reader().look_up(&id, "v1").await?.unwrap_or_default();
         let data = render::data_of(DataKind::Secret, &secret);
         match self.clusters.remote(reference, &data, None, self.timeout, secrets).await {

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::{Answer, kube::text, term};
+use crate::health::kstatus;
 
 /// Returns the object's Ready condition, or null if it has none.
 pub fn ready_condition(object: &Value) -> &Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
+    kstatus::condition(object, "Ready").unwrap_or(&Value::Null)
 }
 
 /// Prints the object's Ready condition, and answers whether it is true.

@@ -18,7 +18,7 @@ use futures::{
     channel::mpsc::{self, UnboundedSender},
 };
 use kube::{
-    Resource, ResourceExt,
+    Resource,
     core::{ObjectMeta, PartialObjectMeta, PartialObjectMetaExt},
     runtime::{
         Controller,
@@ -107,10 +107,6 @@ where
         });
         ArmedTrigger { has_fired, _task: AbortOnDropHandle::new(task) }
     }
-}
-
-pub fn name_of<K: Resource>(object: &Named<K>) -> NamespacedName {
-    NamespacedName::new(&object.namespace().unwrap_or_default(), &object.name_any())
 }
 
 fn named<K: Resource<DynamicType = ()>>(name: &NamespacedName) -> Named<K> {

@@ -276,7 +276,7 @@ fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
     object["status"]["conditions"].as_array().into_iter().flatten()
 }
 
-fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+pub fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     conditions(object).find(|condition| condition["type"] == name)
 }
 

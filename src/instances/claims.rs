@@ -9,7 +9,7 @@ use std::{
 use super::Instance;
 use crate::{
     api::Entry,
-    object::{NamespacedName, ObjectId},
+    object::{NamespacedName, ObjectId, defined_group},
 };
 
 /// An inventory is indexed under each of its objects, and under whatever would delete that object
@@ -59,10 +59,8 @@ impl ClaimIndex {
     pub fn candidates(&self, id: &ObjectId) -> BTreeSet<&NamespacedName> {
         let contents = if id.kind.is_namespace() {
             Some(Key::Namespace(&id.name))
-        } else if id.kind.is_crd() {
-            id.name.split_once('.').map(|(_plural, group)| Key::Group(group))
         } else {
-            None
+            defined_group(id).map(Key::Group)
         };
         let keys = contents.into_iter().chain([Key::Object(id)]);
         let names = keys.filter_map(|key| self.listed_by.get(&self.hasher.hash_one(key)));

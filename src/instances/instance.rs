@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::{
     api::{Entry, FINALIZER, Inventory, RawObject, Spec, Status, Target, version_of},
-    object::{NamespacedName, ObjectId, REQUESTED_AT},
+    object::{FORWARDED_PREFIX, NamespacedName, ObjectId, REQUESTED_AT},
 };
 
 #[derive(Clone, Debug)]
@@ -28,8 +28,7 @@ impl From<RawObject> for Instance {
         let mut metadata = raw.metadata;
         // Other annotations, such as kubectl's copy of the whole object, would double what is held.
         let mut annotations = metadata.annotations.take().unwrap_or_default();
-        annotations
-            .retain(|key, _| key == REQUESTED_AT || key.starts_with("event.toolkit.fluxcd.io/"));
+        annotations.retain(|key, _| key == REQUESTED_AT || key.starts_with(FORWARDED_PREFIX));
         metadata.annotations = (!annotations.is_empty()).then_some(annotations);
         Self {
             name,
@@ -86,7 +85,7 @@ impl Instance {
 
     /// Returns the entry by which the instance keeps others from deleting the object.
     pub fn claim(&self, id: &ObjectId) -> Option<&Entry> {
-        self.entry(id).filter(|entry| entry.is_claim())
+        self.status.inventory.as_ref()?.claim(id)
     }
 
     /// Whether its inventory belongs to the given cluster, or might.

@@ -18,7 +18,7 @@ use crate::{
     api::{CueInstance, RawObject},
     cluster::Error,
     object::{NamespacedName, ObjectId, is_name},
-    runtime::{Trigger, lock},
+    runtime::{Trigger, dynamic_api, lock},
 };
 
 pub struct InstanceStore {
@@ -42,11 +42,7 @@ impl InstanceStore {
     }
 
     pub fn api(&self, namespace: Option<&str>) -> Api<RawObject> {
-        let resource = ApiResource::erase::<CueInstance>(&());
-        match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
-        }
+        dynamic_api(&self.client, namespace, &ApiResource::erase::<CueInstance>(&()))
     }
 
     /// Takes the answer to a read or write, which may be ahead of the watch. Returns the newest copy.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use super::{OWNER_NAME, OWNER_NAMESPACE};
@@ -84,6 +85,11 @@ pub struct NamespacedName {
 impl NamespacedName {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The namespace is empty for a cluster-scoped object.
+    pub fn of(ObjectMeta { namespace, name, .. }: &ObjectMeta) -> Self {
+        Self::new(namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
     }
 
     /// Returns the instance that an object's owner labels name.

@@ -9,7 +9,7 @@ mod manifest;
 
 use std::collections::BTreeMap;
 
-pub use crd::defined_by;
+pub use crd::{defined_by, defined_group};
 pub use directive::ObjectDirective;
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::FieldManagers;
@@ -23,6 +23,8 @@ pub const GROUP: &str = "cue.contrib.flux.io";
 /// The field manager of applied objects, and the source of events.
 pub const CONTROLLER: &str = "cue-controller";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// An object's annotations with this prefix are copied to its events, as in Flux.
+pub const FORWARDED_PREFIX: &str = "event.toolkit.fluxcd.io/";
 pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
 pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";

@@ -25,7 +25,7 @@ use tokio::{
 use super::{Event, EventKind, Severity, shorten};
 use crate::{
     api::API_VERSION,
-    object::{CONTROLLER, GROUP},
+    object::{CONTROLLER, FORWARDED_PREFIX, GROUP},
     source::Revision,
     text::describe,
 };
@@ -35,8 +35,6 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause before each further attempt.
 const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
-/// An object's annotations with this prefix are copied to its events, as in Flux.
-const FORWARDED_PREFIX: &str = "event.toolkit.fluxcd.io/";
 
 /// The object that an event is about.
 pub struct InvolvedObject<'a> {

@@ -1,5 +1,6 @@
 //! Concurrency and process plumbing that knows nothing of CUE or of our API.
 
+mod api;
 pub mod backoff;
 mod fair_semaphore;
 mod scratch;
@@ -8,6 +9,7 @@ pub mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use api::dynamic_api;
 pub use fair_semaphore::{FairSemaphore, Slot};
 use futures::{StreamExt, stream};
 pub use scratch::Scratch;

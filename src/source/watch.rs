@@ -19,7 +19,7 @@ use crate::{
     api::{RawObject, version_of},
     object::{NamespacedName, ObjectId, is_name},
     runtime::{
-        Trigger, lock,
+        Trigger, dynamic_api, lock,
         watch::{self, Fault, Recovery},
     },
 };
@@ -139,7 +139,7 @@ impl Sources {
         let mut read = latest.borrow().clone();
         let is_cached = read.artifact.is_some() && cache.is_working.load(Ordering::Relaxed);
         if from == ReadFrom::Server || !is_cached {
-            let api = self.api(Some(&id.namespace), &cache.resource);
+            let api = dynamic_api(&self.client, Some(&id.namespace), &cache.resource);
             let source = api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?;
             read = source.as_ref().map_or(Seen::absent(read.version), Seen::of);
             // A watch that lags must not take anyone back to an older revision.
@@ -167,7 +167,7 @@ impl Sources {
     }
 
     fn start(&self, key: Key, resource: ApiResource) -> Arc<SourceCache> {
-        let api = self.api(key.namespace.as_deref(), &resource);
+        let api = dynamic_api(&self.client, key.namespace.as_deref(), &resource);
         let cache = SourceCache { resource, is_working: Arc::default(), sources: Mutex::default() };
         let cache = Arc::new(cache);
         let followed = Arc::clone(&cache);
@@ -177,13 +177,6 @@ impl Sources {
             lock(&kinds).remove(&key);
         });
         cache
-    }
-
-    fn api(&self, namespace: Option<&str>, resource: &ApiResource) -> Api<RawObject> {
-        match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
-        }
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
     ssa::{diff, ignore, managers},
 };
 use crate::{
-    api::{Entry, Inventory},
+    api::Inventory,
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
     failure::Failure,
     instances::Instance,
@@ -261,7 +261,7 @@ impl<'a> Inspector<'a> {
             Err(error) if error.blames_fields() => DryRunEffect::Invalid,
             Err(_) => DryRunEffect::Unknown,
         };
-        match decide::ownership::ownership(self.claim(id), &digest, effect) {
+        match decide::ownership::ownership(self.inventory.claim(id), &digest, effect) {
             Ownership::Shared => Ok(existing.keep(object, SyncStatus::Shared(other))),
             Ownership::Lost => Ok(existing.keep(object, SyncStatus::Lost(other))),
             Ownership::TakeOver | Ownership::Fail => {
@@ -333,7 +333,7 @@ impl<'a> Inspector<'a> {
     fn was_applied_to(&self, object: &DesiredObject, live: &Value) -> bool {
         let digest = object.digest(live["metadata"]["uid"].as_str());
         let is_new_secret = object.id.kind.is_secret() && managers::our_fields(live).is_null();
-        decide::drift::has_digest(self.claim(&object.id), &digest)
+        decide::drift::has_digest(self.inventory.claim(&object.id), &digest)
             || (is_new_secret && self.applier.was_applied(object, self.inventory, self.cache))
     }
 
@@ -361,9 +361,5 @@ impl<'a> Inspector<'a> {
         let merges = |object: &Value| ObjectDirective::Merge.is_set_on(object);
         managers::adopt_fields(live, self.applier.cluster.field_managers())
             .filter(|_| !merges(live) && !merges(&object.body()))
-    }
-
-    fn claim(&self, id: &ObjectId) -> Option<&Entry> {
-        self.inventory.entries.get(id).filter(|entry| entry.is_claim())
     }
 }

@@ -48,7 +48,7 @@ pub async fn run(global: &Global, args: &Install) -> Result {
         return Ok(Answer::Yes);
     }
     let kube = Kube::connect(global).await?;
-    let namespace = ObjectId::new("", "Namespace", "", NAMESPACE);
+    let namespace = ObjectId::namespace(NAMESPACE);
     if kube.reader().look_up(&namespace, "v1").await?.is_none() {
         return Err(format!(
             "there is no namespace {NAMESPACE}; \

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::{Api, core::ObjectMeta, runtime::watcher::Event};
+use kube::{Api, runtime::watcher::Event};
 use tokio::{
     sync::{Notify, watch::Sender},
     time::{Instant, timeout_at},
@@ -118,7 +118,7 @@ impl KindWatch {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(meta)) => {
                     if self.note_present(&meta) {
-                        listed.insert(name_of(&meta));
+                        listed.insert(NamespacedName::of(&meta.identity));
                     }
                 }
                 Ok(Event::InitDone) => {
@@ -149,7 +149,7 @@ impl KindWatch {
     }
 
     fn held(&self, meta: &WatchedMeta) -> Option<Arc<WatchedObject>> {
-        lock(&self.objects).get(&name_of(meta))?.upgrade()
+        lock(&self.objects).get(&NamespacedName::of(&meta.identity))?.upgrade()
     }
 
     /// Returns whether anyone has asked about the object.
@@ -176,12 +176,4 @@ fn note(object: &WatchedObject, meta: &WatchedMeta, fingerprint: Option<Fingerpr
     latest.version = version_of(&meta.identity);
     latest.fingerprint = fingerprint;
     object.changed.notify_waiters();
-}
-
-fn name_of(meta: &WatchedMeta) -> NamespacedName {
-    let ObjectMeta { namespace, name, .. } = &meta.identity;
-    NamespacedName::new(
-        namespace.as_deref().unwrap_or_default(),
-        name.as_deref().unwrap_or_default(),
-    )
 }

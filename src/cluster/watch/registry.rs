@@ -17,7 +17,7 @@ use super::{
 use crate::{
     cluster::ServedKind,
     object::{FieldManagers, GroupKind, NamespacedName, ObjectId},
-    runtime::lock,
+    runtime::{dynamic_api, lock},
 };
 
 /// Each watch checks this often whether anyone still uses it.
@@ -75,10 +75,7 @@ impl Watches {
     }
 
     fn start(&self, key: &Key, resource: &ApiResource) -> Running {
-        let api = match &key.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
-        };
+        let api = dynamic_api(&self.client, key.namespace.as_deref(), resource);
         let watch = KindWatch::new(self.managers.clone());
         let task = run(Arc::clone(&watch), api, key.clone(), Arc::downgrade(&self.registry));
         Running { watch, _task: AbortOnDropHandle::new(tokio::spawn(task)) }

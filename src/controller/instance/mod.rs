@@ -32,7 +32,7 @@ use self::{
 };
 use super::{
     Context,
-    queue::{Named, Queue, name_of},
+    queue::{Named, Queue},
 };
 use crate::{
     api::{CueInstance, KIND},
@@ -82,7 +82,7 @@ async fn reconcile(
 ) -> Result<Action, Failed> {
     let Reconciler { cx, queue } = &*reconciler;
     let _under_way = cx.reconciles.token();
-    let name = name_of(&object);
+    let name = NamespacedName::of(&object.metadata);
     let Some(tracked) = queue.get(&name) else { return Ok(Action::await_change()) };
     let mut state = tracked.state.lock().await;
     if let Some(interval) = state.idle_interval(cx.instances.get(&name).as_deref()) {

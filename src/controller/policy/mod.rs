@@ -18,7 +18,7 @@ use tracing::Instrument;
 use self::{load::LastLoad, store::Generation};
 use super::{
     Context,
-    queue::{ArmedTrigger, Named, Queue, name_of},
+    queue::{ArmedTrigger, Named, Queue},
 };
 use crate::{
     api::{CuePolicy, POLICY_KIND, PolicySpec, PolicyStatus},
@@ -84,7 +84,7 @@ async fn reconcile(
 ) -> Result<Action, Failed> {
     let cx = &reconciler.cx;
     let _under_way = cx.reconciles.token();
-    let Some(policy) = reconciler.queue.get(&name_of(&object)) else {
+    let Some(policy) = reconciler.queue.get(&NamespacedName::of(&object.metadata)) else {
         return Ok(Action::await_change());
     };
     let name = &policy.name.name;

@@ -6,7 +6,7 @@ use super::{Blocker, PruneResult, PruneResults};
 use crate::{
     api::Inventory,
     apply::ssa::order::Position,
-    object::{GroupKind, ObjectId},
+    object::{GroupKind, ObjectId, defined_group},
 };
 
 /// The objects of one rank may be deleted concurrently.
@@ -57,12 +57,11 @@ pub fn defer_spared(mut results: PruneResults, withheld: &BTreeSet<ObjectId>) ->
     results
 }
 
-/// A CRD's name tells the group of its objects, but not their kind.
 fn may_hold(container: &ObjectId, inner: &ObjectId) -> bool {
     if container.kind.is_namespace() {
         inner.namespace == container.name
     } else {
-        container.name.split_once('.').is_some_and(|(_, group)| group == inner.kind.group)
+        defined_group(container) == Some(&inner.kind.group)
     }
 }
 
