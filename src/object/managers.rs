@@ -2,12 +2,28 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::CONTROLLER;
+use super::{CONTROLLER, GROUP, OWNER_NAME, OWNER_NAMESPACE, REQUESTED_AT};
 
 /// The fields of these managers, and of those whose names start so, are always adopted.
 const TAKEN_OVER: [&str; 2] = ["kubectl", "before-first-apply"];
+
+/// These annotations ask for something to be done once. Removing one cancels that, or repeats it.
+const ACTIONS: [&str; 4] = [
+    "kubectl.kubernetes.io/restartedAt",
+    REQUESTED_AT,
+    "reconcile.fluxcd.io/forceAt",
+    "reconcile.fluxcd.io/resetAt",
+];
+
+/// By these keys of other tools, an object opts out of pruning.
+const PROTECTIONS: [&str; 4] = [
+    "kustomize.toolkit.fluxcd.io/prune",
+    "action.timoni.sh/prune",
+    "helm.sh/resource-policy",
+    "argocd.argoproj.io/sync-options",
+];
 
 /// Says whose fields become ours, so that what they added by hand is removed as drift.
 #[derive(Clone, Default)]
@@ -22,12 +38,66 @@ impl FieldManagers {
     }
 
     /// Our own entries of another operation than Apply count too, such as that of a hand-over.
+    /// An entry does not if all that it holds is left to its manager.
     pub fn is_adopted(&self, entry: &Value) -> bool {
         let manager = entry["manager"].as_str().unwrap_or_default();
         let mut prefixes = self.overridden.iter().map(String::as_str).chain(TAKEN_OVER);
         entry["subresource"].is_null()
             && !is_ours(entry)
             && (manager == CONTROLLER || prefixes.any(|prefix| manager.starts_with(prefix)))
+            && !is_all_left(&entry["fieldsV1"])
+    }
+}
+
+/// Takes those fields out of a set that stay with whoever has set them by hand, and returns them.
+/// A field that the manifest declares is not among them.
+pub fn take_left_fields(set: &mut Value, declared: &Value) -> Option<Value> {
+    take_below(set, declared, &mut Vec::new())
+}
+
+fn is_all_left(set: &Value) -> bool {
+    let mut rest = set.clone();
+    take_left_fields(&mut rest, &Value::Null).is_some() && rest == Value::Object(Map::new())
+}
+
+fn take_below(set: &mut Value, declared: &Value, path: &mut Vec<String>) -> Option<Value> {
+    let members = set.as_object_mut()?;
+    let mut left = Map::new();
+    members.retain(|key, below| {
+        let Some(field) = key.strip_prefix("f:") else { return true };
+        path.push(field.to_owned());
+        let taken = if declared[field].is_null() && is_left(path) {
+            Some(std::mem::replace(below, Map::new().into()))
+        } else {
+            take_below(below, &declared[field], path)
+        };
+        path.pop();
+        let Some(taken) = taken else { return true };
+        left.insert(key.clone(), taken);
+        below.as_object().is_some_and(|rest| !rest.is_empty())
+    });
+    if left.is_empty() {
+        return None;
+    }
+    // The dot stands for the map itself, which was made only to hold what is left.
+    left.extend(members.remove_entry("."));
+    Some(left.into())
+}
+
+/// Whether the field is an action or a guard, and so no configuration that could drift.
+fn is_left(path: &[String]) -> bool {
+    let path: Vec<_> = path.iter().map(String::as_str).collect();
+    match path[..] {
+        ["metadata", "labels", OWNER_NAME | OWNER_NAMESPACE] => false,
+        ["metadata", "labels" | "annotations", key]
+            if key.starts_with(GROUP) || PROTECTIONS.contains(&key) =>
+        {
+            true
+        }
+        [.., "metadata", "annotations", key] => ACTIONS.contains(&key),
+        // `kubectl cordon` and `drain` set this on a Node.
+        ["spec", "unschedulable"] => true,
+        _ => false,
     }
 }
 

@@ -359,7 +359,8 @@ impl<'a> Inspector<'a> {
 
     fn adopt_fields(&self, object: &DesiredObject, live: &Value) -> Option<Patch> {
         let merges = |object: &Value| ObjectDirective::Merge.is_set_on(object);
-        managers::adopt_fields(live, self.applier.cluster.field_managers())
-            .filter(|_| !merges(live) && !merges(&object.body()))
+        let declared = object.body();
+        managers::adopt_fields(live, &declared, self.applier.cluster.field_managers())
+            .filter(|_| !merges(live) && !merges(&declared))
     }
 }

@@ -6,8 +6,8 @@ use jsonptr::PointerBuf;
 use serde_json::{Value, json};
 
 use crate::object::{
-    CONTROLLER, FieldManagers, GROUP, REQUESTED_AT,
-    managers::{entries, is_ours},
+    CONTROLLER, FieldManagers,
+    managers::{entries, is_ours, take_left_fields},
 };
 
 /// Earlier appliers leave these marks, and they go when we adopt an object.
@@ -25,21 +25,27 @@ pub fn our_fields(object: &Value) -> &Value {
 }
 
 /// Returns the patch that makes their fields ours, if there is anything to adopt.
-pub fn adopt_fields(live: &Value, managers: &FieldManagers) -> Option<Patch> {
+pub fn adopt_fields(live: &Value, declared: &Value, managers: &FieldManagers) -> Option<Patch> {
     let metadata = &live["metadata"];
     let leftovers = LEFTOVERS.iter().filter(|(map, key)| metadata[map].get(key).is_some());
     let mut operations: Vec<_> =
         leftovers.map(|(map, key)| remove(&["metadata", map, key])).collect();
     if let Some(theirs) = entries(metadata).find(|entry| managers.is_adopted(entry)) {
-        let mut fields = their_fields(live, managers);
+        let mut fields = their_fields(live, declared, managers);
         unite(&mut fields, our_fields(live));
         let mut ours = entries(metadata).find(|entry| is_ours(entry)).unwrap_or(theirs).clone();
         ours["manager"] = CONTROLLER.into();
         ours["operation"] = "Apply".into();
         ours["fieldsV1"] = fields;
-        let others =
-            entries(metadata).filter(|entry| !is_ours(entry) && !managers.is_adopted(entry));
-        let all = others.cloned().chain([ours]).collect();
+        let others = entries(metadata).filter(|entry| !is_ours(entry)).filter_map(|entry| {
+            let mut entry = entry.clone();
+            // A field without a manager would go when we stop declaring the map that holds it.
+            if managers.is_adopted(&entry) {
+                entry["fieldsV1"] = take_left_fields(&mut entry["fieldsV1"], declared)?;
+            }
+            Some(entry)
+        });
+        let all = others.chain([ours]).collect();
         operations.push(replace(&["metadata", "managedFields"], all));
     }
     guarded(live, operations)
@@ -74,26 +80,22 @@ pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
         }
     }
     let mut found = Vec::new();
-    walk(&their_fields(applied, managers), our_fields(applied), "", &mut found);
+    walk(&their_fields(applied, &Value::Null, managers), our_fields(applied), "", &mut found);
     found
 }
 
 /// Returns the set of fields that adopting them would give us.
-fn their_fields(object: &Value, managers: &FieldManagers) -> Value {
+fn their_fields(object: &Value, declared: &Value, managers: &FieldManagers) -> Value {
     let mut fields = json!({});
     for entry in entries(&object["metadata"]).filter(|entry| managers.is_adopted(entry)) {
         unite(&mut fields, &entry["fieldsV1"]);
     }
-    // Someone who sets one of our own keys by hand must not see it removed a moment later.
-    let is_kept = |key: &str| {
-        key.starts_with(GROUP)
-            || key == REQUESTED_AT
-            || LEFTOVERS.iter().any(|(_, leftover)| *leftover == key)
-    };
+    take_left_fields(&mut fields, declared);
+    let is_leftover = |key: &str| LEFTOVERS.iter().any(|(_, leftover)| *leftover == key);
     if let Some(metadata) = fields.get_mut("f:metadata") {
         for map in ["f:labels", "f:annotations"] {
             if let Some(keys) = metadata.get_mut(map).and_then(Value::as_object_mut) {
-                keys.retain(|key, _| key.strip_prefix("f:").is_some_and(|key| !is_kept(key)));
+                keys.retain(|key, _| key.strip_prefix("f:").is_some_and(|key| !is_leftover(key)));
             }
             remove_if_empty(metadata, map);
         }
@@ -170,14 +172,40 @@ mod tests {
             operator.clone(),
         ]);
         live["metadata"]["labels"] = json!({"fluxcd.io/sync-gc-mark": "x", "team": "a"});
-        let patch = adopt_fields(&live, &FieldManagers::default()).unwrap();
+        let patch = adopt_fields(&live, &Value::Null, &FieldManagers::default()).unwrap();
         let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": "7"});
         assert_eq!(json!(patch.last()), guard);
         json_patch::patch(&mut live, &patch).unwrap();
         let ours = entry(CONTROLLER, "Apply", &data(&["a", "b"]));
         assert_eq!(live["metadata"]["managedFields"], json!([operator, ours]));
         assert_eq!(live["metadata"]["labels"], json!({"team": "a"}));
-        assert!(adopt_fields(&live, &FieldManagers::default()).is_none());
+        assert!(adopt_fields(&live, &Value::Null, &FieldManagers::default()).is_none());
+    }
+
+    #[test]
+    fn an_action_or_a_guard_stays_with_its_manager_unless_it_is_declared() {
+        let restart = json!({".": {}, "f:kubectl.kubernetes.io/restartedAt": {}});
+        let restart = json!({"f:spec": {"f:template": {"f:metadata": {"f:annotations": restart}}}});
+        let guard = json!({"f:metadata": {"f:labels": {"f:cue.contrib.flux.io/prune": {}}}});
+        let cordon = json!({"f:spec": {"f:unschedulable": {}}});
+        let managers = FieldManagers::default();
+        let adopted = |fields: &Value, declared: &Value| {
+            let mut fields = fields.clone();
+            unite(&mut fields, &data(&["b"]));
+            let mut live = object(&[entry("kubectl-edit", "Update", &fields)]);
+            let patch = adopt_fields(&live, declared, &managers).unwrap();
+            json_patch::patch(&mut live, &patch).unwrap();
+            live
+        };
+        for left in [&restart, &guard, &cordon] {
+            let live = adopted(left, &Value::Null);
+            let expected =
+                [entry("kubectl-edit", "Update", left), entry(CONTROLLER, "Apply", &data(&["b"]))];
+            assert_eq!(live, object(&expected));
+            assert!(adopt_fields(&live, &Value::Null, &managers).is_none());
+        }
+        let declared = json!({"metadata": {"labels": {"cue.contrib.flux.io/prune": "disabled"}}});
+        assert_eq!(our_fields(&adopted(&guard, &declared))["f:metadata"], guard["f:metadata"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Bringing a cluster to the desired state, and keeping it there.
 
+mod actions;
 mod apply;
 mod dependencies;
 mod drift;
