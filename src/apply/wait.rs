@@ -184,7 +184,8 @@ impl Wait<'_> {
             }
         }
         for batch in due.chunks(BATCH) {
-            for (id, assessment) in self.checker().assess(batch).await? {
+            let assessments = self.checker(unhealthy).assess(batch).await?;
+            for (id, assessment) in assessments {
                 if !assessment.health.is_current() {
                     cache.forget_healthy(id);
                     unhealthy.insert(id.clone(), assessment);
@@ -199,20 +200,24 @@ impl Wait<'_> {
         Ok(())
     }
 
-    fn checker(&self) -> HealthChecker<'_> {
+    fn checker<'c>(&'c self, earlier: &'c Unhealthy) -> HealthChecker<'c> {
         HealthChecker {
             api: self.applier.cluster.with_timeout(),
             evaluator: self.applier.env.evaluator,
             rules: self.rules,
             tenant: &self.applier.owner.name.namespace,
             concurrency: self.applier.env.settings.concurrency,
+            earlier,
         }
     }
 }
 
+/// Those with a cause come first, since a long list is cut short.
 fn describe(unhealthy: &Unhealthy, is_shown: impl Fn(&Health) -> bool) -> String {
     let shown = unhealthy.iter().filter(|(_, assessment)| is_shown(&assessment.health));
-    short_list(shown.map(|(id, assessment)| format!("{id} ({})", assessment.health)))
+    let mut shown: Vec<_> = shown.collect();
+    shown.sort_by_key(|(_, assessment)| !assessment.has_cause);
+    short_list(shown.iter().map(|(id, assessment)| format!("{id} ({})", assessment.health)))
 }
 
 /// While every unhealthy object is watched, its recovery triggers the next attempt.

@@ -4,7 +4,7 @@
 use http::HeaderValue;
 use kube::{
     Resource,
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
     core::{DynamicObject, Request},
 };
 use serde_json::{Value, json};
@@ -18,8 +18,6 @@ use crate::{
 
 /// This is several times the largest object that etcd stores.
 const LARGEST_ANSWER: usize = 8 << 20;
-/// A few pods are enough to tell why a workload does not start.
-const MOST_PODS: u32 = 100;
 
 type HttpRequest = http::Request<Vec<u8>>;
 
@@ -100,13 +98,6 @@ impl ObjectApi {
             return Ok(None);
         };
         absent_as_none(self.send_for(kind, request).await)
-    }
-
-    pub async fn list_pods(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, Error> {
-        let pods = Request::new(k8s_openapi::api::core::v1::Pod::url_path(&(), Some(namespace)));
-        let request = pods.list(&ListParams::default().labels(selector).limit(MOST_PODS))?;
-        let mut answer = self.send(request).await?;
-        Ok(serde_json::from_value(answer["items"].take()).unwrap_or_default())
     }
 
     pub(super) async fn get_path(&self, path: &str) -> Result<Value, Error> {
@@ -219,12 +210,17 @@ impl ObjectApi {
 
     /// kube fixes the impersonated user when a client is built. Setting the header here lets all
     /// tenants share one connection.
-    async fn send(&self, mut request: HttpRequest) -> Result<Value, Error> {
+    pub(super) fn impersonate(&self, request: &mut HttpRequest) -> Result<(), Error> {
         if let Some(user) = &self.cluster.impersonate {
             let user = HeaderValue::from_str(user);
             let user = user.map_err(|error| kube::Error::HttpError(error.into()))?;
             request.headers_mut().insert("Impersonate-User", user);
         }
+        Ok(())
+    }
+
+    pub(super) async fn send(&self, mut request: HttpRequest) -> Result<Value, Error> {
+        self.impersonate(&mut request)?;
         let client = &self.cluster.connection.client;
         let text = self.within_deadline(async { Ok(client.request_text(request).await?) }).await?;
         if text.len() > LARGEST_ANSWER {

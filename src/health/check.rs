@@ -1,21 +1,25 @@
 //! Reads objects and assesses each: by the instance's own rule for its kind, or else by kstatus.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
+use futures::FutureExt;
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Evaluator, Health, kstatus};
+use super::{
+    Evaluator, Health, cause, kstatus,
+    workload::{self, Diagnosis},
+};
 use crate::{
     api::{HealthCheck, HealthRule},
-    cluster::{Error, ObjectApi, ObjectWatch, next_look},
+    cluster::{ObjectApi, ObjectWatch, next_look},
     failure::Failure,
     object::{GroupKind, ObjectId, split_api_version},
     runtime::{Trigger, any_of, at, concurrently},
 };
 
-/// Pods are looked at this often, since one that crashes or stays unscheduled changes nothing in
-/// the object that we watch.
+/// A Pod is looked at this often, since one that stays unschedulable fails by time alone.
 const POD_CHECK: Duration = Duration::from_secs(15);
 
 /// An object whose health counts.
@@ -37,25 +41,31 @@ impl CheckedObject {
 /// An object's health at the last look.
 pub struct Assessment {
     pub health: Health,
+    /// Whether `health` says what is wrong with a pod, and not just what is still missing.
+    pub has_cause: bool,
     /// There is no watch if the object could not be read, or its kind is not served.
     pub watch: Option<ObjectWatch>,
     /// After this time it must be read again, even if it has not changed.
     valid_until: Option<Instant>,
+    pods: Option<Diagnosis>,
 }
 
 impl Assessment {
     fn new(health: Health, watch: Option<ObjectWatch>) -> Self {
-        Self { health, watch, valid_until: None }
+        Self { health, has_cause: false, watch, valid_until: None, pods: None }
     }
 
     pub fn still_holds(&self) -> bool {
         self.watch.as_ref().is_some_and(ObjectWatch::is_unchanged)
             && self.valid_until.is_none_or(|end| Instant::now() < end)
+            && self.pods.as_ref().is_none_or(|pods| pods.outdated.peek().is_none())
     }
 
     /// Ends when the assessment may no longer hold.
     pub fn outdated(&self) -> Trigger {
-        any_of(self.valid_until.map(at).into_iter().chain([next_look(self.watch.as_ref())]))
+        let pods = self.pods.as_ref().map(|pods| pods.outdated.clone().boxed());
+        let object = Some(next_look(self.watch.as_ref()));
+        any_of([object, pods, self.valid_until.map(at)].into_iter().flatten())
     }
 }
 
@@ -66,6 +76,8 @@ pub struct HealthChecker<'a> {
     /// The namespace of the instance that asks.
     pub tenant: &'a str,
     pub concurrency: usize,
+    /// What the last look found. Pods that have not changed since are not listed again.
+    pub earlier: &'a BTreeMap<ObjectId, Assessment>,
 }
 
 /// CEL needs a child process, so those objects are first collected and then assessed together.
@@ -133,32 +145,44 @@ impl<'a> HealthChecker<'a> {
         watch: Option<ObjectWatch>,
     ) -> Assessment {
         let mut assessment = Assessment::new(kstatus::assess(&id.kind, live), watch);
-        let has_pods = matches!(id.kind.pair(), ("apps", "StatefulSet" | "ReplicaSet"));
-        let is_pod = id.kind.pair() == ("", "Pod");
-        if matches!(assessment.health, Health::InProgress(_)) && (has_pods || is_pod) {
+        let is_terminating = !live["metadata"]["deletionTimestamp"].is_null();
+        if assessment.health.is_current() || is_terminating || kstatus::unseen(live).is_some() {
+            return assessment;
+        }
+        if id.kind.pair() == ("", "Pod") {
             assessment.valid_until = Some(Instant::now() + POD_CHECK);
-            // An account that may not list pods just goes without this early failure.
-            if has_pods
-                && kstatus::unseen(live).is_none()
-                && let Ok(Some(why)) = self.crashing_pod(id, live).await
-            {
-                assessment.health = Health::Failed(why);
+            if let Some(cause) = cause::among(std::slice::from_ref(live), Timestamp::now()) {
+                assessment.has_cause = true;
+                assessment.health = explained(&id.kind, assessment.health, cause, false);
             }
+        } else if workload::has_pods(id) {
+            // A failure is told once, so it gets a fresh look.
+            let is_waiting = matches!(assessment.health, Health::InProgress(_));
+            let earlier = self.earlier.get(id).and_then(|earlier| earlier.pods.as_ref());
+            let pods = match earlier.filter(|pods| is_waiting && pods.holds_for(live)) {
+                Some(pods) => pods.clone(),
+                None => workload::diagnose(&self.api, id, live).await,
+            };
+            if let Some(cause) = pods.cause.clone().or_else(|| workload::replica_failure(live)) {
+                assessment.has_cause = true;
+                assessment.health =
+                    explained(&id.kind, assessment.health, cause, pods.has_crashing_pod);
+            }
+            assessment.pods = Some(pods);
         }
         assessment
     }
+}
 
-    async fn crashing_pod(&self, id: &ObjectId, workload: &Value) -> Result<Option<String>, Error> {
-        let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-        let selector: Vec<_> = labels
-            .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
-            .collect();
-        let pods = self.api.list_pods(&id.namespace, &selector.join(",")).await?;
-        let is_its_own = |pod: &&Value| {
-            let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-            owners.any(|owner| owner["uid"] == workload["metadata"]["uid"])
-        };
-        Ok(pods.iter().filter(is_its_own).find_map(kstatus::crash_loop))
+/// Puts the cause in place of a count of replicas, which changes whenever a pod tries again.
+fn explained(kind: &GroupKind, health: Health, cause: String, has_crashing_pod: bool) -> Health {
+    match (health, kind.kind.as_str()) {
+        (Health::Current, _) => Health::Current,
+        (Health::Failed(_), "Pod") => Health::Failed(cause),
+        (Health::Failed(why), _) => Health::Failed(format!("{why}; {cause}")),
+        (_, "StatefulSet" | "ReplicaSet") if has_crashing_pod => Health::Failed(cause),
+        (Health::InProgress(why), "Job") => Health::InProgress(format!("{why}; {cause}")),
+        (Health::InProgress(_), _) => Health::InProgress(cause),
     }
 }
 

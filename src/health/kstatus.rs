@@ -32,7 +32,7 @@ impl fmt::Display for Health {
     }
 }
 
-const UNSEEN: &str = "its controller has not seen the latest generation";
+pub const UNSEEN: &str = "its controller has not seen the latest generation";
 /// How long a new pod may be unschedulable before it counts as failed.
 const SCHEDULING_GRACE_SECONDS: i64 = 15;
 /// The most characters of a condition that a reason quotes.
@@ -64,9 +64,10 @@ pub fn why_not_ready(object: &Value) -> Option<String> {
     let Some(ready) = condition(object, "Ready") else {
         return Some("it has no Ready condition; for such a kind, set readyExpr".into());
     };
-    let problem = generic(object)
-        .or_else(|| generation_mismatch(object, &ready["observedGeneration"]))
-        .or_else(|| require(ready["status"] == "True", &explain(ready)));
+    // Ready comes first, since Flux's kinds leave `status.observedGeneration` behind while they fail.
+    let problem = generation_mismatch(object, &ready["observedGeneration"])
+        .or_else(|| require(ready["status"] == "True", &explain(ready)))
+        .or_else(|| generic(object));
     problem.map(|health| health.to_string())
 }
 
@@ -268,7 +269,7 @@ fn count(object: &Value, field: &str) -> i64 {
     object["status"][field].as_i64().unwrap_or(0)
 }
 
-fn text(value: &Value) -> &str {
+pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

@@ -3,11 +3,13 @@
 mod duration;
 mod error;
 mod list;
+mod quote;
 mod selector;
 mod size;
 
 pub use duration::Pretty;
 pub use error::describe;
 pub use list::short_list;
+pub use quote::head;
 pub use selector::{InvalidSelector, Selector};
 pub use size::Size;

@@ -7,4 +7,5 @@ mod drift;
 mod force;
 mod health;
 mod ignore;
+mod pods;
 mod remote;
