@@ -1,20 +1,31 @@
 //! `spec.dependsOn`: whether what an instance waits for is ready.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
+use futures::FutureExt;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Instance, InstanceStore};
 use crate::{
-    api::{Dependency, KIND, Reason},
+    api::{ConditionKind, Dependency, KIND, Reason},
     cluster::{ObjectApi, next_look},
     failure::{Failure, Retry},
     health::{Evaluator, kstatus},
     object::{GROUP, NamespacedName, ObjectId, split_api_version},
-    runtime::{Trigger, any_of},
+    runtime::{Trigger, any_of, at},
+    text::head,
 };
 
 const OUR_VERSION: &str = "v1alpha1";
+const NOT_READY: &str = " is not ready: ";
+/// The most characters of a dependency's message that a dependant quotes.
+const LONGEST_QUOTE: usize = 600;
+/// A dependency whose message keeps changing is quoted anew this often.
+const REQUOTE_PAUSE: Duration = Duration::from_secs(3);
 
 pub struct Dependencies<'a> {
     pub instance: &'a Instance,
@@ -38,10 +49,6 @@ impl NotReady {
         let failure = Failure::new(Reason::DependencyNotReady, Retry::RetryInterval, message);
         Self { failure, trigger }
     }
-
-    fn of(id: &ObjectId, why: &str, trigger: Trigger) -> Self {
-        Self::new(format!("dependency {id} is not ready: {why}"), trigger)
-    }
 }
 
 impl Dependencies<'_> {
@@ -53,7 +60,9 @@ impl Dependencies<'_> {
         for dependency in &self.instance.spec.depends_on {
             let id = dependency.id(namespace);
             let not_ready = match dependency.instance(namespace) {
-                Some(name) if dependency.ready_expr.is_none() => self.check_instance(&name, &id),
+                Some(name) if dependency.ready_expr.is_none() => {
+                    self.check_instance(&name, &id).await
+                }
                 _ => self.check_object(dependency, &id).await?,
             };
             if not_ready.is_some() {
@@ -77,16 +86,42 @@ impl Dependencies<'_> {
         Some(NotReady::new(message, any_of(edits)))
     }
 
-    fn check_instance(&self, name: &NamespacedName, id: &ObjectId) -> Option<NotReady> {
+    async fn check_instance(&self, name: &NamespacedName, id: &ObjectId) -> Option<NotReady> {
         let source = self.instance.source();
         let revision = self.revision.to_owned();
-        let seen = self.store.get(name);
-        let why = why_not_ready(seen.as_deref(), &source, &revision)?;
-        let existed = seen.is_some();
-        let trigger = self.store.until(name, move |now| {
-            why_not_ready(now, &source, &revision).is_none() || now.is_some() != existed
+        let why = why_not_ready(self.store.get(name).as_deref(), &source, &revision)?;
+        let quote = match &why.message {
+            Some(message) if self.may_read(id).await => format!("{}: {message}", why.reason),
+            _ => why.reason.clone(),
+        };
+        let why_now = move |now: Option<&Instance>| why_not_ready(now, &source, &revision);
+        let changed = self.store.until(name, {
+            let why_now = why_now.clone();
+            move |now| why_now(now).as_ref() != Some(&why)
         });
-        Some(NotReady::of(id, why, trigger))
+        let requote = at(Instant::now() + REQUOTE_PAUSE).then(|()| changed).boxed();
+        let ready = self.store.until(name, move |now| why_now(now).is_none());
+        Some(self.not_ready(id, &quote, any_of([ready, requote])))
+    }
+
+    /// We read instances with our own rights, and a message can quote another tenant's files.
+    async fn may_read(&self, id: &ObjectId) -> bool {
+        id.namespace == self.instance.name.namespace
+            || matches!(self.tenant.look_up(id, OUR_VERSION).await, Ok(Some(_)))
+    }
+
+    /// A new reason is worth an event. A new message under the same reason only updates the status.
+    fn not_ready(&self, id: &ObjectId, why: &str, trigger: Trigger) -> NotReady {
+        let lead = format!("dependency {id}{NOT_READY}");
+        let status = &self.instance.status;
+        let told = status
+            .condition(ConditionKind::Ready)
+            .filter(|_| status.last_attempted_revision.as_deref() == Some(self.revision))
+            .and_then(|ready| ready.message.strip_prefix(&lead));
+        let mut not_ready = NotReady::new(format!("{lead}{why}"), trigger);
+        not_ready.failure.quiet =
+            told.is_some_and(|told| told.split(": ").next() == why.split(": ").next());
+        not_ready
     }
 
     async fn check_object(
@@ -111,7 +146,7 @@ impl Dependencies<'_> {
             }
             (Some(live), None) => kstatus::why_not_ready(&live),
         };
-        Ok(why.map(|why| NotReady::of(id, &why, next_look(watch.as_ref()))))
+        Ok(why.map(|why| self.not_ready(id, &why, next_look(watch.as_ref()))))
     }
 
     /// Says why `readyExpr` does not hold, unless it does.
@@ -132,23 +167,56 @@ impl Dependencies<'_> {
     }
 }
 
+/// Why a CueInstance is not ready.
+#[derive(PartialEq)]
+struct Why {
+    /// This is the reason of its Ready condition, or our own words. Any dependant may see it.
+    reason: String,
+    message: Option<String>,
+}
+
 /// A dependency that has the dependant's own source must also have applied the same revision.
-fn why_not_ready(
-    dependency: Option<&Instance>,
-    source: &ObjectId,
-    revision: &str,
-) -> Option<&'static str> {
-    let Some(dependency) = dependency else { return Some("it does not exist") };
+fn why_not_ready(dependency: Option<&Instance>, source: &ObjectId, revision: &str) -> Option<Why> {
+    let because = |reason: &str| Some(Why { reason: reason.into(), message: None });
+    let Some(dependency) = dependency else { return because("it does not exist") };
     let status = &dependency.status;
-    if status.observed_generation != Some(dependency.generation())
-        || status.ready() != Some(true)
-        || dependency.is_deleting()
+    let generation = Some(dependency.generation());
+    let ready = status.condition(ConditionKind::Ready);
+    if dependency.is_deleting() {
+        because("it is being deleted")
+    } else if let Some(ready) = ready
+        && ready.status != "True"
+        && ready.observed_generation == generation
     {
-        return Some("its own status says why");
+        let message = Some(quote(&ready.message)).filter(|message| !message.is_empty());
+        Some(Why { reason: head(&ready.reason, LONGEST_QUOTE), message })
+    } else if status.observed_generation != generation || status.ready() != Some(true) {
+        because(if dependency.spec.suspend { "it is suspended" } else { kstatus::UNSEEN })
+    } else if dependency.source() == *source
+        && status.last_applied_revision.as_deref() != Some(revision)
+    {
+        because("it has not applied this revision yet")
+    } else {
+        None
     }
-    let lags =
-        dependency.source() == *source && status.last_applied_revision.as_deref() != Some(revision);
-    lags.then_some("it has not applied this revision yet")
+}
+
+/// Of a chain of dependencies that quote each other, only the last is kept: that is the cause.
+fn quote(message: &str) -> String {
+    let mut message = message;
+    while let Some(quoted) = quoted_dependant(message) {
+        message = quoted;
+    }
+    head(message, LONGEST_QUOTE)
+}
+
+/// Returns the quote in a message, if that is of a dependency which itself waits for one.
+fn quoted_dependant(message: &str) -> Option<&str> {
+    let message = message.strip_prefix("Waiting: ").unwrap_or(message);
+    let (_id, why) = message.strip_prefix("dependency ")?.split_once(NOT_READY)?;
+    let quote =
+        why.strip_prefix("DependencyNotReady: ").or_else(|| why.strip_prefix("Progressing: "))?;
+    quote.trim_start_matches("Waiting: ").starts_with("dependency ").then_some(quote)
 }
 
 /// Returns the shortest chain of dependencies that leads from `start` back to it.
@@ -179,6 +247,24 @@ fn shortest_cycle(
 mod tests {
     use super::*;
     use crate::fixtures::name;
+
+    #[test]
+    fn a_quote_keeps_the_cause_at_the_end_of_any_chain() {
+        let cause = "dependency CueInstance/a/db is not ready: BuildFailed: no";
+        let link = "dependency CueInstance/a/api is not ready: DependencyNotReady: ";
+        let waits = "dependency CueInstance/a/web is not ready: Progressing: ";
+        let lookalike = format!("{cause}, {link}x");
+        for (message, expected) in [
+            (cause.to_owned(), cause.to_owned()),
+            (link.repeat(50) + cause, cause.to_owned()),
+            (format!("{link}{waits}Waiting: {cause}"), format!("Waiting: {cause}")),
+            (format!("{waits}Waiting: Job/a/j"), format!("{waits}Waiting: Job/a/j")),
+            (lookalike.clone(), lookalike),
+            ("é".repeat(5000), "é".repeat(LONGEST_QUOTE) + "..."),
+        ] {
+            assert_eq!(quote(&message), expected);
+        }
+    }
 
     #[test]
     fn only_a_cycle_through_the_instance_itself_is_found_and_the_shortest_one() {
