@@ -135,6 +135,19 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Whether Ready=False with this reason means that the reconcile did not get as far as applying.
+    pub fn precedes_apply(self) -> bool {
+        matches!(
+            self,
+            Self::ArtifactFailed
+                | Self::DecryptionFailed
+                | Self::BuildFailed
+                | Self::ValidationFailed
+                | Self::GateClosed
+                | Self::DependencyNotReady
+        )
+    }
+
     /// Whether Ready=False with this reason means that the instance is waiting, not failing.
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::GateClosed | Self::DependencyNotReady | Self::HealthCheckCanceled)

@@ -247,6 +247,10 @@ async fn apply(
     validated: Validated<'_>,
     cache: &mut LiveCache,
 ) -> ApplyReport {
+    // A failure of an earlier stage is over, and must not hide what the applier waits for.
+    if supervisor.status.current().ready_reason().is_some_and(Reason::precedes_apply) {
+        supervisor.status.progressing("Applying");
+    }
     let start = Instant::now();
     let report = applier.apply(validated, supervisor.status.inventory(), cache, supervisor).await;
     supervisor.cx.metrics.stage(Stage::Apply, start.elapsed());

@@ -225,3 +225,17 @@ fn a_wave_waits_for_those_below_and_prune_for_the_last() {
     w.api.patch("ConfigMap/a", json!({"data": {"k": "drifted"}}));
     await_value(&w.api, "a", "1");
 }
+
+#[test]
+fn a_wait_is_shown_in_place_of_a_failure_that_is_over() {
+    let w = world();
+    w.instance("app", json!({"wait": true}));
+    w.failed("app", "ArtifactFailed", "");
+    let depends_on = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "go"}]);
+    w.declare(&[&deployment("web", 1)]);
+    w.await_condition("app", "Ready", "Waiting: Deployment/$NS/web");
+    w.instance("app", json!({"wait": true, "dependsOn": depends_on}));
+    w.failed("app", "DependencyNotReady", "it does not exist");
+    w.api.apply(&config_map("go", "1"));
+    w.await_condition("app", "Ready", "Waiting: Deployment/$NS/web");
+}
