@@ -4,8 +4,9 @@ export CUE_REGISTRY := none
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RUN := .tools/run/installed
 TEST := .tools/test/installed
+NODE := .tools/node/installed
 
-.PHONY: demo up test lint generate bench image rust
+.PHONY: demo up test e2e lint generate bench image rust root
 
 demo: rust $(RUN) ## Show a deploy, an update and a prune on a local control plane
 	cargo build --locked --workspace
@@ -19,10 +20,14 @@ up: rust $(RUN) ## Keep that control plane up, to play with
 test: rust $(RUN) $(TEST) ## Run every test, or those that match ONLY=name
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace -- $(ONLY)
 
+e2e: root rust $(RUN) $(NODE) ## As root, run the shipped Deployment and real pods on a real node; ONLY=name picks some
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --test e2e \
+		--config 'target."cfg(unix)".runner="tests/e2e/isolate"' -- --ignored $(ONLY)
+
 lint: rust $(TEST) ## Check formatting and lints
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	shellcheck .ci/run
+	shellcheck .ci/run tests/e2e/isolate tools/unpack-debs
 	actionlint .github/workflows/*
 
 generate: rust $(RUN) $(TEST) ## Rewrite crds/ and deploy/, which the tests check
@@ -42,6 +47,14 @@ image: ## Build the container image as IMAGE, with BUILD_FLAGS for the builder
 
 rust:
 	@command -v cargo >/dev/null || { echo "Rust is missing. Install it from https://rustup.rs" >&2; exit 1; }
+
+root:
+	@test "$$(id -u)" = 0 || { echo "make e2e needs root, since it runs a kubelet. make test does not." >&2; exit 1; }
+
+$(NODE): tools/node.txt
+	rm -rf $(@D)
+	tools/unpack-debs $< $(@D)
+	touch $@
 
 .tools/%/installed: tools/%.txt
 	@command -v micromamba >/dev/null || { echo "micromamba is missing. It is one file; see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }

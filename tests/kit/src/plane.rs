@@ -50,7 +50,9 @@ impl Plane {
     /// Starts a plane that has no CRDs, and nothing that collects garbage or empties namespaces.
     pub fn start() -> Self {
         let directory = tempfile::Builder::new().prefix("plane-").tempdir().unwrap().keep();
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        // Pods reach the server at the second address, which is that of the Service `kubernetes`.
+        let addresses = ["127.0.0.1", "10.96.0.1"].map(str::to_owned);
+        let identity = rcgen::generate_simple_self_signed(addresses).unwrap();
         let certificate = identity.cert.pem();
         let key = identity.signing_key.serialize_pem();
         let admin_token = random_token();
