@@ -101,7 +101,11 @@ impl ObjectApi {
             return Ok(None);
         }
         let path = format!("{}/{}", group_path(&kind.group), escape(version));
-        let listed = self.discover(&path).await?.resources.unwrap_or_default();
+        let mut listed = self.discover(&path).await?.resources.unwrap_or_default();
+        // A kind may also have resources that store nothing, such as OpenShift's
+        // `processedtemplates`. The first one of a kind is used.
+        let lacks = |resource: &APIResource, verb| !resource.verbs.iter().any(|it| it == verb);
+        listed.sort_by_key(|resource| (lacks(resource, "patch"), lacks(resource, "get")));
         let is_subresource = |resource: &APIResource| resource.name.contains('/');
         let to_kind = |resource: &APIResource| {
             let gvk = GroupVersionKind::gvk(&kind.group, version, &resource.kind);
