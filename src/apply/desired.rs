@@ -10,7 +10,11 @@ use jsonptr::PointerBuf;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::ssa::{ignore, normalize::normalize, order::Position};
+use super::ssa::{
+    ignore,
+    normalize::{normalize, placeholder_ca_bundles},
+    order::Position,
+};
 use crate::{
     api::{Entry, EntryState, IgnoreRule},
     failure::Failure,
@@ -127,12 +131,15 @@ impl DesiredState {
             } else {
                 digest.update(hash);
             }
+            // An injector may be a script that runs kubectl, whose fields would be adopted.
+            let mut ignored = rules.paths(&manifest);
+            ignored.extend(placeholder_ca_bundles(&id.kind, manifest.value()));
             objects.push(DesiredObject {
                 version: manifest.version().to_owned(),
                 wave: manifest.wave(),
                 position: Position::of(&id.kind, early_kinds),
                 handling: handling(&normalized),
-                ignored: rules.paths(&manifest),
+                ignored,
                 expires: id.kind.pair() == ("batch", "Job")
                     && !normalized["spec"]["ttlSecondsAfterFinished"].is_null(),
                 defines: defined_by(&id.kind, &normalized).map(Box::new),

@@ -4,8 +4,10 @@
 //! some objects would be refused and others would seem to drift forever.
 
 use base64::{Engine, prelude::*};
+use jsonptr::PointerBuf;
 use serde_json::{Map, Value};
 
+use super::ignore;
 use crate::object::{GroupKind, OWNER_NAME, OWNER_NAMESPACE};
 
 /// The metadata that the API server sets. A manifest made with `kubectl get` still carries it.
@@ -52,8 +54,10 @@ pub fn normalize(kind: &GroupKind, object: &mut Value) {
         ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
             remove(object, "", "rules");
         }
-        _ if kind.is_crd() => remove_placeholder_ca_bundle(object),
         _ => {}
+    }
+    for placeholder in placeholder_ca_bundles(kind, object) {
+        placeholder.delete(object);
     }
 }
 
@@ -102,16 +106,30 @@ fn encode_strings(map: &Value) -> Option<Map<String, Value>> {
         .collect()
 }
 
-/// Removes a conversion webhook's `caBundle` unless it is PEM. Anything else is a placeholder, which
-/// would overwrite the real bundle that an injector has put there.
-fn remove_placeholder_ca_bundle(crd: &mut Value) {
-    const CONFIG: &str = "/spec/conversion/webhook/clientConfig";
-    let bundle = crd.pointer(CONFIG).and_then(|config| {
-        BASE64_STANDARD.decode(config["caBundle"].as_str()?.replace('\n', "")).ok()
-    });
-    if !bundle.is_some_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN ")) {
-        remove(crd, CONFIG, "caBundle");
-    }
+/// Finds each `caBundle` that is not PEM. That is a placeholder, which would overwrite the real
+/// bundle that an injector has put there.
+pub fn placeholder_ca_bundles(kind: &GroupKind, object: &Value) -> Vec<PointerBuf> {
+    let parents = match kind.pair() {
+        (
+            "admissionregistration.k8s.io",
+            "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration",
+        ) => {
+            let count = object["webhooks"].as_array().map_or(0, Vec::len);
+            (0..count).map(|index| format!("/webhooks/{index}/clientConfig")).collect()
+        }
+        ("apiregistration.k8s.io", "APIService") => vec!["/spec".to_owned()],
+        _ if kind.is_crd() => vec!["/spec/conversion/webhook/clientConfig".to_owned()],
+        _ => Vec::new(),
+    };
+    let is_pem = |text: &str| text.contains("-----BEGIN ");
+    let is_placeholder = |bundle: &Value| {
+        let text = bundle.as_str().unwrap_or_default();
+        let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).unwrap_or_default();
+        // PEM that lacks its base64 is a mistake for the server to name. A CRD's has always passed.
+        !is_pem(&String::from_utf8_lossy(&decoded)) && (kind.is_crd() || !is_pem(text))
+    };
+    let bundles = parents.iter().map(|parent| ignore::pointer(&format!("{parent}/caBundle")));
+    bundles.filter(|bundle| bundle.resolve(object).is_ok_and(is_placeholder)).collect()
 }
 
 fn default_container_protocols(object: &mut Value, pod_spec: &str) {
@@ -170,6 +188,15 @@ mod tests {
         let declared = crd(json!({"caBundle": "Cg=="}));
         let result = normalized("apiextensions.k8s.io", "CustomResourceDefinition", declared);
         assert_eq!(result, crd(json!({})));
+
+        let pem = "-----BEGIN CERTIFICATE-----";
+        let real = BASE64_STANDARD.encode(pem);
+        let hooks = ["Cg==", &real, "", "${CA_BUNDLE}", pem]
+            .map(|bundle| json!({"clientConfig": {"caBundle": bundle}}));
+        let group = "admissionregistration.k8s.io";
+        let result = normalized(group, "MutatingWebhookConfiguration", json!({"webhooks": hooks}));
+        let none = json!({"clientConfig": {}});
+        assert_eq!(result["webhooks"], json!([none, hooks[1], none, none, hooks[4]]));
     }
 
     #[test]
