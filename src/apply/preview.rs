@@ -16,7 +16,6 @@ use super::{
     desired::DesiredObject,
     inspect::{InspectError, Inspected, Inspection, Inspector, Step},
     prune::{Sweep, withhold_possibly_renamed},
-    ssa::managers,
     waves::check_kinds,
 };
 use crate::{
@@ -171,9 +170,9 @@ async fn preview(
     };
     let objects = validated.desired.objects();
     match inspected {
-        Ok(Inspected::Done(inspection)) => describe(applier, object, inspection),
-        Ok(Inspected::NeedsRepair(repair)) => {
-            describe(applier, object, inspector.without_repair(object, *repair).await?)
+        Ok(Inspected::Done(inspection)) => describe(&inspector, object, inspection),
+        Ok(Inspected::NeedsMigration(migration)) => {
+            describe(&inspector, object, inspector.without_migration(object, *migration).await?)
         }
         Err(InspectError::CannotCreate(refusal))
             if decide::waves::lacks_earlier_object(object, &refusal, objects, inventory) =>
@@ -189,7 +188,7 @@ async fn preview(
 }
 
 fn describe(
-    applier: &Applier<'_>,
+    inspector: &Inspector<'_>,
     object: &DesiredObject,
     Inspection { step, before, after }: Inspection,
 ) -> Result<Previewed, Failure> {
@@ -208,9 +207,9 @@ fn describe(
     let difference = match after {
         _ if write.cause == Cause::FieldOwnership => None,
         Some(after) => {
-            let removed = match write.adoption {
-                Some(_) => managers::undeclared(&after, applier.cluster.field_managers()),
-                None => Vec::new(),
+            let removed = match (&write.adoption, &before) {
+                (Some(_), Some(live)) => inspector.undeclared(object, live, &after),
+                _ => Vec::new(),
             };
             let action = PlannedAction::Configure { removed };
             Some(Difference { id, action, before, after: Some(after) })

@@ -1,6 +1,8 @@
 //! Requests for objects of any kind. A dry run and a write are separate methods, and every write
 //! passes the check for a read-only connection.
 
+use std::borrow::Cow;
+
 use http::HeaderValue;
 use kube::{
     Resource,
@@ -10,7 +12,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Cluster, Error, ObjectWatch, ServedKind, client::Access};
+use super::{Cluster, Error, ObjectWatch, ServedKind, client::Access, nulls};
 use crate::{
     api::Target,
     object::{CONTROLLER, ObjectId},
@@ -112,8 +114,7 @@ impl ObjectApi {
         body: &Value,
     ) -> Result<Value, Error> {
         let options = PatchParams::apply(CONTROLLER).force().dry_run();
-        let request = collection(kind, id).patch(&id.name, &options, &Patch::Apply(body))?;
-        self.send_for(kind, request).await
+        self.send_apply(kind, id, body, &options).await
     }
 
     pub async fn dry_run_patch(
@@ -123,7 +124,9 @@ impl ObjectApi {
         patch: &Patch<Value>,
     ) -> Result<Value, Error> {
         let options = PatchParams::apply(CONTROLLER).dry_run();
-        self.send_for(kind, collection(kind, id).patch(&id.name, &options, patch)?).await
+        let answer =
+            self.send_for(kind, collection(kind, id).patch(&id.name, &options, patch)?).await;
+        self.mask_refusal(kind, id, &Value::Null, answer).await
     }
 
     pub async fn dry_run_create(
@@ -143,7 +146,7 @@ impl ObjectApi {
         body: &Value,
     ) -> Result<Value, Error> {
         let options = PatchParams::apply(CONTROLLER).force();
-        self.write(kind, collection(kind, id).patch(&id.name, &options, &Patch::Apply(body))?).await
+        self.send_apply(kind, id, body, &options).await
     }
 
     pub async fn patch(
@@ -153,7 +156,8 @@ impl ObjectApi {
         patch: &Patch<Value>,
     ) -> Result<Value, Error> {
         let options = PatchParams::apply(CONTROLLER);
-        self.write(kind, collection(kind, id).patch(&id.name, &options, patch)?).await
+        let answer = self.write(kind, collection(kind, id).patch(&id.name, &options, patch)?).await;
+        self.mask_refusal(kind, id, &Value::Null, answer).await
     }
 
     /// Deletes the object only if it is still exactly the one whose metadata is given.
@@ -169,6 +173,7 @@ impl ObjectApi {
             resource_version: field("resourceVersion"),
         });
         let answer = self.write(kind, collection(kind, id).delete(&id.name, &options)?).await;
+        let answer = self.mask_refusal(kind, id, &Value::Null, answer).await;
         let is_marked = |object: Value| object["metadata"]["deletionTimestamp"] != json!(null);
         if !absent_as_none(answer)?.is_some_and(is_marked) {
             return Ok(Deletion::Gone);
@@ -196,6 +201,47 @@ impl ObjectApi {
         match self.cluster.access {
             Access::ReadWrite => self.send_for(kind, request).await,
             Access::ReadOnly => Err(Error::ReadOnly),
+        }
+    }
+
+    async fn send_apply(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        body: &Value,
+        options: &PatchParams,
+    ) -> Result<Value, Error> {
+        let mut body = Cow::Borrowed(body);
+        loop {
+            let request = collection(kind, id).patch(&id.name, options, &Patch::Apply(&body))?;
+            let answer = if options.dry_run {
+                self.send_for(kind, request).await
+            } else {
+                self.write(kind, request).await
+            };
+            match answer.as_ref().err().and_then(|error| nulls::without_refused(&body, error)) {
+                Some(lighter) => body = Cow::Owned(lighter),
+                None => return self.mask_refusal(kind, id, &body, answer).await,
+            }
+        }
+    }
+
+    /// Reads the live object if a refusal may quote it, in order to mask what `sent` lacks.
+    async fn mask_refusal(
+        &self,
+        kind: &ServedKind,
+        id: &ObjectId,
+        sent: &Value,
+        answer: Result<Value, Error>,
+    ) -> Result<Value, Error> {
+        match answer {
+            Err(error) if error.may_quote_live_object() => {
+                Err(match Box::pin(self.get(kind, id)).await {
+                    Ok(None) => error,
+                    live => error.masked(live.ok().flatten().as_ref(), sent),
+                })
+            }
+            answer => answer,
         }
     }
 

@@ -29,12 +29,22 @@ const PROTECTIONS: [&str; 4] = [
 #[derive(Clone, Default)]
 pub struct FieldManagers {
     overridden: Arc<[String]>,
+    only_ours: bool,
 }
 
 impl FieldManagers {
     /// `overridden` names further managers to treat like kubectl.
     pub fn new(overridden: &[String]) -> Self {
-        Self { overridden: overridden.into() }
+        Self { overridden: overridden.into(), only_ours: false }
+    }
+
+    /// Adopts nothing but what our own patches have written, as `ssa: Merge` asks.
+    pub fn only_ours() -> Self {
+        Self { only_ours: true, ..Self::default() }
+    }
+
+    pub fn adopts_others(&self) -> bool {
+        !self.only_ours
     }
 
     /// Our own entries of another operation than Apply count too, such as that of a hand-over.
@@ -44,7 +54,8 @@ impl FieldManagers {
         let mut prefixes = self.overridden.iter().map(String::as_str).chain(TAKEN_OVER);
         entry["subresource"].is_null()
             && !is_ours(entry)
-            && (manager == CONTROLLER || prefixes.any(|prefix| manager.starts_with(prefix)))
+            && (manager == CONTROLLER
+                || (self.adopts_others() && prefixes.any(|prefix| manager.starts_with(prefix))))
             && !is_all_left(&entry["fieldsV1"])
     }
 }

@@ -1,5 +1,5 @@
-//! Whether an object whose apply was refused is deleted and made anew. That needs a refusal which
-//! blames fields, a replacement that is proved valid, and an object that is ours alone.
+//! Whether an object whose apply was refused is deleted and made anew. That needs proof that it cannot
+//! be changed in place, a replacement that is proved valid, and an object that is ours alone.
 
 use crate::{cluster::Error, object::GroupKind};
 
@@ -10,6 +10,14 @@ pub enum Force {
     BySpec,
     /// The object itself has the `force` key.
     ByObject,
+}
+
+/// What the dry runs of a repair have shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InPlace {
+    /// A patch gets the same 422 as the apply.
+    Refused,
+    NotRuledOut,
 }
 
 /// What a dry run of creating the replacement has shown.
@@ -40,9 +48,16 @@ pub enum ForceDecision {
     NotOursAlone,
 }
 
-/// Whether it is worth a dry run of the replacement.
-pub fn may_try(refusal: &Error, force: Force) -> bool {
-    force != Force::Off && refusal.blames_fields()
+/// Whether it is worth a dry run of the replacement. A webhook or a policy refuses updates for all
+/// sorts of reasons, so its word counts only for an object that asks for that itself.
+pub fn may_try(refusal: &Error, in_place: InPlace, force: Force) -> bool {
+    if refusal.is_by_admission() {
+        force == Force::ByObject
+            && refusal.admission_says_immutable()
+            && (in_place == InPlace::Refused || !refusal.blames_fields())
+    } else {
+        force != Force::Off && in_place == InPlace::Refused
+    }
 }
 
 pub fn force(
@@ -70,24 +85,38 @@ mod tests {
     use Force::{ByObject, BySpec, Off};
     use ForceDecision::{ManifestIsInvalid, NotOursAlone, Recreate, TryAgain, WouldLoseData};
     use Replacement::{NothingToReplace, RefusedAlike, Valid};
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::fixtures::refusal;
 
     #[test]
-    fn only_a_refusal_that_blames_fields_can_lead_to_recreating() {
-        let immutable = json!({"code": 422, "details": {"causes": [{"field": "spec.selector"}]}});
-        let by_policy = json!({"code": 422, "details": {"causes": [{"message": "denied"}]}});
-        for (status, force, expected) in [
-            (&immutable, BySpec, true),
-            (&immutable, ByObject, true),
-            (&immutable, Off, false),
-            (&by_policy, ByObject, false),
-            (&json!({"code": 403}), ByObject, false),
-            (&json!({"code": 500}), ByObject, false),
+    fn only_proof_of_immutability_can_lead_to_recreating() {
+        use InPlace::{NotRuledOut, Refused};
+        let invalid = json!({"code": 422, "details": {"causes": [{"field": "spec.selector"}]}});
+        let denied = |status: &Value, why: &str| {
+            let mut status = status.clone();
+            status["message"] =
+                format!(r#"admission webhook "a" denied the request: {why}"#).into();
+            status
+        };
+        let forbidden = json!({"code": 403});
+        for (status, in_place, force, expected) in [
+            (&invalid, Refused, BySpec, true),
+            (&invalid, Refused, ByObject, true),
+            (&invalid, Refused, Off, false),
+            (&invalid, NotRuledOut, ByObject, false),
+            (&forbidden, NotRuledOut, ByObject, false),
+            (&denied(&forbidden, "a is immutable"), NotRuledOut, ByObject, true),
+            (&denied(&forbidden, "a is immutable"), NotRuledOut, BySpec, false),
+            (&denied(&forbidden, "not today"), NotRuledOut, ByObject, false),
+            (&denied(&invalid, "a is immutable"), Refused, ByObject, true),
+            (&denied(&invalid, "a is immutable"), Refused, BySpec, false),
+            (&denied(&invalid, "a is immutable"), NotRuledOut, ByObject, false),
+            (&denied(&invalid, "not today"), Refused, ByObject, false),
         ] {
-            assert_eq!(may_try(&refusal(status), force), expected, "{status} {force:?}");
+            let may = may_try(&refusal(status), in_place, force);
+            assert_eq!(may, expected, "{status} {in_place:?} {force:?}");
         }
     }
 

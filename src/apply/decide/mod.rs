@@ -6,5 +6,6 @@ pub mod force;
 pub mod inventory;
 pub mod ownership;
 pub mod prune;
+pub mod repair;
 pub mod teardown;
 pub mod waves;

@@ -1,13 +1,13 @@
 //! Gathers the proof that an object whose apply was refused may be deleted and made anew.
 
-use super::{Existing, Inspector};
+use super::{Existing, Inspector, repair::Outcome};
 use crate::{
     apply::{
-        decide::force::{self, Belongs, Force, ForceDecision, Replacement},
+        decide::force::{self, Belongs, Force, ForceDecision, InPlace, Replacement},
         desired::DesiredObject,
     },
     cluster::Error,
-    failure::{Failure, Retry},
+    failure::Failure,
     object::{NamespacedName, ObjectDirective},
 };
 
@@ -17,6 +17,7 @@ pub(super) async fn check_replacement(
     object: &DesiredObject,
     Existing { kind, live, .. }: &Existing,
     refusal: &Error,
+    repair: &Outcome,
 ) -> Result<(), Failure> {
     let applier = inspector.applier;
     let id = &object.id;
@@ -30,7 +31,11 @@ pub(super) async fn check_replacement(
     } else {
         Force::Off
     };
-    if !force::may_try(refusal, force) {
+    let in_place = match repair {
+        Outcome::Refused => InPlace::Refused,
+        Outcome::Repairable(_) | Outcome::Unproved => InPlace::NotRuledOut,
+    };
+    if !force::may_try(refusal, in_place, force) {
         return Err(refused);
     }
     // The server checks for an existing object last, after admission and validation.
@@ -38,7 +43,7 @@ pub(super) async fn check_replacement(
         Err(error) if error.is_already_exists() => Replacement::Valid,
         Err(error) if error.has_same_causes(refusal) => Replacement::RefusedAlike,
         Err(error) => {
-            return Err(error.about(id, "is not recreated, since a dry run of its replacement"));
+            return Err(error.about_new(id, "is not recreated, since a dry run of its replacement"));
         }
         Ok(_) => Replacement::NothingToReplace,
     };
@@ -49,8 +54,8 @@ pub(super) async fn check_replacement(
     let because = |why: &str| Failure { message: format!("{}; {why}", refused.message), ..refused };
     match force::force(&id.kind, force, replacement, belongs) {
         ForceDecision::Recreate => Ok(()),
-        ForceDecision::ManifestIsInvalid => Err(refused),
-        ForceDecision::TryAgain => Err(Failure { retry: Retry::Backoff, ..refused }),
+        ForceDecision::ManifestIsInvalid => Err(refusal.about_new(id, "dry-run")),
+        ForceDecision::TryAgain => Err(refused),
         ForceDecision::WouldLoseData => Err(because(
             "recreating it would lose data, so that needs the annotation \
              cue.contrib.flux.io/force: enabled",

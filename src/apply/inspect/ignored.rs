@@ -3,7 +3,7 @@
 use jsonptr::PointerBuf;
 use serde_json::Value;
 
-use super::{Existing, Inspector};
+use super::{Existing, Inspector, Repair};
 use crate::{
     apply::{
         desired::DesiredObject,
@@ -17,6 +17,8 @@ pub struct DryRun {
     pub applied: Value,
     /// The write must send the same. An object without ignored fields has nothing here.
     pub ignored: Option<IgnoredFields>,
+    /// The apply passes only after this.
+    pub repair: Option<Repair>,
 }
 
 /// Says how the body that is sent differs from the declared one.
@@ -29,6 +31,14 @@ pub struct IgnoredFields {
 }
 
 impl IgnoredFields {
+    /// Sends each ignored field with its live value, which is right whoever else holds it.
+    pub(super) fn copied(object: &DesiredObject, declared: &Value, live: &Value) -> Option<Self> {
+        let differing = differing(object, declared, live).into_iter();
+        let edits = differing.map(|(pointer, now)| (pointer.clone(), now.value().cloned()));
+        let copied = Self { edits: edits.collect(), resource_version: None };
+        (!object.ignored.is_empty()).then_some(copied)
+    }
+
     pub fn laid_over(&self, mut body: Value) -> Value {
         for (pointer, value) in &self.edits {
             put(&mut body, pointer, value.as_ref());
@@ -56,15 +66,9 @@ pub(super) async fn dry_run(
     let declared = object.body();
     if object.ignored.is_empty() {
         let applied = api.dry_run_apply(kind, &object.id, &declared).await?;
-        return Ok(DryRun { applied, ignored: None });
+        return Ok(DryRun { applied, ignored: None, repair: None });
     }
-    let mut differing = Vec::new();
-    for pointer in &object.ignored {
-        let now = counterpart(&declared, live, pointer);
-        if now != Counterpart::InNewItem && now.value() != pointer.resolve(&declared).ok() {
-            differing.push((pointer, now));
-        }
-    }
+    let mut differing = differing(object, &declared, live);
     let mut ignored = IgnoredFields::default();
     ignored.edits.extend(differing.iter().map(|(pointer, _)| ((*pointer).clone(), None)));
     let left_out = api.dry_run_apply(kind, &object.id, &ignored.laid_over(declared.clone())).await;
@@ -76,11 +80,24 @@ pub(super) async fn dry_run(
         outcome.is_none_or(|applied| counterpart(&declared, applied, pointer) != *now)
     });
     if differing.is_empty() {
-        return Ok(DryRun { applied: left_out?, ignored: Some(ignored) });
+        return Ok(DryRun { applied: left_out?, ignored: Some(ignored), repair: None });
     }
     let copied = differing.iter().map(|(pointer, now)| ((*pointer).clone(), now.value().cloned()));
     ignored.edits.extend(copied);
     let applied = api.dry_run_apply(kind, &object.id, &ignored.laid_over(declared)).await?;
     ignored.guard_with(live);
-    Ok(DryRun { applied, ignored: Some(ignored) })
+    Ok(DryRun { applied, ignored: Some(ignored), repair: None })
+}
+
+/// Returns the ignored fields whose live value is not the declared one.
+fn differing<'a>(
+    object: &'a DesiredObject,
+    declared: &Value,
+    live: &'a Value,
+) -> Vec<(&'a PointerBuf, Counterpart<'a>)> {
+    let all = object.ignored.iter().map(|pointer| (pointer, counterpart(declared, live, pointer)));
+    all.filter(|(pointer, now)| {
+        *now != Counterpart::InNewItem && now.value() != pointer.resolve(declared).ok()
+    })
+    .collect()
 }

@@ -3,13 +3,18 @@
 
 mod force;
 mod ignored;
+mod repair;
 
 use std::sync::Arc;
 
 use json_patch::Patch;
 use serde_json::Value;
 
-use self::ignored::{DryRun, IgnoredFields};
+pub use self::repair::Repair;
+use self::{
+    ignored::{DryRun, IgnoredFields},
+    repair::Outcome,
+};
 use super::{
     Applier, LiveCache,
     decide::{
@@ -26,7 +31,7 @@ use crate::{
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
     failure::Failure,
     instances::Instance,
-    object::{NamespacedName, ObjectDirective, ObjectId},
+    object::{FieldManagers, NamespacedName, ObjectDirective, ObjectId},
 };
 
 pub enum Step {
@@ -42,6 +47,7 @@ pub struct Write {
     pub ignored: Option<IgnoredFields>,
     /// This patch comes first, and makes kubectl's fields ours.
     pub adoption: Option<Patch>,
+    pub repair: Option<Repair>,
     /// The live object with this metadata must be deleted first.
     pub replaces: Option<Value>,
     pub taken_from: Option<Arc<Instance>>,
@@ -49,7 +55,16 @@ pub struct Write {
 
 impl Write {
     pub fn new(kind: Arc<ServedKind>, watch: ObjectWatch, cause: Cause) -> Self {
-        Self { kind, watch, cause, ignored: None, adoption: None, replaces: None, taken_from: None }
+        Self {
+            kind,
+            watch,
+            cause,
+            ignored: None,
+            adoption: None,
+            repair: None,
+            replaces: None,
+            taken_from: None,
+        }
     }
 }
 
@@ -69,12 +84,12 @@ pub struct Inspection {
 
 pub enum Inspected {
     Done(Inspection),
-    NeedsRepair(Box<Repair>),
+    NeedsMigration(Box<Migration>),
 }
 
-/// The dry run was refused, and may pass after a patch that changes who manages which field.
+/// The dry run was refused, and may pass after a patch that moves `managedFields` to this version.
 /// Whether to write that patch is the caller's choice.
-pub struct Repair {
+pub struct Migration {
     pub patch: Patch,
     existing: Existing,
     refusal: Error,
@@ -89,7 +104,7 @@ pub enum InspectError {
 impl InspectError {
     pub fn about(self, id: &ObjectId) -> Failure {
         match self {
-            Self::CannotCreate(error) => error.about(id, "dry-run"),
+            Self::CannotCreate(error) => error.about_new(id, "dry-run"),
             Self::Other(failure) => failure,
         }
     }
@@ -124,8 +139,11 @@ impl Existing {
         taken_from: Option<Arc<Instance>>,
     ) -> Inspection {
         let write = Write::new(self.kind, self.watch, cause);
-        let write = Write { ignored: dry_run.ignored, adoption, taken_from, ..write };
-        Inspection { step: write.into(), before: Some(self.live), after: Some(dry_run.applied) }
+        let DryRun { applied, ignored, repair } = dry_run;
+        // A repair ends with an adoption of its own.
+        let adoption = adoption.filter(|_| repair.is_none());
+        let write = Write { ignored, adoption, repair, taken_from, ..write };
+        Inspection { step: write.into(), before: Some(self.live), after: Some(applied) }
     }
 
     fn replace(self) -> Inspection {
@@ -189,33 +207,34 @@ impl<'a> Inspector<'a> {
             return Ok(Inspected::Done(self.contested(object, existing, owner).await?));
         }
         let dry_run = match ignored::dry_run(self, object, &existing).await {
-            Err(refusal) if let Some(patch) = self.repair(object, &existing, &refusal) => {
-                return Ok(Inspected::NeedsRepair(Box::new(Repair { patch, existing, refusal })));
+            Err(refusal) if let Some(patch) = self.migration(&existing, &refusal) => {
+                let migration = Migration { patch, existing, refusal };
+                return Ok(Inspected::NeedsMigration(Box::new(migration)));
             }
             dry_run => dry_run,
         };
         Ok(Inspected::Done(self.uncontested(object, existing, dry_run).await?))
     }
 
-    /// Goes on from the object as the repair has left it.
-    pub async fn after_repair(
+    /// Goes on from the object as the migration has left it.
+    pub async fn after_migration(
         &self,
         object: &DesiredObject,
-        repair: Repair,
-        repaired: Value,
+        migration: Migration,
+        migrated: Value,
     ) -> Result<Inspection, Failure> {
-        let existing = Existing { live: repaired, ..repair.existing };
+        let existing = Existing { live: migrated, ..migration.existing };
         let dry_run = ignored::dry_run(self, object, &existing).await;
         self.uncontested(object, existing, dry_run).await
     }
 
     /// Goes on from the refusal, for a caller that may not write.
-    pub async fn without_repair(
+    pub async fn without_migration(
         &self,
         object: &DesiredObject,
-        repair: Repair,
+        migration: Migration,
     ) -> Result<Inspection, Failure> {
-        self.uncontested(object, repair.existing, Err(repair.refusal)).await
+        self.uncontested(object, migration.existing, Err(migration.refusal)).await
     }
 
     async fn missing(
@@ -265,7 +284,13 @@ impl<'a> Inspector<'a> {
             Ownership::Shared => Ok(existing.keep(object, SyncStatus::Shared(other))),
             Ownership::Lost => Ok(existing.keep(object, SyncStatus::Lost(other))),
             Ownership::TakeOver | Ownership::Fail => {
-                let dry_run = dry_run.map_err(|error| error.about(id, "dry-run"))?;
+                let dry_run = match dry_run {
+                    Ok(dry_run) => dry_run,
+                    Err(refusal) => match repair::find(self, object, &existing, &refusal).await? {
+                        Outcome::Repairable(dry_run) => *dry_run,
+                        _ => return Err(refusal.about(id, "dry-run")),
+                    },
+                };
                 let adoption = self.adopt_fields(object, &existing.live);
                 Ok(existing.write(dry_run, Cause::Changed, adoption, Some(owner)))
             }
@@ -282,21 +307,25 @@ impl<'a> Inspector<'a> {
         let policy = self.applier.options.drift_policy;
         let dry_run = match dry_run {
             Ok(dry_run) => dry_run,
-            Err(refusal) => {
-                if let Some(status) = decide::drift::refused(&refusal, existing.was_applied, policy)
+            Err(refusal) => match repair::find(self, object, &existing, &refusal).await {
+                Ok(Outcome::Repairable(dry_run)) => *dry_run,
+                _ if let Some(status) =
+                    decide::drift::refused(&refusal, existing.was_applied, policy) =>
                 {
                     return Ok(existing.keep(object, status));
                 }
-                force::check_replacement(self, object, &existing, &refusal).await?;
-                return Ok(existing.replace());
-            }
+                outcome => {
+                    force::check_replacement(self, object, &existing, &refusal, &outcome?).await?;
+                    return Ok(existing.replace());
+                }
+            },
         };
         let live = &existing.live;
         let applied = &dry_run.applied;
         let adoption = self.adopt_fields(object, live);
         let mut fields = diff::fields(live, applied, &object.ignored);
-        if adoption.is_some() {
-            let undeclared = managers::undeclared(applied, self.applier.cluster.field_managers());
+        if adoption.is_some() && dry_run.repair.is_none() {
+            let undeclared = self.undeclared(object, live, applied);
             let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
             fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
         }
@@ -337,30 +366,30 @@ impl<'a> Inspector<'a> {
             || (is_new_secret && self.applier.was_applied(object, self.inventory, self.cache))
     }
 
-    fn repair(
-        &self,
-        object: &DesiredObject,
-        existing: &Existing,
-        refusal: &Error,
-    ) -> Option<Patch> {
+    fn migration(&self, existing: &Existing, refusal: &Error) -> Option<Patch> {
         if decide::drift::is_only_reported(existing.was_applied, self.applier.options.drift_policy)
         {
             return None;
         }
-        match refusal.refusal() {
-            Refusal::OutdatedManagedFields => managers::migrate(&existing.live),
-            // A field that kubectl has added may exclude one that we declare.
-            Refusal::InvalidFields if self.claims(&object.id) => {
-                self.adopt_fields(object, &existing.live)
-            }
-            _ => None,
-        }
+        managers::migrate(&existing.live)
+            .filter(|_| refusal.refusal() == Refusal::OutdatedManagedFields)
     }
 
     fn adopt_fields(&self, object: &DesiredObject, live: &Value) -> Option<Patch> {
-        let merges = |object: &Value| ObjectDirective::Merge.is_set_on(object);
         let declared = object.body();
-        managers::adopt_fields(live, &declared, self.applier.cluster.field_managers())
-            .filter(|_| !merges(live) && !merges(&declared))
+        managers::adopt_fields(live, &declared, &self.adopted_managers(&declared, live))
+    }
+
+    /// Names the fields that an adoption would remove, given the result of a dry run.
+    pub fn undeclared(&self, object: &DesiredObject, live: &Value, applied: &Value) -> Vec<String> {
+        managers::undeclared(applied, &self.adopted_managers(&object.body(), live))
+    }
+
+    fn adopted_managers(&self, declared: &Value, live: &Value) -> FieldManagers {
+        if ObjectDirective::Merge.is_set_on(live) || ObjectDirective::Merge.is_set_on(declared) {
+            FieldManagers::only_ours()
+        } else {
+            self.applier.cluster.field_managers().clone()
+        }
     }
 }

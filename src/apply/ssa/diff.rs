@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 use crate::object::{OWNER_NAME, OWNER_NAMESPACE};
 
 /// The metadata that users declare. The API server maintains the rest.
-const COMPARED_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
+pub(super) const COMPARED_METADATA: [&str; 4] =
+    ["labels", "annotations", "finalizers", "ownerReferences"];
 
 /// Returns the dotted paths of the fields that differ. It leaves out the status, the API server's
 /// metadata, our owner labels, and whatever is at or below one of the `ignored` JSON pointers.

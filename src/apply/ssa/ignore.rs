@@ -1,6 +1,6 @@
 //! `spec.ignore`: which fields of which objects are left to others.
 
-use jsonptr::{Pointer, PointerBuf};
+use jsonptr::{Pointer, PointerBuf, Token};
 use regex::Regex;
 use serde_json::Value;
 
@@ -125,6 +125,22 @@ pub fn counterpart<'a>(declared: &Value, live: &'a Value, pointer: &Pointer) -> 
         }
     }
     live.map_or(Counterpart::Absent, Counterpart::Present)
+}
+
+/// Returns where the declared field at `pointer` is in another object, by the same rule.
+pub fn moved(declared: &Value, object: &Value, pointer: &Pointer) -> PointerBuf {
+    let mut from = PointerBuf::new();
+    let mut to = PointerBuf::new();
+    for token in pointer.tokens() {
+        from.push_back(token.clone());
+        let name = from.resolve(declared).ok().and_then(|item| item.get("name"));
+        let items = to.resolve(object).ok().and_then(Value::as_array);
+        let index = items.and_then(|items| {
+            items.iter().position(|item| name.is_some_and(|name| item["name"] == *name))
+        });
+        to.push_back(index.map_or(token, |index| Token::new(index.to_string())));
+    }
+    to
 }
 
 /// Sets or removes the field at a JSON pointer, if its parent exists. A list keeps its length,

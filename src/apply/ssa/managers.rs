@@ -27,28 +27,40 @@ pub fn our_fields(object: &Value) -> &Value {
 /// Returns the patch that makes their fields ours, if there is anything to adopt.
 pub fn adopt_fields(live: &Value, declared: &Value, managers: &FieldManagers) -> Option<Patch> {
     let metadata = &live["metadata"];
-    let leftovers = LEFTOVERS.iter().filter(|(map, key)| metadata[map].get(key).is_some());
+    let leftovers = LEFTOVERS
+        .iter()
+        .filter(|(map, key)| managers.adopts_others() && metadata[map].get(key).is_some());
     let mut operations: Vec<_> =
         leftovers.map(|(map, key)| remove(&["metadata", map, key])).collect();
     if let Some(theirs) = entries(metadata).find(|entry| managers.is_adopted(entry)) {
-        let mut fields = their_fields(live, declared, managers);
-        unite(&mut fields, our_fields(live));
+        let (fields, mut all) = after_adoption(live, declared, managers);
         let mut ours = entries(metadata).find(|entry| is_ours(entry)).unwrap_or(theirs).clone();
         ours["manager"] = CONTROLLER.into();
         ours["operation"] = "Apply".into();
         ours["fieldsV1"] = fields;
-        let others = entries(metadata).filter(|entry| !is_ours(entry)).filter_map(|entry| {
-            let mut entry = entry.clone();
-            // A field without a manager would go when we stop declaring the map that holds it.
-            if managers.is_adopted(&entry) {
-                entry["fieldsV1"] = take_left_fields(&mut entry["fieldsV1"], declared)?;
-            }
-            Some(entry)
-        });
-        let all = others.chain([ours]).collect();
-        operations.push(replace(&["metadata", "managedFields"], all));
+        all.push(ours);
+        operations.push(replace(&["metadata", "managedFields"], all.into()));
     }
     guarded(live, operations)
+}
+
+/// Returns our set of fields and the entries of all others, as adopting their fields leaves them.
+pub fn after_adoption(
+    live: &Value,
+    declared: &Value,
+    managers: &FieldManagers,
+) -> (Value, Vec<Value>) {
+    let mut fields = their_fields(live, declared, managers);
+    unite(&mut fields, our_fields(live));
+    let others = entries(&live["metadata"]).filter(|entry| !is_ours(entry)).filter_map(|entry| {
+        let mut entry = entry.clone();
+        // A field without a manager would go when we stop declaring the map that holds it.
+        if managers.is_adopted(&entry) {
+            entry["fieldsV1"] = take_left_fields(&mut entry["fieldsV1"], declared)?;
+        }
+        Some(entry)
+    });
+    (fields, others.collect())
 }
 
 /// Returns the patch that moves every entry to the object's API version. Entries of an older
@@ -105,7 +117,7 @@ fn their_fields(object: &Value, declared: &Value, managers: &FieldManagers) -> V
 }
 
 /// The server refuses the patch if the object has changed since it was read.
-fn guarded(live: &Value, mut operations: Vec<PatchOperation>) -> Option<Patch> {
+pub(super) fn guarded(live: &Value, mut operations: Vec<PatchOperation>) -> Option<Patch> {
     if operations.is_empty() {
         return None;
     }
@@ -123,7 +135,7 @@ fn replace(path: &[&str], value: Value) -> PatchOperation {
     PatchOperation::Replace(ReplaceOperation { path, value })
 }
 
-fn is_leaf(set: &Value) -> bool {
+pub(super) fn is_leaf(set: &Value) -> bool {
     set.as_object().is_none_or(serde_json::Map::is_empty)
 }
 

@@ -3,5 +3,6 @@
 pub mod diff;
 pub mod ignore;
 pub mod managers;
+pub mod merge;
 pub mod normalize;
 pub mod order;

@@ -1,6 +1,7 @@
 //! Applies one stage. All of it is dry-run first, so that a refused manifest stops the stage before
 //! any of it is written.
 
+mod repair;
 mod write;
 
 use std::{sync::Arc, time::Duration};
@@ -148,11 +149,11 @@ async fn check_object(
         }
     }
     // Most objects never get here, and must not pay for the size of this future.
-    Box::pin(inspect_and_repair(inspector, api, object, kind)).await
+    Box::pin(inspect_and_migrate(inspector, api, object, kind)).await
 }
 
-/// A repair is the one write that comes before the stage has passed. It changes no content.
-async fn inspect_and_repair(
+/// A migration is the one write that comes before the stage has passed. It changes no content.
+async fn inspect_and_migrate(
     inspector: &Inspector<'_>,
     api: &ObjectApi,
     object: &DesiredObject,
@@ -161,10 +162,10 @@ async fn inspect_and_repair(
     let id = &object.id;
     let inspection = match inspector.inspect(object, Arc::clone(&kind)).await {
         Ok(Inspected::Done(inspection)) => inspection,
-        Ok(Inspected::NeedsRepair(repair)) => {
-            let repaired = api.patch(&kind, id, &Patch::Json(repair.patch.clone())).await;
-            let repaired = repaired.map_err(|error| error.about(id, "take-over"))?;
-            inspector.after_repair(object, *repair, repaired).await?
+        Ok(Inspected::NeedsMigration(migration)) => {
+            let migrated = api.patch(&kind, id, &Patch::Json(migration.patch.clone())).await;
+            let migrated = migrated.map_err(|error| error.about(id, "take-over"))?;
+            inspector.after_migration(object, *migration, migrated).await?
         }
         Err(error) => return Err(error.about(id)),
     };

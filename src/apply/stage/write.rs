@@ -5,7 +5,7 @@ use kube::api::Patch;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::settle;
+use super::{repair, settle};
 use crate::{
     api::{EntryState, Reason},
     apply::{
@@ -133,6 +133,12 @@ async fn write_object(
         let patched = api.patch(&write.kind, &object.id, &Patch::Json(patch.clone())).await?;
         if let Some(ignored) = &mut ignored {
             ignored.guard_with(&patched);
+        }
+    }
+    if let Some(repair) = &write.repair {
+        let repaired = Box::pin(repair::write(api, &write.kind, object, repair)).await?;
+        if let Some(ignored) = &mut ignored {
+            ignored.guard_with(&repaired);
         }
     }
     let body = ignored.unwrap_or_default().laid_over(object.body());

@@ -1,9 +1,13 @@
 //! Why a request failed. This is the only place that matches on the API server's own text.
 
+mod causes;
+mod masking;
+
 use std::time::Duration;
 
 use kube::core::{Status, response::StatusCause};
 
+pub use self::causes::Blame;
 use crate::{
     api::Reason,
     failure::{Abort, Failure, Retry},
@@ -46,6 +50,10 @@ fn cure(kind: &GroupKind, served_as: &[String]) -> String {
     }
 }
 
+fn retry(is_lasting: bool) -> Retry {
+    if is_lasting { Retry::RetryInterval } else { Retry::Backoff }
+}
+
 impl Error {
     pub fn code(&self) -> Option<u16> {
         self.status().map(|status| status.code)
@@ -85,7 +93,7 @@ impl Error {
 
     /// Whether a refused apply may be due to the live object, rather than to the manifest alone.
     pub fn may_concern_live_object(&self) -> bool {
-        matches!(self.code(), Some(422 | 500))
+        matches!(self.code(), Some(422 | 500)) || self.admission_says_immutable()
     }
 
     pub fn blames_fields(&self) -> bool {
@@ -119,13 +127,26 @@ impl Error {
         }
     }
 
-    /// A fault of the manifest lasts until the manifest changes. Anything else may pass.
-    pub fn retry(&self) -> Retry {
-        if self.blames_fields() || self.refusal() == Refusal::SchemaMismatch {
-            Retry::RetryInterval
-        } else {
-            Retry::Backoff
-        }
+    /// Whether nothing but another manifest can cure the refusal of an object that is to be created.
+    /// A CRD may be upgraded, a webhook may change its mind, an address may come free, and a Pod
+    /// gets defaults from its namespace.
+    fn is_fault_of_manifest(&self, kind: &GroupKind) -> bool {
+        self.is_fault_of_schema(kind)
+            || (self.blames_fields()
+                && kind.is_built_in()
+                && kind.pair() != ("", "Pod")
+                && !self.is_by_admission()
+                && !self.blames_allocation())
+    }
+
+    /// The schema of a built-in kind is fixed, and holds whatever the live object is.
+    fn is_fault_of_schema(&self, kind: &GroupKind) -> bool {
+        self.refusal() == Refusal::SchemaMismatch && kind.is_built_in()
+    }
+
+    /// Like [`Self::about`], for a request in which no live object had a part.
+    pub fn about_new(&self, id: &ObjectId, action: &str) -> Failure {
+        Failure { retry: retry(self.is_fault_of_manifest(&id.kind)), ..self.about(id, action) }
     }
 
     /// Returns the failure "Kind/name `action` failed (Reason): message".
@@ -135,7 +156,11 @@ impl Error {
         let reason = self.status().map(|status| &status.reason).filter(is_word);
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let message = format!("{id} {action} failed{reason}: {self}");
-        Failure::new(Reason::ReconciliationFailed, self.retry(), message)
+        Failure::new(
+            Reason::ReconciliationFailed,
+            retry(self.is_fault_of_schema(&id.kind)),
+            message,
+        )
     }
 
     fn status(&self) -> Option<&Status> {
@@ -169,7 +194,7 @@ impl From<kube::core::request::Error> for Error {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::new(Reason::ReconciliationFailed, error.retry(), error.to_string())
+        Self::new(Reason::ReconciliationFailed, Retry::Backoff, error.to_string())
     }
 }
 
@@ -190,28 +215,46 @@ mod tests {
     fn a_refusal_is_classified_by_its_causes_or_the_servers_phrase() {
         let invalid = |causes| json!({"code": 422, "details": {"causes": causes}});
         let internal = |message| json!({"code": 500, "message": message});
-        for (status, refusal, retry) in [
-            (invalid(json!([{"field": "spec.a"}])), Refusal::InvalidFields, Retry::RetryInterval),
-            (
-                invalid(json!([{"field": "spec.a"}, {"message": "no"}])),
-                Refusal::Other,
-                Retry::Backoff,
-            ),
-            (invalid(json!([])), Refusal::Other, Retry::Backoff),
+        for (status, refusal) in [
+            (invalid(json!([{"field": "spec.a"}])), Refusal::InvalidFields),
+            (invalid(json!([{"field": "spec.a"}, {"message": "no"}])), Refusal::Other),
+            (invalid(json!([])), Refusal::Other),
             (
                 internal("failed to create typed patch object (a/b): .spec.x: field not declared"),
                 Refusal::SchemaMismatch,
-                Retry::RetryInterval,
             ),
             (
                 internal("failed to prune fields: failed add back owned items"),
                 Refusal::OutdatedManagedFields,
-                Retry::Backoff,
             ),
-            (json!({"code": 403, "message": "forbidden"}), Refusal::Other, Retry::Backoff),
+            (json!({"code": 403, "message": "forbidden"}), Refusal::Other),
         ] {
+            assert_eq!(refused(&status).refusal(), refusal, "{status}");
+        }
+    }
+
+    #[test]
+    fn only_a_refusal_that_no_change_of_the_cluster_can_cure_waits_for_the_interval() {
+        use Retry::{Backoff, RetryInterval};
+        let invalid = |field| json!({"code": 422, "details": {"causes": [{"field": field}]}});
+        let unknown = json!({"code": 500, "message": "failed to create typed patch object"});
+        let mut denied = invalid("spec.a");
+        denied["message"] = r#"admission webhook "a" denied the request"#.into();
+        for (group, kind, status, if_new, if_live) in [
+            ("", "Service", invalid("spec.ports"), RetryInterval, Backoff),
+            ("", "Service", unknown.clone(), RetryInterval, RetryInterval),
+            ("", "Service", invalid("spec.ports[0].nodePort"), Backoff, Backoff),
+            ("", "Service", invalid("spec.clusterIPs"), Backoff, Backoff),
+            ("", "Service", denied, Backoff, Backoff),
+            ("", "Service", json!({"code": 403}), Backoff, Backoff),
+            ("", "Pod", invalid("spec.containers[0].resources"), Backoff, Backoff),
+            ("a.example", "Widget", invalid("spec.a"), Backoff, Backoff),
+            ("a.example", "Widget", unknown, Backoff, Backoff),
+        ] {
+            let id = ObjectId::new(group, kind, "apps", "a");
             let error = refused(&status);
-            assert_eq!((error.refusal(), error.retry()), (refusal, retry), "{error:?}");
+            let retries = (error.about_new(&id, "apply").retry, error.about(&id, "apply").retry);
+            assert_eq!(retries, (if_new, if_live), "{kind} {status}");
         }
     }
 

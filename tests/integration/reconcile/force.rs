@@ -110,3 +110,103 @@ fn the_wait_for_a_replaced_object_is_bounded() {
         "app:2"
     );
 }
+
+#[test]
+fn each_kind_of_immutable_field_is_refused_and_then_recreated_under_force() {
+    let w = world();
+    install_crd(
+        &w,
+        &typed_widget_crd(
+            "id: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]}",
+        ),
+    );
+    w.api.apply(&object("v1", "ServiceAccount", "default", "{}"));
+    let manifests = |value: &str, cluster_ip: &str| {
+        let claim = annotated(
+            &volume_claim("claim", "1Gi"),
+            "force",
+            if value == "a" { "no" } else { "enabled" },
+        );
+        let pod = "spec: {containers: [{name: a, image: a, args: [VALUE]}]}";
+        [
+            deployment("selector", 1).replace(r#""app":"a""#, r#""app":"VALUE""#),
+            merged(&deployment("set", 1), "{kind: StatefulSet, spec: {serviceName: VALUE}}"),
+            job("template", value),
+            object("v1", "Pod", "pod", pod),
+            merged(&config_map("frozen", value), "immutable: true"),
+            merged(&secret("frozen", &json!({"k": value})), "immutable: true"),
+            object(
+                "rbac.authorization.k8s.io/v1",
+                "RoleBinding",
+                "role",
+                &role_binding(value, "a").to_string(),
+            ),
+            merged(&service("headless"), &format!("spec: {{clusterIP: {cluster_ip}}}")),
+            object("$NS.example/v1", "Widget", "ruled", "spec: {id: VALUE}"),
+            merged(&claim, "spec: {storageClassName: VALUE}"),
+        ]
+        .map(|manifest| manifest.replace("VALUE", value))
+    };
+    let [old, new] = [manifests("a", "null"), manifests("b", "None")];
+    let uids = || {
+        old.each_ref().map(|manifest| {
+            let path = w.api.path_of(&kit::documents(&w.expand(manifest))[0]);
+            w.api.send("GET", &path, "json", "").unwrap()["metadata"]["uid"].take()
+        })
+    };
+    w.declare(&old.each_ref().map(String::as_str));
+    w.instance("app", json!({}));
+    w.ready("app");
+    let before = uids();
+    w.declare(&new.each_ref().map(String::as_str));
+    let message = w.failed("app", "ReconciliationFailed", "field is immutable");
+    // The claim has its own key, and waits only for the rest of its stage.
+    assert_eq!(message.matches("dry-run failed (Invalid)").count(), new.len() - 1, "{message}");
+    assert_eq!(uids(), before);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
+    for ((now, before), manifest) in uids().iter().zip(&before).zip(&new) {
+        assert_ne!(now, before, "{manifest}");
+    }
+}
+
+#[test]
+fn a_webhook_proves_immutability_only_by_saying_so_to_an_object_with_its_own_key() {
+    let w = world();
+    let _webhook = judge_updates(&w, |request| {
+        let causes = json!({"causes": [{"field": "data.k"}]});
+        match request["object"]["data"]["k"].as_str()? {
+            "closed" => Some(json!({"code": 403, "message": "not today"})),
+            "invalid" => {
+                Some(json!({"code": 422, "message": "data.k: too late", "details": causes}))
+            }
+            "fixed" => Some(json!({"code": 403, "message": "data.k is immutable"})),
+            "blamed" => Some(
+                json!({"code": 422, "message": "data.k: field is immutable", "details": causes}),
+            ),
+            _ => None,
+        }
+        .filter(|_| request["object"]["data"] != request["oldObject"]["data"])
+    });
+    let forced = |value| annotated(&config_map("m", value), "force", "enabled");
+    w.declare(&[&config_map("m", "1")]);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
+    let mut uid = w.api.uid("ConfigMap/m");
+    for (manifest, why) in [
+        (config_map("m", "fixed"), "data.k is immutable"),
+        (config_map("m", "blamed"), "field is immutable"),
+        (forced("closed"), "not today"),
+        (forced("invalid"), "too late"),
+    ] {
+        w.declare(&[&manifest]);
+        w.failed("app", "ReconciliationFailed", why);
+        assert_eq!(w.api.uid("ConfigMap/m"), uid, "{why}");
+    }
+    for value in ["blamed", "fixed"] {
+        w.declare(&[&forced(value)]);
+        w.ready("app");
+        assert_eq!(live_value(&w.api, "m"), value);
+        assert_ne!(std::mem::replace(&mut uid, w.api.uid("ConfigMap/m")), uid);
+    }
+}

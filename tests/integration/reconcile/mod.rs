@@ -8,4 +8,7 @@ mod force;
 mod health;
 mod ignore;
 mod pods;
+mod quirks;
+mod refusals;
 mod remote;
+mod repair;

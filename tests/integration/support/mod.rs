@@ -7,12 +7,14 @@ mod live;
 mod manifests;
 mod policies;
 mod rbac;
+mod refusals;
 
 pub use kit::{Fault, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
     checkout::*, deployed::*, encryption::*, live::*, manifests::*, policies::*, rbac::*,
+    refusals::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");

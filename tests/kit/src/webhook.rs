@@ -1,4 +1,4 @@
-//! An admission webhook that allows everything.
+//! An admission webhook that answers as a test tells it to.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -23,8 +23,17 @@ pub struct Webhook {
 struct Tls(TcpListener, TlsAcceptor);
 
 impl Webhook {
-    /// Serves with the plane's own certificate.
+    /// Allows everything.
     pub fn start(plane: &Plane, port: u16) -> Self {
+        Self::denying(plane, port, |_| None)
+    }
+
+    /// Denies each request for which `deny` returns a Status. It has the plane's own certificate.
+    pub fn denying(
+        plane: &Plane,
+        port: u16,
+        deny: impl Fn(&Value) -> Option<Value> + Clone + Send + Sync + 'static,
+    ) -> Self {
         let chain = vec![CertificateDer::from_pem_slice(plane.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(plane.key.as_bytes()).unwrap();
         let config = ServerConfig::builder_with_provider(
@@ -39,14 +48,15 @@ impl Webhook {
             RUNTIME.block_on(TcpListener::bind(("127.0.0.1", port))).unwrap(),
             Arc::new(config).into(),
         );
-        let allow = async |body: Bytes| {
+        let review = async move |body: Bytes| {
             let review: Value = serde_json::from_slice(&body).unwrap();
-            let response = json!({"uid": review["request"]["uid"], "allowed": true});
+            let status = deny(&review["request"]);
+            let response = json!({"uid": review["request"]["uid"], "allowed": status.is_none(), "status": status});
             ([("Content-Type", "application/json")], json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}).to_string())
         };
         Self {
             _server: Task(RUNTIME.spawn(async move {
-                axum::serve(listener, Router::new().fallback(allow)).await.unwrap()
+                axum::serve(listener, Router::new().fallback(review)).await.unwrap()
             })),
         }
     }
