@@ -27,6 +27,10 @@ pub struct Diagnostic {
 pub enum Category {
     /// A module could not be downloaded.
     Registry,
+    /// The module cache could not be written for lack of space.
+    DiskFull,
+    /// The operating system failed in some other way.
+    System,
     /// An imported package or an embedded file does not exist.
     MissingFile,
     UnusedTag,
@@ -55,6 +59,13 @@ impl Category {
             Self::Registry => {
                 has_any(&["cannot fetch", "cannot do HTTP request", "cannot expand module graph"])
             }
+            Self::DiskFull => has_any(&["no space left on device", "disk quota exceeded"]),
+            Self::System => has_any(&[
+                "too many open files",
+                "input/output error",
+                "cannot allocate memory",
+                "resource temporarily unavailable",
+            ]),
             Self::MissingFile => has_any(&[
                 "cannot find package",
                 "cannot find module",
@@ -205,8 +216,13 @@ pub fn parse(stderr: &str, directories: &Directories) -> Vec<Diagnostic> {
     let mut lines = stderr.lines().filter(|line| !is_noise(line)).peekable();
     let mut diagnostics = Vec::new();
     while let Some(line) = lines.next() {
-        let mut diagnostic = Diagnostic::new(directories.strip_from(line.trim_end_matches(':')));
         let first_position = lines.peek().and_then(|line| line.strip_prefix(INDENT));
+        // Any other colon may be the end of a secret, which would no longer be recognised.
+        let text = line.strip_suffix(':').filter(|text| {
+            first_position.is_some_and(|position| Position::parse(position).is_some())
+                || Category::EmptyDisjunction.matches(text)
+        });
+        let mut diagnostic = Diagnostic::new(directories.strip_from(text.unwrap_or(line)));
         diagnostic.is_generated = first_position.is_some_and(is_generated);
         while let Some(line) = lines.next_if(|line| line.starts_with(INDENT)) {
             if let Some(position) = directories.translate(&line[INDENT.len()..])
@@ -231,6 +247,8 @@ mod tests {
         let cases: &[(&str, &[Category])] = &[
             ("cannot fetch a.b/c@v0.1.0: 401 Unauthorized", &[Registry]),
             ("cannot expand module graph: cannot do HTTP request: refused", &[Registry]),
+            ("cannot fetch a.b/c@v0.1.0: write x: no space left on device", &[Registry, DiskFull]),
+            ("open a.cue: too many open files", &[System]),
             (r#"import failed: cannot find package "a.b/c""#, &[MissingFile]),
             ("cannot find module providing package a.b/c", &[MissingFile]),
             ("@embed: open x.yaml: no such file or directory", &[MissingFile]),
