@@ -1,7 +1,7 @@
 //! Keeps unpacked artifacts on disk, by digest.
 //!
 //! An artifact is downloaded and unpacked once, however many instances ask for it at a time. A tree
-//! is never evicted while it is in use.
+//! is never evicted while it is in use. If the disk runs full, all the others are.
 
 use std::{
     collections::HashMap,
@@ -12,8 +12,13 @@ use std::{
 
 use tokio::sync::OnceCell;
 
-use super::{Artifact, Error, Tree, digest::Digest, download::download, extract::extract};
-use crate::{runtime::lock, text::Size};
+use super::{
+    Artifact, Error, Tree, digest::Digest, download::download, extract::extract, is_disk_full,
+};
+use crate::{
+    runtime::{blocking, lock},
+    text::Size,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -31,62 +36,104 @@ pub struct Artifacts {
     http: reqwest::Client,
     directory: PathBuf,
     limits: Limits,
-    trees: Mutex<HashMap<Digest, CachedTree>>,
+    trees: Arc<Trees>,
+}
+
+#[derive(Default)]
+pub struct Trees {
+    by_digest: Mutex<HashMap<Digest, CachedTree>>,
+    /// It is held while files are being removed, so that whoever needs room waits until it is there.
+    removal: tokio::sync::Mutex<()>,
 }
 
 struct CachedTree {
-    /// It is empty until a download has succeeded. Each fetch in progress holds a clone.
-    tree: Arc<OnceCell<Arc<Tree>>>,
+    /// Each fetch in progress holds a clone.
+    entry: Arc<Entry>,
     last_used: Instant,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// It is empty until a download has succeeded.
+    tree: OnceCell<Arc<Tree>>,
+    last_failure: Mutex<Option<FailedLoad>>,
+}
+
+struct FailedLoad {
+    url: String,
+    ended: Instant,
+    error: Arc<Error>,
 }
 
 impl CachedTree {
     fn size(&self) -> u64 {
-        self.tree.get().map_or(0, |tree| tree.size())
+        self.entry.tree.get().map_or(0, |tree| tree.size())
     }
 
     fn is_in_use(&self) -> bool {
-        Arc::strong_count(&self.tree) > 1
-            || self.tree.get().is_some_and(|tree| Arc::strong_count(tree) > 1)
+        Arc::strong_count(&self.entry) > 1
+            || self.entry.tree.get().is_some_and(|tree| Arc::strong_count(tree) > 1)
     }
 }
 
 impl Artifacts {
     pub fn new(http: reqwest::Client, directory: PathBuf, limits: Limits) -> Self {
-        Self { http, directory, limits, trees: Mutex::default() }
+        Self { http, directory, limits, trees: Arc::default() }
     }
 
     /// Whether the artifact is cached, or being fetched.
     pub fn has(&self, artifact: &Artifact) -> bool {
-        artifact.digest.parse().is_ok_and(|digest: Digest| lock(&self.trees).contains_key(&digest))
+        let digest = artifact.digest.parse::<Digest>();
+        digest.is_ok_and(|digest| lock(&self.trees.by_digest).contains_key(&digest))
     }
 
     /// Returns the verified tree of an artifact. It stays on disk for as long as it is held.
     pub async fn fetch(&self, artifact: &Artifact, timeout: Duration) -> Result<Arc<Tree>, Error> {
         let digest: Digest = artifact.digest.parse()?;
-        let cell = self.touch(&digest);
-        if let Some(tree) = cell.get() {
+        let entry = self.trees.touch(&digest);
+        if let Some(tree) = entry.tree.get() {
             return Ok(Arc::clone(tree));
         }
-        let loaded = cell.get_or_try_init(|| self.load(&artifact.url, &digest));
+        let asked = Instant::now();
+        let loaded =
+            entry.tree.get_or_try_init(|| self.fill(&entry, &artifact.url, &digest, asked));
         let tree = tokio::time::timeout(timeout, loaded).await.map(|tree| tree.map(Arc::clone));
-        // While the cell is held, a failed download would count as in use and stay in the map.
-        drop(cell);
-        let evicted = self.evict();
-        // Dropping a tree removes its files, which takes a while.
-        tokio::task::spawn_blocking(move || drop(evicted));
+        // While the entry is held, a failed download would count as in use and stay in the map.
+        drop(entry);
+        self.trees.shrink_to(self.limits.cache.0).await;
         tree.unwrap_or(Err(Error::Timeout(timeout)))
     }
 
-    /// Returns the cell for a digest, and marks it as used just now.
-    fn touch(&self, digest: &Digest) -> Arc<OnceCell<Arc<Tree>>> {
-        let now = Instant::now();
-        let mut trees = lock(&self.trees);
-        let cached = trees
-            .entry(digest.clone())
-            .or_insert_with(|| CachedTree { tree: Arc::default(), last_used: now });
-        cached.last_used = now;
-        Arc::clone(&cached.tree)
+    /// Those who have waited for a download share its failure. If each tried in turn, the last of many
+    /// would report it very late.
+    async fn fill(
+        &self,
+        entry: &Entry,
+        url: &str,
+        digest: &Digest,
+        asked: Instant,
+    ) -> Result<Arc<Tree>, Error> {
+        if let Some(failed) = &*lock(&entry.last_failure)
+            && failed.url == url
+            && failed.ended > asked
+        {
+            return Err(Error::Shared(Arc::clone(&failed.error)));
+        }
+        let mut loaded = self.load(url, digest).await;
+        if matches!(&loaded, Err(Error::Store(error)) if is_disk_full(error)) {
+            self.trees.shrink_to(0).await;
+            loaded = self.load(url, digest).await;
+        }
+        loaded.map_err(|error| {
+            let error = Arc::new(error);
+            let failed = FailedLoad {
+                url: url.to_owned(),
+                ended: Instant::now(),
+                error: Arc::clone(&error),
+            };
+            *lock(&entry.last_failure) = Some(failed);
+            Error::Shared(error)
+        })
     }
 
     async fn load(&self, url: &str, digest: &Digest) -> Result<Arc<Tree>, Error> {
@@ -94,16 +141,37 @@ impl Artifacts {
         let limits = self.limits;
         let archive = download(&self.http, url, digest, limits.packed, &directory).await?;
         let tree = tokio::task::spawn_blocking(move || extract(archive, &directory, &limits)).await;
-        tree.map_err(|error| Error::Store(error.into()))?.map(Arc::new)
+        let tree = tree.map_err(|error| Error::Store(error.into()))??;
+        Ok(Arc::new(tree.cached_in(Arc::downgrade(&self.trees))))
+    }
+}
+
+impl Trees {
+    /// Removes the least recently used trees from the disk, until the rest fit or are in use.
+    pub async fn shrink_to(&self, size: u64) {
+        let _removal = self.removal.lock().await;
+        let evicted = self.evict(size);
+        // Dropping a tree removes its files, which takes a while.
+        blocking(move || drop(evicted)).await;
     }
 
-    /// Takes out the least recently used trees until the rest fit.
-    fn evict(&self) -> Vec<CachedTree> {
-        let mut trees = lock(&self.trees);
-        trees.retain(|_, cached| cached.tree.initialized() || cached.is_in_use());
+    /// Returns the entry for a digest, and marks it as used just now.
+    fn touch(&self, digest: &Digest) -> Arc<Entry> {
+        let now = Instant::now();
+        let mut trees = lock(&self.by_digest);
+        let cached = trees
+            .entry(digest.clone())
+            .or_insert_with(|| CachedTree { entry: Arc::default(), last_used: now });
+        cached.last_used = now;
+        Arc::clone(&cached.entry)
+    }
+
+    fn evict(&self, limit: u64) -> Vec<CachedTree> {
+        let mut trees = lock(&self.by_digest);
+        trees.retain(|_, cached| cached.entry.tree.initialized() || cached.is_in_use());
         let mut size: u64 = trees.values().map(CachedTree::size).sum();
         let mut evicted = Vec::new();
-        while size > self.limits.cache.0 {
+        while size > limit {
             let idle = trees.iter().filter(|(_, cached)| !cached.is_in_use());
             let oldest =
                 idle.min_by_key(|(_, cached)| cached.last_used).map(|(digest, _)| digest.clone());

@@ -2,16 +2,23 @@
 //!
 //! No archive is returned unless it matches its digest, and no more than the size limit is stored.
 
-use std::{fs::File, path::Path};
+use std::{fs::File, path::Path, time::Duration};
 
-use reqwest::{StatusCode, Url};
-use tokio::io::{AsyncSeekExt, AsyncWriteExt};
+use reqwest::{Response, StatusCode, Url, header};
+use tokio::{
+    io::{AsyncSeekExt, AsyncWriteExt},
+    time::{sleep, timeout},
+};
 
 use super::{
     Error,
     digest::{Digest, Verifier},
+    retry,
 };
-use crate::{runtime::blocking, text::Size};
+use crate::{
+    runtime::blocking,
+    text::{Size, describe},
+};
 
 /// Returns the archive in a file without a name, so that a crash cannot leave it behind.
 pub async fn download(
@@ -22,15 +29,38 @@ pub async fn download(
     directory: &Path,
 ) -> Result<File, Error> {
     let url = locate(url, |name| std::env::var(name).ok())?;
+    let mut failures = 0;
+    loop {
+        let patience = retry::patience(failures);
+        let error = match download_once(http, &url, digest, limit, directory, patience).await {
+            Ok(file) => return Ok(file),
+            Err(error) => error,
+        };
+        failures += 1;
+        let Some(pause) = retry::pause(&error, failures) else { return Err(error) };
+        tracing::debug!(error = describe(&error), "downloading again");
+        sleep(pause).await;
+    }
+}
+
+/// Gives up if the server sends nothing for as long as `patience`.
+async fn download_once(
+    http: &reqwest::Client,
+    url: &Url,
+    digest: &Digest,
+    limit: Size,
+    directory: &Path,
+    patience: Duration,
+) -> Result<File, Error> {
+    let silent = |_| Error::Silent { url: url.to_string(), time: patience };
     let failed = |source: reqwest::Error| Error::Download {
         url: url.to_string(),
         source: source.without_url(),
     };
-    let response = http.get(url.clone()).send().await.map_err(failed)?;
-    if response.status() == StatusCode::NOT_FOUND {
-        return Err(Error::NotFound(url.into()));
-    }
-    let mut response = response.error_for_status().map_err(failed)?;
+    // Idle connections tend to die together, and each would then cost an attempt.
+    let request = http.get(url.clone()).header(header::CONNECTION, "close").send();
+    let mut response = timeout(patience, request).await.map_err(silent)?.map_err(failed)?;
+    check_status(url, &response)?;
     if response.content_length().is_some_and(|length| length > limit.0) {
         return Err(Error::TooLarge(limit));
     }
@@ -39,7 +69,9 @@ pub async fn download(
     let mut file = tokio::fs::File::from(file);
     let mut verifier = Verifier::new(digest);
     let mut size = 0;
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+    while let Some(chunk) =
+        timeout(patience, response.chunk()).await.map_err(silent)?.map_err(failed)?
+    {
         size += chunk.len() as u64;
         if size > limit.0 {
             return Err(Error::TooLarge(limit));
@@ -51,6 +83,19 @@ pub async fn download(
     file.flush().await.map_err(Error::Store)?;
     file.rewind().await.map_err(Error::Store)?;
     Ok(file.into_std().await)
+}
+
+fn check_status(url: &Url, response: &Response) -> Result<(), Error> {
+    match response.status() {
+        status if status.is_success() => Ok(()),
+        StatusCode::NOT_FOUND => Err(Error::NotFound(url.to_string())),
+        status => {
+            let text = response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok());
+            let retry_after =
+                text.and_then(|text| retry::retry_after(text, jiff::Timestamp::now()));
+            Err(Error::Refused { url: url.to_string(), status, retry_after })
+        }
+    }
 }
 
 /// Returns the URL to fetch. Outside the cluster, an environment variable can name a port-forward to

@@ -6,10 +6,11 @@ mod digest;
 mod download;
 mod extract;
 pub mod local;
+mod retry;
 mod tree;
 mod watch;
 
-use std::{collections::BTreeMap, io, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 pub use cache::{Artifacts, Limits};
 use serde::Deserialize;
@@ -76,6 +77,10 @@ pub enum Error {
     NotFound(String),
     #[error("cannot download {url}")]
     Download { url: String, source: reqwest::Error },
+    #[error("cannot download {url}: the server answered {status}")]
+    Refused { url: String, status: reqwest::StatusCode, retry_after: Option<Duration> },
+    #[error("cannot download {url}: the server sent nothing for {}", Pretty(*time))]
+    Silent { url: String, time: Duration },
     #[error("the artifact did not arrive within the timeout of {}", Pretty(*.0))]
     Timeout(Duration),
     #[error(
@@ -102,23 +107,86 @@ pub enum Error {
     Archive(#[source] io::Error),
     #[error("artifact entry {name:?} {problem}")]
     Entry { name: String, problem: &'static str },
-    #[error("cannot store the artifact")]
+    #[error("cannot store the artifact in TMPDIR")]
     Store(#[source] io::Error),
+    /// The failure of a download that several instances may have waited for.
+    #[error(transparent)]
+    Shared(Arc<Error>),
+}
+
+impl Error {
+    fn retry(&self) -> Retry {
+        match self {
+            Self::Shared(error) => error.retry(),
+            Self::NotInstalled(_)
+            | Self::Read { .. }
+            | Self::NotFound(_)
+            | Self::Download { .. }
+            | Self::Refused { .. }
+            | Self::Silent { .. }
+            | Self::Timeout(_)
+            | Self::DigestMismatch { .. }
+            | Self::Store(_) => Retry::Backoff,
+            // The archive matches its digest, so it is at fault itself, unless our disk has failed.
+            Self::Archive(error) if error.raw_os_error().is_some() => Retry::Backoff,
+            Self::Missing(_)
+            | Self::NoArtifact(_)
+            | Self::BadDigest(_)
+            | Self::BadUrl(_)
+            | Self::TooLarge(_)
+            | Self::UnpacksTooLarge(_)
+            | Self::TooManyFiles(_)
+            | Self::Archive(_)
+            | Self::Entry { .. } => Retry::RetryInterval,
+        }
+    }
+
+    fn is_quiet(&self) -> bool {
+        match self {
+            Self::Shared(error) => error.is_quiet(),
+            _ => matches!(self, Self::Missing(_) | Self::NoArtifact(_) | Self::NotFound(_)),
+        }
+    }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let retry = match error {
-            Error::NotInstalled(_)
-            | Error::Read { .. }
-            | Error::NotFound(_)
-            | Error::Download { .. }
-            | Error::Timeout(_)
-            | Error::DigestMismatch { .. }
-            | Error::Store(_) => Retry::Backoff,
-            _ => Retry::RetryInterval,
-        };
-        let quiet = matches!(error, Error::Missing(_) | Error::NoArtifact(_) | Error::NotFound(_));
-        Self { reason: Reason::ArtifactFailed, message: describe(&error), retry, quiet }
+        let failure = Self::new(Reason::ArtifactFailed, error.retry(), describe(&error));
+        Self { quiet: error.is_quiet(), ..failure }
+    }
+}
+
+/// Whether removing other files could cure the error.
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::failure::Retry::{Backoff, RetryInterval};
+
+    #[test]
+    fn a_failure_waits_for_the_retry_interval_only_if_the_source_must_change() {
+        let url = String::new;
+        let status = reqwest::StatusCode::FORBIDDEN;
+        for (error, retry) in [
+            (Error::NotInstalled(url()), Backoff),
+            (Error::NotFound(url()), Backoff),
+            (Error::Refused { url: url(), status, retry_after: None }, Backoff),
+            (Error::Silent { url: url(), time: Duration::ZERO }, Backoff),
+            (Error::Timeout(Duration::ZERO), Backoff),
+            (Error::DigestMismatch { expected: url(), actual: url() }, Backoff),
+            (Error::Store(io::ErrorKind::StorageFull.into()), Backoff),
+            (Error::Archive(rustix::io::Errno::IO.into()), Backoff),
+            (Error::Archive(io::ErrorKind::UnexpectedEof.into()), RetryInterval),
+            (Error::NoArtifact(ObjectId::new("", "Bucket", "a", "b")), RetryInterval),
+            (Error::BadUrl(url()), RetryInterval),
+            (Error::TooLarge(Size(1)), RetryInterval),
+            (Error::TooManyFiles(1), RetryInterval),
+        ] {
+            assert_eq!(error.retry(), retry, "{error:?}");
+            assert_eq!(Failure::from(Error::Shared(error.into())).retry, retry);
+        }
     }
 }

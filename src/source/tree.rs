@@ -3,9 +3,14 @@
 //! A tree never changes, so any number of builds can share it. Its list of files is sorted, which
 //! makes the files below any directory one slice.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Weak,
+};
 
 use tempfile::TempDir;
+
+use super::cache::Trees;
 
 /// A directory of regular files.
 pub struct Tree {
@@ -15,6 +20,8 @@ pub struct Tree {
     files: Vec<PathBuf>,
     links: Vec<PathBuf>,
     size: u64,
+    /// The cache that holds the tree, if one does.
+    cache: Weak<Trees>,
 }
 
 impl Tree {
@@ -27,13 +34,32 @@ impl Tree {
     ) -> Self {
         files.sort();
         files.dedup();
-        Self { path: directory.path().to_owned(), owned: Some(directory), files, links, size }
+        Self {
+            path: directory.path().to_owned(),
+            owned: Some(directory),
+            files,
+            links,
+            size,
+            cache: Weak::new(),
+        }
     }
 
     /// Refers to a user's directory. Only `files` belong to the tree, and nothing is ever removed.
     pub fn borrowed(path: PathBuf, mut files: Vec<PathBuf>, links: Vec<PathBuf>) -> Self {
         files.sort();
-        Self { path, owned: None, files, links, size: 0 }
+        Self { path, owned: None, files, links, size: 0, cache: Weak::new() }
+    }
+
+    pub(super) fn cached_in(self, cache: Weak<Trees>) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Removes the cached trees that nobody uses, for a build that has found the disk full. Returns
+    /// false if the tree is not from a cache.
+    pub async fn make_room(&self) -> bool {
+        let Some(cache) = self.cache.upgrade() else { return false };
+        cache.shrink_to(0).await;
+        true
     }
 
     /// Whether the directory holds exactly the tree's files.
