@@ -1,13 +1,13 @@
 //! The engine for `spec.expressions`, which also evaluates `spec.gates` in the same `cue` process.
 //!
-//! An expression that fails always fails the build. A gate is open only if its value is `true`.
+//! An expression that fails, or a conflict anywhere, always fails the build. A gate is open only if its value is `true`.
 
 use serde_json::Value;
 
 use super::{
     Error, Program,
     diagnostics::{Category, Diagnostic, label},
-    run::{EvalOutput, eval},
+    run::{EvalOutput, eval, vet},
 };
 use crate::{
     api::Spec,
@@ -38,6 +38,10 @@ struct Query {
 }
 
 pub async fn evaluate(job: &Job, program: &Program) -> Result<Evaluated, render::Error> {
+    // `cue eval` would overlook a conflict in the package, or between it and the files.
+    if program.mixes_package_and_files() {
+        vet(job, program).await?;
+    }
     let mut evaluated = run_queries(job, program, queries(&job.spec)).await?;
     // `cue` has no expression for a whole package, so that takes a process of its own.
     if job.spec.expressions.iter().any(|expression| is_whole_package(expression)) {

@@ -78,9 +78,32 @@ pub async fn eval(
     expressions: &[String],
 ) -> Result<EvalOutput, render::Error> {
     let mut program = program.clone();
+    let mut arguments = vec!["eval".to_owned(), "--out=json".to_owned()];
+    arguments.extend(expressions.iter().map(|expression| format!("--expression={expression}")));
+    arguments.extend(program.add_empty_package().map(str::to_owned));
+    run(job, program, &arguments).await
+}
+
+/// Fails if there is a conflict anywhere in the program. An incomplete value is none.
+pub async fn vet(job: &Job, program: &Program) -> Result<(), render::Error> {
+    let arguments = ["vet", "--concrete=false"].map(str::to_owned);
+    let output = run(job, program.clone(), &arguments).await?;
+    if output.succeeded {
+        Ok(())
+    } else {
+        Err(Error::failed(program, "", &output.diagnostics).into())
+    }
+}
+
+/// `arguments` start with the subcommand. The program's tags and instances follow them.
+async fn run(
+    job: &Job,
+    mut program: Program,
+    arguments: &[String],
+) -> Result<EvalOutput, render::Error> {
     // Each further round has rewritten at least one `+`, and the job's deadline covers them all.
     loop {
-        let output = eval_once(job, &program, expressions).await?;
+        let output = run_once(job, &program, arguments).await?;
         if output.succeeded || !program.module.is_legacy {
             return Ok(output);
         }
@@ -93,10 +116,10 @@ pub async fn eval(
     }
 }
 
-async fn eval_once(
+async fn run_once(
     job: &Job,
     program: &Program,
-    expressions: &[String],
+    arguments: &[String],
 ) -> Result<EvalOutput, render::Error> {
     let environment = match Workspace::shared(program) {
         // A plain build needs nothing put on disk, which saves it the trip to a blocking thread.
@@ -106,9 +129,9 @@ async fn eval_once(
         _ => Environment::create(job, program, Workspace::read_only).await?,
     };
     let sandbox = Sandbox::new(&job.tools.cue)
-        .args(["eval", "--out=json", "--inject-vars"])
+        .args(arguments)
+        .args(["--inject-vars"])
         .args(program.tag_arguments())
-        .args(expressions.iter().map(|expression| format!("--expression={expression}")))
         .args(program.instance_arguments())
         .directory(&environment.workspace.working)
         .read(&environment.workspace.top)

@@ -89,3 +89,109 @@ fn an_input_may_lie_outside_the_path() {
     let fields = json!({"path": "apps/debug", "inputs": ["../a:a"], "expressions": ["out"]});
     assert_eq!(names_in_monorepo(&fields), ["a", "shared"]);
 }
+
+#[test]
+fn a_pattern_loads_the_packages_that_cue_loads() {
+    let sources = [
+        "a/a.cue",
+        "a/b/a.cue",
+        "a/testdata/a.cue",
+        "a/testdata/deep/a.cue",
+        "testdata/a.cue",
+        "testdata/deep/a.cue",
+        "testdata/deep/testdata/a.cue",
+        "testdata2/a.cue",
+        "Testdata/a.cue",
+        "vendor/a.cue",
+        "_old/a.cue",
+        ".hidden/a.cue",
+        "nested/a.cue",
+        "nested/deep/a.cue",
+        "cue.mod/pkg/a.b/c/a.cue",
+        "tests/a_test.cue",
+        "tools/a_tool.cue",
+        "drafts/_a.cue",
+        "dotted/.a.cue",
+    ];
+    let package = |index| format!("package p{index}\nout: {}", config_map(&format!("n{index}")));
+    let texts: Vec<_> = (0..sources.len()).map(package).collect();
+    let mut files: Vec<_> = sources.into_iter().zip(texts.iter().map(String::as_str)).collect();
+    files.extend([
+        MODULE,
+        ("nested/cue.mod/module.cue", MODULE.1),
+        ("ignored/a.cue", "@ignore()\npackage x"),
+        ("off/a.cue", "@if(off)\npackage x"),
+        ("nameless/a.cue", "x: 1"),
+    ]);
+    // `cue` would skip the temporary directory itself, whose name starts with a dot.
+    let moved: Vec<_> = files.iter().map(|(name, text)| (format!("m/{name}"), *text)).collect();
+    let tree = Tree::of(&moved.iter().map(|(name, text)| (&**name, *text)).collect::<Vec<_>>());
+    for (path, pattern) in
+        [(".", "./..."), (".", "./a/..."), (".", "./testdata/..."), ("testdata", "./...")]
+    {
+        let mut cue = std::process::Command::new("cue");
+        cue.args(["export", "--out=text", "--expression=out.metadata.name", pattern]);
+        cue.current_dir(tree.path().join("m").join(path)).env("CUE_REGISTRY", "none");
+        let printed = kit::run(&mut cue, "");
+        let mut expected: Vec<_> = printed.lines().collect();
+        expected.sort_unstable();
+        let fields = json!({"path": path, "inputs": [pattern], "expressions": ["out"]});
+        assert_eq!(names(&files, &fields), expected, "{pattern} in {path}");
+    }
+}
+
+/// The ways of loading `main.cue`, `other.cue` and `lib/lib.cue`, with one that each way loads.
+const LOADINGS: [(&[&str], &str); 6] = [
+    (&[], "other.cue"),
+    (&["./..."], "lib/lib.cue"),
+    (&["main.cue"], "main.cue"),
+    (&["main.cue", "other.cue"], "other.cue"),
+    (&["./lib", "main.cue"], "main.cue"),
+    (&["./lib", "main.cue"], "lib/lib.cue"),
+];
+
+/// Builds with `extra` at the end of the file `changed`.
+fn build_with(inputs: &[&str], changed: &str, extra: &str) -> Result<usize, String> {
+    let out = format!("out: {}", config_map("a"));
+    let sources = [
+        ("main.cue", format!("package app\n{out}\nshared: 1\n")),
+        ("other.cue", "package app\n".to_owned()),
+        ("lib/lib.cue", format!("package lib\n{out}\n")),
+    ];
+    let sources =
+        sources.map(|(name, text)| (name, if name == changed { text + extra } else { text }));
+    let mut files = vec![MODULE];
+    files.extend(sources.iter().map(|(name, text)| (*name, text.as_str())));
+    let fields = json!({"inputs": inputs, "expressions": ["out"]});
+    render(&files, &fields, &Inputs::default()).map(|(build, _)| build.objects.len())
+}
+
+#[test]
+fn a_conflict_anywhere_fails_the_build_however_it_is_loaded() {
+    for (inputs, changed) in LOADINGS {
+        for (conflict, start) in [
+            ("replicas: 50, limit: replicas & <10", "limit: invalid value 50"),
+            ("_hidden: a: [1 & 2]", "_hidden.a.0: conflicting values"),
+            ("#A: {a: int}, #B: #A & {b: 1}", "#B.b: field not allowed"),
+        ] {
+            let message = build_with(inputs, changed, conflict).unwrap_err();
+            assert!(message.starts_with(start) && message.contains(changed), "{message}");
+        }
+    }
+    let message = build_with(&["./lib", "main.cue"], "lib/lib.cue", "shared: 2").unwrap_err();
+    assert!(message.starts_with("shared: conflicting values"), "{message}");
+}
+
+#[test]
+fn what_is_merely_incomplete_fails_nothing() {
+    let unused = "a: int, b: a + 1, c!: string, d?: 1 & 2, e: 1 | 2, #F: {g: int, if g > 1 {h: 1}}";
+    for (inputs, changed) in LOADINGS {
+        assert_eq!(build_with(inputs, changed, unused), Ok(1), "{inputs:?}");
+    }
+}
+
+#[test]
+fn loose_files_may_be_a_list() {
+    let files = [("a.cue", &*format!("[{}]", config_map("a")))];
+    assert_eq!(names(&files, &json!({"inputs": ["a.cue"], "expressions": ["."]})), ["a"]);
+}

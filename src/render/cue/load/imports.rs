@@ -93,14 +93,17 @@ impl Loader<'_> {
         self.add_instance(&directory, wanted)
     }
 
-    /// Adds the packages that match the pattern `{prefix}...`.
+    /// Adds the packages that match the pattern `{prefix}...`, less the directories that `cue` skips.
     fn add_packages_below(&mut self, prefix: &str, wanted: &str) -> Result<(), render::Error> {
         let overlay = self.overlay;
         let top = self.locate(prefix)?;
         let is_skipped = |directory: &Path| {
             let name = file_name(directory);
-            let is_module = overlay.below(&directory.join("cue.mod")).next().is_some();
-            name.starts_with(['.', '_']) || name == "cue.mod" || is_module
+            let marker = directory.join("cue.mod");
+            let is_empty_marker =
+                overlay.tree.files(&marker).is_empty() && overlay.tree.has_directory(&marker);
+            let is_module = is_empty_marker || overlay.below(&marker).next().is_some();
+            name.starts_with(['.', '_']) || matches!(name, "cue.mod" | "testdata") || is_module
         };
         let sources = overlay.below(&top).filter(|file| is_source(file));
         let directories: BTreeSet<_> = sources.filter_map(|file| file.parent()).collect();

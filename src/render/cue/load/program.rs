@@ -20,6 +20,8 @@ use crate::{
 };
 
 pub const GENERATED_PREFIX: &str = "cue-controller.";
+/// The import path of a package that says nothing.
+const EMPTY_PACKAGE: &str = "cue-controller.invalid/empty";
 
 /// A clone shares the contents of the files, so each run of `cue` can add its own to one.
 #[derive(Clone)]
@@ -74,6 +76,25 @@ impl Program {
             program.use_all_tags();
         }
         program
+    }
+
+    /// Whether `cue` unifies a package with loose files.
+    pub fn mixes_package_and_files(&self) -> bool {
+        self.instances.len() > 1 && self.instances.iter().any(|it| !it.loose.is_empty())
+    }
+
+    /// If there are only loose files, adds an empty package and returns the argument that names it.
+    ///
+    /// `cue eval` looks for conflicts all over a package, but in loose files only if there is a package
+    /// beside them.
+    pub fn add_empty_package(&mut self) -> Option<&'static str> {
+        if self.instances.iter().any(|instance| instance.loose.is_empty()) {
+            return None;
+        }
+        let directory = self.module.directory.join("cue.mod/pkg").join(EMPTY_PACKAGE);
+        // With the `_`, the files may also be a list.
+        self.overlay.write(directory.join("empty.cue"), "package empty\n_\n");
+        Some(EMPTY_PACKAGE)
     }
 
     /// Adds a file with this body to every instance.
