@@ -3,7 +3,7 @@
 //! An error that a caller tells apart from the rest is a variant of [`Error`] itself. The others
 //! belong to the module that raises them.
 
-use std::{collections::BTreeSet, io, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, io, path::PathBuf, process::ExitStatus, time::Duration};
 
 use super::{Declared, Origin, Referrer, cue, documents, inputs, objects, overlay, sops};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     failure::{Failure, Retry},
     object::ObjectId,
     redact::Redactor,
-    sandbox,
+    sandbox, source,
     text::{Pretty, Size, describe, short_list},
 };
 
@@ -76,6 +76,8 @@ pub enum Error {
          memory; give it more, or make the build smaller"
     )]
     Killed { program: &'static str },
+    #[error("{program} was ended from outside ({status})")]
+    Interrupted { program: &'static str, status: ExitStatus },
     #[error(transparent)]
     Spawn(sandbox::Error),
     #[error("cannot prepare the build's files")]
@@ -146,15 +148,31 @@ impl Error {
         }
     }
 
-    /// Whether the same build may succeed soon, because the fault is not in the source or the spec.
-    fn is_transient(&self) -> bool {
-        matches!(
-            self,
-            Self::Spawn(_)
-                | Self::Io(_)
-                | Self::Sops(sops::Error::KeyService { .. })
-                | Self::Cue(cue::Error::Failed { hint: Some(cue::Hint::Registry), .. })
-        )
+    /// Whether the same build may succeed later, although none of its inputs has changed.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            // A tag that is too long, or that holds a NUL, will never fit on a command line.
+            Self::Spawn(sandbox::Error::Io { source, .. }) => !matches!(
+                source.kind(),
+                io::ErrorKind::ArgumentListTooLong | io::ErrorKind::InvalidInput
+            ),
+            // The time may have gone to a busy node, or to a registry or Vault that did not answer.
+            Self::Time { .. }
+            | Self::Killed { .. }
+            | Self::Interrupted { .. }
+            | Self::Io(_)
+            | Self::Sops(sops::Error::KeyService { .. } | sops::Error::Store(_)) => true,
+            Self::Cue(cue::Error::Failed { hint: Some(hint), .. }) => hint.is_transient(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Io(error) | Self::Sops(sops::Error::Store(error)) => source::is_disk_full(error),
+            Self::Cue(cue::Error::Failed { hint, .. }) => matches!(hint, Some(cue::Hint::DiskFull)),
+            _ => false,
+        }
     }
 }
 
@@ -168,5 +186,54 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let retry = if error.is_transient() { Retry::Backoff } else { Retry::RetryInterval };
         Self::new(error.reason(), retry, describe(&error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+    use crate::failure::Retry::{Backoff, RetryInterval};
+
+    #[test]
+    fn a_failure_waits_for_the_retry_interval_only_if_an_input_must_change() {
+        let program = "cue";
+        let full = || io::Error::from(io::ErrorKind::StorageFull);
+        let spawn = |kind: io::ErrorKind| {
+            Error::Spawn(sandbox::Error::Io { program: program.into(), source: kind.into() })
+        };
+        let failed = |hint| Error::Cue(cue::Error::Failed { message: String::new(), hint });
+        let file = String::new;
+        let decrypt = |problem| Error::Sops(sops::Error::Decrypt { file: file(), problem });
+        for (error, retry) in [
+            (Error::Io(full()), Backoff),
+            (Error::Sops(sops::Error::Store(full())), Backoff),
+            (Error::Killed { program }, Backoff),
+            (Error::Interrupted { program, status: ExitStatus::from_raw(15) }, Backoff),
+            (Error::Time { program, setting: "", limit: Duration::ZERO }, Backoff),
+            (spawn(io::ErrorKind::WouldBlock), Backoff),
+            (spawn(io::ErrorKind::OutOfMemory), Backoff),
+            (failed(Some(cue::Hint::Registry)), Backoff),
+            (failed(Some(cue::Hint::DiskFull)), Backoff),
+            (failed(Some(cue::Hint::System)), Backoff),
+            (
+                sops::Error::KeyService { file: file(), problem: sops::Problem::NoKey }.into(),
+                Backoff,
+            ),
+            (spawn(io::ErrorKind::ArgumentListTooLong), RetryInterval),
+            (spawn(io::ErrorKind::InvalidInput), RetryInterval),
+            (Error::Memory { program, limit: Size(1) }, RetryInterval),
+            (Error::Output { program, limit: Size(1) }, RetryInterval),
+            (failed(None), RetryInterval),
+            (failed(Some(cue::Hint::MissingFile)), RetryInterval),
+            (decrypt(sops::Problem::NoKey), RetryInterval),
+            (decrypt(sops::Problem::MacMismatch), RetryInterval),
+            (Error::Encrypted(file()), RetryInterval),
+            (Error::Empty(Empty::Files), RetryInterval),
+        ] {
+            let name = format!("{error:?}");
+            assert_eq!(Failure::from(error).retry, retry, "{name}");
+        }
     }
 }

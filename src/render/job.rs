@@ -89,6 +89,7 @@ impl Job {
             sandbox::Error::Time => Error::Time { program, setting: time_setting, limit: time },
             sandbox::Error::Memory => Error::Memory { program, limit: memory },
             sandbox::Error::Killed => Error::Killed { program },
+            sandbox::Error::Interrupted(status) => Error::Interrupted { program, status },
             sandbox::Error::Output => Error::Output { program, limit: output },
             sandbox::Error::Io { .. } => Error::Spawn(error),
         })

@@ -96,6 +96,18 @@ impl Renderer {
         request: &Request<'_>,
         secrets: &mut Redactor,
     ) -> Result<Build, Error> {
+        let built = self.build_once(request, secrets).await;
+        if !made_room(&built, &request.tree).await {
+            return built;
+        }
+        self.build_once(request, secrets).await
+    }
+
+    async fn build_once(
+        &self,
+        request: &Request<'_>,
+        secrets: &mut Redactor,
+    ) -> Result<Build, Error> {
         let spec = request.spec;
         let job = self.job(request);
         let Prepared { overlay, program, manifests } =
@@ -141,7 +153,7 @@ impl Renderer {
             return Ok(Vec::new());
         };
         let subjects = build.subjects(validate.subjects);
-        cue::validate(&self.job(request), program, &validate.schema, &subjects).await
+        validate_with_room(&self.job(request), program, &validate.schema, &subjects).await
     }
 
     fn job(&self, request: &Request<'_>) -> Job {
@@ -163,6 +175,24 @@ impl Build {
         let selected = self.objects.iter().filter(|object| object.is_among(subjects));
         selected.map(|object| &object.manifest).collect()
     }
+}
+
+/// If a step has failed on a full disk, removes the unused artifacts, so that it can be tried again.
+async fn made_room<T>(result: &Result<T, Error>, tree: &Tree) -> bool {
+    result.as_ref().is_err_and(Error::is_disk_full) && tree.make_room().await
+}
+
+async fn validate_with_room(
+    job: &Job,
+    program: &Program,
+    schema: &str,
+    subjects: &[&Manifest],
+) -> Result<Vec<Violation>, Error> {
+    let violations = cue::validate(job, program, schema, subjects).await;
+    if !made_room(&violations, &program.overlay.tree).await {
+        return violations;
+    }
+    cue::validate(job, program, schema, subjects).await
 }
 
 /// Reads a YAML or JSON file by the same rules as a manifest file. Messages call it `name`.

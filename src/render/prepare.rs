@@ -76,8 +76,11 @@ fn attempt(job: &Job, tree: Arc<Tree>, decrypted: Decrypted) -> Result<Attempt, 
         }
     } else if overlay.within(&overlay.path).iter().any(|file| extension(file) == "cue") {
         // The spec does not ask for this package. It only affects which files are manifests, so a
-        // fault in it must not fail the build.
-        import_graph().ok()
+        // fault in it must not fail the build. A fault of the disk must, or some would be left out.
+        match import_graph() {
+            Err(error) if error.is_transient() => return Err(error),
+            graph => graph.ok(),
+        }
     } else {
         None
     };

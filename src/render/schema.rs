@@ -8,9 +8,8 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 
 use super::{
-    Error, Inputs, References, Renderer, Request, Violation,
-    cue::{self, Program},
-    job::Job,
+    Error, Inputs, References, Renderer, Request, Violation, cue::Program, job::Job,
+    validate_with_room,
 };
 use crate::{
     api::{PolicySpec, Spec},
@@ -73,7 +72,8 @@ impl Renderer {
     ) -> Result<Vec<Violation>, Error> {
         let job =
             Job::start(&self.tools, Arc::clone(&schema.spec), Arc::clone(&schema.inputs), timeout);
-        let violations = cue::validate(&job, &schema.program, &schema.expression, manifests).await;
+        let violations =
+            validate_with_room(&job, &schema.program, &schema.expression, manifests).await;
         violations.map_err(|error| error.redacted(&schema.secrets))
     }
 

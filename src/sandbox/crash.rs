@@ -25,6 +25,8 @@ pub enum Crash {
     OutOfMemory,
     /// The child got `SIGKILL`. Our own memory limit never causes that, but the container's does.
     Killed,
+    /// The child was asked to end, which we never do.
+    Interrupted,
 }
 
 impl Crash {
@@ -32,6 +34,10 @@ impl Crash {
     pub fn of(status: ExitStatus, stderr: &str) -> Option<Self> {
         if status.signal() == Some(Signal::KILL.as_raw()) {
             return Some(Self::Killed);
+        }
+        let requests = [Signal::TERM, Signal::INT, Signal::HUP];
+        if requests.iter().any(|request| status.signal() == Some(request.as_raw())) {
+            return Some(Self::Interrupted);
         }
         let has_crashed = status.code().is_none_or(|code| code == GO_CRASH);
         let is_out_of_memory = OUT_OF_MEMORY.iter().any(|phrase| stderr.contains(phrase))
@@ -65,6 +71,7 @@ mod tests {
             (exit(2), "runtime: goroutine stack exceeds 1000000000-byte limit", Some(OutOfMemory)),
             (signal(Signal::ABORT), "memory allocation of 8 bytes failed", Some(OutOfMemory)),
             (signal(Signal::KILL), "", Some(Killed)),
+            (signal(Signal::TERM), "", Some(Interrupted)),
             (exit(2), NIL_POINTER, None),
             (signal(Signal::SEGV), "", None),
             (exit(1), r#"x: conflicting values "out of memory" and 1"#, None),

@@ -49,6 +49,8 @@ pub enum Error {
     Memory,
     #[error("killed from outside")]
     Killed,
+    #[error("ended from outside ({0})")]
+    Interrupted(ExitStatus),
     #[error("too much output")]
     Output,
 }
@@ -224,6 +226,7 @@ impl Sandbox {
         match Crash::of(status, &stderr) {
             Some(Crash::OutOfMemory) => Err(Error::Memory),
             Some(Crash::Killed) => Err(Error::Killed),
+            Some(Crash::Interrupted) => Err(Error::Interrupted(status)),
             None => Ok(Output { status, stdout, stderr }),
         }
     }

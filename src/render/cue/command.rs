@@ -4,7 +4,7 @@
 //! on a copy of `spec.root`, after its dependencies have been downloaded by another process.
 
 use super::{
-    Error, Hint, Program,
+    Error, Program,
     diagnostics::{Category, Diagnostic},
     run::Environment,
     workspace::Workspace,
@@ -77,7 +77,7 @@ async fn run(
 }
 
 /// Fills the module cache. `cue mod tidy` loads every import, also those of tool files, and runs
-/// nothing. Whether the module is tidy does not matter, so only the registry can make this fail.
+/// nothing. Whether the module is tidy does not matter, so only a passing fault makes this fail.
 async fn download_dependencies(
     job: &Job,
     program: &Program,
@@ -89,10 +89,8 @@ async fn download_dependencies(
         .directory(&workspace.working)
         .read(&workspace.top.join(&program.overlay.root));
     let output = job.run("cue", registry.online(sandbox), b"").await?;
-    match Error::failed(program, "", &environment.diagnostics(&output)) {
-        error @ Error::Failed { hint: Some(Hint::Registry), .. } => Err(error.into()),
-        _ => Ok(()),
-    }
+    let error = render::Error::from(Error::failed(program, "", &environment.diagnostics(&output)));
+    if error.is_transient() { Err(error) } else { Ok(()) }
 }
 
 fn parse(

@@ -41,6 +41,10 @@ pub enum Error {
 pub enum Hint {
     #[error("check spec.registry, or CUE_REGISTRY")]
     Registry,
+    #[error("make room in TMPDIR")]
+    DiskFull,
+    #[error("note: this is a fault of the machine, and not of the source")]
+    System,
     #[error("{MISSING_FILE_NOTE}")]
     MissingFile,
     #[error("remove it from spec.tags, or declare it with @tag or @if")]
@@ -64,9 +68,18 @@ impl Error {
 }
 
 impl Hint {
+    /// Whether the fault may pass by itself.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Registry | Self::DiskFull | Self::System)
+    }
+
     fn choose(program: &Program, diagnostics: &[Diagnostic]) -> Option<Self> {
         let any_is = |category| diagnostics.iter().any(|diagnostic| diagnostic.is(category));
-        if program.module.has_dependencies && any_is(Category::Registry) {
+        if any_is(Category::DiskFull) {
+            Some(Self::DiskFull)
+        } else if any_is(Category::System) {
+            Some(Self::System)
+        } else if program.module.has_dependencies && any_is(Category::Registry) {
             Some(Self::Registry)
         } else if any_is(Category::MissingFile) {
             Some(Self::MissingFile)

@@ -69,7 +69,7 @@ impl Decryption {
         let home = TempTree::new_in(&job.tools.directory)?;
         let keyring = Keyring::new(keys, home.path(), &job.tools.options)
             .map_err(|error| failed(error.into()))?;
-        let sandbox = keyring.install(sandbox).map_err(|error| failed(error.into()))?;
+        let sandbox = keyring.install(sandbox).map_err(Error::Store)?;
         let uses_key_service = keyring.uses_key_service;
         let encrypted = documents::decode(content).unwrap_or_default().into_owned();
         Ok((Self { job, name, encrypted, output_format, home, uses_key_service }, sandbox))
@@ -87,6 +87,7 @@ impl Decryption {
         let problem = match exit {
             Exit::Success => {
                 let found = secrets::find(&name, encrypted.as_bytes(), &plain, output_format);
+                found.prepare();
                 return Ok((plain, found));
             }
             Exit::NoKey if keys::names_forbidden_vault(&encrypted, &job.tools.options) => {

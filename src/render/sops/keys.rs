@@ -38,6 +38,8 @@ const AZURE: [(&str, &str); 9] = [
 /// The prefixes of the variables that carry this process's own identity.
 const OWN_IDENTITY: [&str; 6] =
     ["AWS_", "AZURE_", "GOOGLE_", "VAULT_", "SOPS_AGE_KEY", "IDENTITY_"];
+/// Vault's client sends every request to the address in this variable, whichever it was given.
+const VAULT_AGENT: &str = "VAULT_AGENT_ADDR";
 const AZURE_CERTIFICATE_FILE: &str = "azure.pem";
 const GCP_FILE: &str = "gcp.json";
 
@@ -49,8 +51,6 @@ pub enum Error {
     NotPgp(String),
     #[error("key {0} of the Secret must be of type service_account or authorized_user")]
     GcpType(String),
-    #[error("cannot store the keys: {0}")]
-    Store(io::Error),
 }
 
 /// The variables and files through which `sops` gets its keys.
@@ -70,8 +70,6 @@ impl Keyring {
     /// `home` must be an empty private directory.
     pub fn new(keys: &Data, home: &Path, options: &Options) -> Result<Self, Error> {
         let mut keyring = Self { home: home.to_owned(), ..Self::default() };
-        // An encrypted file names its own Vault, to which `sops` would send the token.
-        keyring.set("SOPS_HC_VAULT_ALLOWLIST", vault_allowlist(options));
         keyring.set_path("HOME", "");
         keyring.set_path("GNUPGHOME", "");
         if options.sops_own_identity {
@@ -84,13 +82,14 @@ impl Keyring {
             keyring.set_path("GOOGLE_APPLICATION_CREDENTIALS", GCP_FILE);
         }
         keyring.add_keys(keys, options)?;
+        keyring.restrict_vault(options);
         Ok(keyring)
     }
 
     /// Writes the files, and gives the child the variables and the access that it needs.
-    pub fn install(&self, mut sandbox: Sandbox) -> Result<Sandbox, Error> {
+    pub fn install(&self, mut sandbox: Sandbox) -> io::Result<Sandbox> {
         for (name, content) in &self.files {
-            fs::write(self.home.join(name), content).map_err(Error::Store)?;
+            fs::write(self.home.join(name), content)?;
         }
         for (name, value) in &self.inherited {
             // Such a variable names a file with a token or a key.
@@ -106,6 +105,22 @@ impl Keyring {
             sandbox = sandbox.network();
         }
         Ok(sandbox.read(&self.home))
+    }
+
+    /// An encrypted file names its own Vault, to which `sops` would send the token. The allowlist stops
+    /// that only from sops 3.13 on, and the CLI runs whichever it finds. So the rest does without it.
+    fn restrict_vault(&mut self, options: &Options) {
+        self.set("SOPS_HC_VAULT_ALLOWLIST", vault_allowlist(options));
+        let has_agent =
+            self.inherited.iter().any(|(name, value)| name == VAULT_AGENT && !value.is_empty());
+        match vault_addresses(options).collect::<Vec<_>>()[..] {
+            [] => {
+                self.inherited.retain(|(name, _)| !name.starts_with("VAULT_"));
+                self.variables.retain(|(name, _)| !name.starts_with("VAULT_"));
+            }
+            [only] if !has_agent => self.set(VAULT_AGENT, only),
+            _ => {}
+        }
     }
 
     fn add_keys(&mut self, keys: &Data, options: &Options) -> Result<(), Error> {
@@ -196,7 +211,8 @@ fn age_keys(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn vault_addresses(options: &Options) -> impl Iterator<Item = &str> {
-    options.sops_vault_addresses.iter().map(|address| address.trim_end_matches('/'))
+    let addresses = options.sops_vault_addresses.iter();
+    addresses.map(|address| address.trim_end_matches('/')).filter(|address| !address.is_empty())
 }
 
 fn vault_allowlist(options: &Options) -> String {
@@ -268,5 +284,6 @@ mod tests {
         .unwrap();
         assert!(keyring.variables.contains(&("SOPS_AGE_KEY".into(), "AGE-SECRET-KEY-1A".into())));
         assert!(!keyring.uses_key_service);
+        assert!(keyring.variables.iter().all(|(name, _)| name != "VAULT_TOKEN"));
     }
 }

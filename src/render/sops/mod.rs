@@ -3,13 +3,14 @@
 //! A file is always decrypted whole and from its original text, so that its MAC is verified. What
 //! comes out is given to the redactor, and no ciphertext reaches the cluster by mistake.
 
+mod ciphertext;
 mod decrypt;
 mod format;
 mod keys;
 mod objects;
 mod secrets;
 
-use std::process::ExitStatus;
+use std::{io, process::ExitStatus};
 
 pub use decrypt::decrypt;
 pub use format::{is_encrypted, opts_out};
@@ -27,6 +28,8 @@ pub enum Error {
         "cannot decrypt {file}: {problem}; or else its key service refused, or cannot be reached"
     )]
     KeyService { file: String, problem: Problem },
+    #[error("cannot store the keys for sops")]
+    Store(#[source] io::Error),
     #[error(
         "{origin}: {id} holds SOPS ciphertext that cannot be decrypted where it stands; encrypt the \
          whole manifest instead, or keep it with the annotation cue.contrib.flux.io/decrypt: disabled"

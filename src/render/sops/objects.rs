@@ -6,12 +6,9 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::*};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{
-    Error, decrypt,
-    format::{CIPHERTEXT, is_encrypted},
-};
+use super::{Error, ciphertext, decrypt, format::is_encrypted};
 use crate::{
     object::{Manifest, ObjectDirective},
     redact::Redactor,
@@ -29,9 +26,11 @@ pub async fn decrypt_objects(
     if objects.iter().any(is_secret) {
         objects = decrypt_secret_data(job, objects, secrets).await?;
     }
+    let common_metadata = json!(job.spec.common_metadata);
     let (found, checked) = weight::walk(weight, move || {
         let mut found = Redactor::default();
-        let checked = check(objects, &mut found);
+        let checked = check(objects, &common_metadata, &mut found);
+        found.prepare();
         (found, checked)
     })
     .await;
@@ -118,10 +117,15 @@ fn encrypted_values(objects: &[Declared]) -> Vec<EncryptedValue> {
 }
 
 /// Refuses ciphertext that no file accounts for, such as some that was pasted into CUE. Adds the
-/// data of Secrets to `secrets`.
-fn check(objects: Vec<Declared>, secrets: &mut Redactor) -> Result<Vec<Declared>, Error> {
+/// data of Secrets to `secrets`. Each object is yet to get `common_metadata`.
+fn check(
+    objects: Vec<Declared>,
+    common_metadata: &Value,
+    secrets: &mut Redactor,
+) -> Result<Vec<Declared>, Error> {
+    let is_in_all = ciphertext::is_in_value(common_metadata);
     for object in &objects {
-        if !opts_out(object) && holds_ciphertext(&object.manifest) {
+        if !opts_out(object) && (is_in_all || holds_ciphertext(&object.manifest)) {
             return Err(Error::Ciphertext {
                 origin: object.origin.clone().into(),
                 id: object.manifest.id().clone().into(),
@@ -149,25 +153,11 @@ fn holds_ciphertext(manifest: &Manifest) -> bool {
     let encoded = value[encoded_field].as_object().into_iter().flat_map(|data| data.values());
     let mut decoded = encoded.filter_map(|text| decode_base64(text.as_str()?));
     value["sops"].get("mac").is_some()
-        || has_encrypted_string(value)
-        || decoded.any(|bytes| is_ciphertext(&bytes))
-}
-
-fn has_encrypted_string(value: &Value) -> bool {
-    match value {
-        Value::String(text) => is_ciphertext(text.as_bytes()),
-        Value::Array(items) => items.iter().any(has_encrypted_string),
-        Value::Object(fields) => fields.values().any(has_encrypted_string),
-        _ => false,
-    }
-}
-
-/// Whether this is one encrypted value, or a whole encrypted file.
-fn is_ciphertext(bytes: &[u8]) -> bool {
-    bytes.starts_with(CIPHERTEXT.as_bytes()) || is_encrypted(bytes)
+        || ciphertext::is_in_value(value)
+        || decoded.any(|bytes| ciphertext::is_in(&bytes))
 }
 
 /// The API server ignores line breaks in base64.
 fn decode_base64(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(text.replace('\n', "")).ok()
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
 }

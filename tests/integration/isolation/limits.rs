@@ -1,5 +1,7 @@
 //! A repository is untrusted.
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::support::*;
 
 /// This takes for ever, in little memory.
@@ -85,4 +87,29 @@ fn a_link_in_an_artifact_leads_nowhere() {
     w.publish_archive(&archive.into_inner().unwrap().finish().unwrap());
     w.instance("app", json!({"expressions": ["out"]}));
     assert_contains(&w.failed("app", "BuildFailed", "link.txt"), &["symlinks"]);
+}
+
+#[test]
+fn a_build_that_is_ended_from_outside_is_soon_tried_again() {
+    let w = world();
+    w.publish(&[("a.cue", &format!("package app\n{ENDLESS}"))]);
+    w.instance("app", json!({"expressions": ["out"]}));
+    let is_building = || w.controller.children().iter().any(|line| line.contains("cue eval"));
+    for (signal, text) in [(Signal::KILL, "was killed"), (Signal::TERM, "was ended from outside")] {
+        until("cue to start", is_building);
+        let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        let parent = format!("\nPPid:\t{}\n", w.controller.pid());
+        for process in processes {
+            if std::fs::read_to_string(process.join("status")).is_ok_and(|it| it.contains(&parent))
+            {
+                let pid = process.file_name().unwrap().to_str().unwrap().parse().unwrap();
+                kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+            }
+        }
+        w.await_event("app", "BuildFailed", text);
+    }
+    until("cue to start", is_building);
+    // Were the controller killed first, this child would run on.
+    w.remove("app");
+    until("cue to end", || !is_building());
 }

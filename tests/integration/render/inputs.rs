@@ -1,6 +1,9 @@
 //! Tags, values, gates and registries.
 
-use std::process::Command;
+use std::{
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
 use base64::{Engine, prelude::*};
 
@@ -140,6 +143,8 @@ const USES_LIBRARY: &str = "module: \"example.com/app\"\nlanguage: version: \"v0
 /// A registry that holds `example.com/lib`, and asks for the password in the Secret `login`.
 struct PrivateRegistry {
     address: String,
+    /// The address behind it, which asks for no password.
+    open: String,
     _front: kit::Task,
     _server: kit::Daemon,
     _directory: tempfile::TempDir,
@@ -172,11 +177,11 @@ fn private_registry(w: &World) -> PrivateRegistry {
     );
 
     let password = BASE64_STANDARD.encode("tenant:password");
-    let (url, front) = require_password(open, format!("Basic {password}"));
+    let (url, front) = require_password(open.clone(), format!("Basic {password}"));
     let address = url.trim_start_matches("http://").to_owned();
     let docker = json!({"credsStore": "never-run", "auths": {&address: {"auth": password}}});
     w.api.apply(&secret("login", &json!({".dockerconfigjson": docker.to_string()})));
-    PrivateRegistry { address, _front: front, _server: server, _directory: directory }
+    PrivateRegistry { address, open, _front: front, _server: server, _directory: directory }
 }
 
 #[test]
@@ -214,4 +219,40 @@ fn a_commands_imports_are_fetched_before_it_loses_the_network() {
     w.instance("app", json!({"command": "dump", "registry": {"config": format!("{}+insecure", registry.address), "secretRef": {"name": "login"}}}));
     w.ready("app");
     assert!(w.api.get("ConfigMap/hello").is_some());
+}
+
+#[test]
+fn a_registry_that_fails_in_any_way_is_soon_asked_again() {
+    let w = world();
+    let registry = private_registry(&w);
+    // A request fails if its path has the text. Without a status, its body is cut off.
+    let fault = Arc::new(Mutex::new(None::<(&str, Option<u16>)>));
+    let (shared, upstream) = (Arc::clone(&fault), registry.open.clone());
+    let spoil = async move |uri: http::Uri| {
+        let answer = reqwest::get(format!("http://{upstream}{uri}")).await.unwrap();
+        let (mut status, mut headers) = (answer.status(), answer.headers().clone());
+        let mut body = answer.bytes().await.unwrap();
+        match shared.lock().unwrap().filter(|(part, _)| uri.path().contains(part)) {
+            Some((_, Some(code))) => status = code.try_into().unwrap(),
+            Some((_, None)) => body.truncate(body.len() / 2),
+            None => {}
+        }
+        headers.remove("content-length");
+        (status, headers, body)
+    };
+    let source = program("k: lib.greeting")
+        .replace("package app", "package app\nimport \"example.com/lib\"");
+    w.publish(&[("cue.mod/module.cue", USES_LIBRARY), ("a.cue", &source)]);
+    for spoilt in
+        [("manifests", Some(503)), ("manifests", Some(404)), ("blobs", Some(429)), ("blobs", None)]
+    {
+        *fault.lock().unwrap() = Some(spoilt);
+        // Each address has a module cache of its own.
+        let (url, _front) = kit::serve(axum::Router::new().fallback(spoil.clone()));
+        let config = url.trim_start_matches("http://");
+        w.instance("app", json!({"expressions": ["out"], "registry": {"config": config}}));
+        assert_contains(&w.failed("app", "BuildFailed", ""), &["check spec.registry"]);
+        *fault.lock().unwrap() = None;
+        w.ready("app");
+    }
 }

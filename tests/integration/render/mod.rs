@@ -1,6 +1,7 @@
 //! Turning an artifact and its inputs into objects.
 
 mod command;
+mod downloads;
 mod inputs;
 mod sops;
 mod sources;

@@ -1,6 +1,10 @@
 //! Decryption with the real `sops`.
 
-use std::process::Command;
+use std::{
+    path::Path,
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
 use base64::{Engine, prelude::*};
 
@@ -78,6 +82,45 @@ fn ciphertext_is_never_applied() {
         w.failed("app", "DecryptionFailed", &format!("{name} holds SOPS ciphertext"));
     }
     assert_eq!(data(&w, "s", "k"), "plaintext");
+}
+
+#[test]
+fn ciphertext_that_cue_weaves_into_other_text_is_never_applied() {
+    let w = world();
+    let encrypted = Age::generate().encrypt("json", r#"{"password": "plaintext"}"#);
+    let values = json!({"password": kit::documents(&encrypted)[0]["password"]});
+    w.publish(&[(
+        "a.cue",
+        r#"package app
+        import ("encoding/base64", "encoding/json", "encoding/yaml")
+        _url: "postgres://app:\(values.password)@db"
+        out: [Name=_]: {apiVersion: "v1", kind: *"ConfigMap" | "Secret", metadata: name: Name}
+        out: {
+            url: data: k: _url
+            key: data: (_url): "v"
+            "in-json": data: k: json.Marshal(values)
+            "in-yaml": data: k: yaml.Marshal(values)
+            binary: binaryData: k: '\(_url)'
+            secret: {kind: "Secret", data: k: '\(_url)'}
+            twice: {kind: "Secret", data: k: '{"auth": "\(base64.Encode(null, _url))"}'}
+            kept: {data: k: _url, metadata: annotations: "cue.contrib.flux.io/decrypt": "disabled"}
+            prose: data: k: "sops writes ENC[AES256_GCM,data:...,iv:...] in place of each value"
+        }"#,
+    )]);
+    for name in ["url", "key", "in-json", "in-yaml", "binary", "secret", "twice"] {
+        w.instance("app", json!({"expressions": [format!("out[{name:?}]")], "values": values}));
+        w.failed("app", "DecryptionFailed", &format!("{name} holds SOPS ciphertext"));
+    }
+    let common = json!({"annotations": values});
+    w.instance(
+        "app",
+        json!({"expressions": ["out.prose"], "values": values, "commonMetadata": common}),
+    );
+    w.failed("app", "DecryptionFailed", "prose holds SOPS ciphertext");
+    w.instance("app", json!({"expressions": ["out.kept", "out.prose"], "values": values}));
+    w.ready("app");
+    assert_eq!(w.api.names("ConfigMap"), ["kept", "prose"]);
+    assert!(w.api.names("Secret").is_empty());
 }
 
 #[test]
@@ -208,4 +251,56 @@ fn the_controllers_own_key_is_used_only_if_the_operator_opts_in() {
     w.failed("app", "DecryptionFailed", "no key");
     w.restart_with(&["--sops-controller-credentials"]);
     w.ready("app");
+}
+
+/// Stands in for a Vault whose encryption changes nothing, and notes the token of each request.
+fn mock_vault() -> (String, kit::Task, Arc<Mutex<Vec<String>>>) {
+    let tokens = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&tokens);
+    let answer = async move |headers: http::HeaderMap, body: String| {
+        let token = headers.get("X-Vault-Token").map(|token| token.to_str().unwrap().to_owned());
+        seen.lock().unwrap().extend(token);
+        let asked: Value = serde_json::from_str(&body).unwrap();
+        json!({"data": {"ciphertext": asked["plaintext"], "plaintext": asked["ciphertext"]}})
+            .to_string()
+    };
+    let (url, task) = kit::serve(axum::Router::new().fallback(answer));
+    (url, task, tokens)
+}
+
+/// Copies `sops` with its variable for the allowlist renamed, so that it acts as before 3.13.
+fn write_sops_without_allowlist(to: &Path) {
+    let path = std::env::var_os("PATH").unwrap();
+    let mut candidates = std::env::split_paths(&path).map(|directory| directory.join("sops"));
+    let real = candidates.find(|file| file.is_file()).unwrap();
+    // Another process writes it, because a child of ours could inherit the file while it is open.
+    let script = r#"LC_ALL=C sed s/SOPS_HC_VAULT_ALLOWLIST/SOPS_HC_VAULT_FORGOTTEN/g "$0" >"$1" && chmod +x "$1""#;
+    kit::run(Command::new("sh").args(["-c", script]).args([&real, to]), "");
+}
+
+#[test]
+fn the_users_vault_token_goes_only_to_their_own_vault_even_with_an_old_sops() {
+    let (own, _own, at_own) = mock_vault();
+    let (named, _named, at_named) = mock_vault();
+    let c = Checkout::new(&[]);
+    write_sops_without_allowlist(&c.path().join("sops"));
+    let path = format!("{}:{}", c.path().display(), std::env::var("PATH").unwrap());
+    let build = |vault: &str, address: Option<&str>| {
+        let mut encrypt = sops("json");
+        encrypt.args(["--hc-vault-transit", &format!("{vault}/v1/transit/keys/k")]);
+        c.write(&[("a.yaml", &kit::run(encrypt.env("HOME", c.path()), &config_map("a", "1")))]);
+        let mut build = c.command("build --target-namespace a --decrypt");
+        build.env_clear().env("HOME", c.path()).env("PATH", &path).env("VAULT_TOKEN", "mine");
+        build.envs(address.map(|address| ("VAULT_ADDR", address))).output().unwrap()
+    };
+    // With no Vault of the user's, the request arrives, which shows that this sops has no allowlist.
+    assert!(build(&named, None).status.success());
+    build(&named, Some(""));
+    assert!(at_own.lock().unwrap().is_empty());
+    build(&named, Some(&own));
+    assert_eq!(*at_named.lock().unwrap(), [""; 0]);
+
+    at_own.lock().unwrap().clear();
+    assert!(build(&own, Some(&own)).status.success());
+    assert_eq!(*at_own.lock().unwrap(), ["mine"]);
 }
