@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, io, path::PathBuf, process::ExitStatus, time::Duration};
 
-use super::{Declared, Origin, Referrer, cue, documents, inputs, objects, overlay, sops};
+use super::{Declared, Origin, Referrer, cue, documents, files, inputs, objects, overlay, sops};
 use crate::{
     api::{DataKind, InvalidNamespaceSelector, Reason, Spec},
     failure::{Failure, Retry},
@@ -41,6 +41,12 @@ pub enum Error {
          spec.allowEmpty\n{MISSING_FILE_NOTE}"
     )]
     NoManifests { pattern: String },
+    #[error(
+        "{} {difference}, and kustomize is not run, so the files beside it may be patches or only a \
+         part of the whole; list the files to apply as they are in spec.manifests",
+        file.display()
+    )]
+    Kustomization { file: PathBuf, difference: files::Difference },
     #[error("{origin}: {id} has no namespace; set metadata.namespace or spec.targetNamespace")]
     NoNamespace { origin: Box<Origin>, id: Box<ObjectId> },
     /// A ConfigMap or Secret lacks `key`. If `key` is `None`, the object itself does not exist.

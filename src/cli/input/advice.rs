@@ -23,11 +23,15 @@ pub fn advice(error: &Error, args: &BuildArgs) -> String {
         {
             format!("{error}\n{ROOT_NOTE}")
         }
+        Error::Sops(_) => describe(error).replace("with --sops-vault-address", "in VAULT_ADDR"),
         _ if has_spec_file => describe(error),
         Error::NoNamespace { origin, id } => {
             format!("{origin}: {id} has no namespace; set metadata.namespace or --target-namespace")
         }
         Error::Encrypted(file) => format!("{file} is encrypted with SOPS; pass --decrypt"),
+        Error::Kustomization { .. } => {
+            error.to_string().replace("in spec.manifests", "with --manifests")
+        }
         Error::Empty(cause) => format!("{cause}; if that is intended, set --allow-empty"),
         Error::NoManifests { pattern } => format!(
             "spec.manifests {pattern:?} matches no file under spec.root; \

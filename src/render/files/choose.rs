@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
+use super::kustomization::{self, is_kustomization};
 use crate::{
     api::Spec,
     render::{
@@ -20,7 +21,7 @@ pub fn choose(
 ) -> Result<BTreeSet<PathBuf>, Error> {
     let Some(patterns) = &spec.manifests else {
         let has_default = spec.inputs.is_empty() && spec.command.is_none();
-        return Ok(if has_default { by_default(overlay, embedded) } else { BTreeSet::new() });
+        return if has_default { by_default(overlay, embedded) } else { Ok(BTreeSet::new()) };
     };
     let mut files = BTreeSet::new();
     for pattern in patterns {
@@ -36,19 +37,31 @@ pub fn choose(
 
 /// Follows the original controller, which takes the YAML files in `spec.path`. If there is a CUE
 /// package, it also takes those in each parent directory up to `spec.root`.
-fn by_default(overlay: &Overlay, embedded: Option<&BTreeSet<PathBuf>>) -> BTreeSet<PathBuf> {
+fn by_default(
+    overlay: &Overlay,
+    embedded: Option<&BTreeSet<PathBuf>>,
+) -> Result<BTreeSet<PathBuf>, Error> {
     let top = if embedded.is_some() { &overlay.root } else { &overlay.path };
-    let directories = overlay.path.ancestors().take_while(|directory| directory.starts_with(top));
     let is_manifest = |file: &&PathBuf| {
         matches!(&*extension(file), "yaml" | "yml")
             && !file_name(file).starts_with('.')
             && !embedded.is_some_and(|embedded| embedded.contains(*file))
     };
-    directories
-        .flat_map(|directory| overlay.within(directory))
-        .filter(is_manifest)
-        .cloned()
-        .collect()
+    let mut chosen = BTreeSet::new();
+    for directory in overlay.path.ancestors().take_while(|directory| directory.starts_with(top)) {
+        let files = overlay.within(directory);
+        let manifests: Vec<_> = files.iter().copied().filter(is_manifest).collect();
+        // The kustomization of a parent that has nothing else to give is of no concern.
+        if directory == overlay.path || !manifests.iter().all(|file| is_kustomization(file)) {
+            for file in files.into_iter().filter(|file| is_kustomization(file)) {
+                kustomization::compare(file, &overlay.read(file)?, &manifests, embedded).map_err(
+                    |difference| Error::Kustomization { file: file.clone(), difference },
+                )?;
+            }
+        }
+        chosen.extend(manifests.into_iter().cloned());
+    }
+    Ok(chosen)
 }
 
 fn matching(overlay: &Overlay, pattern: &str) -> Result<Vec<PathBuf>, Error> {

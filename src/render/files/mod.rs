@@ -3,6 +3,7 @@
 //! An encrypted file is decrypted whole before it is split into documents, so its MAC is verified.
 
 mod choose;
+mod kustomization;
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -11,6 +12,7 @@ use std::{
 };
 
 pub use choose::choose;
+pub use kustomization::Difference;
 
 use super::{
     Declared, Error,

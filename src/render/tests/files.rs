@@ -55,3 +55,72 @@ fn one_object_cannot_have_two_contents() {
         error_beside_a_good_file(&config_map("a").replace("v1", "v2")).contains("declared twice")
     );
 }
+
+/// Builds `app`, which holds the ConfigMaps `a` and `b`, and one more file.
+fn beside_two_files(name: &str, content: &str, mut fields: Value) -> Result<usize, String> {
+    let files = [
+        ("app/a.yaml", &*config_map("a")),
+        ("app/b.yml", &config_map("b")),
+        ("app/sub/c.yaml", &config_map("c")),
+        ("app/README.md", ""),
+        (name, content),
+    ];
+    fields["path"] = "app".into();
+    render(&files, &fields, &Inputs::default()).map(|(build, _)| build.objects.len())
+}
+
+#[test]
+fn a_kustomization_that_does_more_than_name_the_folders_files_is_refused() {
+    for (content, cause) in [
+        ("resources: [a.yaml, b.yml]\nnamespace: x", "has the field \"namespace\""),
+        ("resources: [a.yaml]\npatches: [{path: b.yml}]", "has the field \"patches\""),
+        ("resources: a.yaml", "has the field \"resources\""),
+        ("kind: Component\nresources: [a.yaml, b.yml]", "is a Component"),
+        ("resources: [a.yaml]", "does not name app/b.yml"),
+        ("kind: Kustomization", "does not name app/a.yaml"),
+        ("resources: [a.yaml, b.yml, sub]", "names the resource \"sub\""),
+        ("resources: [a.yaml, b.yml, sub/c.yaml]", "names the resource"),
+        ("resources: [a.yaml, b.yml, ../base]", "names the resource"),
+        ("resources: [a.yaml, b.yml, https://example.com/a.yaml]", "names the resource"),
+        ("resources: [/a.yaml, b.yml]", "names the resource"),
+        ("# nothing", "is empty"),
+        ("resources: [a.yaml, b.yml]\n---\nnamespace: x", "not one map"),
+        ("resources: [a.yaml", "cannot be read"),
+    ] {
+        for name in ["app/kustomization.yaml", "app/kustomization.yml", "app/Kustomization"] {
+            let message = beside_two_files(name, content, json!({})).unwrap_err();
+            assert!(message.starts_with(name) && message.contains(cause), "{message}");
+            assert_eq!(beside_two_files(name, content, json!({"manifests": ["a.*"]})), Ok(1));
+            assert_eq!(beside_two_files(name, content, json!({"exclude": [name]})), Ok(2));
+        }
+    }
+}
+
+#[test]
+fn a_kustomization_that_changes_nothing_is_passed_over() {
+    let whole = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n\
+        metadata: {name: x}\nresources: [b.yml, a.yaml]\npatches: []\nimages:";
+    let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n\
+        metadata: {name: x}\nspec: {}";
+    for (name, content, count) in [
+        ("app/kustomization.yaml", whole, 2),
+        ("app/Kustomization", "resources: [./a.yaml, ../app/b.yml]", 2),
+        ("app/sub/kustomization.yaml", "namespace: x", 2),
+        ("kustomization.yaml", "namespace: x", 2),
+        ("app/kustomization.yaml", flux, 3),
+    ] {
+        assert_eq!(beside_two_files(name, content, json!({})), Ok(count), "{content}");
+    }
+}
+
+#[test]
+fn a_parents_kustomization_counts_if_files_are_taken_from_beside_it() {
+    let files = [
+        ("app/a.cue", "package app"),
+        ("app/a.yaml", &config_map("a")),
+        ("kustomization.yaml", "resources: [app]"),
+        ("patch.yaml", &config_map("b")),
+    ];
+    assert_eq!(names(&files[..3], &json!({"path": "app"})), ["a"]);
+    assert!(error(&files, &json!({"path": "app"})).starts_with("kustomization.yaml names"));
+}

@@ -3,5 +3,6 @@
 mod command;
 mod downloads;
 mod inputs;
+mod mistakes;
 mod sops;
 mod sources;
