@@ -209,6 +209,21 @@ fn a_private_module_needs_credentials_even_when_another_tenant_has_cached_it() {
 }
 
 #[test]
+fn a_loose_file_may_import_from_a_registry() {
+    let w = world();
+    let registry = private_registry(&w);
+    let source = program("k: lib.greeting").replace("package app", "import \"example.com/lib\"");
+    w.publish(&[("cue.mod/module.cue", USES_LIBRARY), ("dev/a.cue", &source)]);
+    let registry = json!({"config": registry.address, "secretRef": {"name": "login"}});
+    w.instance(
+        "app",
+        json!({"path": "dev", "inputs": ["a.cue"], "expressions": ["out"], "registry": registry}),
+    );
+    w.ready("app");
+    assert_eq!(live_value(&w.api, "out"), "hello");
+}
+
+#[test]
 fn a_commands_imports_are_fetched_before_it_loses_the_network() {
     let w = world_with(&["--allow-commands"]);
     let registry = private_registry(&w);
