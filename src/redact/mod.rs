@@ -27,6 +27,10 @@ const SHORTEST: usize = 6;
 const MASK: &str = "***";
 /// The most layers of quoting that are undone. By then, each backslash has become 256.
 const MAX_LAYERS: usize = 8;
+/// Views take many times the size of their text, so a long message is searched a part at a time.
+const STRIDE: usize = 256 << 10;
+/// Parts overlap by more than a piece of a secret takes when it is quoted.
+const OVERLAP: usize = 32 << 10;
 /// Each batch is searched by itself, so beyond this many, small ones are copied and not shared.
 const MAX_SHARED: usize = 16;
 /// A batch of fewer bytes is cheap to copy, and to index again.
@@ -128,8 +132,11 @@ impl Redactor {
     pub fn redact(&self, text: &str) -> String {
         // All matches are found first: masking one secret must not split another that overlaps it.
         let mut spans = Vec::new();
-        if !self.0.is_empty() && text.len() >= SHORTEST {
-            self.search_layers(&View::of(text.as_bytes()), MAX_LAYERS, &mut spans);
+        for start in (0..text.len()).step_by(STRIDE).filter(|_| !self.0.is_empty()) {
+            let part = &text.as_bytes()[start..text.len().min(start + STRIDE + OVERLAP)];
+            let mut found = Vec::new();
+            self.search_layers(&View::of(part), MAX_LAYERS, &mut found);
+            spans.extend(found.into_iter().map(|span| start + span.start..start + span.end));
         }
         spans.sort_unstable_by_key(|span| span.start);
         let mut redacted = String::new();

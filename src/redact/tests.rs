@@ -55,6 +55,15 @@ fn a_long_secret_that_is_cut_short_is_masked_but_for_its_last_piece() {
 }
 
 #[test]
+fn a_secret_is_masked_where_the_parts_of_a_long_message_meet() {
+    for end in [STRIDE, STRIDE + OVERLAP] {
+        let before = ".".repeat(end - 5);
+        let redacted = redactor(&["pass\nword"]).redact(&format!("{before}pass\\nword."));
+        assert_eq!(redacted.strip_prefix(&before), Some("***."));
+    }
+}
+
+#[test]
 fn a_clone_shares_the_secrets_so_far_and_no_later_ones() {
     let mut first = redactor(&["first secret"]);
     let mut second = first.clone();

@@ -9,9 +9,9 @@ use regex::bytes::Regex;
 
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
-/// Go prints bytes as `[115 101]` or `[]byte{0x73, 0x65}`.
+/// Go prints bytes as `[115 101]` or `[]byte{0x73, 0x65}`. A part of a message may lack the start.
 static BYTE_LIST: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[\[{](?:(?:0x[0-9a-f]{1,2}|[0-9]{1,3})(?:, ?| |[\]}])){6,}"));
+    LazyLock::new(|| pattern(r"(?:(?:0x[0-9a-f]{1,2}|[0-9]{1,3})(?:, ?| |[\]}])){6,}"));
 /// This takes in the URL alphabet too. The shortest secret has eight characters.
 static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9+/_-]{8,}=?=?"));
 
