@@ -2,7 +2,7 @@
 
 use jsonptr::{Pointer, PointerBuf, Token};
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     api::{IgnoreRule, Reason},
@@ -149,6 +149,11 @@ pub fn put(object: &mut Value, pointer: &Pointer, value: Option<&Value>) {
     let Some((parent, last)) = pointer.split_back() else {
         return;
     };
+    // These maps are valid with any keys, and a manifest often has none of its own.
+    let is_map = |name: Token| ["labels", "annotations", "data"].contains(&name.encoded());
+    if value.is_some() && parent.last().is_some_and(is_map) && parent.resolve(object).is_err() {
+        put(object, parent, Some(&Map::new().into()));
+    }
     let key = last.decoded().into_owned();
     match (parent.resolve_mut(object), value) {
         (Ok(Value::Object(fields)), Some(value)) => {

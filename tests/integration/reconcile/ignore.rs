@@ -92,3 +92,20 @@ fn ignoring_a_field_does_not_take_it_out_of_a_new_container() {
         "1Mi"
     );
 }
+
+#[test]
+fn an_ignored_annotation_from_kubectl_stays_though_the_manifest_has_none() {
+    let w = world();
+    w.declare(&[&deployment("a", 1)]);
+    w.instance("app", json!({"ignore": [{"paths": ["/metadata/annotations/note"]}]}));
+    w.ready("app");
+    let note = json!({"note": "mine"});
+    let patch = json!({"metadata": {"annotations": note}});
+    w.api.patch_as("kubectl-annotate", "Deployment/a", "", patch);
+    w.reconcile("app");
+    assert_eq!(w.api.object("Deployment/a")["metadata"]["annotations"], note);
+    // This one takes a repair.
+    w.declare(&[&merged(&deployment("a", 1), "spec: {strategy: {type: Recreate}}")]);
+    w.ready("app");
+    assert_eq!(w.api.object("Deployment/a")["metadata"]["annotations"], note);
+}
