@@ -3,7 +3,10 @@
 use super::{Existing, Inspector, repair::Outcome};
 use crate::{
     apply::{
-        decide::force::{self, Belongs, Force, ForceDecision, InPlace, Replacement},
+        decide::{
+            drift::is_only_reported,
+            force::{self, Belongs, Force, ForceDecision, InPlace, Replacement},
+        },
         desired::DesiredObject,
     },
     cluster::Error,
@@ -15,7 +18,7 @@ use crate::{
 pub(super) async fn check_replacement(
     inspector: &Inspector<'_>,
     object: &DesiredObject,
-    Existing { kind, live, .. }: &Existing,
+    Existing { kind, live, was_applied, .. }: &Existing,
     refusal: &Error,
     repair: &Outcome,
 ) -> Result<(), Failure> {
@@ -23,8 +26,9 @@ pub(super) async fn check_replacement(
     let id = &object.id;
     let body = object.body();
     let refused = refusal.about(id, "dry-run");
-    let force = if ObjectDirective::Force.is_set_on(live) || ObjectDirective::Force.is_set_on(&body)
-    {
+    let force = if is_only_reported(*was_applied, applier.options.drift_policy) {
+        Force::Off
+    } else if ObjectDirective::Force.is_set_on(live) || ObjectDirective::Force.is_set_on(&body) {
         Force::ByObject
     } else if applier.options.force {
         Force::BySpec

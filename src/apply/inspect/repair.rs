@@ -11,7 +11,7 @@ use crate::{
         decide::repair::{Search, Verdict},
         desired::DesiredObject,
         ssa::{
-            diff,
+            diff, managers,
             merge::{self, Merged},
         },
     },
@@ -37,7 +37,7 @@ pub(super) enum Outcome {
     Unproved,
 }
 
-/// Fails if what is in the way belongs to someone else, or if a dry run gets no 422.
+/// Fails if what is in the way belongs to someone else, or if the repair fails for another cause.
 pub(super) async fn find(
     inspector: &Inspector<'_>,
     object: &DesiredObject,
@@ -50,22 +50,29 @@ pub(super) async fn find(
     let declared = object.body();
     let adopted = inspector.adopted_managers(&declared, live);
     let merged = Merged::new(live, &declared, &object.ignored, &adopted);
-    let mut search = Search::new(&merged, refusal.blames());
+    let blames = refusal.blames();
+    let mut search = Search::new(&merged, blames.clone());
     let refused = refusal.about(&object.id, "dry-run");
     let because =
         |why| Failure { message: format!("{}; {why}", refused.message), ..refused.clone() };
     let mut passed = None;
+    let mut other_refusal = None;
     let verdict = loop {
-        let Some(patch) = merge::patch(live, &search.candidate()) else {
-            return Ok(Outcome::Unproved);
-        };
+        // Only the write is guarded. A status update must not fail these, which change nothing.
+        let patch = merge::patch(live, &search.candidate());
         let request = kube::api::Patch::Json(patch.clone());
         let verdict = match inspector.api.dry_run_patch(kind, &object.id, &request).await {
             Ok(applied) => {
-                passed = Some((patch, applied));
+                passed = managers::guarded(live, patch.0).map(|patch| (patch, applied));
                 search.passed()
             }
-            Err(error) if error.blames_fields() => search.refused(&error.blames()),
+            Err(error) if error.blames_fields() => {
+                let causes = error.blames();
+                if causes.iter().any(|cause| !blames.iter().any(|blame| blame.is_like(cause))) {
+                    other_refusal.get_or_insert(error);
+                }
+                search.refused(&causes)
+            }
             Err(error) => return Err(because(format!("a dry run of its repair failed: {error}"))),
         };
         if let Some(verdict) = verdict {
@@ -86,6 +93,9 @@ pub(super) async fn find(
              change it by hand, or have the manifest allow for it",
             short_list(parts)
         ))),
+        (Verdict::Unproved, _) if let Some(error) = other_refusal => {
+            Err(because(format!("its repair is refused for another cause: {error}")))
+        }
         (Verdict::Refused, _) => Ok(Outcome::Refused),
         (Verdict::Repair | Verdict::Unproved, _) => Ok(Outcome::Unproved),
     }

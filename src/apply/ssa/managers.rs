@@ -117,7 +117,7 @@ fn their_fields(object: &Value, declared: &Value, managers: &FieldManagers) -> V
 }
 
 /// The server refuses the patch if the object has changed since it was read.
-pub(super) fn guarded(live: &Value, mut operations: Vec<PatchOperation>) -> Option<Patch> {
+pub fn guarded(live: &Value, mut operations: Vec<PatchOperation>) -> Option<Patch> {
     if operations.is_empty() {
         return None;
     }

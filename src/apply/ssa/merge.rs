@@ -3,6 +3,8 @@
 //! `managedFields` stands in for the schema: it tells by which key a list merges, and which maps
 //! are replaced whole.
 
+use std::collections::BTreeSet;
+
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use jsonptr::{Pointer, PointerBuf};
 use serde_json::{Map, Value, json};
@@ -102,13 +104,13 @@ impl Merged {
     }
 }
 
-/// Returns the patch that turns the live object into the target, unless they are the same. It sets
-/// whole fields, which is exact since the server refuses it if the object has changed meanwhile.
-pub fn patch(live: &Value, target: &Value) -> Option<Patch> {
+/// Returns the patch that turns the live object into the target. It sets whole fields, so a write
+/// must be [`managers::guarded`].
+pub fn patch(live: &Value, target: &Value) -> Patch {
     let fields = [live, target].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
     let fields = fields.filter(|key| *key != "metadata").map(|key| PointerBuf::from_tokens([key]));
     let metadata = COMPARED_METADATA.map(|key| PointerBuf::from_tokens(["metadata", key]));
-    let paths: std::collections::BTreeSet<_> = fields.chain(metadata).collect();
+    let paths: BTreeSet<_> = fields.chain(metadata).collect();
     let operations = paths.into_iter().filter_map(|path| {
         match (path.resolve(live).ok(), path.resolve(target).ok()) {
             (old, new) if old == new => None,
@@ -116,7 +118,7 @@ pub fn patch(live: &Value, target: &Value) -> Option<Patch> {
             (_, None) => Some(PatchOperation::Remove(RemoveOperation { path })),
         }
     });
-    managers::guarded(live, operations.collect())
+    Patch(operations.collect())
 }
 
 /// What each manager owns at and below one place in the object.
@@ -376,14 +378,13 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_reaches_the_target_and_is_guarded() {
+    fn a_patch_reaches_the_target() {
         let metadata = json!({"resourceVersion": "7", "finalizers": ["a"]});
         let mut live = json!({"metadata": metadata, "spec": {"a": 1}, "data": {}});
         let target = json!({"metadata": {"resourceVersion": "7", "labels": {}}, "spec": {}});
-        let operations = patch(&live, &target).unwrap();
-        assert_eq!(json!(operations.last())["path"], "/metadata/resourceVersion");
+        let operations = patch(&live, &target);
         json_patch::patch(&mut live, &operations).unwrap();
         assert_eq!(live, target);
-        assert!(patch(&live, &target).is_none());
+        assert!(patch(&live, &target).is_empty());
     }
 }

@@ -209,4 +209,10 @@ fn a_webhook_proves_immutability_only_by_saying_so_to_an_object_with_its_own_key
         assert_eq!(live_value(&w.api, "m"), value);
         assert_ne!(std::mem::replace(&mut uid, w.api.uid("ConfigMap/m")), uid);
     }
+    // Drift that is only to be reported recreates nothing.
+    w.instance("app", json!({"driftPolicy": "Report"}));
+    w.ready("app");
+    w.api.patch("ConfigMap/m", json!({"data": {"k": "edited"}}));
+    w.failed("app", "ReconciliationFailed", "data.k is immutable");
+    assert_eq!(w.api.uid("ConfigMap/m"), uid);
 }

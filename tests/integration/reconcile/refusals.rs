@@ -10,7 +10,7 @@ fn assert_hidden(w: &World) {
     let seen = json!([instance["status"], w.api.list("Event"), w.flux.notifications()]);
     for text in [seen.to_string(), w.controller.log()] {
         // The second is how the value begins in base64.
-        assert!(!text.contains("7f3a\\") && !text.contains("cHJldmlvdXMt"), "{text}");
+        assert!(!text.contains("previous-7f3a") && !text.contains("cHJldmlvdXMt"), "{text}");
     }
 }
 
@@ -73,6 +73,22 @@ fn a_webhooks_echo_of_the_old_object_is_masked_for_an_update_and_a_deletion() {
     w.declare(&[&service("other")]);
     w.failed("app", "PruneFailed", r#"no "DELETE" of"#);
     assert_hidden(&w);
+}
+
+#[test]
+fn a_policys_echo_of_the_old_object_is_masked() {
+    let w = world_running(&[&config_map("a", PREVIOUS)]);
+    w.forbid("UPDATE", "a");
+    let rule = json!({
+        "expression": w.expand("request.namespace != '$NS'"),
+        "messageExpression": "'data.k must stay ' + oldObject.data.k",
+    });
+    let policy = w.expand("ValidatingAdmissionPolicy/$NS");
+    w.api.patch(&policy, json!({"spec": {"validations": [rule]}}));
+    w.declare(&[&config_map("a", "the next one")]);
+    w.failed("app", "ReconciliationFailed", "denied request: data.k must stay ***");
+    assert_hidden(&w);
+    w.allow();
 }
 
 #[test]

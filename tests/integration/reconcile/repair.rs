@@ -284,6 +284,19 @@ fn a_repair_that_fails_for_another_reason_is_no_proof() {
 }
 
 #[test]
+fn a_repair_that_is_refused_for_another_cause_is_no_proof() {
+    let w = world();
+    let set = merged(&deployment("a", 1), "kind: StatefulSet");
+    create_as(&w, "kubectl-create", &merged(&set, "spec: {podManagementPolicy: Parallel}"));
+    let before = w.api.object("StatefulSet/a");
+    w.declare(&[&merged(&set, "spec: {updateStrategy: {type: OnDelete}}")]);
+    w.instance("app", json!({"force": true}));
+    let message = w.failed("app", "ReconciliationFailed", "refused for another cause");
+    assert_contains(&message, &["updates to statefulset spec"]);
+    assert_eq!(w.api.object("StatefulSet/a"), before);
+}
+
+#[test]
 fn a_kill_between_the_writes_of_a_repair_heals() {
     let mut w = world();
     for (name, writes_before_kill) in [("patched", 1), ("folded", 2)] {
@@ -330,6 +343,7 @@ fn a_conflict_after_the_patch_does_not_lose_the_repair() {
     w.ready("app");
     w.await_event("app", "Progressing", "Deployment/$NS/a configured");
     assert_eq!(managers(&w.api.object("Deployment/a")), ["cue-controller Apply"]);
+    assert_eq!(w.events("app", "ReconciliationFailed"), [""; 0]);
 }
 
 #[test]
