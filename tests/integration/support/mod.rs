@@ -9,7 +9,7 @@ mod policies;
 mod rbac;
 mod refusals;
 
-pub use kit::{Fault, Launch, Plane, World, condition, until};
+pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{

@@ -108,6 +108,25 @@ impl Controller {
             .collect()
     }
 
+    /// Stops the process as a paused virtual machine is stopped, until [`Self::thaw`].
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+    }
+
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Counts the reconciles of one instance, other than intervals that found nothing to do.
+    pub fn reconciles(&self, name: &str) -> usize {
+        let labels = format!(r#"kind="CueInstance",name="{name}""#);
+        self.metric(&format!("gotk_reconcile_duration_seconds_count{{{labels}")) as usize
+    }
+
     pub fn terminate(&mut self) -> ExitStatus {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
         self.await_exit()

@@ -42,6 +42,7 @@ const KINDS: &[Kind] = &[
     namespaced("networking.k8s.io/v1", "Ingress", "ingresses"),
     cluster("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"),
     cluster("apiregistration.k8s.io/v1", "APIService", "apiservices"),
+    cluster(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
     cluster(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
     cluster(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
     cluster(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),

@@ -10,6 +10,7 @@ mod kinds;
 mod plane;
 mod process;
 mod proxy;
+mod relay;
 mod webhook;
 mod world;
 
@@ -24,7 +25,8 @@ pub use flux::{Flux, pack, read_tree};
 pub use json_patch::merge;
 pub use plane::{Plane, free_port};
 pub use process::{Daemon, run};
-pub use proxy::{Fault, Proxy, Request};
+pub use proxy::{Fault, Gate, Proxy, Request};
+pub use relay::Relay;
 pub use webhook::Webhook;
 pub use world::{Launch, World, condition};
 

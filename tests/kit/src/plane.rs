@@ -25,7 +25,8 @@ pub struct Plane {
     // Fields are dropped in this order, which is the one in which the servers must stop.
     manager: Option<Daemon>,
     server: Mutex<Option<Daemon>>,
-    _etcd: Daemon,
+    etcd: Mutex<Option<Daemon>>,
+    _remover: Daemon,
     etcd_url: String,
 }
 
@@ -69,25 +70,12 @@ impl Plane {
         ] {
             fs::write(directory.join(name), content).unwrap();
         }
-        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = Command::new("etcd");
-        etcd.arg("--data-dir")
-            .arg(directory.join("etcd"))
-            .args(["--unsafe-no-fsync", "--logger=zap"]);
-        etcd.args([
-            "--listen-client-urls",
-            &etcd_url,
-            "--advertise-client-urls",
-            &etcd_url,
-            "--listen-peer-urls",
-            &peer,
-        ]);
         // A daemon that is not installed fails silently, whereas `run` says what is missing.
         run(Command::new("etcd").arg("--version"), "");
-        let etcd = Daemon::start_owning(&etcd, &directory.join("etcd.log"), &directory);
         let url = format!("https://127.0.0.1:{}", free_port());
         let plane = Self {
             url,
+            _remover: Daemon::remove_at_end(&directory),
             directory,
             admin_token,
             controller_token,
@@ -95,13 +83,44 @@ impl Plane {
             key,
             manager: None,
             server: Mutex::default(),
-            _etcd: etcd,
-            etcd_url,
+            etcd: Mutex::default(),
+            etcd_url: format!("http://127.0.0.1:{}", free_port()),
         };
         fs::write(plane.kubeconfig_file(), plane.kubeconfig(&plane.admin_token).to_string())
             .unwrap();
+        plane.start_etcd();
         plane.start_server();
         plane
+    }
+
+    fn start_etcd(&self) {
+        let mut etcd = Command::new("etcd");
+        etcd.arg("--data-dir").arg(self.directory.join("etcd"));
+        etcd.args(["--unsafe-no-fsync", "--logger=zap"]);
+        etcd.args(
+            ["listen", "advertise"].map(|use_| format!("--{use_}-client-urls={}", self.etcd_url)),
+        );
+        etcd.arg(format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()));
+        *self.etcd.lock().unwrap() = Some(Daemon::start(&etcd, &self.directory.join("etcd.log")));
+    }
+
+    pub fn save_snapshot(&self) {
+        let mut etcdctl = Command::new("etcdctl");
+        etcdctl.args(["--endpoints", &self.etcd_url, "snapshot", "save"]);
+        run(etcdctl.arg(self.directory.join("snapshot")), "");
+    }
+
+    /// Takes the cluster back to the snapshot, resourceVersions included, and restarts its servers.
+    pub fn restore_snapshot(&self) {
+        self.stop_server();
+        self.etcd.lock().unwrap().take();
+        let data = self.directory.join("etcd");
+        fs::remove_dir_all(&data).unwrap();
+        let mut etcdctl = Command::new("etcdctl");
+        etcdctl.args(["snapshot", "restore"]).arg(self.directory.join("snapshot"));
+        run(etcdctl.arg("--data-dir").arg(data), "");
+        self.start_etcd();
+        self.start_server();
     }
 
     pub fn start_server(&self) {

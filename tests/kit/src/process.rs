@@ -15,15 +15,10 @@ impl Daemon {
         Self::guard(r#""$@" & read -r _; kill -9 $!; wait"#, command, log)
     }
 
-    /// Also removes `directory` afterwards.
-    pub fn start_owning(command: &Command, log: &Path, directory: &Path) -> Self {
-        let mut owning = Command::new(directory);
-        owning.arg(command.get_program()).args(command.get_args());
-        Self::guard(
-            r#"directory=$1; shift; "$@" & read -r _; kill -9 $!; wait; rm -rf "$directory""#,
-            &owning,
-            log,
-        )
+    /// Starts nothing, and removes the directory at the end. The servers in it may be dying just then.
+    pub fn remove_at_end(directory: &Path) -> Self {
+        let script = r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
+        Self::guard(script, &Command::new(directory), Path::new("/dev/null"))
     }
 
     pub fn pid(&self) -> String {

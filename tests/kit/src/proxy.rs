@@ -5,9 +5,16 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, body::Body, extract::State, response::Response};
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    extract::State,
+    response::Response,
+};
 
-use crate::{Plane, Task, serve};
+use tokio::sync::watch::Sender;
+
+use crate::{Plane, RUNTIME, Task, serve, until};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -29,11 +36,57 @@ impl Request {
 pub enum Fault {
     /// Answers with this status, and passes nothing on.
     Refuse(u16),
+    /// Answers 429 with a `Retry-After` of so many seconds.
+    Throttle(u32),
     /// Passes the request on, and answers that it failed.
     LoseAnswer,
     Hang,
     /// Holds back each part of the answer.
     Delay(Duration),
+    /// Breaks off the answer before its first byte of content.
+    CutOff,
+    /// Passes the request on once the gate is open, even if its sender has gone by then.
+    Hold(Gate),
+    /// Does the same, and answers at once that it has timed out.
+    Late(Gate),
+    /// Puts a letter before each resourceVersion of the answer, and takes it from the request.
+    OpaqueVersions,
+}
+
+/// Holds requests back until the test opens it.
+#[derive(Clone, Default)]
+pub struct Gate {
+    is_open: Sender<bool>,
+    /// These requests have not been answered by the API server yet.
+    held: Sender<usize>,
+}
+
+impl Gate {
+    #[track_caller]
+    pub fn await_request(&self) {
+        until("a request at the gate", || *self.held.borrow() > 0);
+    }
+
+    /// Returns when the requests that were held have reached the API server.
+    #[track_caller]
+    pub fn open(&self) {
+        self.is_open.send_replace(true);
+        until("the held requests to be answered", || *self.held.borrow() == 0);
+    }
+
+    fn pass(
+        &self,
+        request: reqwest::RequestBuilder,
+    ) -> tokio::task::JoinHandle<reqwest::Result<reqwest::Response>> {
+        let gate = self.clone();
+        gate.held.send_modify(|held| *held += 1);
+        RUNTIME.spawn(async move {
+            drop(gate.is_open.subscribe().wait_for(|is_open| *is_open).await);
+            let answer = request.send().await;
+            gate.held.send_modify(|held| *held -= 1);
+            answer
+        })
+    }
 }
 
 type Rule = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
@@ -93,31 +146,61 @@ async fn forward(State(state): State<Arc<Shared>>, request: axum::extract::Reque
     let fault = state.rule.lock().unwrap()(&seen);
     let delay = match fault {
         Some(Fault::Refuse(status)) => return refuse(status),
+        Some(Fault::Throttle(seconds)) => {
+            let mut response = refuse(429);
+            response.headers_mut().insert("Retry-After", seconds.into());
+            return response;
+        }
         Some(Fault::Hang) => std::future::pending().await,
         Some(Fault::Delay(delay)) => Some(delay),
         _ => None,
     };
+    let is_opaque = matches!(fault, Some(Fault::OpaqueVersions));
+    let is_cut_off = matches!(fault, Some(Fault::CutOff));
     head.headers.remove("host");
-    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return refuse(400) };
-    let sent = state
-        .http
-        .request(head.method, format!("{}{}", state.upstream, seen.path))
-        .headers(head.headers)
-        .body(body)
-        .send()
-        .await;
+    head.headers.remove("content-length");
+    let Ok(mut body) = axum::body::to_bytes(body, usize::MAX).await else { return refuse(400) };
+    let mut url = format!("{}{}", state.upstream, seen.path);
+    if is_opaque {
+        url = url.replace("resourceVersion=x", "resourceVersion=");
+        body = replace(&body, OPAQUE_VERSION, VERSION);
+    }
+    let request = state.http.request(head.method, url).headers(head.headers).body(body);
+    let sent = match &fault {
+        Some(Fault::Hold(gate)) => gate.pass(request).await.unwrap(),
+        Some(Fault::Late(gate)) => {
+            drop(gate.pass(request));
+            return refuse(504);
+        }
+        _ => request.send().await,
+    };
     let answer = match sent {
         Ok(answer) if !matches!(fault, Some(Fault::LoseAnswer)) => answer,
         _ => return refuse(502),
     };
-    let response =
+    let mut response =
         Response::builder().status(answer.status()).header("Content-Type", "application/json");
+    for warning in answer.headers().get_all("Warning") {
+        response = response.header("Warning", warning);
+    }
     let parts = futures::stream::try_unfold(answer, move |mut answer| async move {
-        let part = answer.chunk().await?;
+        let part = answer.chunk().await.map_err(std::io::Error::other)?;
+        if is_cut_off {
+            return Err(std::io::Error::other("cut off"));
+        }
         if let Some(delay) = delay {
             tokio::time::sleep(delay).await;
         }
-        Ok::<_, reqwest::Error>(part.map(|part| (part, answer)))
+        let part =
+            part.map(|part| if is_opaque { replace(&part, VERSION, OPAQUE_VERSION) } else { part });
+        Ok(part.map(|part| (part, answer)))
     });
     response.body(Body::from_stream(parts)).unwrap()
+}
+
+const VERSION: &str = r#""resourceVersion":""#;
+const OPAQUE_VERSION: &str = r#""resourceVersion":"x"#;
+
+fn replace(bytes: &[u8], from: &str, to: &str) -> Bytes {
+    String::from_utf8_lossy(bytes).replace(from, to).into()
 }

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::{Router, body::Bytes, serve::Listener};
+use base64::{Engine, prelude::*};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{
@@ -34,6 +35,27 @@ impl Webhook {
         port: u16,
         deny: impl Fn(&Value) -> Option<Value> + Clone + Send + Sync + 'static,
     ) -> Self {
+        Self::answering(plane, port, move |request| {
+            let status = deny(request);
+            json!({"allowed": status.is_none(), "status": status})
+        })
+    }
+
+    /// Applies this JSON patch to every object.
+    pub fn mutating(plane: &Plane, port: u16, patch: &Value) -> Self {
+        let patch = BASE64_STANDARD.encode(patch.to_string());
+        Self::answering(
+            plane,
+            port,
+            move |_| json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}),
+        )
+    }
+
+    fn answering(
+        plane: &Plane,
+        port: u16,
+        answer: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static,
+    ) -> Self {
         let chain = vec![CertificateDer::from_pem_slice(plane.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(plane.key.as_bytes()).unwrap();
         let config = ServerConfig::builder_with_provider(
@@ -50,8 +72,8 @@ impl Webhook {
         );
         let review = async move |body: Bytes| {
             let review: Value = serde_json::from_slice(&body).unwrap();
-            let status = deny(&review["request"]);
-            let response = json!({"uid": review["request"]["uid"], "allowed": status.is_none(), "status": status});
+            let mut response = answer(&review["request"]);
+            response["uid"] = review["request"]["uid"].clone();
             ([("Content-Type", "application/json")], json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}).to_string())
         };
         Self {
