@@ -114,7 +114,7 @@ fn any_value_is_masked_however_cue_quotes_it() {
 #[test]
 fn any_value_is_masked_however_the_api_server_quotes_it() {
     let w = world();
-    let values: Vec<_> = values(3).iter().map(|value| value.replace('\x7f', "")).collect();
+    let values = values(3);
     let by_key = |spell: fn(&String) -> String| -> serde_json::Map<_, _> {
         let numbered = values.iter().enumerate();
         numbered.map(|(index, value)| (format!("k{index}"), spell(value).into())).collect()

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::*};
 
 use crate::support::*;
 
-const CANARY: &str = "canary-7f3a\"9c";
+const CANARY: &str = "canary-7x3q\"9c";
 
 /// Each case has files, a spec, and the reason with which they fail.
 type Case = (Vec<(&'static str, String)>, Value, &'static str);
@@ -34,7 +34,7 @@ fn cases(age: &Age) -> Vec<Case> {
             "BuildFailed",
         ),
         (
-            vec![cue(""), ("b.cue", age.encrypt("binary", "package app\nx: canary7f3a"))],
+            vec![cue(""), ("b.cue", age.encrypt("binary", "package app\nx: canary7x3q"))],
             out(),
             "BuildFailed",
         ),
@@ -183,7 +183,7 @@ fn no_secret_reaches_status_events_notifications_logs_metrics_or_argv() {
         w.controller.metrics(),
     ]);
     for text in seen.iter().chain(&arguments) {
-        assert!(!text.contains("7f3a"), "{text}");
+        assert!(!text.contains("7x3q"), "{text}");
         assert!(!text.contains(&BASE64_STANDARD.encode(&CANARY[..12])), "{text}");
     }
 }
