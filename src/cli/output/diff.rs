@@ -67,6 +67,33 @@ fn mask_data(secret: Option<&mut Value>, other: &Value, side: &str) {
     }
 }
 
+/// Items may have moved, so each is paired with the old one of its name. Words have no names, and
+/// any that has gone from a list with a secret in it may be that secret's previous value.
+fn mask_list(before: Option<&mut Vec<Value>>, after: &mut [Value], secrets: &Redactor) {
+    let before = before.map(Vec::as_mut_slice).unwrap_or_default();
+    let is_secret = |item: &Value| item.as_str().is_some_and(|text| secrets.redact(text) != text);
+    if after.iter().any(is_secret) {
+        let old_items = before.to_vec();
+        for old in before.iter_mut().filter(|old| !after.contains(old)) {
+            *old = "*** (before)".into();
+        }
+        for item in after {
+            let is_new = !old_items.is_empty() && !old_items.contains(item);
+            if is_new && is_secret(item) {
+                *item = "*** (after)".into();
+            } else {
+                mask(None, item, secrets);
+            }
+        }
+        return;
+    }
+    for (index, item) in after.iter_mut().enumerate() {
+        let name = item.get("name");
+        let named = before.iter().position(|old| name.is_some() && old.get("name") == name);
+        mask(before.get_mut(named.unwrap_or(index)), item, secrets);
+    }
+}
+
 /// Masks the secret values in any kind of object. Whatever was there before in the place of one is
 /// most likely its previous value, and so is masked too.
 fn mask(mut before: Option<&mut Value>, after: &mut Value, secrets: &Redactor) {
@@ -77,9 +104,7 @@ fn mask(mut before: Option<&mut Value>, after: &mut Value, secrets: &Redactor) {
             }
         }
         Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                mask(before.as_mut().and_then(|old| old.get_mut(index)), item, secrets);
-            }
+            mask_list(before.and_then(Value::as_array_mut), items, secrets);
         }
         scalar => {
             let text = scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned);
@@ -92,5 +117,32 @@ fn mask(mut before: Option<&mut Value>, after: &mut Value, secrets: &Redactor) {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_previous_value_of_a_secret_is_masked_wherever_it_was_in_its_list() {
+        let mut secrets = Redactor::default();
+        secrets.add(b"new-secret");
+        let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+        let object = |env: Value, args: Value| json!({"env": env, "args": args});
+        let mut before = object(json!([variable("T", "old-secret")]), json!(["-t", "old-secret"]));
+        let mut after = object(
+            json!([variable("A", "1"), variable("T", "new-secret")]),
+            json!(["-v", "-t", "new-secret"]),
+        );
+        mask(Some(&mut before), &mut after, &secrets);
+        assert_eq!(
+            before,
+            object(json!([variable("T", "*** (before)")]), json!(["-t", "*** (before)"]))
+        );
+        let env = json!([variable("A", "1"), variable("T", "*** (after)")]);
+        assert_eq!(after, object(env, json!(["-v", "-t", "*** (after)"])));
     }
 }
