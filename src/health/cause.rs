@@ -169,7 +169,7 @@ mod tests {
             ("(combined from similar events): Error creating: no".into(), "no"),
             ("Error creating: Pod \"a-x7k2p\" is invalid: spec: no".into(), "spec: no"),
             ("create Pod a-0 in StatefulSet a failed error: no".into(), "no"),
-            ("x".repeat(5000), &format!("{}...", "x".repeat(LONGEST_QUOTE))),
+            ("x ".repeat(5000), &format!("{}...", "x ".repeat(LONGEST_QUOTE / 2).trim_end())),
         ] {
             assert_eq!(failed_create(&message), format!("FailedCreate: {expected}"));
         }

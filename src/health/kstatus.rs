@@ -8,7 +8,7 @@ use std::fmt;
 use serde_json::Value;
 
 use self::Health::{Current, Failed, InProgress};
-use crate::object::GroupKind;
+use crate::{object::GroupKind, text::head};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -298,7 +298,7 @@ fn explain(condition: &Value) -> String {
         (only, "") | ("", only) => only.to_owned(),
         (reason, message) => format!("{reason}: {message}"),
     };
-    quote.chars().take(LONGEST_QUOTE).collect()
+    head(&quote, LONGEST_QUOTE)
 }
 
 #[cfg(test)]

@@ -260,7 +260,7 @@ mod tests {
             (format!("{link}{waits}Waiting: {cause}"), format!("Waiting: {cause}")),
             (format!("{waits}Waiting: Job/a/j"), format!("{waits}Waiting: Job/a/j")),
             (lookalike.clone(), lookalike),
-            ("é".repeat(5000), "é".repeat(LONGEST_QUOTE) + "..."),
+            ("é ".repeat(5000), format!("{}...", "é ".repeat(LONGEST_QUOTE / 2).trim_end())),
         ] {
             assert_eq!(quote(&message), expected);
         }
