@@ -7,12 +7,21 @@ use crate::api::Reason;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(clippy::enum_variant_names, reason = "`retryInterval` is the name of the field")]
 pub enum Retry {
+    /// Someone else has written between our read and our write. That is tried again at once and
+    /// quietly, and is a failure with a backoff only if it keeps happening.
+    AtOnce,
     /// The fault may pass by itself, so it is tried again with a backoff from one second.
     Backoff,
     /// The fault most likely lasts until an input changes.
     RetryInterval,
     /// Only a change of the spec helps.
     Stalled,
+}
+
+impl Retry {
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::AtOnce | Self::Backoff)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,11 +39,13 @@ impl Failure {
         Self { reason, message: message.into(), retry, quiet: false }
     }
 
-    /// Adds another failure on a line of its own. The result is retried as soon as either would be.
+    /// Adds another failure on a line of its own. The result gets a backoff if either may pass.
     #[must_use]
     pub fn and(mut self, other: Self) -> Self {
         self.message.extend(["\n".to_owned(), other.message]);
-        if other.retry == Retry::Backoff {
+        if self.retry != other.retry
+            && [self.retry, other.retry].iter().any(|retry| retry.may_pass())
+        {
             self.retry = Retry::Backoff;
         }
         self

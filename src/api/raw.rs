@@ -36,7 +36,8 @@ impl RawObject {
     }
 }
 
-/// Returns an object's resourceVersion, which grows with every write to any object of its kind.
+/// Returns an object's resourceVersion, which grows with every write to any object of its kind, and
+/// falls only when etcd is restored.
 pub fn version_of(metadata: &ObjectMeta) -> u64 {
     metadata.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0)
 }

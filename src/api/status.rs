@@ -132,6 +132,7 @@ pub enum Reason {
     DecryptionFailed,
     DriftCorrected,
     DriftDetected,
+    ServerWarning,
 }
 
 impl Reason {

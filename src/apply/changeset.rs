@@ -43,6 +43,27 @@ impl fmt::Display for Change {
 pub struct Drift {
     pub id: ObjectId,
     pub kind: DriftKind,
+    /// A deletion, a removed field and a new order leave no trace of who made them.
+    pub editors: Vec<Editor>,
+}
+
+/// A field manager that has set a drifted field, as `managedFields` tells.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Editor {
+    pub manager: String,
+    pub time: Option<String>,
+}
+
+impl Drift {
+    /// Says who has made the change and when, if that is known.
+    pub fn blame(&self) -> Option<String> {
+        let editors = self.editors.iter().map(|Editor { manager, time }| match time {
+            Some(time) => format!("{manager} at {time}"),
+            None => manager.clone(),
+        });
+        (!self.editors.is_empty())
+            .then(|| format!("{} was changed by {}", self.id, short_list(editors)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -89,6 +89,12 @@ impl DesiredObject {
         CheckedObject { id: self.id.clone(), version: self.version.clone(), expires: self.expires }
     }
 
+    /// Whether this is the other's Namespace or CRD.
+    pub fn holds(&self, other: &Self) -> bool {
+        (self.id.kind.is_namespace() && self.id.name == other.id.namespace)
+            || self.defines.as_deref() == Some(&other.id.kind)
+    }
+
     /// Whether both are served by the same endpoint.
     pub fn has_type_of(&self, other: &Self) -> bool {
         self.id.kind == other.id.kind && self.version == other.version

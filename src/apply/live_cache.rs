@@ -1,6 +1,6 @@
 //! What one instance knows of its live objects from earlier reconciles. An entry is trusted only
 //! while a working watch has seen no drift in its object. Losing the cache costs requests, and
-//! restarts two clocks: the wait for siblings before a prune, and the backoff of drift corrections.
+//! restarts some clocks, such as the wait for siblings and the backoff of drift corrections.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     DesiredState, Drift,
-    changeset::OwnershipConflict,
+    changeset::{Editor, OwnershipConflict},
     decide::{
         drift::{DriftBackoff, SyncStatus},
         ownership::OtherOwner,
     },
-    desired::{ContentHash, DesiredObject},
+    desired::{ContentHash, DesiredObject, Handling},
 };
 use crate::{
     api::Inventory,
@@ -25,15 +25,26 @@ use crate::{
     health::assess,
     instances::InstanceStore,
     object::ObjectId,
-    runtime::{Trigger, any_of},
+    runtime::{Trigger, any_of, at},
 };
+
+/// The owner of a shared object gets this long to correct its drift, before we report that.
+const OWNERS_TURN: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct LiveCache {
+    /// Whether an apply has ended while a wave waited for those below it.
+    pub(super) has_unfinished_wave: bool,
+    /// Drift has interrupted the wait for health with this purpose, which had this deadline.
+    pub(super) interrupted_wait: Option<(String, Instant)>,
     entries: HashMap<ObjectId, LiveEntry>,
     /// These objects passed the instance's health check when their watches last saw them.
     healthy: HashMap<ObjectId, ObjectWatch>,
     stale_since: BTreeMap<ObjectId, Instant>,
+    /// Since these times, the objects have been terminating, or drifted while shared.
+    unsettled_since: HashMap<ObjectId, Instant>,
+    /// The last apply began at this time.
+    applied_at: Option<Instant>,
     backoffs: BTreeMap<ObjectId, DriftBackoff>,
     /// The watches belong to this cluster's connection, which holding it keeps open.
     cluster: Option<Cluster>,
@@ -50,6 +61,10 @@ pub struct LiveEntry {
     pub status: SyncStatus,
     /// Whether kstatus called it Current.
     pub is_current: bool,
+    /// Whether it is being deleted, though it is ours to keep.
+    pub is_terminating: bool,
+    /// These have made it drift, if it is left so.
+    pub editors: Box<[Editor]>,
 }
 
 impl LiveEntry {
@@ -60,7 +75,11 @@ impl LiveEntry {
         status: SyncStatus,
     ) -> Self {
         watch.saw(live);
+        let is_deleted = live.is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null());
+        let opts_out = status == SyncStatus::Skipped && object.handling != Handling::IfNotPresent;
         Self {
+            is_terminating: is_deleted && !opts_out && !object.expires,
+            editors: Box::default(),
             hash: object.hash,
             uid: live.and_then(|live| live["metadata"]["uid"].as_str()).map(Box::from),
             is_current: live.is_some_and(|live| assess(&object.id.kind, live).is_current()),
@@ -71,7 +90,9 @@ impl LiveEntry {
 
     fn other_owner(&self) -> Option<&OtherOwner> {
         match &self.status {
-            SyncStatus::Shared(owner) | SyncStatus::Lost(owner) => Some(owner),
+            SyncStatus::Shared(owner)
+            | SyncStatus::SharedAndDrifted(owner, _)
+            | SyncStatus::Lost(owner) => Some(owner),
             _ => None,
         }
     }
@@ -80,7 +101,7 @@ impl LiveEntry {
     /// longer ours, so the fingerprint would miss its next edit, and then any change counts.
     fn change_test(&self) -> fn(&ObjectWatch) -> bool {
         match self.status {
-            SyncStatus::Drifted(_) => ObjectWatch::has_changed,
+            SyncStatus::Drifted(_) | SyncStatus::SharedAndDrifted(..) => ObjectWatch::has_changed,
             _ => ObjectWatch::may_have_drifted,
         }
     }
@@ -93,10 +114,13 @@ impl LiveCache {
         self.healthy.clear();
     }
 
-    /// Whether applying the same desired state again would find nothing to ask the cluster.
-    pub fn is_at_rest(&self) -> bool {
-        self.entries.values().all(|entry| entry.watch.is_working())
-            && self.healthy.values().all(ObjectWatch::is_unchanged)
+    /// Makes the next apply read every object that has changed in any way, or has no working watch.
+    /// Returns whether there is any.
+    pub fn evict_touched(&mut self) -> bool {
+        let before = self.entries.len() + self.healthy.len();
+        self.entries.retain(|_, entry| entry.watch.is_untouched());
+        self.healthy.retain(|_, watch| watch.is_untouched());
+        self.entries.len() + self.healthy.len() < before
     }
 
     /// Keeps only what can be trusted without a request.
@@ -121,7 +145,9 @@ impl LiveCache {
         });
         self.healthy.retain(|_, watch| watch.is_unchanged());
         self.stale_since.retain(|id, _| !declared.contains(id));
+        self.unsettled_since.retain(|id, _| declared.contains(id));
         let now = Instant::now();
+        self.applied_at = Some(now);
         self.backoffs.retain(|_, backoff| !backoff.is_over(now));
     }
 
@@ -130,6 +156,11 @@ impl LiveCache {
     }
 
     pub(super) fn insert(&mut self, id: &ObjectId, entry: LiveEntry) {
+        if entry.is_terminating || matches!(entry.status, SyncStatus::SharedAndDrifted(..)) {
+            self.unsettled_since.entry(id.clone()).or_insert_with(Instant::now);
+        } else {
+            self.unsettled_since.remove(id);
+        }
         self.entries.insert(id.clone(), entry);
     }
 
@@ -146,11 +177,46 @@ impl LiveCache {
     }
 
     pub(super) fn drifted(&self, desired: &DesiredState) -> Vec<Drift> {
-        let drift = |object: &DesiredObject| match &self.get(&object.id)?.status {
-            SyncStatus::Drifted(kind) => Some(Drift { id: object.id.clone(), kind: kind.clone() }),
-            _ => None,
+        let drift = |DesiredObject { id, .. }: &DesiredObject| {
+            let entry = self.get(id)?;
+            let kind = match &entry.status {
+                SyncStatus::Drifted(kind) => kind,
+                SyncStatus::SharedAndDrifted(_, kind) if self.owners_turn(id).is_none() => kind,
+                _ => return None,
+            };
+            Some(Drift { id: id.clone(), kind: kind.clone(), editors: entry.editors.to_vec() })
         };
         desired.objects().iter().filter_map(drift).collect()
+    }
+
+    /// Returns the end of the owner's time for a correction, unless that came before this apply.
+    fn owners_turn(&self, id: &ObjectId) -> Option<Instant> {
+        let is_shared = matches!(self.get(id)?.status, SyncStatus::SharedAndDrifted(..));
+        let ends = *self.unsettled_since.get(id)? + OWNERS_TURN;
+        (is_shared && Some(ends) > self.applied_at).then_some(ends)
+    }
+
+    /// Returns the declared objects that are being deleted, and since when that is known.
+    pub(super) fn terminating<'d>(
+        &self,
+        desired: &'d DesiredState,
+    ) -> Vec<(&'d DesiredObject, Instant)> {
+        if self.unsettled_since.is_empty() {
+            return Vec::new();
+        }
+        let terminating = |object: &'d DesiredObject| {
+            let since = *self.unsettled_since.get(&object.id)?;
+            self.get(&object.id)?.is_terminating.then_some((object, since))
+        };
+        desired.objects().iter().filter_map(terminating).collect()
+    }
+
+    pub(super) fn count_skipped(&self, desired: &DesiredState) -> usize {
+        let is_skipped = |object: &&DesiredObject| {
+            object.handling == Handling::Skip
+                || self.get(&object.id).is_some_and(|entry| entry.status == SyncStatus::Skipped)
+        };
+        desired.objects().iter().filter(is_skipped).count()
     }
 
     pub(super) fn lost(&self, desired: &DesiredState) -> impl Iterator<Item = OwnershipConflict> {
@@ -163,7 +229,7 @@ impl LiveCache {
     }
 
     /// Ends when an object may have drifted and is due for a correction, or when the instance that
-    /// owns one of our objects changes its claim.
+    /// owns one of our objects changes its claim, or has had its time to correct it.
     pub(super) fn drift(&self, store: &InstanceStore) -> Trigger {
         let edits = self.entries.iter().map(|(id, entry)| {
             let watch = entry.watch.clone();
@@ -183,7 +249,8 @@ impl LiveCache {
             let id = id.clone();
             Some(store.until(&owner.name, move |instance| !claim.still_claims(instance, &id)))
         });
-        any_of([any_of(edits), any_of(claims)])
+        let turns = self.unsettled_since.keys().filter_map(|id| self.owners_turn(id)).map(at);
+        any_of([any_of(edits), any_of(claims), any_of(turns)])
     }
 
     pub(super) fn count_correction(&mut self, id: &ObjectId, longest: Duration) -> DriftBackoff {

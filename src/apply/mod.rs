@@ -19,6 +19,7 @@ mod ssa;
 mod stage;
 mod supervisor;
 mod teardown;
+mod terminating;
 mod wait;
 mod waves;
 
@@ -114,15 +115,19 @@ impl<'a> Applier<'a> {
             summary.drifted = cache.drifted(validated.desired);
             applied?;
 
+            summary.skipped = cache.count_skipped(validated.desired);
             summary.held_wave = validated.held_wave();
-            if summary.held_wave.is_none() {
+            if summary.held_wave.is_none() && !terminating::holds_back(validated, cache) {
+                waves::before_prune(self, validated, cache, &mut tracker).await?;
                 let pruned = prune::stale_objects(self, validated, cache, &mut tracker).await?;
+                summary.has_pruned = true;
                 summary.prune_pending = pruned.pending;
                 triggers = pruned.triggers;
                 pruned.result?;
             }
 
             check_conflicts(validated.desired, cache)?;
+            terminating::check(self, validated, cache, &mut tracker).await?;
             summary.health = wait::for_health_checks(self, validated, cache, &mut tracker).await?;
             Ok::<_, Stopped>(())
         };

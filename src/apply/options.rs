@@ -15,6 +15,8 @@ pub struct Settings {
     pub concurrency: usize,
     /// A prune waits at most this long for its siblings to build the revision.
     pub prune_wait: Duration,
+    /// An apply fails if a declared object is still being deleted after this time, or its timeout.
+    pub termination_wait: Duration,
     /// These kinds get a stage of their own, before the rest.
     pub early_kinds: Vec<GroupKind>,
 }

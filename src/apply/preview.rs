@@ -30,6 +30,8 @@ use crate::{
 pub struct Preview {
     pub differences: Vec<Difference>,
     pub kept: Vec<Kept>,
+    /// The API server has given these in its answers to the dry runs.
+    pub warnings: Vec<String>,
     /// This wave and those above would not be applied, and nothing pruned.
     pub held_wave: Option<i32>,
 }
@@ -106,8 +108,11 @@ pub(super) async fn all(
     // The prune comes after the apply, and so must see the inventory as the apply leaves it.
     let mut differences = Vec::new();
     let mut failures = Vec::new();
+    let mut warnings = Vec::new();
     let mut declared = HashSet::new();
     for (object, previewed) in objects.into_iter().zip(previews) {
+        let id = &object.id;
+        warnings.extend(api.take_warnings(id).iter().map(|warning| format!("{id}: {warning}")));
         match previewed {
             Ok(Previewed { difference, uid, status }) => {
                 differences.extend(difference);
@@ -147,7 +152,7 @@ pub(super) async fn all(
             }
         }
     }
-    Failure::if_any(failures).map(|()| Preview { differences, kept, held_wave })
+    Failure::if_any(failures).map(|()| Preview { differences, kept, warnings, held_wave })
 }
 
 async fn preview(

@@ -23,6 +23,10 @@ pub struct ApplySummary {
     pub has_changed: bool,
     /// These objects have drifted, and are left so.
     pub drifted: Vec<Drift>,
+    /// This many declared objects are not kept in step: they opt out, or are `IfNotPresent`.
+    pub skipped: usize,
+    /// Whether the apply has got as far as pruning.
+    pub has_pruned: bool,
     pub prune_pending: Vec<PendingPrune>,
     /// This wave and those above were not applied, because policy drops an object below them.
     pub held_wave: Option<i32>,

@@ -67,14 +67,16 @@ pub(super) async fn for_definitions(
     let ids = objects.iter().map(|object| &object.id);
     let unchecked: Vec<_> = ids.filter(|id| cache.healthy(id).is_none()).cloned().collect();
     objects.retain(|object| {
-        cache.get(&object.id).is_some_and(|entry| entry.uid.is_some() && !entry.is_current)
+        cache
+            .get(&object.id)
+            .is_some_and(|entry| entry.uid.is_some() && !entry.is_current && !entry.is_terminating)
     });
     let wait = Wait { applier, objects, rules: &[], purpose: " for definitions" };
     let result = wait.until_healthy(cache, tracker).await;
     for id in &unchecked {
         // The instance's own rule for the kind may still find it unhealthy.
         cache.forget_healthy(id);
-        if result.is_ok() {
+        if result.is_ok() && cache.get(id).is_some_and(|entry| !entry.is_terminating) {
             cache.note_current(id);
         }
     }
@@ -126,7 +128,10 @@ impl Wait<'_> {
 
         let purpose = self.purpose;
         let timeout = self.applier.cluster.timeout();
-        let deadline = Instant::now() + timeout;
+        // Changes that keep starting the apply again must not keep the wait from timing out.
+        let resumed = cache.interrupted_wait.take_if(|(earlier, _)| earlier == purpose);
+        let resumed = resumed.filter(|_| !tracker.has_changed());
+        let deadline = resumed.map_or_else(|| Instant::now() + timeout, |(_, deadline)| deadline);
         let mut unhealthy = Unhealthy::new();
         loop {
             self.look_again(&mut unhealthy, cache).await?;
@@ -147,7 +152,10 @@ impl Wait<'_> {
             let until = any_of(changes.chain([at(deadline), drift.clone().boxed()]));
             match tracker.wait(&format!("Waiting{purpose}: {awaited}"), until).await {
                 // Drift must not have to wait for health, so the apply starts again.
-                Ok(()) if drift.now_or_never().is_some() => return Err(Abort::OutdatedRead.into()),
+                Ok(()) if drift.now_or_never().is_some() => {
+                    cache.interrupted_wait = Some((purpose.to_owned(), deadline));
+                    return Err(Abort::OutdatedRead.into());
+                }
                 Ok(()) => {}
                 Err(abort @ Abort::Superseded) => {
                     return Err(Stopped { health: HealthCheckResult::Interrupted, ..abort.into() });

@@ -6,7 +6,7 @@ use super::{
     report::Stopped,
     stage::{self, Checked},
     supervisor::Tracker,
-    wait,
+    terminating, wait,
 };
 use crate::{
     api::Reason,
@@ -51,7 +51,7 @@ pub(super) async fn apply(
                 tracker.has_changed(),
                 wave.iter().map(was_applied),
             ) {
-                wait::before_wave(applier, validated, lower, wave[0].wave, cache, tracker).await?;
+                await_lower(applier, validated, done, cache, tracker).await?;
             }
             for objects in wave.chunk_by(|a, b| a.position.stage == b.position.stage) {
                 let Checked { writes, uncorrectable } =
@@ -75,4 +75,45 @@ pub(super) async fn apply(
         }
         Err(stopped) => Err(stopped),
     }
+}
+
+/// An apply that starts again no longer knows what it had changed, and goes past the waves that
+/// have nothing new. The prune must still wait for what that apply was waiting for.
+pub(super) async fn before_prune(
+    applier: &Applier<'_>,
+    validated: Validated<'_>,
+    cache: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Stopped> {
+    let objects = validated.reached();
+    let top =
+        objects.partition_point(|object| Some(object.wave) < objects.last().map(|last| last.wave));
+    if cache.has_unfinished_wave
+        && top > 0
+        && applier.options.prune
+        && !decide::prune::stale(&tracker.inventory, validated.desired).is_empty()
+    {
+        await_lower(applier, validated, top, cache, tracker).await?;
+    }
+    cache.has_unfinished_wave = false;
+    Ok(())
+}
+
+/// Waits for the health of the objects before the one at `start`, with which a wave begins.
+async fn await_lower(
+    applier: &Applier<'_>,
+    validated: Validated<'_>,
+    start: usize,
+    cache: &mut LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Stopped> {
+    let (lower, rest) = validated.reached().split_at(start);
+    let wave = rest[0].wave;
+    cache.has_unfinished_wave = true;
+    if cache.terminating(validated.desired).iter().any(|(object, _)| object.wave < wave) {
+        terminating::check(applier, validated, cache, tracker).await?;
+    }
+    wait::before_wave(applier, validated, lower, wave, cache, tracker).await?;
+    cache.has_unfinished_wave = false;
+    Ok(())
 }

@@ -23,11 +23,16 @@ use crate::{
     runtime::Trigger,
 };
 
-/// Nobody else builds the user's directory, so a prune has no siblings to wait for.
-static SETTINGS: Settings =
-    Settings { concurrency: 8, prune_wait: Duration::ZERO, early_kinds: Vec::new() };
+/// Nobody else builds the user's directory, so a prune has no siblings to wait for. No later
+/// reconcile would recreate a terminating object, so that is waited for up to the timeout.
+static SETTINGS: Settings = Settings {
+    concurrency: 8,
+    prune_wait: Duration::ZERO,
+    termination_wait: Duration::MAX,
+    early_kinds: Vec::new(),
+};
 /// An apply starts at most this often when objects keep changing under it.
-const ATTEMPTS: usize = 5;
+const ATTEMPTS: usize = 12;
 /// A wait that ends sooner is not shown.
 const BRIEF_WAIT: Duration = Duration::from_millis(200);
 
@@ -66,7 +71,9 @@ impl<'a> TerminalSupervisor<'a> {
         let inventory = self.stored.inventory.clone();
         let mut report = applier.apply(validated, inventory, &mut cache, &mut self).await;
         for _ in 1..ATTEMPTS {
-            if matches!(report.result, Err(Abort::OutdatedRead)) {
+            if let Err(Abort::OutdatedRead | Abort::Failed(Failure { retry: Retry::AtOnce, .. })) =
+                report.result
+            {
                 report = applier.resume(validated, report, &mut cache, &mut self).await;
             }
         }

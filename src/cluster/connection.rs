@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::{Client, Config};
 use tokio::sync::OnceCell;
 
-use super::{discovery::DiscoveryCache, watch::Watches};
+use super::{discovery::DiscoveryCache, transport, watch::Watches};
 use crate::object::FieldManagers;
 
 pub struct Connection {
@@ -21,18 +21,16 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(
-        mut config: Config,
+        config: Config,
         managers: FieldManagers,
         wrap: fn(Client) -> Client,
     ) -> kube::Result<Arc<Self>> {
-        // kube would retry for minutes while a reconcile holds its slot. We have our own backoff.
-        config.default_retry = false;
         let url = &config.cluster_url;
         let authority = url.authority().map_or("", |authority| authority.as_str());
         let host = authority.rsplit('@').next().unwrap_or_default();
         let scheme = url.scheme_str().unwrap_or("https");
         let server = format!("{scheme}://{host}{}", url.path().trim_end_matches('/'));
-        let client = wrap(Client::try_from(config)?);
+        let client = transport::client(config, wrap)?;
         Ok(Arc::new(Self {
             watches: Watches::new(client.clone(), managers.clone()),
             discovery: DiscoveryCache::default(),

@@ -24,8 +24,8 @@ const PAGE: u32 = 100;
 const MOST_PAGES: u32 = 50;
 /// A list that keeps changing is read at this rate.
 const PAUSE_PER_PAGE: Duration = Duration::from_secs(1);
-/// A connection that has gone silent hides a change for this long.
-const LONGEST_WATCH: Duration = Duration::from_mins(1);
+/// An idle watch is given up before its connection would be taken for dead.
+const LONGEST_WATCH: Duration = Duration::from_secs(30);
 /// A list that may not be watched is read this often.
 const POLL: Duration = Duration::from_secs(5);
 /// A list that finds every watch taken is read this often.

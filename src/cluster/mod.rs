@@ -1,6 +1,7 @@
 //! Access to a cluster: connections, discovery, requests and watches. Every request is made as one
 //! identity and has a deadline. What to do with an object is decided elsewhere.
 
+mod apply_body;
 mod client;
 mod connect;
 mod connection;
@@ -12,6 +13,8 @@ mod metered;
 mod nulls;
 mod requests;
 mod scopes;
+mod transport;
+mod warnings;
 mod watch;
 
 pub use client::Cluster;
@@ -22,4 +25,4 @@ pub use kubeconfig::Trust;
 pub use list::List;
 pub use requests::{Deletion, ObjectApi};
 pub use scopes::Scopes;
-pub use watch::{ObjectWatch, next_look};
+pub use watch::{ObjectWatch, Version, next_look};

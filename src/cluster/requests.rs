@@ -1,8 +1,9 @@
 //! Requests for objects of any kind. A dry run and a write are separate methods, and every write
 //! passes the check for a read-only connection.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
+use futures::future::BoxFuture;
 use http::HeaderValue;
 use kube::{
     Resource,
@@ -12,7 +13,13 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Cluster, Error, ObjectWatch, ServedKind, client::Access, nulls};
+use super::{
+    Cluster, Error, ObjectWatch, ServedKind, apply_body,
+    client::Access,
+    errors::live_only,
+    nulls,
+    warnings::{WarningSink, Warnings},
+};
 use crate::{
     api::Target,
     object::{CONTROLLER, ObjectId},
@@ -28,6 +35,7 @@ type HttpRequest = http::Request<Vec<u8>>;
 pub struct ObjectApi {
     pub(super) cluster: Cluster,
     deadline: Instant,
+    warnings: Warnings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,12 +47,16 @@ pub enum Deletion {
 
 impl ObjectApi {
     pub(super) fn new(cluster: Cluster) -> Self {
-        Self { deadline: Instant::now() + cluster.timeout(), cluster }
+        Self {
+            deadline: Instant::now() + cluster.timeout(),
+            cluster,
+            warnings: Warnings::default(),
+        }
     }
 
     /// Returns the same API with the connection's own rights, and the same deadline.
     pub(super) fn without_impersonation(&self) -> Self {
-        Self { cluster: self.cluster.without_impersonation(), deadline: self.deadline }
+        Self { cluster: self.cluster.without_impersonation(), ..self.clone() }
     }
 
     /// Identifies the cluster, by the UID of its `kube-system` namespace if we may read that.
@@ -149,6 +161,11 @@ impl ObjectApi {
         self.send_apply(kind, id, body, &options).await
     }
 
+    /// Returns what the server has warned of in its answers to applies of the object, dry or not.
+    pub fn take_warnings(&self, id: &ObjectId) -> BTreeSet<String> {
+        self.warnings.take(id)
+    }
+
     pub async fn patch(
         &self,
         kind: &ServedKind,
@@ -213,17 +230,49 @@ impl ObjectApi {
     ) -> Result<Value, Error> {
         let mut body = Cow::Borrowed(body);
         loop {
-            let request = collection(kind, id).patch(&id.name, options, &Patch::Apply(&body))?;
+            let encoded = apply_body::encode(&body).map_err(kube::Error::SerdeError)?;
+            let mut request =
+                collection(kind, id).patch(&id.name, options, &Patch::Apply(encoded))?;
+            let sink = WarningSink::default();
+            request.extensions_mut().insert(sink.clone());
             let answer = if options.dry_run {
                 self.send_for(kind, request).await
             } else {
                 self.write(kind, request).await
             };
-            match answer.as_ref().err().and_then(|error| nulls::without_refused(&body, error)) {
-                Some(lighter) => body = Cow::Owned(lighter),
-                None => return self.mask_refusal(kind, id, &body, answer).await,
+            let refusal = answer.as_ref().err();
+            if let Some(lighter) = refusal.and_then(|error| nulls::without_refused(&body, error)) {
+                body = Cow::Owned(lighter);
+                continue;
             }
+            let warnings = sink.take();
+            if answer.is_ok() && !warnings.is_empty() {
+                self.keep_warnings(kind, id, &body, options, warnings).await;
+            }
+            return self.mask_refusal(kind, id, &body, answer).await;
         }
+    }
+
+    /// A warning may quote the live object, as a refusal may. After a write, the old values are gone
+    /// and cannot be masked, so only the warnings of a dry run are kept.
+    fn keep_warnings<'a>(
+        &'a self,
+        kind: &'a ServedKind,
+        id: &'a ObjectId,
+        sent: &'a Value,
+        options: &'a PatchParams,
+        warnings: Vec<String>,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            if !options.dry_run {
+                if !self.warnings.has_any(id) {
+                    drop(self.dry_run_apply(kind, id, sent).await);
+                }
+            } else if let Ok(live) = self.get(kind, id).await {
+                let values = live.map(|live| live_only(&live, sent)).unwrap_or_default();
+                self.warnings.set(id, warnings.iter().map(|warning| values.redact(warning)));
+            }
+        })
     }
 
     /// Reads the live object if a refusal may quote it, in order to mask what `sent` lacks.

@@ -1,6 +1,6 @@
 //! What all reconciles share, and how it is made from the flags.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -21,6 +21,9 @@ use crate::{
     runtime::{FairSemaphore, Scratch},
     source::{self, Artifacts, Sources, WatchScope},
 };
+
+/// A deletion by hand that ends sooner is drift like any other, and raises no alarm.
+const TERMINATION_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Context {
     pub flags: Flags,
@@ -77,6 +80,7 @@ impl Context {
             settings: Settings {
                 concurrency: flags.concurrent_ssa.get(),
                 prune_wait: flags.prune_wait,
+                termination_wait: TERMINATION_WAIT,
                 early_kinds: flags.custom_apply_stage_kinds.clone(),
             },
             slots: FairSemaphore::new(flags.concurrent.get()),

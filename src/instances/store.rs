@@ -1,4 +1,5 @@
-//! Holds every CueInstance as it was last seen, and never goes back to an older copy.
+//! Holds every CueInstance as it was last seen, and goes back to an older copy only when a fresh
+//! list or read shows that etcd has been restored.
 //!
 //! kube's `Store` is fed by the watch alone. This one also takes the answers to our own reads and
 //! writes, can wait until the watch has caught up with a write, and tells when one instance
@@ -6,7 +7,10 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use futures::FutureExt;
@@ -26,6 +30,7 @@ pub struct InstanceStore {
     instances: Mutex<Instances>,
     /// The watch has delivered everything up to this resourceVersion.
     watched: Sender<u64>,
+    restores: AtomicU32,
 }
 
 /// The store's content. Whoever borrows it sees all instances at one moment.
@@ -34,11 +39,14 @@ pub(super) struct Instances {
     /// A name whose instance does not exist has a place here while someone waits for it.
     by_name: HashMap<NamespacedName, Sender<Option<Arc<Instance>>>>,
     claims: ClaimIndex,
+    /// While a list is under way, these instances have been heard of since it began, and so may
+    /// rightly be ahead of it.
+    ahead_of_list: Option<HashSet<NamespacedName>>,
 }
 
 impl InstanceStore {
     pub fn new(client: Client) -> Self {
-        Self { client, instances: Mutex::default(), watched: Sender::new(0) }
+        Self { client, instances: Mutex::default(), watched: Sender::new(0), restores: 0.into() }
     }
 
     pub fn api(&self, namespace: Option<&str>) -> Api<RawObject> {
@@ -48,14 +56,7 @@ impl InstanceStore {
     /// Takes the answer to a read or write, which may be ahead of the watch. Returns the newest copy.
     pub fn refresh(&self, raw: RawObject) -> Arc<Instance> {
         let instance = Arc::new(Instance::from(raw));
-        let mut instances = lock(&self.instances);
-        // Only the watch adds an instance, or a late answer could bring back a deleted one.
-        let known = instances.get(&instance.name);
-        if known.is_some_and(|known| known.metadata.uid == instance.metadata.uid) {
-            instances.advance(instance)
-        } else {
-            instance
-        }
+        lock(&self.instances).refresh(instance)
     }
 
     /// Takes an instance from the watch. Returns the newest copy.
@@ -75,9 +76,21 @@ impl InstanceStore {
         self.watched.send_modify(|_| {});
     }
 
-    /// Takes a whole list in one step.
+    /// Tells the store that a list is about to be asked for.
+    pub fn begin_list(&self) {
+        lock(&self.instances).ahead_of_list = Some(HashSet::new());
+    }
+
+    /// Takes a whole list in one step, in place of all that was known before it began.
     pub fn replace(&self, listed: Vec<Arc<Instance>>) {
         let mut instances = lock(&self.instances);
+        let ahead = instances.ahead_of_list.take().unwrap_or_default();
+        let is_restored = listed.iter().any(|instance| {
+            !ahead.contains(&instance.name) && instances.newer_than(instance).is_some()
+        });
+        if is_restored {
+            self.note_restore();
+        }
         let names: HashSet<_> = listed.iter().map(|instance| &instance.name).collect();
         let gone = instances.by_name.keys().filter(|name| !names.contains(name));
         for name in gone.cloned().collect::<Vec<_>>() {
@@ -85,9 +98,18 @@ impl InstanceStore {
         }
         let version = listed.iter().map(|instance| instance.version()).max().unwrap_or(0);
         for instance in listed {
+            if is_restored {
+                let kept = instances.get(&instance.name).filter(|_| ahead.contains(&instance.name));
+                instances.set(&instance.name, Some(kept.as_ref().unwrap_or(&instance)));
+            }
             instances.advance(instance);
         }
         self.watched.send_replace(version);
+    }
+
+    /// Counts the restores of etcd that have been noticed. Nothing that was read before one holds.
+    pub fn restores(&self) -> u32 {
+        self.restores.load(Ordering::SeqCst)
     }
 
     /// Waits until every write up to the one with this resourceVersion is known.
@@ -109,8 +131,17 @@ impl InstanceStore {
         if !is_name(&name.name) || !is_name(&name.namespace) {
             return Ok(None);
         }
+        let before = self.get(name);
         let raw = self.api(Some(&name.namespace)).get_opt(&name.name).await?;
-        Ok(raw.map(|raw| self.refresh(raw)))
+        let Some(instance) = raw.map(|raw| Arc::new(Instance::from(raw))) else { return Ok(None) };
+        let mut instances = lock(&self.instances);
+        // The answer is newer than whatever was known before the request, at any version.
+        let known = instances.newer_than(&instance).zip(before);
+        if known.is_some_and(|(known, before)| Arc::ptr_eq(&known, &before)) {
+            self.note_restore();
+            instances.set(name, Some(&instance));
+        }
+        Ok(Some(instances.refresh(instance)))
     }
 
     /// Returns the instances that pass the test, sorted by name.
@@ -130,6 +161,11 @@ impl InstanceStore {
 
     pub(super) fn with_instances<T>(&self, read: impl FnOnce(&Instances) -> T) -> T {
         read(&lock(&self.instances))
+    }
+
+    fn note_restore(&self) {
+        tracing::info!("a resourceVersion has gone back, as after a restore of etcd");
+        self.restores.fetch_add(1, Ordering::SeqCst);
     }
 }
 
@@ -152,6 +188,23 @@ impl Instances {
         self.by_name.get(name)?.borrow().clone()
     }
 
+    /// Returns the known copy of the same instance, if that has a higher resourceVersion.
+    fn newer_than(&self, instance: &Instance) -> Option<Arc<Instance>> {
+        self.get(&instance.name).filter(|known| {
+            known.metadata.uid == instance.metadata.uid && known.version() > instance.version()
+        })
+    }
+
+    /// Only the watch adds an instance, or a late answer could bring back a deleted one.
+    fn refresh(&mut self, instance: Arc<Instance>) -> Arc<Instance> {
+        let known = self.get(&instance.name);
+        if known.is_some_and(|known| known.metadata.uid == instance.metadata.uid) {
+            self.advance(instance)
+        } else {
+            instance
+        }
+    }
+
     /// Takes the instance unless a newer copy is known. Returns the newer of the two.
     fn advance(&mut self, instance: Arc<Instance>) -> Arc<Instance> {
         if let Some(known) = self.get(&instance.name)
@@ -168,5 +221,8 @@ impl Instances {
     fn set(&mut self, name: &NamespacedName, new: Option<&Arc<Instance>>) {
         let old = self.by_name.entry(name.clone()).or_default().send_replace(new.cloned());
         self.claims.update(name, old.as_deref(), new.map(Arc::as_ref));
+        if let Some(ahead) = &mut self.ahead_of_list {
+            ahead.insert(name.clone());
+        }
     }
 }

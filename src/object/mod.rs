@@ -29,11 +29,6 @@ pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
 pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";
 
-/// Returns an object's resourceVersion, which grows with every write to any object of its kind.
-pub fn resource_version(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
-}
-
 /// Returns an object's labels. In a manifest, a key without a value means the empty string.
 pub fn labels(object: &Value) -> Labels {
     let labels = object["metadata"]["labels"].as_object().into_iter().flatten();

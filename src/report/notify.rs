@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::{Event, EventKind, Outcome, Severity};
 use crate::{
     api::{ConditionKind as Kind, Reason, Status},
-    apply::ApplyEvent,
+    apply::{ApplyEvent, Drift},
     failure::Failure,
     text::Pretty,
 };
@@ -98,7 +98,11 @@ pub(super) fn final_events(
     if let Some(drifted) = status.condition(Kind::Drifted)
         && now.drifted != last.drifted
     {
-        let message = format!("Drift detected, and left as it is:\n{}", drifted.message);
+        let found =
+            outcome.reached.applied().into_iter().flat_map(|applied| &applied.summary.drifted);
+        let lines = [drifted.message.clone()].into_iter().chain(found.filter_map(Drift::blame));
+        let lines: Vec<String> = lines.collect();
+        let message = format!("Drift detected, and left as it is:\n{}", lines.join("\n"));
         events.push(Event::error(Reason::DriftDetected, message));
     }
     if let Some(failure) = outcome.failure {
@@ -164,7 +168,7 @@ pub fn change_events(recorded: Vec<ApplyEvent>) -> Vec<Event> {
     for event in recorded {
         match event {
             ApplyEvent::Changed(change) => changes.push(change.to_string()),
-            ApplyEvent::DriftCorrected(drift) => corrections.push(drift.to_string()),
+            ApplyEvent::DriftCorrected(drift) => corrections.push(drift),
             ApplyEvent::Warning(reason, message) => {
                 match warnings.iter_mut().find(|warning| warning.reason == reason) {
                     Some(warning) => warning.message.extend(["\n", &message]),
@@ -178,7 +182,9 @@ pub fn change_events(recorded: Vec<ApplyEvent>) -> Vec<Event> {
         events.push(Event::info(Reason::Progressing, changes.join("\n")));
     }
     if !corrections.is_empty() {
-        let message = format!("Drift corrected:\n{}", corrections.join("\n"));
+        let blames = corrections.iter().filter_map(Drift::blame);
+        let lines: Vec<_> = corrections.iter().map(Drift::to_string).chain(blames).collect();
+        let message = format!("Drift corrected:\n{}", lines.join("\n"));
         events.push(Event::info(Reason::DriftCorrected, message));
     }
     events.extend(warnings);
@@ -210,7 +216,11 @@ mod tests {
             "audit" => (passed(&[Mode::Audit]), None),
             "drop" => (passed(&[Mode::Drop]), None),
             "drift" => {
-                let drifted = vec![Drift { id: config_map("apps", "a"), kind: DriftKind::Deleted }];
+                let drifted = vec![Drift {
+                    id: config_map("apps", "a"),
+                    kind: DriftKind::Deleted,
+                    editors: Vec::new(),
+                }];
                 (
                     applied(
                         name,

@@ -22,8 +22,11 @@ pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> S
     set_validated(&mut conditions, outcome);
     if let Some(Applied { summary, .. }) = outcome.reached.applied() {
         conditions.flag(Kind::Drifted, Reason::DriftDetected, &outcome.lines(&summary.drifted));
-        let pending = outcome.lines(&summary.prune_pending);
-        conditions.flag(Kind::PrunePending, Reason::Progressing, &pending);
+        // What an earlier prune has kept is still there after a failure that came before this one.
+        if summary.has_pruned || outcome.failure.is_none() {
+            let pending = outcome.lines(&summary.prune_pending);
+            conditions.flag(Kind::PrunePending, Reason::Progressing, &pending);
+        }
     }
     set_fields(&mut status, outcome);
     let (events, notified) = notify::final_events(&status, outcome, last);
@@ -33,14 +36,16 @@ pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> S
 fn set_ready(conditions: &mut Conditions, outcome: &Outcome) {
     let Some(failure) = outcome.failure else {
         let revision = outcome.reached.revision().map_or("", |revision| &revision.revision);
-        let message = match outcome.reached.applied().and_then(|applied| applied.summary.held_wave)
-        {
-            None => format!("Applied revision: {revision}"),
-            Some(wave) => format!(
-                "Applied revision: {revision}; \
-                 wave {wave} and those above wait for an object that policy drops"
-            ),
+        let summary = outcome.reached.applied().map(|applied| &applied.summary);
+        let skipped = match summary.map_or(0, |summary| summary.skipped) {
+            0 => String::new(),
+            1 => "; 1 object is skipped".to_owned(),
+            count => format!("; {count} objects are skipped"),
         };
+        let held = summary.and_then(|summary| summary.held_wave).map(|wave| {
+            format!("; wave {wave} and those above wait for an object that policy drops")
+        });
+        let message = format!("Applied revision: {revision}{skipped}{}", held.unwrap_or_default());
         conditions.remove(Kind::Stalled);
         conditions.remove(Kind::Reconciling);
         conditions.mark_true(Kind::Ready, Reason::ReconciliationSucceeded, &message);

@@ -18,6 +18,8 @@ struct State {
     free: usize,
     /// The namespaces that wait, in the order of their turns.
     queues: VecDeque<Queue>,
+    /// These get a slot only when no namespace waits.
+    last: VecDeque<oneshot::Sender<Slot>>,
 }
 
 struct Queue {
@@ -30,10 +32,26 @@ pub struct Slot(Option<Arc<FairSemaphore>>);
 
 impl FairSemaphore {
     pub fn new(count: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State { free: count, queues: VecDeque::new() })))
+        Arc::new(Self(Mutex::new(State {
+            free: count,
+            queues: VecDeque::new(),
+            last: VecDeque::new(),
+        })))
     }
 
     pub async fn acquire(self: &Arc<Self>, namespace: &str) -> Slot {
+        self.wait(|state, waiter| state.enqueue(namespace, waiter)).await
+    }
+
+    /// Waits behind all other work, also that which comes later.
+    pub async fn acquire_last(self: &Arc<Self>) -> Slot {
+        self.wait(|state, waiter| state.last.push_back(waiter)).await
+    }
+
+    async fn wait(
+        self: &Arc<Self>,
+        enqueue: impl FnOnce(&mut State, oneshot::Sender<Slot>),
+    ) -> Slot {
         let (sender, receiver) = oneshot::channel();
         {
             let mut state = lock(&self.0);
@@ -41,7 +59,7 @@ impl FairSemaphore {
                 state.free -= 1;
                 return Slot(Some(Arc::clone(self)));
             }
-            state.enqueue(namespace, sender);
+            enqueue(&mut state, sender);
         }
         // The sender is never dropped unused while `self` is alive, so the fallback is not reached.
         receiver.await.unwrap_or(Slot(None))
@@ -78,7 +96,7 @@ impl State {
     /// Takes the first waiter of the namespace whose turn it is, and sends that namespace to the back.
     /// No empty queue is kept.
     fn dequeue(&mut self) -> Option<oneshot::Sender<Slot>> {
-        let mut queue = self.queues.pop_front()?;
+        let Some(mut queue) = self.queues.pop_front() else { return self.last.pop_front() };
         let waiter = queue.waiters.pop_front();
         if !queue.waiters.is_empty() {
             self.queues.push_back(queue);
@@ -107,12 +125,14 @@ mod tests {
         let held = slots.acquire("busy").await;
         assert!(slots.acquire("gone").now_or_never().is_none());
         let mut waiting = FuturesUnordered::new();
+        waiting.push(slots.acquire_last().map(|_| "audit").boxed());
         for namespace in ["busy", "busy", "busy", "other"] {
-            waiting.push(slots.acquire(namespace).map(move |_| namespace));
+            assert!(waiting.next().now_or_never().is_none());
+            waiting.push(slots.acquire(namespace).map(move |_| namespace).boxed());
             assert!(waiting.next().now_or_never().is_none());
         }
         drop(held);
-        assert_eq!(waiting.collect::<Vec<_>>().await, ["busy", "other", "busy", "busy"]);
+        assert_eq!(waiting.collect::<Vec<_>>().await, ["busy", "other", "busy", "busy", "audit"]);
         assert!(slots.acquire("any").now_or_never().is_some());
     }
 }

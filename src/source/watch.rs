@@ -1,11 +1,11 @@
-//! Reads Flux sources, and tells when their artifacts change. What it knows of a source only ever
-//! moves to a higher resourceVersion.
+//! Reads Flux sources, and tells when their artifacts change. An event never takes a source back to
+//! a lower resourceVersion. A fresh list or read does, since etcd may have been restored.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU32, Ordering},
     },
 };
 
@@ -20,7 +20,7 @@ use crate::{
     object::{NamespacedName, ObjectId, is_name},
     runtime::{
         Trigger, dynamic_api, lock,
-        watch::{self, Fault, Recovery},
+        watch::{self, Fault, Need},
     },
 };
 
@@ -57,12 +57,16 @@ struct Key {
 struct SourceCache {
     resource: ApiResource,
     is_working: Arc<AtomicBool>,
+    /// This counts the lists that the watch has begun.
+    lists: AtomicU32,
     sources: Mutex<HashMap<NamespacedName, Sender<Seen>>>,
 }
 
 /// A source at one moment.
 #[derive(Clone, Default)]
 struct Seen {
+    /// Only versions that were seen between the same two lists can be compared.
+    lists: u32,
     version: u64,
     exists: bool,
     artifact: Option<Artifact>,
@@ -75,16 +79,15 @@ impl Seen {
             artifact: Option<Artifact>,
         }
         let artifact = source.status::<Status>().ok().and_then(|status| status.artifact);
-        Self { version: version_of(&source.metadata), exists: true, artifact }
+        Self { version: version_of(&source.metadata), exists: true, artifact, lists: 0 }
     }
 
     fn absent(version: u64) -> Self {
-        Self { version, exists: false, artifact: None }
+        Self { version, ..Self::default() }
     }
 
-    fn supersedes(&self, read: &Self) -> bool {
-        self.version > read.version
-            && (self.exists != read.exists || self.artifact != read.artifact)
+    fn differs_from(&self, read: &Self) -> bool {
+        self.exists != read.exists || self.artifact != read.artifact
     }
 }
 
@@ -109,11 +112,11 @@ impl SourceWatch {
     pub fn changed(&self) -> Trigger {
         let Self { read, mut latest, .. } = self.clone();
         // An error means that the kind is no longer served, which is a change too.
-        async move { drop(latest.wait_for(|seen| seen.supersedes(&read)).await) }.boxed()
+        async move { drop(latest.wait_for(|seen| seen.differs_from(&read)).await) }.boxed()
     }
 
     pub fn has_changed(&self) -> bool {
-        self.latest.borrow().supersedes(&self.read)
+        self.latest.borrow().differs_from(&self.read)
     }
 
     /// Whether the watch works. While it does not, "no change" proves nothing.
@@ -141,9 +144,9 @@ impl Sources {
         if from == ReadFrom::Server || !is_cached {
             let api = dynamic_api(&self.client, Some(&id.namespace), &cache.resource);
             let source = api.get_opt(&id.name).await.map_err(|source| unreadable(id, source))?;
-            read = source.as_ref().map_or(Seen::absent(read.version), Seen::of);
-            // A watch that lags must not take anyone back to an older revision.
-            cache.note(name, read.clone());
+            let answer = source.as_ref().map_or(Seen::absent(read.version), Seen::of);
+            // The answer is newer than whatever was known before the request, at any version.
+            read = cache.note(name, answer, |known| known.version == read.version);
         }
         Ok(SourceWatch { read: read.into(), latest, is_working: Arc::clone(&cache.is_working) })
     }
@@ -168,7 +171,12 @@ impl Sources {
 
     fn start(&self, key: Key, resource: ApiResource) -> Arc<SourceCache> {
         let api = dynamic_api(&self.client, key.namespace.as_deref(), &resource);
-        let cache = SourceCache { resource, is_working: Arc::default(), sources: Mutex::default() };
+        let cache = SourceCache {
+            resource,
+            is_working: Arc::default(),
+            lists: 0.into(),
+            sources: Mutex::default(),
+        };
         let cache = Arc::new(cache);
         let followed = Arc::clone(&cache);
         let kinds = Arc::clone(&self.kinds);
@@ -185,27 +193,41 @@ fn unreadable(id: &ObjectId, source: kube::Error) -> Error {
 }
 
 impl SourceCache {
-    fn note(&self, name: NamespacedName, new: Seen) {
+    /// Takes the source if its version is higher, or if `is_outdated` says so of the known one.
+    /// Returns whichever is kept.
+    fn note(&self, name: NamespacedName, new: Seen, is_outdated: impl Fn(&Seen) -> bool) -> Seen {
         let mut sources = lock(&self.sources);
         let source = sources.entry(name).or_default();
-        if new.version > source.borrow().version {
-            source.send_replace(new);
+        let known = source.borrow().clone();
+        if new.version <= known.version && !is_outdated(&known) {
+            return known;
         }
+        let new = Seen { lists: self.lists.load(Ordering::Relaxed), ..new };
+        source.send_replace(new.clone());
+        new
+    }
+
+    /// Takes what the watch has seen. It replaces all that is from before the watch's last list.
+    fn note_watched(&self, name: NamespacedName, new: Seen) {
+        self.note(name, new, |known| known.lists != self.lists.load(Ordering::Relaxed));
     }
 
     /// Returns when the cluster stops serving this version of the kind.
     async fn follow(&self, api: Api<RawObject>) {
-        let mut events = watch::follow(api, Recovery::Relist);
+        let mut events = watch::follow(api, Need::Optional);
         let mut unlisted = HashSet::new();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => unlisted = lock(&self.sources).keys().cloned().collect(),
+                Ok(Event::Init) => {
+                    self.lists.fetch_add(1, Ordering::Relaxed);
+                    unlisted = lock(&self.sources).keys().cloned().collect();
+                }
                 Ok(Event::Apply(source) | Event::InitApply(source)) => {
                     unlisted.remove(&source.name());
-                    self.note(source.name(), Seen::of(&source));
+                    self.note_watched(source.name(), Seen::of(&source));
                 }
                 Ok(Event::Delete(source)) => {
-                    self.note(source.name(), Seen::absent(version_of(&source.metadata)));
+                    self.note_watched(source.name(), Seen::absent(version_of(&source.metadata)));
                     lock(&self.sources)
                         .retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
                 }

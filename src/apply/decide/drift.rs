@@ -33,6 +33,8 @@ pub enum SyncStatus {
     Completed,
     /// Another instance owns it, and declares the same.
     Shared(Box<OtherOwner>),
+    /// It is shared, and differs from what both declare. Only its owner corrects that.
+    SharedAndDrifted(Box<OtherOwner>, DriftKind),
     /// Another instance has taken it over, and declares something else.
     Lost(Box<OtherOwner>),
     /// It differs, and is left so.

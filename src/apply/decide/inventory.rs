@@ -36,7 +36,9 @@ pub fn set_entry(
     let was_created_by_us =
         object.handling == Handling::IfNotPresent && inventory.claims(&object.id);
     let entry = match status {
-        SyncStatus::Synced | SyncStatus::Shared(_) => object.entry(None, digest),
+        SyncStatus::Synced | SyncStatus::Shared(_) | SyncStatus::SharedAndDrifted(..) => {
+            object.entry(None, digest)
+        }
         SyncStatus::Skipped if was_created_by_us => object.entry(None, digest),
         SyncStatus::Skipped => object.entry(Some(EntryState::Skipped), None),
         SyncStatus::Completed => object.entry(Some(EntryState::Completed), digest),

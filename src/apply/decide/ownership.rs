@@ -20,7 +20,7 @@ impl OtherOwner {
         Self { name: instance.name.clone(), digest }
     }
 
-    /// If it has applied the same manifest as ours, the object is shared without a dry run.
+    /// If it has applied the same manifest as ours, the object is shared whatever a dry run shows.
     pub fn declares(&self, digest: &str) -> bool {
         self.digest.as_deref() == Some(digest)
     }

@@ -1,6 +1,7 @@
 //! Finds out what one object needs, by a read and dry runs. It writes nothing, so an apply and a
 //! diff both start from it.
 
+mod contested;
 mod force;
 mod ignored;
 mod repair;
@@ -17,21 +18,21 @@ use self::{
 };
 use super::{
     Applier, LiveCache,
+    changeset::Editor,
     decide::{
         self,
         drift::{Cause, Comparison, OwnerLabels, SyncAction, SyncStatus},
-        ownership::{DryRunEffect, OtherOwner, Ownership},
     },
     desired::DesiredObject,
     live_cache::LiveEntry,
-    ssa::{diff, ignore, managers},
+    ssa::{diff, editors::editors, ignore, managers},
 };
 use crate::{
     api::Inventory,
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
-    failure::Failure,
+    failure::{Failure, Retry},
     instances::Instance,
-    object::{FieldManagers, NamespacedName, ObjectDirective, ObjectId},
+    object::{FieldManagers, ObjectDirective, ObjectId},
 };
 
 pub enum Step {
@@ -44,6 +45,9 @@ pub struct Write {
     pub kind: Arc<ServedKind>,
     pub watch: ObjectWatch,
     pub cause: Cause,
+    /// The write is meant for this object, and must not create another in its place.
+    pub uid: Option<Box<str>>,
+    pub editors: Vec<Editor>,
     pub ignored: Option<IgnoredFields>,
     /// This patch comes first, and makes kubectl's fields ours.
     pub adoption: Option<Patch>,
@@ -59,6 +63,8 @@ impl Write {
             kind,
             watch,
             cause,
+            uid: None,
+            editors: Vec::new(),
             ignored: None,
             adoption: None,
             repair: None,
@@ -82,6 +88,7 @@ pub struct Inspection {
     pub after: Option<Value>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub enum Inspected {
     Done(Inspection),
     NeedsMigration(Box<Migration>),
@@ -123,11 +130,14 @@ struct Existing {
     live: Value,
     /// Whether this very manifest was applied before, so that a difference is drift.
     was_applied: bool,
+    /// These have made it drift, as far as a dry run has shown.
+    editors: Vec<Editor>,
 }
 
 impl Existing {
     fn keep(self, object: &DesiredObject, status: SyncStatus) -> Inspection {
         let entry = LiveEntry::new(object, self.watch, Some(&self.live), status);
+        let entry = LiveEntry { editors: self.editors.into(), ..entry };
         Inspection { step: Step::Keep(entry), before: Some(self.live), after: None }
     }
 
@@ -142,7 +152,9 @@ impl Existing {
         let DryRun { applied, ignored, repair } = dry_run;
         // A repair ends with an adoption of its own.
         let adoption = adoption.filter(|_| repair.is_none());
-        let write = Write { ignored, adoption, repair, taken_from, ..write };
+        let uid = self.live["metadata"]["uid"].as_str().map(Box::from);
+        let editors = self.editors;
+        let write = Write { uid, editors, ignored, adoption, repair, taken_from, ..write };
         Inspection { step: write.into(), before: Some(self.live), after: Some(applied) }
     }
 
@@ -198,8 +210,8 @@ impl<'a> Inspector<'a> {
         let Some(live) = live else {
             return self.missing(object, kind, watch).await.map(Inspected::Done);
         };
-        let existing =
-            Existing { was_applied: self.was_applied_to(object, &live), kind, watch, live };
+        let was_applied = self.was_applied_to(object, &live);
+        let existing = Existing { kind, watch, live, was_applied, editors: Vec::new() };
         if decide::drift::is_left_alone(object.handling, &existing.live) {
             return Ok(Inspected::Done(existing.keep(object, SyncStatus::Skipped)));
         }
@@ -223,7 +235,8 @@ impl<'a> Inspector<'a> {
         migration: Migration,
         migrated: Value,
     ) -> Result<Inspection, Failure> {
-        let existing = Existing { live: migrated, ..migration.existing };
+        let mut existing = Existing { live: migrated, ..migration.existing };
+        existing.watch.saw(Some(&existing.live));
         let dry_run = ignored::dry_run(self, object, &existing).await;
         self.uncontested(object, existing, dry_run).await
     }
@@ -256,52 +269,32 @@ impl<'a> Inspector<'a> {
         Ok(Inspection { step, before: None, after: None })
     }
 
-    /// Inspects an object that another instance has labelled and still claims.
-    async fn contested(
+    /// Returns the fields that a write would change or remove, and notes who has set them.
+    fn compare(
         &self,
         object: &DesiredObject,
-        existing: Existing,
-        owner: Arc<Instance>,
-    ) -> Result<Inspection, Failure> {
-        let id = &object.id;
-        let digest = object.digest(existing.live["metadata"]["uid"].as_str());
-        let other = Box::new(OtherOwner::of(&owner, id));
-        if other.declares(&digest) {
-            return Ok(existing.keep(object, SyncStatus::Shared(other)));
+        existing: &mut Existing,
+        dry_run: &DryRun,
+    ) -> Vec<String> {
+        let live = &existing.live;
+        let applied = &dry_run.applied;
+        let mut fields = diff::fields(live, applied, &object.ignored);
+        if dry_run.repair.is_none() && self.adopt_fields(object, live).is_some() {
+            let undeclared = self.undeclared(object, live, applied);
+            let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
+            fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
         }
-        let dry_run = ignored::dry_run(self, object, &existing).await;
-        let effect = match &dry_run {
-            Ok(dry_run)
-                if diff::fields(&existing.live, &dry_run.applied, &object.ignored).is_empty() =>
-            {
-                DryRunEffect::ChangesNothing
-            }
-            Ok(_) => DryRunEffect::Changes,
-            Err(error) if error.blames_fields() => DryRunEffect::Invalid,
-            Err(_) => DryRunEffect::Unknown,
-        };
-        match decide::ownership::ownership(self.inventory.claim(id), &digest, effect) {
-            Ownership::Shared => Ok(existing.keep(object, SyncStatus::Shared(other))),
-            Ownership::Lost => Ok(existing.keep(object, SyncStatus::Lost(other))),
-            Ownership::TakeOver | Ownership::Fail => {
-                let dry_run = match dry_run {
-                    Ok(dry_run) => dry_run,
-                    Err(refusal) => match repair::find(self, object, &existing, &refusal).await? {
-                        Outcome::Repairable(dry_run) => *dry_run,
-                        _ => return Err(refusal.about(id, "dry-run")),
-                    },
-                };
-                let adoption = self.adopt_fields(object, &existing.live);
-                Ok(existing.write(dry_run, Cause::Changed, adoption, Some(owner)))
-            }
+        if !fields.is_empty() {
+            existing.editors = editors(live, applied, &self.adopted_managers(&object.body(), live));
         }
+        fields
     }
 
     /// Inspects an object that no other instance holds.
     async fn uncontested(
         &self,
         object: &DesiredObject,
-        existing: Existing,
+        mut existing: Existing,
         dry_run: Result<DryRun, Error>,
     ) -> Result<Inspection, Failure> {
         let policy = self.applier.options.drift_policy;
@@ -309,6 +302,7 @@ impl<'a> Inspector<'a> {
             Ok(dry_run) => dry_run,
             Err(refusal) => match repair::find(self, object, &existing, &refusal).await {
                 Ok(Outcome::Repairable(dry_run)) => *dry_run,
+                Err(failure) if failure.retry == Retry::AtOnce => return Err(failure),
                 _ if let Some(status) =
                     decide::drift::refused(&refusal, existing.was_applied, policy) =>
                 {
@@ -320,15 +314,10 @@ impl<'a> Inspector<'a> {
                 }
             },
         };
+        let fields = self.compare(object, &mut existing, &dry_run);
         let live = &existing.live;
         let applied = &dry_run.applied;
         let adoption = self.adopt_fields(object, live);
-        let mut fields = diff::fields(live, applied, &object.ignored);
-        if adoption.is_some() && dry_run.repair.is_none() {
-            let undeclared = self.undeclared(object, live, applied);
-            let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
-            fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
-        }
         let comparison = Comparison {
             fields,
             was_applied: existing.was_applied,
@@ -340,21 +329,6 @@ impl<'a> Inspector<'a> {
             SyncAction::Keep(status) => existing.keep(object, status),
             SyncAction::Write(cause) => existing.write(dry_run, cause, adoption, None),
         })
-    }
-
-    /// Returns the other instance that the object's labels name, if that still claims it.
-    async fn other_owner(
-        &self,
-        id: &ObjectId,
-        live: &Value,
-    ) -> Result<Option<Arc<Instance>>, Failure> {
-        match NamespacedName::owner_of(live) {
-            Some(owner) if owner != self.applier.owner.name => {
-                let confirmed = self.applier.peers.confirm_claim(&owner, id, self.api).await;
-                confirmed.map_err(|error| error.about(id, "owner check"))
-            }
-            _ => Ok(None),
-        }
     }
 
     /// Whether this very manifest was applied before. A Secret's digest includes its UID, so the

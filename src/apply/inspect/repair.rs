@@ -66,6 +66,7 @@ pub(super) async fn find(
                 passed = managers::guarded(live, patch.0).map(|patch| (patch, applied));
                 search.passed()
             }
+            Err(error) if error.is_lost_race() => return Err(error.about(&object.id, "dry-run")),
             Err(error) if error.blames_fields() => {
                 let causes = error.blames();
                 if causes.iter().any(|cause| !blames.iter().any(|blame| blame.is_like(cause))) {

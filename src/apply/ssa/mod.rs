@@ -1,6 +1,7 @@
 //! What server-side apply needs around it. Nothing here does I/O.
 
 pub mod diff;
+pub mod editors;
 pub mod ignore;
 pub mod managers;
 pub mod merge;

@@ -72,7 +72,8 @@ pub(super) async fn check<'a>(
             Ok(Step::Keep(entry)) => settle(object, entry, cache, &mut tracker.inventory),
             Ok(Step::Write(write)) => writes.push((object, *write)),
             Err(failure) if applier.was_applied(object, &tracker.inventory, cache) => {
-                uncorrectable.push(Failure { retry: Retry::Backoff, ..failure });
+                let retry = if failure.retry.may_pass() { failure.retry } else { Retry::Backoff };
+                uncorrectable.push(Failure { retry, ..failure });
             }
             Err(failure) => refused.push(failure),
         }
@@ -88,11 +89,15 @@ fn settle_cached<'a>(
     cache: &mut LiveCache,
     inventory: &mut Inventory,
 ) -> Vec<&'a DesiredObject> {
+    let terminating = cache.terminating(validated.desired);
     let mut due = Vec::new();
     for object in objects {
-        if validated.is_dropped(object) {
+        // Nothing can be created in a Namespace or of a CRD that is being deleted.
+        if validated.is_dropped(object) || terminating.iter().any(|(outer, _)| outer.holds(object))
+        {
             cache.remove(&object.id);
         } else if object.handling == Handling::Skip {
+            cache.remove(&object.id);
             decide::inventory::set_entry(inventory, object, &SyncStatus::Skipped, None);
         } else if let Some(cached) = cache.get(&object.id).filter(|old| old.hash == object.hash) {
             set_entry(object, cached, inventory);
@@ -143,7 +148,10 @@ async fn check_object(
             _ => api.dry_run_apply(&kind, id, &object.body()).await.err(),
         };
         match refusal {
-            None => return Ok(Write::new(kind, cached.watch.clone(), Cause::Unread).into()),
+            None => {
+                let write = Write::new(kind, cached.watch.clone(), Cause::Unread);
+                return Ok(Write { uid: cached.uid.clone(), ..write }.into());
+            }
             Some(error) if error.may_concern_live_object() => {}
             Some(error) => return Err(error.about(id, "dry-run")),
         }

@@ -10,7 +10,6 @@ use crate::{
     api::{EntryState, Reason},
     apply::{
         Action, Applier, ApplyEvent, Drift, LiveCache, Supervisor,
-        changeset::DriftKind,
         decide::{
             drift::{Cause, SyncStatus},
             prune::has_not_built,
@@ -20,9 +19,8 @@ use crate::{
         live_cache::LiveEntry,
         supervisor::Tracker,
     },
-    cluster::{Deletion, Error, ObjectApi, next_look},
+    cluster::{Deletion, Error, ObjectApi, Version, next_look},
     failure::{Abort, Failure, Retry},
-    object::resource_version,
     runtime::{any_of, at, concurrently},
     text::Pretty,
 };
@@ -104,6 +102,12 @@ async fn write_rank(
         match result {
             Ok(written) => {
                 record(applier, object, write, &written, cache, tracker);
+                // Each manifest is warned of once, and not again whenever its drift is corrected.
+                if matches!(write.cause, Cause::New | Cause::Changed | Cause::Unread) {
+                    for warning in api.take_warnings(&object.id) {
+                        tracker.warn(Reason::ServerWarning, format!("{}: {warning}", object.id));
+                    }
+                }
                 settle(object, written.entry, cache, &mut tracker.inventory);
                 cache.forget_healthy(&object.id);
             }
@@ -112,6 +116,9 @@ async fn write_rank(
                 // A full inspection may find a way, and gives the better message if it does not.
                 if write.cause == Cause::Unread && error.may_concern_live_object() {
                     needs_inspection = true;
+                } else if error.proves_absence() && write.uid.is_some() {
+                    failures
+                        .push(Failure { retry: Retry::AtOnce, ..error.about(&object.id, "apply") });
                 } else {
                     failures.push(error.about(&object.id, "apply"));
                 }
@@ -127,29 +134,36 @@ async fn write_object(
     object: &DesiredObject,
     write: &Write,
 ) -> Result<Written, Error> {
-    let version_before = write.watch.version();
+    let mut watch = write.watch.clone();
     let mut ignored = write.ignored.clone();
     if let Some(patch) = &write.adoption {
         let patched = api.patch(&write.kind, &object.id, &Patch::Json(patch.clone())).await?;
+        watch.saw(Some(&patched));
         if let Some(ignored) = &mut ignored {
             ignored.guard_with(&patched);
         }
     }
     if let Some(repair) = &write.repair {
         let repaired = Box::pin(repair::write(api, &write.kind, object, repair)).await?;
+        watch.saw(Some(&repaired));
         if let Some(ignored) = &mut ignored {
             ignored.guard_with(&repaired);
         }
     }
-    let body = ignored.unwrap_or_default().laid_over(object.body());
-    let live = api.apply(&write.kind, &object.id, &body).await?;
+    let mut body = ignored.unwrap_or_default().laid_over(object.body());
+    // An apply that lands late must not bring back an object that has been pruned since.
+    if let Some(uid) = &write.uid {
+        body["metadata"]["uid"] = uid.as_ref().into();
+    }
+    let before = write.watch.version();
+    let live = watch.write(api.apply(&write.kind, &object.id, &body)).await?;
     let status = match object.handling {
         Handling::IfNotPresent => SyncStatus::Skipped,
         _ => SyncStatus::Synced,
     };
     Ok(Written {
-        entry: LiveEntry::new(object, write.watch.clone(), Some(&live), status),
-        has_new_version: resource_version(&live) != version_before,
+        entry: LiveEntry::new(object, watch, Some(&live), status),
+        has_new_version: Version::of_object(&live) != before,
     })
 }
 
@@ -178,21 +192,21 @@ fn record(
         Cause::Unread if written.has_new_version => tracker.record_change(id, Action::Configured),
         Cause::Unread | Cause::FieldOwnership => {}
         Cause::Drift(kind) => {
-            tracker
-                .record(ApplyEvent::DriftCorrected(Drift { id: id.clone(), kind: kind.clone() }));
-            let backoff = cache.count_correction(id, applier.options.retry_interval);
-            if backoff.has_just_begun() {
-                tracker.warn(Reason::DriftDetected, slowing_down(object, kind));
+            let drift =
+                Drift { id: id.clone(), kind: kind.clone(), editors: write.editors.clone() };
+            if cache.count_correction(id, applier.options.retry_interval).has_just_begun() {
+                tracker.warn(Reason::DriftDetected, slowing_down(&drift));
             }
+            tracker.record(ApplyEvent::DriftCorrected(drift));
         }
     }
 }
 
-fn slowing_down(object: &DesiredObject, kind: &DriftKind) -> String {
+fn slowing_down(drift @ Drift { id, kind, .. }: &Drift) -> String {
+    let blame = drift.blame().map(|blame| format!("\n{blame}")).unwrap_or_default();
     format!(
-        "{} keeps being changed back ({kind}), so its corrections slow down; \
-         stop the other writer, or list the fields in spec.ignore",
-        object.id
+        "{id} keeps being changed back ({kind}), so its corrections slow down; \
+         stop the other writer, or list the fields in spec.ignore{blame}"
     )
 }
 

@@ -53,15 +53,15 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
     let applier = Applier::new(applying::env(&kube, &evaluator), cluster, target, owner, options);
     let preview = applier.diff(validated, inventory.unwrap_or_default()).await;
-    let Preview { differences, kept, held_wave } =
+    let Preview { differences, kept, warnings, held_wave } =
         preview.map_err(|failure| builder.redact(failure.into()))?;
     if let Some(wave) = held_wave {
         term::warn(&format!(
             "not shown: wave {wave}, those above and the prune wait for an object that policy drops"
         ));
     }
-    for kept in kept {
-        term::warn(&builder.secrets.redact(&kept.to_string()));
+    for line in warnings.into_iter().chain(kept.iter().map(ToString::to_string)) {
+        term::warn(&builder.secrets.redact(&line));
     }
     if differences.is_empty() {
         term::done("no changes");

@@ -1,6 +1,6 @@
 //! `flux-cue get`: lists instances as `flux get` does, or whole as `kubectl get` does.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, error::Error as _};
 
 use futures::StreamExt;
 use kube::{
@@ -19,6 +19,8 @@ use crate::{
         term::{self, BAD, GOOD, ODD, cell, paint},
     },
     instances::Instance,
+    runtime::watch::WATCH_SECONDS,
+    text::describe,
 };
 
 /// The most characters of a message that a table shows.
@@ -107,7 +109,7 @@ async fn follow(kube: &Kube, listed: &[Value], args: &Get) -> Result<()> {
     let mut shown: HashMap<_, _> =
         listed.iter().map(|object| (uid(object), row(object, args))).collect();
     let api = kube.api::<CueInstance>(namespace(kube, args));
-    let config = watcher::Config::default().fields(&field_selector(args));
+    let config = watcher::Config::default().fields(&field_selector(args)).timeout(WATCH_SECONDS);
     let mut changes = watcher(api, config).default_backoff().boxed();
     while !term::is_closed()
         && let Some(change) = changes.next().await
@@ -120,7 +122,7 @@ async fn follow(kube: &Kube, listed: &[Value], args: &Get) -> Result<()> {
             }
             Ok(watcher::Event::Init | watcher::Event::InitDone) => continue,
             Err(error) => {
-                term::warn(&crate::runtime::watch::text(&error));
+                term::warn(&error.source().map_or_else(|| error.to_string(), describe));
                 continue;
             }
         };

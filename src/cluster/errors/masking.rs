@@ -94,7 +94,8 @@ fn is_go_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 
-fn live_only(live: &Value, sent: &Value) -> Redactor {
+/// Returns the values that the live object has, and `sent` lacks.
+pub fn live_only(live: &Value, sent: &Value) -> Redactor {
     let mut values = Redactor::default();
     let declared: HashSet<_> = content(sent).into_iter().collect();
     for value in content(live).into_iter().filter(|value| !declared.contains(value)) {

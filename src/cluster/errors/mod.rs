@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kube::core::{Status, response::StatusCause};
 
-pub use self::causes::Blame;
+pub use self::{causes::Blame, masking::live_only};
 use crate::{
     api::Reason,
     failure::{Abort, Failure, Retry},
@@ -48,10 +48,6 @@ fn cure(kind: &GroupKind, served_as: &[String]) -> String {
         [] => "check the spelling, or install its CustomResourceDefinition first".to_owned(),
         _ => format!("it serves that kind as {}", short_list(served_as)),
     }
-}
-
-fn retry(is_lasting: bool) -> Retry {
-    if is_lasting { Retry::RetryInterval } else { Retry::Backoff }
 }
 
 impl Error {
@@ -144,9 +140,19 @@ impl Error {
         self.refusal() == Refusal::SchemaMismatch && kind.is_built_in()
     }
 
+    /// Whether the object has been changed or made anew since it was read.
+    pub fn is_lost_race(&self) -> bool {
+        self.code() == Some(409) || self.causes().iter().any(|cause| cause.field == "metadata.uid")
+    }
+
     /// Like [`Self::about`], for a request in which no live object had a part.
     pub fn about_new(&self, id: &ObjectId, action: &str) -> Failure {
-        Failure { retry: retry(self.is_fault_of_manifest(&id.kind)), ..self.about(id, action) }
+        let failure = self.about(id, action);
+        if self.is_fault_of_manifest(&id.kind) {
+            Failure { retry: Retry::RetryInterval, ..failure }
+        } else {
+            failure
+        }
     }
 
     /// Returns the failure "Kind/name `action` failed (Reason): message".
@@ -156,11 +162,14 @@ impl Error {
         let reason = self.status().map(|status| &status.reason).filter(is_word);
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let message = format!("{id} {action} failed{reason}: {self}");
-        Failure::new(
-            Reason::ReconciliationFailed,
-            retry(self.is_fault_of_schema(&id.kind)),
-            message,
-        )
+        let retry = if self.is_lost_race() {
+            Retry::AtOnce
+        } else if self.is_fault_of_schema(&id.kind) {
+            Retry::RetryInterval
+        } else {
+            Retry::Backoff
+        };
+        Failure::new(Reason::ReconciliationFailed, retry, message)
     }
 
     fn status(&self) -> Option<&Status> {

@@ -14,29 +14,58 @@ use crate::object::{FieldManagers, GROUP, managers};
 /// Larger metadata is not parsed.
 const LARGEST_METADATA: usize = 4 << 20;
 
-/// A hash of what drift changes and a status update does not.
+/// Hashes of an object's metadata, by who changes which part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fingerprint(u64);
+pub struct Fingerprint {
+    /// This covers what our applies set, as far as metadata shows it. A foreign edit raises the
+    /// generation, or takes fields from our entry in `managedFields`.
+    applied: u64,
+    /// This covers what only people set, and an apply leaves alone: kubectl's fields, our own keys
+    /// where we do not declare them, and the deletion mark.
+    by_hand: u64,
+    /// This covers the entries of all other managers. An object with a generation needs none.
+    others: Option<u64>,
+}
 
 impl Fingerprint {
-    /// Many kinds have no generation. But a foreign edit takes fields from our entry in
-    /// `managedFields`, or gives some to kubectl's, so the fingerprint covers those entries.
     pub fn of(metadata: &Value, field_managers: &FieldManagers) -> Self {
-        let mut hasher = DefaultHasher::new();
-        metadata["uid"].hash(&mut hasher);
-        metadata["deletionTimestamp"].is_null().hash(&mut hasher);
-        for map in ["labels", "annotations"] {
-            let entries = metadata[map].as_object().into_iter().flatten();
-            for entry in entries.filter(|(key, _)| key.starts_with(GROUP)) {
-                entry.hash(&mut hasher);
-            }
-        }
+        let [mut applied, mut by_hand, mut others] = [(); 3].map(|()| DefaultHasher::new());
+        (&metadata["uid"], &metadata["generation"]).hash(&mut applied);
+        metadata["deletionTimestamp"].is_null().hash(&mut by_hand);
+        let mut ours = &Value::Null;
         for entry in managers::entries(metadata) {
-            if managers::is_ours(entry) || field_managers.is_adopted(entry) {
-                entry["fieldsV1"].hash(&mut hasher);
+            if managers::is_ours(entry) {
+                entry.hash(&mut applied);
+                ours = &entry["fieldsV1"]["f:metadata"];
+            } else if field_managers.is_adopted(entry) {
+                entry["fieldsV1"].hash(&mut by_hand);
+            } else {
+                entry.hash(&mut others);
             }
         }
-        Self(hasher.finish())
+        for (map, owned) in [("labels", "f:labels"), ("annotations", "f:annotations")] {
+            for entry @ (key, _) in metadata[map].as_object().into_iter().flatten() {
+                if ours[owned].get(format!("f:{key}")).is_some() {
+                    entry.hash(&mut applied);
+                } else if key.starts_with(GROUP) {
+                    entry.hash(&mut by_hand);
+                }
+            }
+        }
+        let others = metadata["generation"].is_null().then(|| others.finish());
+        Self { applied: applied.finish(), by_hand: by_hand.finish(), others }
+    }
+
+    /// Whether the change from `before` may be drift. Without a generation, so may any change that
+    /// no other manager's entry accounts for, such as a reordered list or a late apply of our own.
+    pub fn suggests_drift(self, before: Self) -> bool {
+        self.applied != before.applied
+            || self.differs_by_hand(before)
+            || (self.others.is_some() && self.others == before.others)
+    }
+
+    pub fn differs_by_hand(self, before: Self) -> bool {
+        self.by_hand != before.by_hand
     }
 }
 
@@ -124,31 +153,43 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn only_a_change_that_may_be_drift_moves_the_fingerprint() {
-        let entry = |manager: &str, operation: &str, field: &str| {
-            let fields = json!({field: {}});
-            json!({"manager": manager, "operation": operation, "fieldsV1": fields})
-        };
-        let ours = entry("cue-controller", "Apply", "f:data");
-        let beside_ours = |other| json!([ours, other]);
-        let before = json!({"uid": "1", "resourceVersion": "1", "managedFields": [ours]});
+    fn entry(manager: &str, operation: &str, field: &str) -> Value {
+        let fields = json!({field: {}, "f:metadata": {"f:labels": {format!("f:{manager}"): {}}}});
+        json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+    }
+
+    fn suggests_drift(before: &Value, patch: &Value) -> bool {
         let managers = FieldManagers::new(&["helm".to_owned()]);
-        for (field, value, moves) in [
-            ("resourceVersion", json!("2"), false),
-            ("labels", json!({"team": "a"}), false),
-            ("managedFields", beside_ours(entry("operator", "Update", "f:status")), false),
-            ("uid", json!("2"), true),
-            ("deletionTimestamp", json!("2020-01-01T00:00:00Z"), true),
-            ("annotations", json!({"cue.contrib.flux.io/reconcile": "disabled"}), true),
-            ("managedFields", json!([entry("cue-controller", "Apply", "f:spec")]), true),
-            ("managedFields", beside_ours(entry("kubectl-edit", "Update", "f:spec")), true),
-            ("managedFields", beside_ours(entry("helm", "Update", "f:spec")), true),
-        ] {
-            let mut after = before.clone();
-            after[field] = value;
-            let moved = Fingerprint::of(&after, &managers) != Fingerprint::of(&before, &managers);
-            assert_eq!(moved, moves, "{after}");
+        let mut after = before.clone();
+        json_patch::merge(&mut after, patch);
+        Fingerprint::of(&after, &managers).suggests_drift(Fingerprint::of(before, &managers))
+    }
+
+    #[test]
+    fn only_a_change_that_is_another_managers_alone_is_not_taken_for_drift() {
+        let ours = entry("cue-controller", "Apply", "f:data");
+        let beside_ours = |other| json!({"managedFields": [ours, other]});
+        let mut before =
+            json!({"uid": "1", "labels": {"cue-controller": "a"}, "managedFields": [ours]});
+        // The last two columns are for an object without a generation, and for one with.
+        let rows = [
+            (beside_ours(entry("operator", "Update", "f:status")), [false, false]),
+            (json!({"resourceVersion": "2"}), [true, false]),
+            (json!({"labels": {"team": "a"}}), [true, false]),
+            (json!({"labels": {"cue-controller": "b"}}), [true, true]),
+            (json!({"generation": 2}), [true, true]),
+            (json!({"uid": "2"}), [true, true]),
+            (json!({"deletionTimestamp": "2020-01-01T00:00:00Z"}), [true, true]),
+            (json!({"annotations": {"cue.contrib.flux.io/reconcile": "disabled"}}), [true, true]),
+            (json!({"managedFields": [entry("cue-controller", "Apply", "f:spec")]}), [true, true]),
+            (beside_ours(entry("kubectl-edit", "Update", "f:spec")), [true, true]),
+            (beside_ours(entry("helm", "Update", "f:spec")), [true, true]),
+        ];
+        for (column, generation) in [json!(null), json!(1)].into_iter().enumerate() {
+            before["generation"] = generation;
+            for (patch, expected) in &rows {
+                assert_eq!(suggests_drift(&before, patch), expected[column], "{before} {patch}");
+            }
         }
     }
 }

@@ -8,10 +8,11 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     fingerprint::Fingerprint,
-    kind::{KindWatch, Observed, WatchState, WatchedObject},
+    kind::{KindWatch, WatchState, WatchedObject},
+    observed::{Observed, Version},
 };
 use crate::{
-    object::{FieldManagers, NamespacedName, resource_version},
+    object::{FieldManagers, GroupKind, NamespacedName},
     runtime::Trigger,
 };
 
@@ -23,55 +24,82 @@ const POLL: Duration = Duration::from_secs(5);
 pub struct ObjectWatch {
     object: Arc<WatchedObject>,
     read: Observed,
+    /// Whether the answer to our write has shown an edit that no inspection has seen.
+    hides_edit: bool,
 }
 
 impl ObjectWatch {
     pub(super) fn new(object: Arc<WatchedObject>) -> Self {
-        Self { read: object.latest(), object }
+        Self { read: object.latest(), object, hides_edit: false }
     }
 
     /// Returns a watch that never starts, and so is never current.
     pub fn inert() -> Self {
-        Self::new(KindWatch::new(FieldManagers::default()).object(&NamespacedName::new("", "")))
+        let kind = KindWatch::new(&GroupKind::new("", ""), FieldManagers::default());
+        Self::new(kind.object(&NamespacedName::new("", "")))
     }
 
-    /// Takes the answer to a read or write as the state to compare with.
+    /// Takes an answer that has been looked at as the state to compare with.
     pub fn saw(&mut self, live: Option<&Value>) {
-        let managers = &self.object.kind.managers;
-        self.read.fingerprint = live.map(|live| Fingerprint::of(&live["metadata"], managers));
-        if let Some(live) = live {
-            self.read.version = resource_version(live);
-        }
+        self.read.fingerprint = live.map(|live| self.fingerprint(&live["metadata"]));
+        self.read.version = live.map_or(Version::Unknown, Version::of_object);
     }
 
-    /// Whether the watch works. While it does not, "no change" proves nothing.
+    /// Makes a write, and takes its answer as the state to compare with. An edit by hand may have
+    /// come since the object was read. The write leaves that in place, and so it counts as a change.
+    pub async fn write<E>(
+        &mut self,
+        write: impl Future<Output = Result<Value, E>>,
+    ) -> Result<Value, E> {
+        let Observed { events, lists, .. } = self.object.latest();
+        let live = write.await?;
+        let before = self.read.fingerprint.unwrap_or_else(|| self.fingerprint(&Value::Null));
+        self.hides_edit |= self.fingerprint(&live["metadata"]).differs_by_hand(before);
+        self.read = Observed { events, lists, ..self.read };
+        self.saw(Some(&live));
+        Ok(live)
+    }
+
+    /// Whether the watch works. While it does not, "no change" proves nothing. A server whose
+    /// resourceVersions are not numbers is not trusted to keep the rest of the protocol either.
     pub fn is_working(&self) -> bool {
         self.object.kind.state() == WatchState::Current
+            && !matches!(self.read.version, Version::Opaque(_))
     }
 
     /// Whether the watch has seen any change at all.
     pub fn has_changed(&self) -> bool {
-        let latest = self.object.latest();
-        latest.missing_from_lists != self.read.missing_from_lists
-            || latest.version > self.read.version
+        self.is_void() || self.object.latest().supersedes(&self.read)
     }
 
     /// Whether the watch has seen a change that is more than an update of the status, or of fields
     /// that others own.
     pub fn may_have_drifted(&self) -> bool {
         let latest = self.object.latest();
-        latest.missing_from_lists != self.read.missing_from_lists
-            || (latest.version > self.read.version && latest.fingerprint != self.read.fingerprint)
+        let suggests_drift = match (latest.fingerprint, self.read.fingerprint) {
+            (Some(now), Some(before)) => now.suggests_drift(before),
+            _ => true,
+        };
+        let is_checked = suggests_drift
+            || self.object.kind.checks_every_change
+            || latest.lists != self.read.lists;
+        self.is_void() || (latest.supersedes(&self.read) && is_checked)
     }
 
-    /// Whether the object is known to be exactly as it was.
+    /// Whether the object is known to be as it was, unless the watch lags.
     pub fn is_unchanged(&self) -> bool {
         self.is_working() && !self.has_changed()
     }
 
+    /// Whether the watch has seen no other version since, not even one that looks older.
+    pub fn is_untouched(&self) -> bool {
+        self.is_unchanged() && !self.object.latest().differs_from(&self.read)
+    }
+
     /// Returns the newest resourceVersion that is known of the object.
-    pub fn version(&self) -> u64 {
-        self.read.version.max(self.object.latest().version)
+    pub fn version(&self) -> Version {
+        let latest = self.object.latest();
+        if latest.supersedes(&self.read) { latest.version } else { self.read.version }
     }
 
     /// Ends when the object changes in any way.
@@ -89,6 +117,15 @@ impl ObjectWatch {
             }
             changed.await;
         }
+    }
+
+    /// Whether what was read is no longer a state to compare with.
+    fn is_void(&self) -> bool {
+        self.hides_edit || self.object.kind.state() == WatchState::Closed
+    }
+
+    fn fingerprint(&self, metadata: &Value) -> Fingerprint {
+        Fingerprint::of(metadata, &self.object.kind.managers)
     }
 }
 

@@ -14,13 +14,15 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::fingerprint::{Fingerprint, WatchedMeta};
+use super::{
+    fingerprint::{Fingerprint, WatchedMeta},
+    observed::{Observed, Version},
+};
 use crate::{
-    api::version_of,
-    object::{FieldManagers, NamespacedName},
+    object::{FieldManagers, GroupKind, NamespacedName},
     runtime::{
         lock,
-        watch::{self, Fault, Recovery},
+        watch::{self, Fault, Need},
     },
 };
 
@@ -33,10 +35,15 @@ pub enum WatchState {
     Current,
     Broken,
     Forbidden,
+    /// Nothing will watch the kind through this any more.
+    Closed,
 }
 
 pub struct KindWatch {
     pub managers: FieldManagers,
+    /// Whether any change may be drift. A Secret's `stringData`, for one, changes its data and
+    /// takes no field from us.
+    pub checks_every_change: bool,
     started: Instant,
     state: Sender<WatchState>,
     objects: Mutex<HashMap<NamespacedName, Weak<WatchedObject>>>,
@@ -48,27 +55,35 @@ pub struct WatchedObject {
     latest: Mutex<Observed>,
 }
 
-/// An object at one moment.
-#[derive(Clone, Copy, Default)]
-pub struct Observed {
-    pub version: u64,
-    /// An object that does not exist has no fingerprint.
-    pub fingerprint: Option<Fingerprint>,
-    /// Counts the lists that lacked the object. A deletion that the watch missed leaves no
-    /// resourceVersion to compare, so this number stands in for one.
-    pub missing_from_lists: u32,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Seen {
+    InList,
+    InEvent,
 }
 
 impl WatchedObject {
     pub fn latest(&self) -> Observed {
         *lock(&self.latest)
     }
+
+    fn note(&self, seen: Seen, version: Version, fingerprint: Option<Fingerprint>) {
+        let mut latest = lock(&self.latest);
+        let events = latest.events.wrapping_add(1);
+        let lists = latest.lists.wrapping_add((seen == Seen::InList).into());
+        *latest = Observed { version, fingerprint, events, lists };
+        self.changed.notify_waiters();
+    }
 }
 
 impl KindWatch {
-    pub fn new(managers: FieldManagers) -> Arc<Self> {
-        let state = Sender::new(WatchState::Starting);
-        Arc::new(Self { managers, started: Instant::now(), state, objects: Mutex::default() })
+    pub fn new(kind: &GroupKind, managers: FieldManagers) -> Arc<Self> {
+        Arc::new(Self {
+            managers,
+            checks_every_change: matches!(kind.pair(), ("", "Secret" | "ConfigMap")),
+            started: Instant::now(),
+            state: Sender::new(WatchState::Starting),
+            objects: Mutex::default(),
+        })
     }
 
     pub fn state(&self) -> WatchState {
@@ -105,19 +120,21 @@ impl KindWatch {
 
     /// Tells all who hold an object to read it again, since nothing will watch it any more.
     pub fn close(&self) {
-        self.state.send_replace(WatchState::Broken);
+        self.state.send_replace(WatchState::Closed);
         self.note_missing(&HashSet::new());
     }
 
     /// Returns when the kind is no longer served at this version.
     pub async fn follow(&self, api: Api<WatchedMeta>, kind: &str) {
-        let mut events = watch::follow(api, Recovery::Relist);
+        let mut events = watch::follow(api, Need::Optional);
         let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(meta)) => {
-                    if self.note_present(&meta) {
+                    if let Some(object) = self.held(&meta) {
+                        let fingerprint = meta.fingerprint(&self.managers);
+                        object.note(Seen::InList, version(&meta), Some(fingerprint));
                         listed.insert(NamespacedName::of(&meta.identity));
                     }
                 }
@@ -126,11 +143,14 @@ impl KindWatch {
                     self.state.send_replace(WatchState::Current);
                 }
                 Ok(Event::Apply(meta)) => {
-                    self.note_present(&meta);
+                    if let Some(object) = self.held(&meta) {
+                        let fingerprint = meta.fingerprint(&self.managers);
+                        object.note(Seen::InEvent, version(&meta), Some(fingerprint));
+                    }
                 }
                 Ok(Event::Delete(meta)) => {
                     if let Some(object) = self.held(&meta) {
-                        note(&object, &meta, None);
+                        object.note(Seen::InEvent, version(&meta), None);
                     }
                 }
                 Err(error) => {
@@ -152,28 +172,17 @@ impl KindWatch {
         lock(&self.objects).get(&NamespacedName::of(&meta.identity))?.upgrade()
     }
 
-    /// Returns whether anyone has asked about the object.
-    fn note_present(&self, meta: &WatchedMeta) -> bool {
-        let Some(object) = self.held(meta) else { return false };
-        note(&object, meta, Some(meta.fingerprint(&self.managers)));
-        true
-    }
-
     /// Marks the objects that a list did not contain. Those who wait for the first list do not take
     /// that for a deletion, since they read their object only afterwards.
     fn note_missing(&self, listed: &HashSet<NamespacedName>) {
         let objects = lock(&self.objects);
         let missing = objects.iter().filter(|(name, _)| !listed.contains(name));
         for object in missing.filter_map(|(_, object)| object.upgrade()) {
-            lock(&object.latest).missing_from_lists += 1;
-            object.changed.notify_waiters();
+            object.note(Seen::InList, Version::Unknown, None);
         }
     }
 }
 
-fn note(object: &WatchedObject, meta: &WatchedMeta, fingerprint: Option<Fingerprint>) {
-    let mut latest = lock(&object.latest);
-    latest.version = version_of(&meta.identity);
-    latest.fingerprint = fingerprint;
-    object.changed.notify_waiters();
+fn version(meta: &WatchedMeta) -> Version {
+    Version::of(meta.identity.resource_version.as_deref())
 }

@@ -4,7 +4,9 @@
 mod fingerprint;
 mod handle;
 mod kind;
+mod observed;
 mod registry;
 
 pub use handle::{ObjectWatch, next_look};
+pub use observed::Version;
 pub use registry::Watches;

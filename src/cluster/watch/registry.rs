@@ -76,7 +76,7 @@ impl Watches {
 
     fn start(&self, key: &Key, resource: &ApiResource) -> Running {
         let api = dynamic_api(&self.client, key.namespace.as_deref(), resource);
-        let watch = KindWatch::new(self.managers.clone());
+        let watch = KindWatch::new(&key.kind, self.managers.clone());
         let task = run(Arc::clone(&watch), api, key.clone(), Arc::downgrade(&self.registry));
         Running { watch, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
     }

@@ -93,11 +93,14 @@ pub fn without_write(
     mut triggers: Vec<Trigger>,
 ) -> Finished {
     triggers.push(supervisor.triggers.any());
+    let [before, now] = [supervisor.instance, supervisor.status.stored()]
+        .map(|instance| &instance.status.last_attempted_revision);
+    let releases_brake = before != now || supervisor.events.has_corrected();
     let idle = (requeue == Requeue::IntervalUnlessIdle).then(|| Idle {
         inputs: supervisor.triggers.inputs,
         stored: Arc::clone(supervisor.status.stored()),
     });
-    Finished { requeue, trigger: any_of(triggers), idle }
+    Finished { requeue, trigger: any_of(triggers), idle, releases_brake }
 }
 
 /// If the write fails, the events are left to the reconcile that repeats this one, and the error

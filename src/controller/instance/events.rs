@@ -18,12 +18,20 @@ pub struct EventSender<'a> {
     /// An applier's events are held back, so that many changes make one event.
     recorded: Vec<ApplyEvent>,
     has_warned: bool,
+    has_corrected: bool,
 }
 
 impl<'a> EventSender<'a> {
     pub fn new(cx: &'a Context) -> Self {
         let secrets = Redactor::default();
-        Self { secrets, cx, revision: None, recorded: Vec::new(), has_warned: false }
+        Self {
+            secrets,
+            cx,
+            revision: None,
+            recorded: Vec::new(),
+            has_warned: false,
+            has_corrected: false,
+        }
     }
 
     pub fn set_revision(&mut self, revision: &Revision) {
@@ -35,9 +43,17 @@ impl<'a> EventSender<'a> {
         self.has_warned
     }
 
+    /// Whether an applier has corrected drift.
+    pub fn has_corrected(&self) -> bool {
+        self.has_corrected
+    }
+
     pub fn record(&mut self, instance: &Instance, event: ApplyEvent) {
         match event {
-            ApplyEvent::DriftCorrected(_) => self.cx.metrics.corrected(&instance.name),
+            ApplyEvent::DriftCorrected(_) => {
+                self.has_corrected = true;
+                self.cx.metrics.corrected(&instance.name);
+            }
             ApplyEvent::Warning(..) => self.has_warned = true,
             ApplyEvent::Changed(_) => {}
         }

@@ -3,12 +3,14 @@
 //! kube-runtime's `Controller` does the scheduling, without a limit on concurrency. The limit is
 //! our slots, which go to namespaces in turn and which a waiting reconcile gives up.
 
+mod audit;
 mod build;
 mod conclude;
 mod events;
 mod finalize;
 mod inputs;
 mod requeue;
+mod slot;
 mod stages;
 mod state;
 mod status;
@@ -20,12 +22,16 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use kube::runtime::controller::Action;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use self::{
-    requeue::{Finished, Requeue},
+    requeue::{Brake, Finished, Requeue},
+    slot::HeldSlot,
     state::InstanceState,
     supervisor::InstanceSupervisor,
     triggers::Triggers,
@@ -40,7 +46,7 @@ use crate::{
     instances::Instance,
     object::{GROUP, NamespacedName},
     report::Stage,
-    runtime::Slot,
+    runtime::{Slot, any_of},
 };
 
 struct Reconciler {
@@ -85,41 +91,49 @@ async fn reconcile(
     let name = NamespacedName::of(&object.metadata);
     let Some(tracked) = queue.get(&name) else { return Ok(Action::await_change()) };
     let mut state = tracked.state.lock().await;
+    state.end_interval_if_over(Instant::now());
     if let Some(interval) = state.idle_interval(cx.instances.get(&name).as_deref()) {
-        return Ok(Action::requeue(jittered(cx, interval)));
+        return Ok(Action::requeue(state.rest_of_interval(jittered(cx, interval), Instant::now())));
     }
     state.stop_waiting();
 
     // The slot comes first, so that the reconcile starts from the newest copy of everything.
-    let Some(slot) = wait_for_slot(cx, &name).await else { return Ok(Action::await_change()) };
+    let Some(slot) = wait_for_turn(cx, &name, &mut state).await else {
+        return Ok(Action::await_change());
+    };
+    let restores = cx.instances.restores();
     let is_ours =
         |instance: &Arc<Instance>| instance.metadata.uid == tracked.uid && cx.serves(instance);
     let Some(instance) = cx.instances.get(&name).filter(is_ours) else {
         state.wait_for(queue.reconcile_on(&name, triggers::served_again(cx, &name)), None);
         return Ok(Action::await_change());
     };
-    state.begin(&instance);
+    state.begin(&instance, restores);
     let timing = instance.spec.timing().unwrap_or_default();
-    let Finished { requeue, trigger, idle } = attempt(cx, instance, slot, &mut state).await;
+    let Finished { requeue, mut trigger, idle, releases_brake } =
+        attempt(cx, instance, slot, &mut state).await;
     // If the instance has gone during this reconcile, the metrics just written must go too.
     if !queue.get(&name).is_some_and(|current| Arc::ptr_eq(&current, &tracked)) {
         cx.metrics.forget(&name);
     }
 
-    state.streak = state.streak.after(requeue);
-    if requeue == Requeue::Now && state.streak.may_requeue_at_once() {
-        return Ok(Action::requeue(Duration::ZERO));
+    state.failures = requeue::count_failures(state.failures, requeue);
+    if releases_brake {
+        state.brake = Brake::default();
     }
-    state.wait_for(queue.reconcile_on(&name, trigger), idle);
+    if requeue != Requeue::OnTrigger {
+        trigger = any_of([trigger, state.audit.trigger(&cx.slots, cx.flags.audit_interval)]);
+    }
+    if requeue != Requeue::Now {
+        state.wait_for(queue.reconcile_on(&name, trigger), idle);
+    }
+    let rest = state.rest_of_interval(jittered(cx, timing.interval), Instant::now());
     match requeue {
-        Requeue::Now => Ok(Action::requeue(requeue::BRAKE)),
-        Requeue::Interval | Requeue::IntervalUnlessIdle => {
-            Ok(Action::requeue(jittered(cx, timing.interval)))
-        }
+        Requeue::Now => Ok(Action::requeue(Duration::ZERO)),
+        Requeue::Interval | Requeue::IntervalUnlessIdle => Ok(Action::requeue(rest)),
         Requeue::OnTrigger => Ok(Action::await_change()),
         Requeue::Failed(retry) => {
-            let failures = state.streak.failures;
-            Err(Failed { retry, failures, retry_interval: timing.retry_interval })
+            Err(Failed { retry, failures: state.failures, retry_interval: timing.retry_interval })
         }
     }
 }
@@ -129,8 +143,26 @@ fn error_policy(_: Arc<Named<CueInstance>>, failed: &Failed, _: Arc<Reconciler>)
         .map_or_else(Action::await_change, Action::requeue)
 }
 
-/// Returns nothing at shutdown.
-async fn wait_for_slot(cx: &Context, name: &NamespacedName) -> Option<Slot> {
+/// Waits for the brake and then for a slot, unless an audit has brought one. Returns nothing at
+/// shutdown.
+async fn wait_for_turn(
+    cx: &Context,
+    name: &NamespacedName,
+    state: &mut InstanceState,
+) -> Option<Slot> {
+    let audit_slot = state.audit.begin(cx.flags.audit_interval);
+    if audit_slot.is_some() {
+        state.begin_audit();
+    }
+    let pause = state.brake.admit(Instant::now());
+    if pause.is_zero() && audit_slot.is_some() {
+        return audit_slot;
+    }
+    drop(audit_slot);
+    if !pause.is_zero() {
+        tracing::debug!(instance = %name, ?pause, "reconciles follow each other too fast");
+        cx.shutdown.run_until_cancelled(sleep(pause)).await?;
+    }
     let queued = Instant::now();
     let slot = cx.shutdown.run_until_cancelled(cx.slots.acquire(&name.namespace)).await;
     cx.metrics.stage(Stage::Queue, queued.elapsed());
@@ -153,19 +185,22 @@ async fn attempt(
         name,
         namespace
     );
-    let supervisor = InstanceSupervisor::new(cx, &instance, slot);
+    let slot = HeldSlot::new(slot);
+    let supervisor = InstanceSupervisor::new(cx, &instance, slot.clone());
     // Boxing keeps this large future out of the many reconciles that only wait for a slot.
     let work = if instance.is_deleting() {
         finalize::finalize(supervisor, state).boxed()
     } else {
         stages::reconcile(supervisor, state).boxed()
     };
-    let result = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
+    let work = AssertUnwindSafe(work).catch_unwind().instrument(span.clone());
+    let result = slot.release_when_stuck(work).await;
     result.unwrap_or_else(|_| {
         tracing::error!(parent: &span, "the run panicked, and will be retried");
         state.drop_caches();
         let trigger = Triggers::new(cx, &instance).any();
-        Finished { requeue: Requeue::Failed(Retry::Backoff), trigger, idle: None }
+        let requeue = Requeue::Failed(Retry::Backoff);
+        Finished { requeue, trigger, idle: None, releases_brake: false }
     })
 }
 

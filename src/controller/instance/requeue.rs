@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::state::Idle;
 use crate::{
     api::Reason,
@@ -11,9 +13,9 @@ use crate::{
 };
 
 /// This many reconciles may follow each other without a pause.
-const MAX_IMMEDIATE_REQUEUES: usize = 5;
-/// Any further one waits this long, so that a loop of our own making cannot spin.
-pub const BRAKE: Duration = Duration::from_secs(1);
+const BURST: u32 = 10;
+/// Beyond those, one reconcile starts in each such time.
+const PACE: Duration = Duration::from_secs(1);
 
 /// What a reconcile leaves behind.
 pub struct Finished {
@@ -22,6 +24,9 @@ pub struct Finished {
     pub trigger: Trigger,
     /// This is set for [`Requeue::IntervalUnlessIdle`].
     pub idle: Option<Idle>,
+    /// Whether it has taken up a new revision or corrected drift. Neither is a loop of our own
+    /// making, and the corrections of each object have a backoff of their own.
+    pub releases_brake: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,33 +62,38 @@ pub fn requeue(reached: &Reached, failure: Option<&Failure>, build: Repeatable) 
 /// Returns the pause after a failure, or nothing if only a change can help.
 pub fn after_failure(retry: Retry, failures: usize, retry_interval: Duration) -> Option<Duration> {
     match retry {
-        Retry::Backoff => Some(backoff::after(failures, Duration::from_secs(1), retry_interval)),
+        Retry::AtOnce | Retry::Backoff => {
+            Some(backoff::after(failures, Duration::from_secs(1), retry_interval))
+        }
         Retry::RetryInterval => Some(retry_interval),
         Retry::Stalled => None,
     }
 }
 
-/// Counts how the last reconciles in a row have ended.
-#[derive(Clone, Copy, Default)]
-pub struct Streak {
-    pub failures: usize,
-    immediate: usize,
+/// Returns how many reconciles in a row have called for a backoff, with the one that has just ended.
+pub fn count_failures(before: usize, requeue: Requeue) -> usize {
+    match requeue {
+        // Giving way cures nothing, so the backoff stays where it was.
+        Requeue::Now => before,
+        Requeue::Failed(retry) if retry.may_pass() => before.saturating_add(1),
+        _ => 0,
+    }
 }
 
-impl Streak {
-    pub fn after(self, requeue: Requeue) -> Self {
-        match requeue {
-            // Giving way cures nothing, so the backoff stays where it was.
-            Requeue::Now => Self { immediate: self.immediate.saturating_add(1), ..self },
-            Requeue::Failed(Retry::Backoff) => {
-                Self { failures: self.failures.saturating_add(1), immediate: 0 }
-            }
-            _ => Self::default(),
-        }
-    }
+/// Limits the rate of an instance's reconciles, whatever causes them, so that no loop can spin. An
+/// instance that uses `now` and writes one of its own inputs would be such a loop.
+#[derive(Clone, Copy, Default)]
+pub struct Brake {
+    /// At a steady pace, the reconciles so far would have taken until this time.
+    booked_until: Option<Instant>,
+}
 
-    pub fn may_requeue_at_once(self) -> bool {
-        self.immediate <= MAX_IMMEDIATE_REQUEUES
+impl Brake {
+    /// Counts one more reconcile, and returns how long it must wait.
+    pub fn admit(&mut self, now: Instant) -> Duration {
+        let booked_until = self.booked_until.map_or(now, |booked| booked.max(now)) + PACE;
+        self.booked_until = Some(booked_until);
+        (booked_until - now).saturating_sub(PACE * BURST)
     }
 }
 
@@ -154,18 +164,23 @@ mod tests {
             (&[], Retry::RetryInterval, Some(10)),
             (&[backoff], Retry::Stalled, None),
         ] {
-            let streak =
-                before.iter().copied().fold(Streak::default(), Streak::after).after(Failed(last));
-            let pause = after_failure(last, streak.failures, Duration::from_secs(10));
+            let failures = before.iter().copied().chain([Failed(last)]).fold(0, count_failures);
+            let pause = after_failure(last, failures, Duration::from_secs(10));
             assert_eq!(pause, seconds.map(Duration::from_secs), "{before:?} {last:?}");
         }
     }
 
     #[test]
-    fn the_sixth_immediate_requeue_in_a_row_is_braked() {
-        let five = [Now; 5].into_iter().fold(Streak::default(), Streak::after);
-        assert!(five.may_requeue_at_once());
-        assert!(!five.after(Now).may_requeue_at_once());
-        assert!(five.after(Interval).after(Now).may_requeue_at_once());
+    fn a_burst_passes_the_brake_and_then_one_reconcile_each_second() {
+        let mut brake = Brake::default();
+        let mut now = Instant::now();
+        let mut pauses = Vec::new();
+        for rest in [0; 12].into_iter().chain([2, 0, 0]) {
+            now += Duration::from_secs(rest);
+            let pause = brake.admit(now);
+            now += pause;
+            pauses.push(pause.as_secs());
+        }
+        assert_eq!(pauses, [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 1]);
     }
 }

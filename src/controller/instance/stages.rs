@@ -27,6 +27,9 @@ use crate::{
 
 /// A dependency that is ready within this time is not worth a Ready=False and an event.
 const DEPENDENCY_GRACE: Duration = Duration::from_secs(3);
+/// A workload that is rolling out changes several times a second. The brake spreads the last of
+/// these attempts over some seconds.
+const QUIET_LOST_RACES: usize = 12;
 
 async fn run_stages(
     supervisor: &mut InstanceSupervisor<'_>,
@@ -100,8 +103,13 @@ pub async fn reconcile(
     state.give_way = supervisor.give_way.next();
     supervisor.cx.metrics.reconciled(&instance.name, start.elapsed());
 
+    let has_lost_race = matches!(result, Err(Abort::Failed(Failure { retry: Retry::AtOnce, .. })));
+    state.lost_races = if has_lost_race { state.lost_races.saturating_add(1) } else { 0 };
     let failure = match result {
         Ok(()) => None,
+        Err(_) if (1..=QUIET_LOST_RACES).contains(&state.lost_races) => {
+            return conclude::without_outcome(supervisor, Requeue::Now).await;
+        }
         Err(Abort::Failed(failure)) => Some(failure),
         Err(Abort::Superseded) if has_cancelled_health_check(&supervisor, &progress.reached) => {
             let message = "the wait for health gave way to a newer revision, spec or request";
@@ -118,13 +126,18 @@ pub async fn reconcile(
 async fn preflight(supervisor: &mut InstanceSupervisor<'_>, depth: Depth) -> Result<(), Abort> {
     let cx = supervisor.cx;
     let instance = supervisor.instance;
+    supervisor.status.add_finalizer().await?;
+    supervisor.triggers.note_finalizer();
+    if depth == Depth::Audit {
+        // If this shows what the watch has missed, the triggers end the reconcile.
+        supervisor.await_answer(cx.instances.read(&instance.name)).await??;
+    }
     let invalid = |problem| Failure::new(Reason::ReconciliationFailed, Retry::Stalled, problem);
     if let Some(problem) = &instance.bad_spec {
         return Err(invalid(format!("the spec cannot be read: {problem}")).into());
     }
     instance.spec.timing().map_err(|error| invalid(error.to_string()))?;
     inputs::check_access(cx, instance)?;
-    supervisor.status.add_finalizer().await?;
     if depth == Depth::Full || instance.status.condition(ConditionKind::Stalled).is_some() {
         supervisor
             .await_answer(cx.evaluator.check_spec(&instance.name.namespace, &instance.spec))
@@ -137,7 +150,7 @@ async fn read_source(
     supervisor: &mut InstanceSupervisor<'_>,
     depth: Depth,
 ) -> Result<Artifact, Failure> {
-    let from = if depth == Depth::Full { ReadFrom::Server } else { ReadFrom::Cache };
+    let from = if depth == Depth::Incremental { ReadFrom::Cache } else { ReadFrom::Server };
     let artifact = inputs::artifact(supervisor, from).await?;
     supervisor.events.set_revision(&Revision::from(&artifact));
     if is_new_work(supervisor.instance, &artifact.revision) {

@@ -3,7 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{build::CachedBuild, requeue::Streak, supervisor::GiveWayToRevision};
+use tokio::time::Instant;
+
+use super::{audit::Audit, build::CachedBuild, requeue::Brake, supervisor::GiveWayToRevision};
 use crate::{
     apply::LiveCache,
     controller::{queue::ArmedTrigger, resolve::InputWatches},
@@ -19,7 +21,17 @@ pub struct InstanceState {
     pub live: LiveCache,
     pub notified: LastNotified,
     pub give_way: GiveWayToRevision,
-    pub streak: Streak,
+    /// This many reconciles in a row have called for a backoff.
+    pub failures: usize,
+    /// This many have lost a race for an object since the last one that did not.
+    pub lost_races: usize,
+    pub brake: Brake,
+    pub audit: Audit,
+    /// The interval ends at this time, whatever other reconciles come before it.
+    interval_ends: Option<Instant>,
+    /// The instance store had counted this many restores of etcd when the last reconcile began.
+    restores: u32,
+    is_audit: bool,
     has_begun: bool,
     /// A reconcile has made the full check that this generation and request call for.
     last_handled: Option<Handled>,
@@ -31,6 +43,9 @@ pub struct InstanceState {
 pub enum Depth {
     /// It reads the source and every object from the server, and checks the dependencies again.
     Full,
+    /// It reads the instance, the source and every object from the server. A dependency that has
+    /// broken since does not stop it.
+    Audit,
     /// It reads only what the watches do not vouch for.
     Incremental,
 }
@@ -63,7 +78,12 @@ pub struct Idle {
 impl InstanceState {
     /// Starts a reconcile. The first takes from the status what has been sent before. That cannot be
     /// done earlier, since a reconcile with an older state may still have been running.
-    pub fn begin(&mut self, instance: &Instance) {
+    ///
+    /// After a restore of etcd, all is as after a restart.
+    pub fn begin(&mut self, instance: &Instance, restores: u32) {
+        if self.restores != restores {
+            *self = Self { restores, ..Self::default() };
+        }
         if !self.has_begun {
             self.has_begun = true;
             self.notified = LastNotified::of(&instance.status);
@@ -72,15 +92,37 @@ impl InstanceState {
 
     /// A restart, a new spec and a requested reconcile each get a full check.
     pub fn depth(&self, instance: &Instance) -> Depth {
-        if self.last_handled == Some(Handled::of(instance)) {
-            Depth::Incremental
-        } else {
+        if self.last_handled != Some(Handled::of(instance)) {
             Depth::Full
+        } else if self.is_audit {
+            Depth::Audit
+        } else {
+            Depth::Incremental
         }
+    }
+
+    /// Makes the next reconcile an audit, and those after it until one has got as far as applying.
+    pub fn begin_audit(&mut self) {
+        self.is_audit = true;
+        self.live.invalidate();
+    }
+
+    /// If the interval is over, has the next apply check every object that was touched during it.
+    pub fn end_interval_if_over(&mut self, now: Instant) {
+        if self.interval_ends.take_if(|ends| *ends <= now).is_some() && self.live.evict_touched() {
+            self.stop_waiting();
+        }
+    }
+
+    /// Returns the time until the interval ends. A new one begins now, unless one ends sooner.
+    pub fn rest_of_interval(&mut self, interval: Duration, now: Instant) -> Duration {
+        let ends = self.interval_ends.map_or(now + interval, |ends| ends.min(now + interval));
+        *self.interval_ends.insert(ends) - now
     }
 
     pub fn note_handled(&mut self, instance: &Instance) {
         self.last_handled = Some(Handled::of(instance));
+        self.is_audit = false;
     }
 
     pub fn drop_caches(&mut self) {
@@ -97,14 +139,12 @@ impl InstanceState {
     }
 
     /// Returns the instance's interval if a reconcile now would find nothing to do: no trigger has
-    /// fired, every watch works, and nobody else has written the status.
+    /// fired, the watches of the inputs work, and nobody else has written the status.
     pub fn idle_interval(&self, current: Option<&Instance>) -> Option<Duration> {
         let Waiting { trigger, idle } = self.waiting.as_ref()?;
         let Idle { inputs, stored } = idle.as_ref()?;
-        let is_idle = !trigger.has_fired()
-            && inputs.are_working()
-            && self.live.is_at_rest()
-            && current?.status == stored.status;
+        let is_idle =
+            !trigger.has_fired() && inputs.are_working() && current?.status == stored.status;
         is_idle.then(|| stored.spec.timing().unwrap_or_default().interval)
     }
 }

@@ -68,12 +68,20 @@ impl<'a> StatusWriter<'a> {
         conditions.mark_unknown(ConditionKind::Ready, Reason::Progressing, message);
     }
 
-    /// Shows what the reconcile waits for. One that only repeats an earlier one leaves Ready alone.
+    /// Shows what the reconcile waits for. One that only repeats an earlier one leaves Ready alone,
+    /// and a retry leaves all that the failure has said.
     pub fn waiting(&mut self, instance: &Instance, message: &str) {
-        if !self.conditions().is_unknown(ConditionKind::Ready) {
-            return;
+        match self.status.ready() {
+            Some(false) => return,
+            Some(true) => {
+                self.conditions().mark_true(
+                    ConditionKind::Reconciling,
+                    Reason::Progressing,
+                    message,
+                );
+            }
+            None => self.progressing(message),
         }
-        self.progressing(message);
         if instance.spec.wait || !instance.spec.health_checks.is_empty() {
             self.conditions().mark_unknown(ConditionKind::Healthy, Reason::Progressing, message);
         }

@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{events::EventSender, status::StatusWriter, triggers::Triggers};
+use super::{events::EventSender, slot::HeldSlot, status::StatusWriter, triggers::Triggers};
 use crate::{
     api::{Inventory, Reason, Timing},
     apply::{ApplyEvent, Supervisor},
@@ -54,20 +54,20 @@ pub struct InstanceSupervisor<'a> {
     pub events: EventSender<'a>,
     pub triggers: Triggers,
     pub give_way: GiveWayToRevision,
-    slot: Option<Slot>,
+    slot: HeldSlot,
     /// The status next shows what is awaited at this time, so that waits cause few writes.
     show_wait_at: Option<Instant>,
 }
 
 impl<'a> InstanceSupervisor<'a> {
-    pub fn new(cx: &'a Arc<Context>, instance: &'a Arc<Instance>, slot: Slot) -> Self {
+    pub fn new(cx: &'a Arc<Context>, instance: &'a Arc<Instance>, slot: HeldSlot) -> Self {
         let timing = instance.spec.timing().unwrap_or_default();
         Self {
             status: StatusWriter::new(&cx.instances, instance, timing.timeout),
             events: EventSender::new(cx),
             triggers: Triggers::new(cx, instance),
             give_way: GiveWayToRevision::MustNot,
-            slot: Some(slot),
+            slot,
             show_wait_at: None,
             cx,
             instance,
@@ -86,14 +86,17 @@ impl<'a> InstanceSupervisor<'a> {
 
     /// Does work that needs a slot, such as running `cue`.
     pub async fn run_in_slot<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
-        self.take_slot().await?;
+        // A child process is silent while it works, so the slot stays with it until the end.
+        let slot = self.take_slot().await?;
         let mut work = std::pin::pin!(work);
         let mut cancelled = self.triggers.cancelled();
-        tokio::select! {
+        let result = tokio::select! {
             result = &mut work => Ok(result),
             () = &mut cancelled => Err(Abort::Superseded),
             () = sleep(SLOW_AFTER) => self.flush_during(work, cancelled).await,
-        }
+        };
+        self.slot.put(slot);
+        result
     }
 
     /// Waits for the answer of another party. If that takes long, the slot goes to someone else.
@@ -102,7 +105,7 @@ impl<'a> InstanceSupervisor<'a> {
         if let Ok(answer) = timeout(SLOW_AFTER, &mut answer).await {
             return Ok(answer);
         }
-        self.slot = None;
+        self.slot.release();
         self.flush_during(answer, self.triggers.any()).await
     }
 
@@ -112,7 +115,7 @@ impl<'a> InstanceSupervisor<'a> {
         answer: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Abort> {
         if self.is_remote() {
-            self.slot = None;
+            self.slot.release();
         }
         Ok(self.await_answer(answer).await??)
     }
@@ -125,7 +128,7 @@ impl<'a> InstanceSupervisor<'a> {
         message: &str,
         inventory: Option<&Inventory>,
     ) -> Result<(), Abort> {
-        self.slot = None;
+        self.slot.release();
         let mut superseded = self.triggers.any();
         let display = *self.show_wait_at.get_or_insert(Instant::now() + BRIEF_WAIT);
         tokio::select! {
@@ -149,14 +152,15 @@ impl<'a> InstanceSupervisor<'a> {
         self.instance.spec.kube_config.is_some()
     }
 
-    async fn take_slot(&mut self) -> Result<(), Abort> {
-        if self.slot.is_none() {
-            tokio::select! {
-                slot = self.cx.slots.acquire(&self.instance.name.namespace) => self.slot = Some(slot),
-                () = self.triggers.cancelled() => return Err(Abort::Superseded),
-            }
+    /// Takes out the slot that the reconcile holds, or else waits for one.
+    async fn take_slot(&mut self) -> Result<Slot, Abort> {
+        if let Some(slot) = self.slot.take() {
+            return Ok(slot);
         }
-        Ok(())
+        tokio::select! {
+            slot = self.cx.slots.acquire(&self.instance.name.namespace) => Ok(slot),
+            () = self.triggers.cancelled() => Err(Abort::Superseded),
+        }
     }
 
     /// The work goes on during the write, since its child process would stall on a full pipe.
@@ -193,10 +197,12 @@ impl Supervisor for InstanceSupervisor<'_> {
             return Err(Abort::Superseded);
         }
         if self.is_remote() {
-            self.slot = None;
+            self.slot.release();
             return Ok(());
         }
-        self.take_slot().await
+        let slot = self.take_slot().await?;
+        self.slot.put(slot);
+        Ok(())
     }
 
     fn before_create(&mut self) -> Result<(), Abort> {

@@ -18,7 +18,9 @@ pub struct Triggers {
     cx: Arc<Context>,
     name: NamespacedName,
     intent: Intent,
+    restores: u32,
     requested_at: Option<String>,
+    has_finalizer: bool,
     policies: Option<(Arc<TargetNamespaces>, Vec<MatchedPolicy>)>,
 }
 
@@ -47,9 +49,16 @@ impl Triggers {
             cx: Arc::clone(cx),
             name: instance.name.clone(),
             intent: Intent::of(instance),
+            restores: cx.instances.restores(),
+            has_finalizer: false,
             requested_at: instance.requested_at().cloned(),
             policies: None,
         }
+    }
+
+    /// From now on, losing the finalizer is a reason for a new reconcile. `kubectl replace` drops it.
+    pub fn note_finalizer(&mut self) {
+        self.has_finalizer = true;
     }
 
     pub fn note_policies(&mut self, namespaces: &Arc<TargetNamespaces>, matched: &[MatchedPolicy]) {
@@ -57,11 +66,14 @@ impl Triggers {
     }
 
     /// Ends when work on the instance has become pointless: it has a new spec, it is being deleted,
-    /// it has left this shard, or the process is shutting down.
+    /// it has left this shard, etcd has been restored, or the process is shutting down.
     pub fn cancelled(&self) -> Trigger {
         let intent = self.intent.clone();
         let cx = Arc::clone(&self.cx);
-        let still_holds = move |now: &Instance| cx.serves(now) && Intent::of(now) == intent;
+        let restores = self.restores;
+        let still_holds = move |now: &Instance| {
+            cx.serves(now) && Intent::of(now) == intent && cx.instances.restores() == restores
+        };
         let changed =
             self.cx.instances.until(&self.name, move |now| !now.is_some_and(&still_holds));
         any_of([changed, self.cx.shutdown.clone().cancelled_owned().boxed()])
@@ -76,7 +88,10 @@ impl Triggers {
     /// Ends at any reason for a new reconcile.
     pub fn any(&self) -> Trigger {
         let handled = self.requested_at.clone();
-        let is_requested = move |now: &Instance| now.requested_at() != handled.as_ref();
+        let had_finalizer = self.has_finalizer;
+        let is_requested = move |now: &Instance| {
+            now.requested_at() != handled.as_ref() || (had_finalizer && !now.has_finalizer())
+        };
         let requested =
             self.cx.instances.until(&self.name, move |now| now.is_some_and(&is_requested));
         any_of([self.cancelled(), requested, self.inputs.changed(), self.policies_changed()])

@@ -16,7 +16,10 @@ pub(super) async fn follow(reconciler: Arc<Reconciler>) {
     let mut listed = Vec::new();
     while let Some(event) = events.next().await {
         match event {
-            Event::Init => listed.clear(),
+            Event::Init => {
+                store.begin_list();
+                listed.clear();
+            }
             Event::InitApply(raw) => listed.push(Arc::new(raw.into())),
             Event::InitDone => {
                 store.replace(std::mem::take(&mut listed));

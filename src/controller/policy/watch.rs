@@ -23,7 +23,7 @@ use super::{
 use crate::{
     api::{CuePolicy, Mode, POLICY_KIND, PolicySpec, RawObject},
     controller::Context,
-    runtime::watch::{self, Fault, Recovery},
+    runtime::watch::{self, Fault, Need},
 };
 
 /// A cluster without our CRD is asked again after this.
@@ -35,7 +35,7 @@ pub(super) fn api(cx: &Context) -> Api<RawObject> {
 
 pub(super) async fn follow(reconciler: Arc<Reconciler>) {
     let Reconciler { cx, queue } = &*reconciler;
-    let mut events = watch::follow(api(cx), Recovery::Resume);
+    let mut events = watch::follow(api(cx), Need::Required);
     let mut listed = Vec::new();
     let mut namespaces = None;
     while let Some(event) = events.next().await {
@@ -64,7 +64,7 @@ pub(super) async fn follow(reconciler: Arc<Reconciler>) {
                     }
                     _ => "",
                 };
-                cx.policies.note_list_failed(format!("{}{cure}", watch::text(&error)));
+                cx.policies.note_list_failed(format!("{error}{cure}"));
             }
         }
         if namespaces.is_none() && cx.policies.needs_namespaces() {
@@ -77,7 +77,13 @@ pub(super) async fn follow(reconciler: Arc<Reconciler>) {
 fn replace(reconciler: &Reconciler, listed: &[RawObject]) {
     reconciler.cx.policies.replace(listed.iter().map(seen).collect());
     for name in reconciler.queue.names() {
-        if listed.iter().all(|raw| raw.name() != name) {
+        let tracked = reconciler.queue.get(&name);
+        // A restore of etcd can bring back an older status, which only a fresh start writes over.
+        let is_as_stored = |raw: &RawObject| {
+            let state = tracked.as_ref().and_then(|tracked| tracked.state.try_lock().ok());
+            state.is_none_or(|state| raw.status().ok().as_ref() == Some(&state.stored))
+        };
+        if !listed.iter().any(|raw| raw.name() == name && is_as_stored(raw)) {
             reconciler.queue.remove(&name);
         }
     }

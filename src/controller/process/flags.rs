@@ -34,6 +34,9 @@ pub struct Flags {
     /// How long a prune waits for the other instances of its source to build the revision
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = GoDuration::parse)]
     pub prune_wait: Duration,
+    /// How often every object of every instance is checked in full, or 0 for never
+    #[arg(long, default_value = "6h", value_name = "DURATION", value_parser = GoDuration::parse)]
+    pub audit_interval: Duration,
     /// A field manager to take fields from, as from kubectl. Repeatable
     #[arg(long, value_name = "PREFIX", value_delimiter = ',')]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]

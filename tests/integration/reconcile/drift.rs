@@ -23,12 +23,7 @@ fn an_edit_or_deletion_is_undone_and_nothing_else_is_touched() {
     let ready = w.ready("app");
     w.proxy.take();
     roll_out(&w.api, "web", 1);
-    w.api.patch_as(
-        "operator",
-        "ConfigMap/b",
-        "",
-        json!({"data": {"theirs": "x"}, "metadata": {"labels": {"theirs": "x"}}}),
-    );
+    w.api.patch_as("operator", "Service/s", "", json!({"metadata": {"labels": {"theirs": "x"}}}));
     w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
     w.await_event("app", "DriftCorrected", "ConfigMap/$NS/a: data.k");
     assert!(
@@ -156,16 +151,14 @@ fn rest_is_silent() {
     w.ready("clock");
     w.await_event("app", "ReconciliationSucceeded", "");
     w.await_event("clock", "ReconciliationSucceeded", "");
-    let runs = |name: &str| {
-        w.controller.metric(&format!(
-            "gotk_reconcile_duration_seconds_count{{kind=\"CueInstance\",name=\"{name}\""
-        ))
-    };
+    let runs = |name: &str| w.controller.reconciles(name);
+    // The rollout has touched the Deployment, which the next interval therefore checks.
+    until("that check", || runs("app") > 1);
     let app_runs = runs("app");
     let ticks = runs("clock");
     let downloads = w.flux.downloads();
     w.proxy.take();
-    until("some intervals to pass", || runs("clock") >= ticks + 4.0);
+    until("some intervals to pass", || runs("clock") >= ticks + 4);
     let requests = w.proxy.take();
     assert!(requests.is_empty(), "{requests:#?}");
     assert!(runs("app") <= app_runs);
@@ -221,4 +214,72 @@ fn without_a_watch_every_interval_makes_a_full_check() {
     w.ready("app");
     w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
     await_value(&w.api, "a", "1");
+}
+
+#[test]
+fn a_drift_event_names_the_field_manager_and_the_time() {
+    let w = world();
+    w.declare(&[&app()]);
+    for (policy, reason) in [("Correct", "DriftCorrected"), ("Report", "DriftDetected")] {
+        w.instance("app", json!({"driftPolicy": policy}));
+        w.ready("app");
+        let label = json!({"metadata": {"labels": {"theirs": policy}}});
+        w.api.patch_as("bystander", "ConfigMap/a", "", label);
+        let edited = w.api.patch_as("script", "ConfigMap/a", "", json!({"data": {"k": "edited"}}));
+        let mut entries = edited["metadata"]["managedFields"].as_array().unwrap().iter();
+        let time = entries.find(|entry| entry["manager"] == "script").unwrap()["time"].as_str();
+        let event = w.await_event("app", reason, "ConfigMap/$NS/a: data.k");
+        let blame = format!("\nConfigMap/$NS/a was changed by script at {}", time.unwrap());
+        assert!(event.ends_with(&w.expand(&blame)), "{event}");
+    }
+}
+
+#[test]
+fn an_edit_that_is_followed_by_a_status_write_is_only_drift() {
+    let w = world_running(&[&deployment("web", 1)]);
+    let gate = Gate::default();
+    let mut hold = Some(Fault::Hold(gate.clone()));
+    w.proxy.spoil(move |request| {
+        hold.take_if(|_| request.is_write() && request.path.contains("/deployments/"))
+    });
+    let mut kubectl = w.plane.kubectl();
+    kit::run(
+        kubectl.args(["set", "image", "-n", &w.api.namespace, "deploy/web", "main=app:2"]),
+        "",
+    );
+    gate.await_request();
+    roll_out(&w.api, "web", 1);
+    gate.open();
+    w.await_event("app", "DriftCorrected", "was changed by kubectl-set at ");
+    assert_eq!(w.events("app", "ReconciliationFailed"), [""; 0]);
+}
+
+#[test]
+fn a_conflict_that_never_ends_is_reported() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.proxy.spoil(|request| {
+        (request.is_write() && request.path.contains("/configmaps/")).then_some(Fault::Refuse(409))
+    });
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    w.failed("app", "ReconciliationFailed", "ConfigMap/$NS/a apply failed");
+    w.proxy.heal();
+    await_value(&w.api, "a", "1");
+}
+
+#[test]
+fn drift_of_a_shared_object_is_reported_if_its_owner_leaves_it() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.instance("sharer", json!({}));
+    w.ready("sharer");
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    await_value(&w.api, "a", "1");
+
+    w.instance("app", json!({"suspend": true}));
+    w.controller.await_log("suspended");
+    w.api.patch_as("kubectl-edit", "ConfigMap/a", "", json!({"data": {"extra": "x"}}));
+    w.await_condition("sharer", "Drifted", "ConfigMap/$NS/a: data.extra");
+    w.await_event("sharer", "DriftDetected", "changed by kubectl-edit");
+    w.instance("app", json!({}));
+    w.await_instance("sharer", |it| condition(it, "Drifted").is_null());
+    assert_eq!(w.events("sharer", "DriftDetected").len(), 1);
 }

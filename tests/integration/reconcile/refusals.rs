@@ -134,3 +134,26 @@ fn an_immutable_object_that_someone_deletes_is_made_anew() {
     w.api.delete("Job/j");
     w.ready("app");
 }
+
+#[test]
+fn a_warning_does_not_show_the_previous_value() {
+    let w = world_running(&[&config_map("a", PREVIOUS), &config_map("b", PREVIOUS)]);
+    w.api.apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
+            matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}]},
+            validations: [{expression: \"request.namespace != '$NS'\", messageExpression: \"'it was ' + oldObject.data.k\"}]}}\n---\n\
+        {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS},
+            spec: {policyName: $NS, validationActions: [Warn]}}",
+    );
+    until("the policy to take effect", || {
+        let mut kubectl = w.plane.kubectl();
+        kubectl.args(["label", "--dry-run=server", "-n", &w.api.namespace, "cm/a", "a=b"]);
+        String::from_utf8_lossy(&kubectl.output().unwrap().stderr).contains("it was")
+    });
+    // One changed object is applied without a dry run, and two with one.
+    w.declare(&[&config_map("a", "2"), &config_map("b", PREVIOUS)]);
+    w.await_event("app", "ServerWarning", "ConfigMap/$NS/a: Validation failed");
+    w.declare(&[&config_map("a", "3"), &config_map("b", "3")]);
+    w.await_event("app", "ServerWarning", "it was ***");
+    assert_hidden(&w);
+}

@@ -1,0 +1,65 @@
+//! Tells from `managedFields` who has made an object drift.
+
+use serde_json::Value;
+
+use crate::{
+    apply::changeset::Editor,
+    object::{CONTROLLER, FieldManagers, managers::entries},
+};
+
+/// Returns the managers that lose a field to our apply, whose dry run has given `applied`.
+pub fn editors(live: &Value, applied: &Value, managers: &FieldManagers) -> Vec<Editor> {
+    let others = || entries(&live["metadata"]).filter(|entry| entry["manager"] != CONTROLLER);
+    let keeps_all = |entry: &Value| {
+        let is_same = |after: &Value| {
+            ["manager", "operation", "subresource", "fieldsV1"]
+                .iter()
+                .all(|key| after[key] == entry[key])
+        };
+        entries(&applied["metadata"]).any(is_same)
+    };
+    let mut found: Vec<_> =
+        others().filter(|entry| managers.is_adopted(entry) || !keeps_all(entry)).collect();
+    // Applying a Secret's `stringData` changes its `data`, and yet owns none of that.
+    if found.is_empty() {
+        found.extend(others().filter(|entry| entry["fieldsV1"].get("f:stringData").is_some()));
+    }
+    let editor = |entry: &Value| Editor {
+        manager: entry["manager"].as_str().unwrap_or_default().to_owned(),
+        time: entry["time"].as_str().map(str::to_owned),
+    };
+    found.into_iter().map(editor).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_manager_that_loses_a_field_is_named() {
+        let object = |entries: &[(&str, &str)]| {
+            let entries = entries.iter().map(|(manager, field)| {
+                json!({"manager": manager, "operation": "Update", "fieldsV1": {*field: {}}})
+            });
+            json!({"metadata": {"managedFields": entries.collect::<Vec<_>>()}})
+        };
+        let bystander = ("operator", "f:status");
+        let kubectl = ("kubectl-edit", "f:extra");
+        let string_data = ("vault", "f:stringData");
+        for (live, applied, expected) in [
+            (&[bystander][..], &[bystander][..], &[][..]),
+            (&[bystander, ("script", "f:spec")], &[bystander], &["script"]),
+            (&[("script", "f:spec")], &[("script", "f:other")], &["script"]),
+            (&[kubectl], &[kubectl], &["kubectl-edit"]),
+            (&[string_data], &[string_data], &["vault"]),
+            (&[string_data, kubectl], &[string_data, kubectl], &["kubectl-edit"]),
+            (&[(CONTROLLER, "f:spec")], &[], &[]),
+        ] {
+            let found = editors(&object(live), &object(applied), &FieldManagers::default());
+            let found: Vec<_> = found.iter().map(|editor| editor.manager.as_str()).collect();
+            assert_eq!(found, expected, "{live:?}");
+        }
+    }
+}
