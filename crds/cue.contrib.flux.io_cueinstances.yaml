@@ -733,10 +733,41 @@ spec:
               lastAttemptedRevision:
                 description: The last revision that was fetched.
                 type: string
-              lastBuiltRevision:
+              lastBuild:
                 description: >-
-                  The last revision that built. Other instances of the source wait for it before
-                  they prune.
+                  What else that build was made from, and how far it has come. Other instances of
+                  the source wait for it before they prune.
+                properties:
+                  applied:
+                    description: Whether every wave has been applied.
+                    type: boolean
+                  artifactDigest:
+                    description: The digest of the source's artifact.
+                    type: string
+                  changedAt:
+                    description: >-
+                      When a build last had another generation or other references than the one
+                      before it.
+                    format: date-time
+                    type: string
+                  claimed:
+                    description: >-
+                      Whether the inventory claims every object that moves here, and nothing has been
+                      refused.
+                    type: boolean
+                  generation:
+                    default: 0
+                    description: The generation of the spec.
+                    format: int64
+                    type: integer
+                  referencesDigest:
+                    description: >-
+                      A digest of the ConfigMaps and Secrets that the spec refers to. It is keyed by
+                      their UIDs, so that it gives no way to test a guess at their data.
+                    type: string
+                type: object
+              lastBuiltRevision:
+                description: The last revision that built.
                 type: string
               lastHandledReconcileAt:
                 description: >-

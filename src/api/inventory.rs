@@ -25,7 +25,8 @@ pub enum EntryState {
 pub struct Entry {
     pub version: String,
     /// The digest of the manifest as it was last applied. An applied entry has none if its instance
-    /// has lost the object to another, or if the original controller wrote it.
+    /// has lost the object to another, or if the original controller wrote it. A skipped entry has
+    /// one only if it [may inherit](Self::may_inherit) the object.
     pub digest: Option<String>,
     /// `None` is the ordinary state: applied.
     pub state: Option<EntryState>,
@@ -36,6 +37,12 @@ impl Entry {
     /// Whether the entry keeps other instances from deleting the object.
     pub fn is_claim(&self) -> bool {
         !matches!(self.state, Some(EntryState::Stale | EntryState::Skipped))
+    }
+
+    /// Whether the object was found in place by an instance that would create it if it were gone,
+    /// and that has shown its right to. An owner that gives the object up hands it to that one.
+    pub fn may_inherit(&self) -> bool {
+        self.state == Some(EntryState::Skipped) && self.digest.is_some()
     }
 
     pub fn is_pending(&self) -> bool {

@@ -25,8 +25,11 @@ pub struct Status {
     pub last_handled_reconcile_at: Option<String>,
     /// The last revision that was fetched.
     pub last_attempted_revision: Option<String>,
-    /// The last revision that built. Other instances of the source wait for it before they prune.
+    /// The last revision that built.
     pub last_built_revision: Option<String>,
+    /// What else that build was made from, and how far it has come. Other instances of the source
+    /// wait for it before they prune.
+    pub last_build: Option<LastBuild>,
     /// The last revision that was applied and found healthy.
     pub last_applied_revision: Option<String>,
     /// The revision from which the last applied artifact was made, if its source records one.
@@ -55,6 +58,24 @@ impl Status {
     pub fn ready(&self) -> Option<bool> {
         self.condition(ConditionKind::Ready)?.status.to_lowercase().parse().ok()
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LastBuild {
+    /// The generation of the spec.
+    pub generation: i64,
+    /// The digest of the source's artifact.
+    pub artifact_digest: String,
+    /// A digest of the ConfigMaps and Secrets that the spec refers to. It is keyed by their UIDs,
+    /// so that it gives no way to test a guess at their data.
+    pub references_digest: Option<String>,
+    /// When a build last had another generation or other references than the one before it.
+    pub changed_at: Option<Time>,
+    /// Whether the inventory claims every object that moves here, and nothing has been refused.
+    pub claimed: bool,
+    /// Whether every wave has been applied.
+    pub applied: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -160,6 +181,17 @@ mod tests {
     use strum::VariantNames;
 
     use super::*;
+
+    #[test]
+    fn the_last_build_keeps_its_stored_names() {
+        let stored = serde_json::json!({
+            "generation": 2, "artifactDigest": "sha256:00", "referencesDigest": "00ff",
+            "changedAt": "2026-01-01T00:00:00Z", "claimed": true, "applied": true,
+        });
+        let status = serde_json::json!({"lastBuild": stored});
+        let status: Status = serde_json::from_value(status).unwrap();
+        assert_eq!(serde_json::json!(status.last_build), stored);
+    }
 
     #[test]
     fn every_reason_is_in_the_manual() {

@@ -24,9 +24,10 @@ mod wait;
 mod waves;
 
 pub use changeset::{Action, ApplyEvent, Change, Drift};
+pub use claim::Claimed;
 pub use desired::{DesiredState, Validated};
 pub use live_cache::LiveCache;
-pub use options::{ApplyEnv, ApplyOptions, Owner, Settings};
+pub use options::{ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings};
 pub use preview::{Difference, Preview};
 pub use report::{ApplyReport, ApplySummary, HealthCheckResult};
 pub use supervisor::Supervisor;
@@ -63,7 +64,11 @@ impl<'a> Applier<'a> {
 
     /// Lists the objects that move here from another instance, so that it does not prune them.
     /// Nothing is written to the cluster, and storing the inventory is left to the caller.
-    pub async fn claim(&self, desired: &DesiredState, inventory: Inventory) -> ApplyReport {
+    pub async fn claim(
+        &self,
+        desired: &DesiredState,
+        inventory: Inventory,
+    ) -> Result<Claimed, Failure> {
         claim::moving_objects(self, desired, inventory).await
     }
 

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::{
     api::{DeletionPolicy, DriftPolicy, HealthRule, Spec},
     health::{CheckedObject, Evaluator},
-    instances::{Instance, InstanceStore},
+    instances::{Instance, InstanceStore, ReferenceDigests},
     object::{GroupKind, NamespacedName, ObjectId},
+    source::{Artifact, Sources},
 };
 
 /// The settings that hold for every instance of a process.
@@ -26,6 +29,15 @@ pub struct ApplyEnv<'a> {
     pub settings: &'a Settings,
     pub store: &'a InstanceStore,
     pub evaluator: &'a Evaluator,
+    /// A prune waits for siblings only if it has these.
+    pub inputs: Option<BuildInputs<'a>>,
+}
+
+/// Tells what other instances would build from now.
+#[derive(Clone, Copy)]
+pub struct BuildInputs<'a> {
+    pub sources: &'a Sources,
+    pub references: &'a ReferenceDigests,
 }
 
 /// Whoever the objects belong to: a CueInstance, or a name given to `flux-cue apply`.
@@ -33,8 +45,11 @@ pub struct ApplyEnv<'a> {
 pub struct Owner {
     /// The objects' owner labels hold this name.
     pub name: NamespacedName,
-    /// Siblings must have built this revision of this source before the owner prunes.
-    pub revision: Option<(ObjectId, String)>,
+    pub source: Option<ObjectId>,
+    /// The desired state was built from this. An owner that is being deleted has none.
+    pub artifact: Option<Artifact>,
+    /// At this time its spec or references last changed, or it was deleted.
+    pub changed_at: Option<Timestamp>,
     /// Whether the owner has applied this very spec and revision before.
     pub has_applied_build: bool,
     pub depends_on: Vec<NamespacedName>,
@@ -43,14 +58,24 @@ pub struct Owner {
 impl Owner {
     /// Returns an owner without a source, which therefore has no siblings.
     pub fn named(name: NamespacedName) -> Self {
-        Self { name, revision: None, has_applied_build: false, depends_on: Vec::new() }
+        Self {
+            name,
+            source: None,
+            artifact: None,
+            changed_at: None,
+            has_applied_build: false,
+            depends_on: Vec::new(),
+        }
     }
 
-    pub fn of(instance: &Instance, revision: Option<&str>) -> Self {
+    pub fn of(instance: &Instance, artifact: Option<&Artifact>) -> Self {
         let status = &instance.status;
+        let revision = artifact.map(|artifact| artifact.revision.as_str());
         Self {
             name: instance.name.clone(),
-            revision: revision.map(|revision| (instance.source(), revision.to_owned())),
+            source: Some(instance.source()),
+            artifact: artifact.cloned(),
+            changed_at: instance.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             has_applied_build: status.observed_generation == Some(instance.generation())
                 && status.last_applied_revision.as_deref() == revision,
             depends_on: instance.dependencies().collect(),

@@ -134,7 +134,7 @@ pub(super) async fn all(
         let api = applier.cluster.with_timeout();
         let renamed = withhold_possibly_renamed(&api, validated, &mut stale_ids).await?;
         kept.extend(renamed.into_iter().map(Kept::Pending));
-        let peers = applier.peers.snapshot(&stale_ids, |_| false);
+        let peers = applier.peers.snapshot(&stale_ids, None);
         let sweep = Sweep::new(applier, peers, declared);
         for (id, decided) in sweep.preview(stale_ids, inventory).await {
             match decided {

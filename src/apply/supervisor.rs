@@ -36,6 +36,9 @@ pub trait Supervisor: Send {
         until: Trigger,
     ) -> impl Future<Output = Result<(), Abort>> + Send;
 
+    /// The applier calls this once every wave is applied, before it prunes.
+    fn after_waves(&mut self, _inventory: &Inventory) {}
+
     /// Takes each event at once, so that it can be shown during a later wait.
     fn record(&mut self, event: ApplyEvent);
 }
@@ -63,6 +66,10 @@ impl<'a, S: Supervisor> Tracker<'a, S> {
 
     pub async fn before_work(&mut self) -> Result<(), Abort> {
         self.supervisor.before_work().await
+    }
+
+    pub fn after_waves(&mut self) {
+        self.supervisor.after_waves(&self.inventory);
     }
 
     /// Saves the pending entries, whose objects may then be created.

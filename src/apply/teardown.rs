@@ -1,36 +1,29 @@
 //! Deletes the objects of an owner that is being deleted. It prunes under the same rules as an
 //! apply, but waits for what blocks it, since there will be no next reconcile.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashSet};
 
 use tokio::time::Instant;
 
 use super::{
     Applier, Supervisor,
     decide::{
-        prune::{Blocker, has_not_built},
+        prune::Blocker,
         teardown::{
-            JOINT_DELETION_WINDOW, dependency_may_follow, is_worth_waiting_for, sibling_is_done,
-            termination,
+            JOINT_DELETION_WINDOW, dependency_may_follow, is_worth_waiting_for, termination,
         },
     },
-    prune::{Remaining, Sweep, WaveOrder, mark_stale},
+    prune::{Remaining, Sweep, WaveOrder, mark_stale, siblings},
     supervisor::Tracker,
 };
 use crate::{
-    api::Reason,
+    api::{Inventory, Reason},
     failure::{Abort, Failure},
     instances::Instance,
     object::ObjectId,
     runtime::{any_of, at},
     text::{Pretty, short_list},
 };
-
-/// A sibling gets this long to claim the objects that the same commit moves to it.
-const SIBLING_BUILD_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) async fn delete_all(
     applier: &Applier<'_>,
@@ -46,7 +39,8 @@ pub(super) async fn delete_all(
         let is_late = Instant::now() >= deadline;
         let order = if is_late { WaveOrder::Ignored } else { WaveOrder::Kept };
         let stale = tracker.inventory.entries.keys().cloned().collect();
-        let peers = mark_stale(applier, &stale, tracker).await?;
+        mark_stale(&stale, tracker).await?;
+        let peers = applier.peers.snapshot(&stale, None);
         let sweep = Sweep::new(applier, peers, HashSet::new());
         let Remaining { mut blocked, failures } =
             sweep.delete(stale, &BTreeSet::new(), order, tracker).await;
@@ -108,22 +102,38 @@ async fn wait_for_dependants(
     Ok(())
 }
 
+/// Waits as a prune does, but in place.
 async fn wait_for_siblings(
     applier: &Applier<'_>,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
-    let Some((_, revision)) = &applier.owner.revision else { return Ok(()) };
-    let longest =
-        SIBLING_BUILD_WAIT.min(applier.cluster.timeout()).min(applier.env.settings.prune_wait);
-    let deadline = Instant::now() + longest;
-    for sibling in applier.peers.select(|peer| has_not_built(peer, &applier.owner)) {
-        let revision = revision.clone();
-        let is_done = move |now: &Instance| sibling_is_done(now, &revision);
-        let done = applier.env.store.until(&sibling.name, move |now| now.is_none_or(&is_done));
-        let message = format!("Waiting for {} to build this revision", sibling.name);
-        tracker.wait(&message, any_of([done, at(deadline)])).await?;
+    let deadline = Instant::now() + applier.env.settings.prune_wait;
+    if applier.env.inputs.is_none() || goes_with_its_namespace(applier, &tracker.inventory).await {
+        return Ok(());
+    }
+    if let Some(arrived) = siblings::specs_have_arrived(applier) {
+        tracker.wait(siblings::WAITING_FOR_SPECS, arrived).await?;
+    }
+    while Instant::now() < deadline {
+        let survey = siblings::survey(applier, &BTreeSet::new()).await;
+        if survey.lagging.is_empty() {
+            break;
+        }
+        let message = format!("Waiting for {} to build this revision", short_list(&survey.lagging));
+        tracker.wait(&message, any_of([survey.trigger, at(deadline)])).await?;
     }
     Ok(())
+}
+
+/// Whether all objects are in the owner's own Namespace, and that is being deleted. Nothing can be
+/// kept then, and a wait would only hold the Namespace up.
+async fn goes_with_its_namespace(applier: &Applier<'_>, inventory: &Inventory) -> bool {
+    let own = ObjectId::namespace(&applier.owner.name.namespace);
+    if !inventory.entries.keys().all(|id| id.namespace == own.name || *id == own) {
+        return false;
+    }
+    let live = applier.cluster.without_impersonation().with_timeout().look_up(&own, "v1").await;
+    live.is_ok_and(|live| live.is_none_or(|live| !live["metadata"]["deletionTimestamp"].is_null()))
 }
 
 fn warn_of_left<'a>(

@@ -37,7 +37,7 @@ const ATTEMPTS: usize = 12;
 const BRIEF_WAIT: Duration = Duration::from_millis(200);
 
 pub fn env<'a>(kube: &'a Kube, evaluator: &'a Evaluator) -> ApplyEnv<'a> {
-    ApplyEnv { settings: &SETTINGS, store: &kube.store, evaluator }
+    ApplyEnv { settings: &SETTINGS, store: &kube.store, evaluator, inputs: None }
 }
 
 pub struct TerminalSupervisor<'a> {

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     api::Target,
-    apply::{Applier, ApplyEnv, ApplyOptions, Owner, Settings},
+    apply::{Applier, ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings},
     cluster::{Cluster, Clusters, Trust},
     health::Evaluator,
-    instances::{Instance, InstanceStore},
+    instances::{Instance, InstanceStore, ReferenceDigests},
     object::FieldManagers,
     render::{self, Renderer},
     report::{Metrics, Recorder},
@@ -24,6 +24,8 @@ use crate::{
 
 /// A deletion by hand that ends sooner is drift like any other, and raises no alarm.
 const TERMINATION_WAIT: Duration = Duration::from_secs(2);
+/// A prune gives the read of a sibling's ConfigMap or Secret this long.
+const REFERENCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Context {
     pub flags: Flags,
@@ -31,6 +33,7 @@ pub struct Context {
     pub namespace: Option<String>,
     pub clusters: Clusters,
     pub instances: InstanceStore,
+    pub references: ReferenceDigests,
     pub policies: PolicyStore,
     pub sources: Sources,
     pub artifacts: Artifacts,
@@ -73,6 +76,7 @@ impl Context {
         let events_address = flags.events_addr.0.clone();
         Ok(Self {
             instances: InstanceStore::new(client.clone()),
+            references: ReferenceDigests::new(clusters.own(REFERENCE_TIMEOUT)),
             policies: PolicyStore::default(),
             sources: Sources::new(client.clone(), scope),
             artifacts: Artifacts::new(http.clone(), scratch.path().into(), artifact_limits(&flags)),
@@ -98,7 +102,7 @@ impl Context {
     pub fn applier(
         &self,
         instance: &Instance,
-        revision: Option<&str>,
+        owner: Owner,
         cluster: Cluster,
         target: Target,
     ) -> Applier<'_> {
@@ -106,9 +110,10 @@ impl Context {
             settings: &self.settings,
             store: &self.instances,
             evaluator: &self.evaluator,
+            inputs: Some(BuildInputs { sources: &self.sources, references: &self.references }),
         };
         let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
-        Applier::new(env, cluster, target, Owner::of(instance, revision), options)
+        Applier::new(env, cluster, target, owner, options)
     }
 
     /// Whether the instance is of this shard. The others are still watched, for their claims.

@@ -99,6 +99,12 @@ impl Claims {
         self.listing(id).filter(|(_, entry)| entry.is_claim()).map(|(peer, _)| peer)
     }
 
+    /// Returns the peer that gets the object if its owner gives it up.
+    pub fn heir(&self, id: &ObjectId) -> Option<&Instance> {
+        let heirs = self.listing(id).filter(|(_, entry)| entry.may_inherit());
+        self.claimants(id).chain(heirs.map(|(peer, _)| peer)).next()
+    }
+
     /// Returns the peers that have an entry for the object, in whatever state.
     pub fn listing(&self, id: &ObjectId) -> impl Iterator<Item = (&Instance, &Entry)> {
         self.0.iter().filter_map(move |peer| Some((peer.as_ref(), peer.entry(id)?)))

@@ -2,10 +2,14 @@
 //! the fault can be reported on that one instance.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::json;
 
 use crate::{
-    api::{Entry, FINALIZER, Inventory, RawObject, Spec, Status, Target, version_of},
-    object::{FORWARDED_PREFIX, NamespacedName, ObjectId, REQUESTED_AT},
+    api::{Entry, FINALIZER, Inventory, KIND, RawObject, Spec, Status, Target, version_of},
+    object::{
+        FORWARDED_PREFIX, GROUP, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId,
+        REQUESTED_AT, is_protected,
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -18,6 +22,8 @@ pub struct Instance {
     pub bad_spec: Option<String>,
     /// Says why the status does not parse. It is then never written, since that would lose it.
     pub bad_status: Option<String>,
+    /// Whether it has a mark that keeps the instance which declares it from deleting it.
+    pub is_protected: bool,
 }
 
 impl From<RawObject> for Instance {
@@ -26,6 +32,7 @@ impl From<RawObject> for Instance {
         let status = raw.status::<Status>();
         let name = raw.name();
         let mut metadata = raw.metadata;
+        let marks = json!({"labels": metadata.labels, "annotations": metadata.annotations});
         // Other annotations, such as kubectl's copy of the whole object, would double what is held.
         let mut annotations = metadata.annotations.take().unwrap_or_default();
         annotations.retain(|key, _| key == REQUESTED_AT || key.starts_with(FORWARDED_PREFIX));
@@ -33,6 +40,7 @@ impl From<RawObject> for Instance {
         Self {
             name,
             metadata,
+            is_protected: is_protected(&json!({"metadata": marks})),
             bad_spec: spec.as_ref().err().map(ToString::to_string),
             bad_status: status.as_ref().err().map(ToString::to_string),
             spec: spec.unwrap_or_default(),
@@ -52,6 +60,7 @@ impl Instance {
             status: Status { inventory: Some(inventory), ..Status::default() },
             bad_spec: None,
             bad_status: None,
+            is_protected: false,
         }
     }
 
@@ -73,6 +82,29 @@ impl Instance {
 
     pub fn has_finalizer(&self) -> bool {
         self.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    /// Returns the id under which an instance that declares this one lists it.
+    pub fn id(&self) -> ObjectId {
+        ObjectId::new(GROUP, KIND, &self.name.namespace, &self.name.name)
+    }
+
+    /// Returns the instance that its owner labels name.
+    pub fn labelled_owner(&self) -> Option<NamespacedName> {
+        let labels = self.metadata.labels.as_ref()?;
+        Some(NamespacedName::new(labels.get(OWNER_NAMESPACE)?, labels.get(OWNER_NAME)?))
+    }
+
+    pub fn lists_instances(&self) -> bool {
+        let first = ObjectId::new(GROUP, KIND, "", "");
+        let inventory = self.status.inventory.as_ref();
+        let next = inventory.and_then(|inventory| inventory.entries.range(first..).next());
+        next.is_some_and(|(id, _)| id.kind.is_instance())
+    }
+
+    /// Returns the ConfigMaps and Secrets that its build reads.
+    pub fn references(&self) -> impl Iterator<Item = ObjectId> {
+        self.spec.references().into_iter().map(|(kind, name)| kind.id(&self.name.namespace, name))
     }
 
     pub fn source(&self) -> ObjectId {

@@ -6,11 +6,14 @@
 mod claims;
 mod dependencies;
 mod instance;
+mod parents;
 mod peers;
+mod references;
 mod store;
 
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
 pub use instance::Instance;
 pub use peers::{PeerSnapshot, Peers};
+pub use references::{ReferenceDigest, ReferenceDigests};
 pub use store::InstanceStore;

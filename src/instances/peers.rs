@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Claims, Instance, InstanceStore, store::Instances};
+use super::{Claims, Instance, InstanceStore, parents, store::Instances};
 use crate::{
     api::Target,
     cluster::{Error, ObjectApi},
@@ -18,8 +18,9 @@ pub struct Peers<'a> {
 /// What a prune must know of the peers, all from one moment.
 pub struct PeerSnapshot {
     pub claims: BTreeMap<ObjectId, Claims>,
-    /// These siblings may yet claim more, because they have not built the revision.
-    pub lagging: Vec<Arc<Instance>>,
+    /// These are the siblings, which may take objects over, and the ancestors, which may give
+    /// some other instance the spec to. None is suspended, or on its way out.
+    pub relatives: Vec<Arc<Instance>>,
 }
 
 impl<'a> Peers<'a> {
@@ -31,20 +32,16 @@ impl<'a> Peers<'a> {
         self.store.with_instances(|instances| self.claims_among(instances, id))
     }
 
-    /// Returns the peers that pass the test, sorted by name.
-    pub fn select(&self, test: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
-        self.store.select(|other| test(other) && self.includes(other))
-    }
-
+    /// An instance without a source has no relatives.
     pub fn snapshot<'i>(
         &self,
         ids: impl IntoIterator<Item = &'i ObjectId>,
-        lags: impl Fn(&Instance) -> bool,
+        source: Option<&ObjectId>,
     ) -> PeerSnapshot {
         self.store.with_instances(|instances| {
             let claims = ids.into_iter().map(|id| (id.clone(), self.claims_among(instances, id)));
-            let lagging = instances.select(|other| lags(other) && self.includes(other));
-            PeerSnapshot { claims: claims.collect(), lagging }
+            let relatives = source.map(|source| self.relatives_among(instances, source));
+            PeerSnapshot { claims: claims.collect(), relatives: relatives.unwrap_or_default() }
         })
     }
 
@@ -68,6 +65,31 @@ impl<'a> Peers<'a> {
 
     fn includes(&self, other: &Instance) -> bool {
         other.name != self.own && other.may_target(&self.target)
+    }
+
+    fn relatives_among(&self, instances: &Instances, source: &ObjectId) -> Vec<Arc<Instance>> {
+        let get = |name: &NamespacedName| instances.get(name);
+        let mut relatives = instances.select(|other| {
+            other.spec.source_ref.name == source.name
+                && other.source() == *source
+                && self.includes(other)
+        });
+        if let Some(own) = get(&self.own) {
+            relatives.extend(parents::ancestors(&own, get).filter(|other| other.name != self.own));
+            relatives.sort_by(|a, b| a.name.cmp(&b.name));
+            relatives.dedup_by(|a, b| a.name == b.name);
+        }
+        let moves = |child: &Instance, parent: &Instance| {
+            let id = child.id();
+            let mut others = instances.candidates(&id).filter(|other| other.name != parent.name);
+            others.any(|other| other.claim(&id).is_some())
+        };
+        relatives.retain(|other| {
+            !other.spec.suspend
+                && !other.is_deleting()
+                && !parents::is_being_pruned(other, parents::ancestors(other, get), moves)
+        });
+        relatives
     }
 
     fn claims_among(&self, instances: &Instances, id: &ObjectId) -> Claims {

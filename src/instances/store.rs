@@ -184,7 +184,7 @@ impl Instances {
         self.claims.candidates(id).into_iter().filter_map(|name| self.get(name))
     }
 
-    fn get(&self, name: &NamespacedName) -> Option<Arc<Instance>> {
+    pub fn get(&self, name: &NamespacedName) -> Option<Arc<Instance>> {
         self.by_name.get(name)?.borrow().clone()
     }
 

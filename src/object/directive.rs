@@ -9,7 +9,7 @@ use super::GROUP;
 /// A per-object setting, given as a label or an annotation.
 #[derive(Clone, Copy, Debug)]
 pub enum ObjectDirective {
-    /// `prune: disabled`. The object is never deleted.
+    /// `prune: disabled`, or another tool's mark to that effect. The object is never deleted.
     PruneDisabled,
     /// `reconcile: disabled` or `ssa: Ignore`. The object is left as it is.
     Ignored,
@@ -25,13 +25,9 @@ pub enum ObjectDirective {
 
 impl ObjectDirective {
     pub fn is_set_on(self, object: &Value) -> bool {
-        let has = |key: &str, wanted: &str| {
-            let key = format!("{GROUP}/{key}");
-            let values = ["labels", "annotations"].map(|map| &object["metadata"][map][&key]);
-            values.iter().filter_map(|v| v.as_str()).any(|v| v.eq_ignore_ascii_case(wanted))
-        };
+        let has = |key: &str, wanted: &str| has_value(object, &format!("{GROUP}/{key}"), wanted);
         match self {
-            Self::PruneDisabled => has("prune", "disabled"),
+            Self::PruneDisabled => has("prune", "disabled") || is_kept_by_another_tool(object),
             Self::Ignored => has("reconcile", "disabled") || has("ssa", "Ignore"),
             Self::IfNotPresent => has("ssa", "IfNotPresent"),
             Self::Merge => has("ssa", "Merge"),
@@ -39,6 +35,39 @@ impl ObjectDirective {
             Self::DecryptDisabled => has("decrypt", "disabled"),
         }
     }
+}
+
+/// Whether a live object must outlast a prune, also that of its Namespace or CRD.
+pub fn is_protected(live: &Value) -> bool {
+    ObjectDirective::PruneDisabled.is_set_on(live) || ObjectDirective::Ignored.is_set_on(live)
+}
+
+/// Whoever has marked an object for the tool that applied it before still wants it kept. Argo CD's
+/// `confirm` asks for a consent that we cannot get, and so keeps the object too.
+fn is_kept_by_another_tool(object: &Value) -> bool {
+    let keeps = |option: &str| {
+        option.split_once('=').is_some_and(|(name, value)| {
+            is_one_of(name, &["Prune", "Delete"]) && is_one_of(value, &["false", "confirm"])
+        })
+    };
+    has_value(object, "kustomize.toolkit.fluxcd.io/prune", "disabled")
+        || has_value(object, "action.timoni.sh/prune", "disabled")
+        || has_value(object, "helm.sh/resource-policy", "keep")
+        || values(object, "argocd.argoproj.io/sync-options").any(|all| all.split(',').any(keeps))
+}
+
+fn has_value(object: &Value, key: &str, wanted: &str) -> bool {
+    values(object, key).any(|value| is_one_of(value, &[wanted]))
+}
+
+fn values<'a>(object: &'a Value, key: &str) -> impl Iterator<Item = &'a str> {
+    ["labels", "annotations"]
+        .into_iter()
+        .filter_map(move |map| object["metadata"][map][key].as_str())
+}
+
+fn is_one_of(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.trim().eq_ignore_ascii_case(word))
 }
 
 #[cfg(test)]
@@ -55,5 +84,29 @@ mod tests {
         assert!(ObjectDirective::PruneDisabled.is_set_on(&label));
         assert!(ObjectDirective::Ignored.is_set_on(&annotation));
         assert!(!ObjectDirective::Ignored.is_set_on(&label));
+    }
+
+    #[test]
+    fn another_tools_mark_that_protects_disables_pruning() {
+        const ARGO: &str = "argocd.argoproj.io/sync-options";
+        for (key, value, expected) in [
+            ("kustomize.toolkit.fluxcd.io/prune", "disabled", true),
+            ("kustomize.toolkit.fluxcd.io/prune", "enabled", false),
+            ("action.timoni.sh/prune", "Disabled", true),
+            ("helm.sh/resource-policy", " Keep\n", true),
+            ("helm.sh/resource-policy", "delete", false),
+            (ARGO, "Prune=false", true),
+            (ARGO, "ServerSideApply=true, Prune=false,Validate=false", true),
+            (ARGO, "Prune=confirm", true),
+            (ARGO, "Delete=false", true),
+            (ARGO, "Delete=confirm", true),
+            (ARGO, "Prune=true,PruneLast=false,Validate=false", false),
+            ("example.com/prune", "disabled", false),
+        ] {
+            for map in ["labels", "annotations"] {
+                let object = json!({"metadata": {map: {key: value}}});
+                assert_eq!(is_protected(&object), expected, "{object}");
+            }
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{OWNER_NAME, OWNER_NAMESPACE};
+use super::{GROUP, OWNER_NAME, OWNER_NAMESPACE};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct GroupKind {
@@ -33,6 +33,10 @@ impl GroupKind {
 
     pub fn is_crd(&self) -> bool {
         self.pair() == ("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn is_instance(&self) -> bool {
+        self.pair() == (GROUP, "CueInstance")
     }
 
     /// Whether Kubernetes itself serves the group, so that no operator will define it later.

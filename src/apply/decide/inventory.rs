@@ -1,27 +1,50 @@
 //! What the inventory says of a declared object.
 
-use super::drift::SyncStatus;
+use super::{drift::SyncStatus, waves::may_be_defined_later};
 use crate::{
     api::{Entry, EntryState, Inventory},
     apply::desired::{DesiredObject, Handling},
 };
 
-/// Whether an object must be claimed ahead of its apply, because someone may be about to prune it:
-/// a peer that lists it, or we ourselves, having given it up before.
-pub fn needs_claim(
+/// What is listed ahead of an apply, once the right to write the object is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Claim,
+    /// The entry stays skipped, and [may inherit](Entry::may_inherit) the object. A claim would
+    /// make an object ours that we only found in place, and never write.
+    Heir,
+}
+
+/// Says whether an object must be listed ahead of its apply, because someone may be about to prune
+/// it: a peer that lists it, or we ourselves, having given it up before.
+pub fn early_listing(
     handling: Handling,
     ours: Option<&Entry>,
     peers_list_it: impl FnOnce() -> bool,
-) -> bool {
+) -> Option<Listing> {
     match ours {
-        _ if handling == Handling::Skip => false,
-        Some(entry) if entry.is_claim() => false,
-        Some(entry) if entry.is_stale() => true,
-        // A claim would make an object ours that we only found in place, and never write.
-        Some(_) if handling == Handling::IfNotPresent => false,
+        _ if handling == Handling::Skip => None,
+        Some(entry) if entry.is_claim() => None,
+        Some(entry) if entry.is_stale() => Some(Listing::Claim),
+        Some(entry) if handling == Handling::IfNotPresent => {
+            (!entry.may_inherit() && peers_list_it()).then_some(Listing::Heir)
+        }
         // A skipped entry protects the object no more than a missing one does.
-        Some(_) | None => peers_list_it(),
+        Some(_) | None => peers_list_it().then_some(Listing::Claim),
     }
+}
+
+/// Whether an object whose kind is not served only waits for a lower wave or a dependency to bring
+/// that. If a peer lists an object of its name, it may rather be that one with its kind misspelt.
+pub fn waits_for_its_kind(
+    object: &DesiredObject,
+    all: &[DesiredObject],
+    has_dependencies: bool,
+    peers_list_a_namesake: impl FnOnce() -> bool,
+) -> bool {
+    !object.id.kind.is_built_in()
+        && (has_dependencies || may_be_defined_later(object, all))
+        && !peers_list_a_namesake()
 }
 
 /// Sets the object's entry to what its status calls for. `uid` is that of the live object.
@@ -35,12 +58,16 @@ pub fn set_entry(
     // What we once created stays ours to prune, though it is never written again.
     let was_created_by_us =
         object.handling == Handling::IfNotPresent && inventory.claims(&object.id);
+    let may_inherit = object.handling == Handling::IfNotPresent
+        && inventory.entries.get(&object.id).is_some_and(Entry::may_inherit);
     let entry = match status {
         SyncStatus::Synced | SyncStatus::Shared(_) | SyncStatus::SharedAndDrifted(..) => {
             object.entry(None, digest)
         }
         SyncStatus::Skipped if was_created_by_us => object.entry(None, digest),
-        SyncStatus::Skipped => object.entry(Some(EntryState::Skipped), None),
+        SyncStatus::Skipped => {
+            object.entry(Some(EntryState::Skipped), digest.filter(|_| may_inherit))
+        }
         SyncStatus::Completed => object.entry(Some(EntryState::Completed), digest),
         // The digest is left out. That marks the object as lost, so that we do not take it back
         // when our manifest changes.
@@ -57,25 +84,51 @@ mod tests {
 
     use super::*;
     use crate::{
-        apply::{changeset::DriftKind, decide::ownership::OtherOwner, desired::tests::desired},
+        apply::{
+            changeset::DriftKind,
+            decide::ownership::OtherOwner,
+            desired::tests::{desired, in_wave},
+        },
         fixtures::{config_map, entry, instance, inventory},
+        object::ObjectId,
     };
 
     #[test]
     fn an_object_is_claimed_early_only_if_someone_might_prune_it() {
+        let [claim, heir] = [Listing::Claim, Listing::Heir].map(Some);
         for (handling, ours, peers_list_it, expected) in [
-            (Handling::Apply, None, true, true),
-            (Handling::IfNotPresent, None, true, true),
-            (Handling::Apply, None, false, false),
-            (Handling::Apply, Some(entry(Some(Stale), None)), false, true),
-            (Handling::Apply, Some(entry(None, None)), true, false),
-            (Handling::Apply, Some(entry(Some(Skipped), None)), true, true),
-            (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), true, false),
-            (Handling::Apply, Some(entry(Some(Skipped), None)), false, false),
-            (Handling::Skip, None, true, false),
+            (Handling::Apply, None, true, claim),
+            (Handling::IfNotPresent, None, true, claim),
+            (Handling::Apply, None, false, None),
+            (Handling::Apply, Some(entry(Some(Stale), None)), false, claim),
+            (Handling::Apply, Some(entry(None, None)), true, None),
+            (Handling::Apply, Some(entry(Some(Skipped), None)), true, claim),
+            (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), true, heir),
+            (Handling::IfNotPresent, Some(entry(Some(Skipped), Some("00"))), true, None),
+            (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), false, None),
+            (Handling::Apply, Some(entry(Some(Skipped), None)), false, None),
+            (Handling::Skip, None, true, None),
         ] {
-            let needs = needs_claim(handling, ours.as_ref(), || peers_list_it);
-            assert_eq!(needs, expected, "{handling:?} {ours:?} {peers_list_it}");
+            let listing = early_listing(handling, ours.as_ref(), || peers_list_it);
+            assert_eq!(listing, expected, "{handling:?} {ours:?} {peers_list_it}");
+        }
+    }
+
+    #[test]
+    fn a_kind_that_is_not_served_is_refused_unless_something_may_bring_it() {
+        let earlier = config_map("apps", "a");
+        for (group, wave, has_dependencies, has_namesake, expected) in [
+            ("example.com", 0, false, false, false),
+            ("example.com", 1, false, false, true),
+            ("example.com", 0, true, false, true),
+            ("example.com", 1, true, true, false),
+            ("apps", 1, true, false, false),
+        ] {
+            let id = ObjectId::new(group, "Widget", "apps", "w");
+            let state = desired(&[(&earlier, json!({})), (&id, in_wave(wave))]);
+            let all = state.objects();
+            let waits = waits_for_its_kind(&all[1], all, has_dependencies, || has_namesake);
+            assert_eq!(waits, expected, "{group} {wave} {has_dependencies} {has_namesake}");
         }
     }
 

@@ -15,14 +15,6 @@ pub enum Termination {
     NotAwaited,
 }
 
-/// Whether a sibling will claim no more of our objects at this revision. One that is not Ready is
-/// not waited for, since it may never build.
-pub fn sibling_is_done(sibling: &Instance, revision: &str) -> bool {
-    sibling.status.last_built_revision.as_deref() == Some(revision)
-        || sibling.status.ready() == Some(false)
-        || sibling.is_deleting()
-}
-
 /// Whether a dependency may have been deleted together with us, and not have its mark yet.
 /// `elapsed` counts from the first deletion of an object.
 pub fn dependency_may_follow(dependencies: &[Arc<Instance>], elapsed: Duration) -> bool {
@@ -62,37 +54,12 @@ pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termi
 #[cfg(test)]
 mod tests {
     use Termination::{Awaited, NotAwaited};
-    use serde_json::json;
 
     use super::*;
     use crate::{
         apply::decide::prune::pending::Listing,
         fixtures::{config_map, deleting, instance, name, namespace},
     };
-
-    #[test]
-    fn a_sibling_is_done_once_it_has_built_failed_or_been_deleted() {
-        let built = |revision: &str| {
-            let mut sibling = instance("sibling", &[]);
-            sibling.status.last_built_revision = Some(revision.into());
-            sibling
-        };
-        let mut failing = instance("sibling", &[]);
-        let not_ready = json!({"conditions": [{
-            "type": "Ready", "status": "False", "reason": "BuildFailed", "message": "",
-            "lastTransitionTime": "2026-01-01T00:00:00Z",
-        }]});
-        failing.status = serde_json::from_value(not_ready).unwrap();
-        for (row, sibling, expected) in [
-            ("is new", instance("sibling", &[]), false),
-            ("lags", built("old"), false),
-            ("has built it", built("new"), true),
-            ("fails", failing, true),
-            ("is being deleted", deleting(built("old")), true),
-        ] {
-            assert_eq!(sibling_is_done(&sibling, "new"), expected, "{row}");
-        }
-    }
 
     #[test]
     fn terminating_objects_are_awaited_on_request_or_if_something_must_outlive_them() {

@@ -4,9 +4,10 @@
 //! So of two instances that give up one object, at least one sees that the other has. The
 //! architecture page goes through the protocol step by step.
 
+pub(super) mod siblings;
 mod sweep;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use futures::FutureExt;
 use tokio::time::Instant;
@@ -14,19 +15,16 @@ use tokio::time::Instant;
 pub(super) use self::sweep::{Remaining, Sweep, WaveOrder};
 use super::{
     Applier, LiveCache, Supervisor, Validated,
-    decide::{
-        self,
-        prune::{PendingPrune, has_not_built},
-    },
+    decide::{self, prune::PendingPrune},
     supervisor::Tracker,
 };
 use crate::{
     api::{EntryState, Inventory},
     cluster::{Error, ObjectApi},
     failure::{Abort, Failure},
-    instances::{Instance, PeerSnapshot},
+    instances::PeerSnapshot,
     object::ObjectId,
-    runtime::{Trigger, at},
+    runtime::{Trigger, any_of, at},
 };
 
 pub(super) struct Pruned {
@@ -43,6 +41,7 @@ pub(super) async fn stale_objects(
     cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Pruned, Abort> {
+    tracker.after_waves();
     let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
     let undeclared = decide::prune::stale(&tracker.inventory, validated.desired);
     if !applier.options.prune {
@@ -59,17 +58,9 @@ pub(super) async fn stale_objects(
     if stale.is_empty() {
         return Ok(pruned);
     }
-    let peers = mark_stale(applier, &stale, tracker).await?;
-
-    let now = Instant::now();
-    let since: Vec<_> = stale.iter().map(|id| (id, cache.note_stale(id, now))).collect();
-    let limit = applier.env.settings.prune_wait;
-    if let Some(waiting) = decide::prune::waiting_for_siblings(&since, &peers.lagging, limit, now) {
-        stale.retain(|id| !waiting.ids.contains(id));
-        let siblings = peers.lagging.iter().map(|sibling| sibling.name.clone()).collect();
-        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings });
-        pruned.triggers.extend([all_have_built(applier, &peers.lagging), at(waiting.until)]);
-    }
+    mark_stale(&stale, tracker).await?;
+    wait_for_specs(applier, cache, tracker).await?;
+    let peers = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
 
     let sweep = Sweep::new(applier, peers, cache.identities());
     let withheld = &undeclared - &stale;
@@ -102,39 +93,58 @@ pub(super) async fn withhold_possibly_renamed(
     Ok(pending)
 }
 
-/// Stores the entries as stale, and returns the peers as they are after that write.
-///
-/// The snapshot must be older than any read of the objects. Otherwise a peer could hand an object
-/// to us and drop its entry in between, and we would let go of it as not ours.
-pub(super) async fn mark_stale(
+/// The wait is brief, so the reconcile stays in it, and is not Ready before it has pruned.
+async fn wait_for_specs(
     applier: &Applier<'_>,
+    cache: &LiveCache,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let Some(arrived) = siblings::specs_have_arrived(applier) else { return Ok(()) };
+    let drift = cache.drift(applier.env.store).shared();
+    tracker.wait(siblings::WAITING_FOR_SPECS, any_of([arrived, drift.clone().boxed()])).await?;
+    // Drift must not have to wait, so the apply starts again.
+    if drift.now_or_never().is_some() {
+        return Err(Abort::OutdatedRead);
+    }
+    tracker.before_work().await
+}
+
+/// Takes out of `stale` what a sibling may yet claim, and returns the peers as they were then.
+async fn withhold_possibly_moving(
+    applier: &Applier<'_>,
+    stale: &mut BTreeSet<ObjectId>,
+    cache: &mut LiveCache,
+    pruned: &mut Pruned,
+) -> PeerSnapshot {
+    let now = Instant::now();
+    let since: Vec<_> = stale.iter().map(|id| (id, cache.note_stale(id, now))).collect();
+    let limit = applier.env.settings.prune_wait;
+    let Some(waiting) = decide::prune::waiting_for_siblings(&since, limit, now) else {
+        return applier.peers.snapshot(&*stale, None);
+    };
+    let survey = siblings::survey(applier, stale).await;
+    if !survey.lagging.is_empty() {
+        stale.retain(|id| !waiting.ids.contains(id));
+        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings: survey.lagging });
+        pruned.triggers.extend([survey.trigger, at(waiting.until)]);
+    }
+    survey.peers
+}
+
+/// Stores the entries as stale. A snapshot of the peers must come after this.
+///
+/// It must also be older than any read of the objects. Otherwise a peer could hand an object to us
+/// and drop its entry in between, and we would let go of it as not ours.
+pub(super) async fn mark_stale(
     stale: &BTreeSet<ObjectId>,
     tracker: &mut Tracker<'_, impl Supervisor>,
-) -> Result<PeerSnapshot, Abort> {
+) -> Result<(), Abort> {
     set_stale(&mut tracker.inventory, stale);
-    tracker.save_stale().await?;
-    Ok(applier.peers.snapshot(stale, |peer| has_not_built(peer, &applier.owner)))
+    tracker.save_stale().await
 }
 
 fn set_stale(inventory: &mut Inventory, stale: &BTreeSet<ObjectId>) {
     for (_, entry) in inventory.entries.iter_mut().filter(|(id, _)| stale.contains(id)) {
         entry.state = Some(EntryState::Stale);
     }
-}
-
-/// Ends when none of the siblings lags any more.
-fn all_have_built(applier: &Applier<'_>, siblings: &[Arc<Instance>]) -> Trigger {
-    let owner = Arc::new(applier.owner.clone());
-    let has_built = |sibling: &Arc<Instance>| {
-        let owner = Arc::clone(&owner);
-        let lags = move |sibling: &Instance| has_not_built(sibling, &owner);
-        applier.env.store.until(&sibling.name, move |now| !now.is_some_and(&lags))
-    };
-    let triggers: Vec<_> = siblings.iter().map(has_built).collect();
-    async move {
-        for trigger in triggers {
-            trigger.await;
-        }
-    }
-    .boxed()
 }

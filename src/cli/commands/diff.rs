@@ -14,6 +14,7 @@ use crate::{
     health::Evaluator,
     instances::Instance,
     runtime::Scratch,
+    source::Artifact,
 };
 
 pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
@@ -49,7 +50,9 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let target = cluster.with_timeout().target().await?;
     let inventory = instance.status.inventory.clone().filter(|_| instance.may_target(&target));
     let evaluator = Evaluator::new(1);
-    let owner = Owner::of(&instance, Some(&request.revision));
+    let mut artifact = Artifact::default();
+    artifact.revision.clone_from(&request.revision);
+    let owner = Owner::of(&instance, Some(&artifact));
     let options = ApplyOptions::new(&instance.spec, &instance.name.namespace);
     let applier = Applier::new(applying::env(&kube, &evaluator), cluster, target, owner, options);
     let preview = applier.diff(validated, inventory.unwrap_or_default()).await;

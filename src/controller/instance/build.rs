@@ -24,6 +24,8 @@ pub struct CachedBuild {
     pub compiled: Arc<Compiled>,
     /// The dependencies have let this build pass at this revision, and are not asked again.
     pub dependencies_met_at: Option<String>,
+    /// The ConfigMaps and Secrets had this digest when they were last read.
+    pub references_digest: Option<String>,
     /// This hashes the spec, the artifact's digest and the references.
     key: blake3::Hash,
     revision: Revision,
@@ -49,7 +51,7 @@ pub async fn build<'c>(
     cluster: &Cluster,
     cache: &'c mut Option<CachedBuild>,
 ) -> Result<&'c mut CachedBuild, Abort> {
-    let references = inputs::references(supervisor).await?;
+    let (references, references_digest) = inputs::references(supervisor).await?;
     let key = key(&supervisor.instance.spec, artifact, &references);
     let revision = Revision::from(artifact);
     let previous = cache.take();
@@ -59,7 +61,7 @@ pub async fn build<'c>(
         Some(cached) if is_hit => {
             supervisor.events.secrets.extend(&cached.secrets);
             supervisor.status.fetched(&revision.revision);
-            return Ok(cache.insert(cached));
+            return Ok(cache.insert(CachedBuild { references_digest, ..cached }));
         }
         // The old build is dropped here, so that two are never held at once.
         previous => previous.map(|cached| cached.compiled.implicit_files.clone()),
@@ -70,6 +72,7 @@ pub async fn build<'c>(
     let build = CachedBuild {
         compiled,
         dependencies_met_at: None,
+        references_digest,
         key,
         revision,
         secrets,

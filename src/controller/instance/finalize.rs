@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Reason},
+    apply::Owner,
     failure::{Abort, Failure, Retry},
     object::ObjectId,
     report::Event,
@@ -75,16 +76,15 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
             return Ok(());
         }
     }
-    // The revision only tells which siblings may be taking objects over. A newer one must not
-    // interrupt the deletion, so the source is not watched.
-    let watched = supervisor.triggers.inputs.clone();
-    let artifact = inputs::artifact(supervisor, ReadFrom::Server).await.ok();
-    supervisor.triggers.inputs = watched;
-    if instance.status.ready() != Some(false) {
+    if instance.status.ready_reason() != Some(Reason::PruneFailed) {
         supervisor.status.progressing("Deleting its objects");
     }
-    let revision = artifact.as_ref().map(|artifact| artifact.revision.as_str());
-    let applier = cx.applier(instance, revision, cluster, target);
+    // The siblings are held against the source, whose watch may lag. A newer revision must not
+    // interrupt the deletion, so no trigger is left on it.
+    let watched = supervisor.triggers.inputs.clone();
+    let _ = inputs::artifact(supervisor, ReadFrom::Server).await;
+    supervisor.triggers.inputs = watched;
+    let applier = cx.applier(instance, Owner::of(instance, None), cluster, target);
     let report = applier.delete_all(supervisor.status.inventory(), supervisor).await;
     supervisor.status.set_inventory(report.inventory);
     report.result

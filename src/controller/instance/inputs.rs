@@ -8,7 +8,7 @@ use crate::{
     cluster::{Cluster, Error},
     controller::Context,
     failure::{Failure, Retry},
-    instances::Instance,
+    instances::{Instance, ReferenceDigest},
     object::NamespacedName,
     render::{References, data_of},
     source::{Artifact, ReadFrom},
@@ -40,17 +40,24 @@ pub async fn artifact(
     }
 }
 
-/// Returns those of the build's ConfigMaps and Secrets that exist.
-pub async fn references(supervisor: &mut InstanceSupervisor<'_>) -> Result<References, Failure> {
+/// Returns those of the build's ConfigMaps and Secrets that exist, and their digest for the status.
+pub async fn references(
+    supervisor: &mut InstanceSupervisor<'_>,
+) -> Result<(References, Option<String>), Failure> {
     let instance = supervisor.instance;
     let mut references = References::new();
+    let mut digests = Vec::new();
     for (kind, name) in instance.spec.references() {
         let id = kind.id(&instance.name.namespace, name);
-        if let Some(object) = supervisor.resolver().object(&id).await? {
+        let object = supervisor.resolver().object(&id).await?;
+        let digest = ReferenceDigest::of(object.as_ref());
+        supervisor.cx.references.saw(&id, digest);
+        digests.push(digest);
+        if let Some(object) = object {
             references.insert((kind, name.to_owned()), data_of(kind, &object));
         }
     }
-    Ok(references)
+    Ok((references, ReferenceDigest::combine(digests)))
 }
 
 /// Returns the ServiceAccount that the instance acts as, if any.

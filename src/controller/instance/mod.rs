@@ -6,6 +6,7 @@
 mod audit;
 mod build;
 mod conclude;
+mod consent;
 mod events;
 mod finalize;
 mod inputs;

@@ -3,11 +3,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
     build::{self, CachedBuild},
     conclude::{self, Progress},
+    consent::{self, Consent},
     inputs,
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
@@ -15,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{ConditionKind, Reason, Target},
-    apply::{Applier, ApplyReport, HealthCheckResult, LiveCache, Validated},
+    apply::{Applier, ApplyReport, Claimed, HealthCheckResult, LiveCache, Owner, Validated},
     cluster::Cluster,
     failure::{Abort, Failure, Retry},
     instances::{Dependencies, Instance, NotReady},
@@ -36,7 +38,7 @@ async fn run_stages(
     state: &mut InstanceState,
     progress: &mut Progress,
 ) -> Result<(), Abort> {
-    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    let instance = supervisor.instance;
     let depth = state.depth(instance);
     preflight(supervisor, depth).await?;
 
@@ -53,9 +55,8 @@ async fn run_stages(
     }
 
     let target = check_target(supervisor, &cluster, &mut state.live).await?;
-    let applier = cx.applier(instance, Some(&revision.revision), cluster, target);
     // The claim comes before anything that can hold this build up, as siblings wait for it.
-    claim(supervisor, &applier, build, &revision).await?;
+    let applier = claim(supervisor, build, &artifact, cluster, target).await?;
 
     let validation = build::validate(supervisor, build, &mut state.validations).await?;
     progress.reached = Reached::Validated(revision.clone(), Arc::clone(&validation));
@@ -198,17 +199,28 @@ async fn check_target(
     Ok(target)
 }
 
-async fn claim(
-    supervisor: &mut InstanceSupervisor<'_>,
-    applier: &Applier<'_>,
+/// Returns the applier for the build, once that has claimed what moves here.
+async fn claim<'a>(
+    supervisor: &mut InstanceSupervisor<'a>,
     build: &CachedBuild,
-    revision: &Revision,
-) -> Result<(), Abort> {
-    let report = applier.claim(&build.compiled.desired, supervisor.status.inventory()).await;
-    supervisor.status.set_inventory(report.inventory);
-    report.result?;
-    supervisor.status.built(&revision.revision);
-    Ok(())
+    artifact: &Artifact,
+    cluster: Cluster,
+    target: Target,
+) -> Result<Applier<'a>, Abort> {
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    let status = &mut supervisor.status;
+    let references = build.references_digest.clone();
+    let now = Timestamp::now();
+    let last_build =
+        consent::last_build(status.current(), instance.generation(), artifact, references, now);
+    let changed_at = last_build.changed_at.as_ref().map(|time| time.0);
+    let owner = Owner { changed_at, ..Owner::of(instance, Some(artifact)) };
+    let applier = cx.applier(instance, owner, cluster, target);
+    let Claimed { inventory, refused, declares_instances } =
+        applier.claim(&build.compiled.desired, status.inventory()).await?;
+    status.set_inventory(inventory);
+    status.built(&artifact.revision, last_build, Consent { refused, declares_instances });
+    Ok(applier)
 }
 
 /// Waits a little for the dependencies, and then returns the first that is still not ready. They

@@ -9,8 +9,9 @@ use std::{sync::Arc, time::Duration};
 use kube::api::Patch;
 use serde_json::{Value, json};
 
+use super::consent::{Consent, Step};
 use crate::{
-    api::{ConditionKind, FINALIZER, Inventory, Reason, Status, Target},
+    api::{ConditionKind, FINALIZER, Inventory, LastBuild, Reason, Status, Target},
     cluster::Error,
     controller::patch_options,
     failure::{Abort, Failure},
@@ -29,6 +30,8 @@ pub struct StatusWriter<'a> {
     status: Status,
     /// The reconcile works on this generation, even if a write shows a newer one.
     generation: i64,
+    /// This is known once the reconcile has a build, and has made its claims.
+    consent: Option<Consent>,
     timeout: Duration,
 }
 
@@ -47,6 +50,7 @@ impl<'a> StatusWriter<'a> {
             stored: Arc::clone(stored),
             status: stored.status.clone(),
             generation: stored.generation(),
+            consent: None,
             timeout: timeout.min(TIMEOUT),
         }
     }
@@ -71,6 +75,7 @@ impl<'a> StatusWriter<'a> {
     /// Shows what the reconcile waits for. One that only repeats an earlier one leaves Ready alone,
     /// and a retry leaves all that the failure has said.
     pub fn waiting(&mut self, instance: &Instance, message: &str) {
+        self.reached(Step::Waits);
         match self.status.ready() {
             Some(false) => return,
             Some(true) => {
@@ -91,10 +96,20 @@ impl<'a> StatusWriter<'a> {
         self.status.last_attempted_revision = Some(revision.to_owned());
     }
 
-    /// Lets the siblings prune. The claims for this revision must be in the inventory by now, so
-    /// that one write stores both.
-    pub fn built(&mut self, revision: &str) {
+    /// The claims for this build must be in the inventory by now, so that no write lets the siblings
+    /// prune without storing them.
+    pub fn built(&mut self, revision: &str, build: LastBuild, consent: Consent) {
         self.status.last_built_revision = Some(revision.to_owned());
+        self.status.last_build = Some(build);
+        self.consent = Some(consent);
+        self.reached(Step::Claimed);
+    }
+
+    /// Tells the siblings how far the build has come, if this reconcile has one.
+    pub fn reached(&mut self, step: Step) {
+        if let (Some(consent), Some(build)) = (&self.consent, &mut self.status.last_build) {
+            consent.update(build, step);
+        }
     }
 
     /// Notes the cluster that the inventory belongs to, unless its UID is known already. Replicas
@@ -108,6 +123,7 @@ impl<'a> StatusWriter<'a> {
     /// Starts an empty inventory in another cluster.
     pub fn retargeted(&mut self, target: &Target) {
         self.status.target = Some(target.clone());
+        self.status.last_build = self.status.last_build.take().map(|_| LastBuild::default());
         self.set_inventory(Inventory::default());
     }
 
@@ -134,6 +150,8 @@ impl<'a> StatusWriter<'a> {
 
     /// Sets the final status, and returns the events to send once that is stored.
     pub fn finish(&mut self, outcome: &Outcome, last: LastNotified) -> (Vec<Event>, LastNotified) {
+        // A success that has not applied every wave waits for an object that policy drops.
+        self.reached(outcome.failure.map_or(Step::Waits, |failure| Step::Failed(failure.reason)));
         // The copy is cheap without the inventory, and a panic below must not lose that.
         let inventory = self.status.inventory.take();
         let summary = summarize(self.status.clone(), outcome, last);

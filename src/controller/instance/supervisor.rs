@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{events::EventSender, slot::HeldSlot, status::StatusWriter, triggers::Triggers};
+use super::{consent::Step, events::EventSender, slot::HeldSlot, status::StatusWriter, triggers::Triggers};
 use crate::{
     api::{Inventory, Reason, Timing},
     apply::{ApplyEvent, Supervisor},
@@ -220,6 +220,10 @@ impl Supervisor for InstanceSupervisor<'_> {
         until: Trigger,
     ) -> Result<(), Abort> {
         self.wait_for(until, message, Some(inventory)).await
+    }
+
+    fn after_waves(&mut self, inventory: &Inventory) {
+        self.status.reached(Step::Applied(inventory));
     }
 
     fn record(&mut self, event: ApplyEvent) {

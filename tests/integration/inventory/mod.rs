@@ -1,6 +1,8 @@
 //! Which objects an instance owns, and when it deletes them.
 
 mod deletion;
+mod marks;
 mod model;
+mod moves;
 mod ownership;
 mod prune;

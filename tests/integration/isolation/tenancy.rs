@@ -66,7 +66,8 @@ fn a_tenant_without_bind_can_apply_a_role_with_its_binding() {
 
 #[test]
 fn nobody_can_claim_what_they_may_not_write() {
-    let w = world();
+    // A sibling that is refused holds up a deletion for this long.
+    let w = world_with(&["--prune-wait=1s"]);
     grant_tenant(&w.api, &["secrets"]);
     w.publish(&[
         ("owner/a.yaml", &config_map("a", "1")),

@@ -125,6 +125,31 @@ fn an_inventory_of_release_0_1_keeps_its_meaning() {
     assert_eq!(w.inventory("app").len(), 1);
 }
 
+/// A sibling that release 0.1 still serves, in another shard, has no `lastBuild` to go by.
+#[test]
+fn a_sibling_of_release_0_1_consents_to_a_prune_by_its_revision_and_ready_condition() {
+    let kept = config_map("kept", "1");
+    let w = world_running(&[&kept, &config_map("stale", "1")]);
+    let mut old = w.manifest("old", &json!({}));
+    old["metadata"]["labels"]["test"] = w.expand("$NS-old").into();
+    w.api.try_apply(&old).unwrap();
+    let report = |status: &str, reason: &str| {
+        let ready = json!({
+            "type": "Ready", "status": status, "reason": reason, "message": "",
+            "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        let status = json!({"lastBuiltRevision": w.revision(), "conditions": [ready]});
+        w.api.set_status("CueInstance/old", status);
+    };
+    w.declare(&[&kept]);
+    report("False", "ReconciliationFailed");
+    w.await_condition("app", "PrunePending", "waiting for $NS/old");
+    w.reconcile("app");
+    assert_eq!(w.api.names("ConfigMap"), ["kept", "stale"]);
+    report("True", "ReconciliationSucceeded");
+    w.api.await_gone("ConfigMap/stale");
+}
+
 /// A CuePolicy as release 0.1 stores it. If this fails, its spec or status has changed meaning.
 #[test]
 fn a_policy_of_release_0_1_keeps_its_meaning() {

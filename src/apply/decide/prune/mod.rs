@@ -3,19 +3,21 @@
 
 mod order;
 pub mod pending;
+pub mod siblings;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 pub use order::{blocks_lower_waves, defer_spared, deletion_order};
-pub use pending::{Blocker, PendingPrune, has_not_built, possibly_renamed, waiting_for_siblings};
+pub use pending::{Blocker, PendingPrune, possibly_renamed, waiting_for_siblings};
 use serde_json::Value;
+pub use siblings::has_not_built;
 
 use crate::{
     api::{EntryState, Inventory},
     apply::desired::DesiredState,
     failure::Failure,
     instances::Claims,
-    object::{NamespacedName, ObjectDirective, ObjectId, defined_by},
+    object::{NamespacedName, ObjectId, defined_by, is_protected},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,10 +85,10 @@ pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
     if labelled.as_ref() != Some(facts.owner) {
         return not_ours(id, labelled.as_ref(), facts.claims);
     }
-    if opts_out(live) {
+    if is_protected(live) {
         return PruneDecision::Spare;
     }
-    if let Some(heir) = facts.claims.claimants(id).next() {
+    if let Some(heir) = facts.claims.heir(id) {
         return PruneDecision::HandOver(heir.name.clone());
     }
     if !live["metadata"]["deletionTimestamp"].is_null() {
@@ -115,10 +117,6 @@ fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, claims: &Claims) -
         Some((peer, entry)) => PruneDecision::Blocked(Blocker::listed_by(peer, id, entry)),
         None => PruneDecision::Forget,
     }
-}
-
-fn opts_out(live: &Value) -> bool {
-    ObjectDirective::PruneDisabled.is_set_on(live) || ObjectDirective::Ignored.is_set_on(live)
 }
 
 /// Deleting a Namespace or CRD deletes what is in it or of it.

@@ -1,12 +1,11 @@
 //! Why a stale object is not deleted yet, and for how long a prune waits for its siblings.
 
-use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 use tokio::time::Instant;
 
 use crate::{
     api::{Entry, EntryState},
-    apply::options::Owner,
     instances::Instance,
     object::{NamespacedName, ObjectId},
     text::short_list,
@@ -104,17 +103,6 @@ impl fmt::Display for Blocker {
     }
 }
 
-/// Whether a peer is a sibling that has yet to build the owner's revision. The same commit may then
-/// still make it take objects, or give them up.
-pub fn has_not_built(peer: &Instance, owner: &Owner) -> bool {
-    owner.revision.as_ref().is_some_and(|(source, revision)| {
-        peer.status.last_built_revision.as_ref() != Some(revision)
-            && !peer.spec.suspend
-            && !peer.is_deleting()
-            && peer.source() == *source
-    })
-}
-
 /// Returns the stale objects that `dropped` may be meant to replace. If policy drops an object that
 /// does not exist yet, it may be any stale one of its kind under a new name.
 pub fn possibly_renamed(stale: &BTreeSet<ObjectId>, dropped: &ObjectId) -> BTreeSet<ObjectId> {
@@ -128,17 +116,13 @@ pub struct WaitingForSiblings {
     pub until: Instant,
 }
 
-/// Returns the objects that wait for lagging siblings. Each does so for at most `limit` from when
+/// Returns the objects that would wait for a lagging sibling. Each does so for at most `limit` from when
 /// it became stale, so that a sibling which never builds cannot stop pruning for good.
 pub fn waiting_for_siblings(
     stale_since: &[(&ObjectId, Instant)],
-    lagging: &[Arc<Instance>],
     limit: Duration,
     now: Instant,
 ) -> Option<WaitingForSiblings> {
-    if lagging.is_empty() {
-        return None;
-    }
     let waiting = || stale_since.iter().filter(|(_, since)| now < *since + limit);
     let until = waiting().map(|(_, since)| *since + limit).min()?;
     Some(WaitingForSiblings { ids: waiting().map(|(id, _)| (*id).clone()).collect(), until })
@@ -146,34 +130,8 @@ pub fn waiting_for_siblings(
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-
     use super::*;
-    use crate::fixtures::{config_map, instance, namespace};
-
-    #[test]
-    fn only_an_active_sibling_at_another_revision_is_waited_for() {
-        type Edit = fn(&mut Instance);
-        let owner = Owner::of(&instance("us", &[]), Some("new"));
-        let rows: [(&str, Edit, bool); 6] = [
-            ("has built nothing", |_| {}, true),
-            ("lags", |peer| peer.status.last_built_revision = Some("old".into()), true),
-            ("has built it", |peer| peer.status.last_built_revision = Some("new".into()), false),
-            ("has another source", |peer| peer.spec.source_ref.name = "other".into(), false),
-            ("is suspended", |peer| peer.spec.suspend = true, false),
-            (
-                "is being deleted",
-                |peer| peer.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH)),
-                false,
-            ),
-        ];
-        for (row, edit, expected) in rows {
-            let mut peer = instance("peer", &[]);
-            edit(&mut peer);
-            assert_eq!(has_not_built(&peer, &owner), expected, "{row}");
-        }
-        assert!(!has_not_built(&instance("peer", &[]), &Owner::named(owner.name)));
-    }
+    use crate::fixtures::{config_map, namespace};
 
     #[test]
     fn a_dropped_object_may_replace_any_stale_one_of_its_kind() {
@@ -194,18 +152,14 @@ mod tests {
         let after = |seconds| start + Duration::from_secs(seconds);
         let [old, new] = ["old", "new"].map(|name| config_map("apps", name));
         let since = [(&old, after(0)), (&new, after(30))];
-        let lagging = [Arc::new(instance("peer", &[]))];
         let waiting = |ids: &[&ObjectId], until| {
             Some(WaitingForSiblings { ids: ids.iter().copied().cloned().collect(), until })
         };
-        for (lagging, now, expected) in [
-            (&[][..], 30, None),
-            (&lagging, 30, waiting(&[&old, &new], after(60))),
-            (&lagging, 60, waiting(&[&new], after(90))),
-            (&lagging, 90, None),
-        ] {
+        for (now, expected) in
+            [(30, waiting(&[&old, &new], after(60))), (60, waiting(&[&new], after(90))), (90, None)]
+        {
             let limit = Duration::from_mins(1);
-            assert_eq!(waiting_for_siblings(&since, lagging, limit, after(now)), expected, "{now}");
+            assert_eq!(waiting_for_siblings(&since, limit, after(now)), expected, "{now}");
         }
     }
 }

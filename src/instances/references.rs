@@ -1,0 +1,103 @@
+//! Tells what the ConfigMaps and Secrets of other instances hold now, as digests. They are kept
+//! for a while, so that many instances which prune for one commit read each object only once.
+
+use std::{collections::HashMap, sync::Mutex, time::Duration};
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    cluster::{Cluster, Error, ObjectWatch},
+    object::ObjectId,
+    runtime::lock,
+};
+
+const KEPT_FOR: Duration = Duration::from_mins(10);
+
+/// A digest of one ConfigMap or Secret, or of its absence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReferenceDigest(blake3::Hash);
+
+impl ReferenceDigest {
+    /// It is keyed by the UID, so that someone who can read only a status cannot test guesses.
+    pub fn of(object: Option<&Value>) -> Self {
+        let parts = object.map(|it| [&it["metadata"]["uid"], &it["data"], &it["binaryData"]]);
+        Self(blake3::hash(json!(parts).to_string().as_bytes()))
+    }
+
+    /// Returns what the status stores for all references of a spec, if it has any. Other replicas
+    /// compare with this, so it must stay the same from release to release.
+    pub fn combine(all: impl IntoIterator<Item = Self>) -> Option<String> {
+        let bytes: Vec<_> = all.into_iter().flat_map(|digest| *digest.0.as_bytes()).collect();
+        (!bytes.is_empty()).then(|| hex::encode(&blake3::hash(&bytes).as_bytes()[..8]))
+    }
+}
+
+pub struct ReferenceDigests {
+    cluster: Cluster,
+    known: Mutex<HashMap<ObjectId, Known>>,
+}
+
+struct Known {
+    digest: ReferenceDigest,
+    watch: ObjectWatch,
+    read_at: Instant,
+}
+
+impl ReferenceDigests {
+    /// `cluster` is the one that holds the instances, with the controller's own rights.
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, known: Mutex::default() }
+    }
+
+    /// Returns the object's digest, and a watch that tells when that is out of date.
+    pub async fn current(&self, id: &ObjectId) -> Result<(ReferenceDigest, ObjectWatch), Error> {
+        if let Some(known) = lock(&self.known).get(id).filter(|known| known.watch.is_unchanged()) {
+            return Ok((known.digest, known.watch.clone()));
+        }
+        let (object, watch) = self.cluster.with_timeout().observe(id, "v1").await?;
+        let digest = ReferenceDigest::of(object.as_ref());
+        let watch = watch.unwrap_or_else(ObjectWatch::inert);
+        let known = Known { digest, watch: watch.clone(), read_at: Instant::now() };
+        lock(&self.known).insert(id.clone(), known);
+        Ok((digest, watch))
+    }
+
+    /// Takes what a build has just read, which may be ahead of the watch.
+    pub fn saw(&self, id: &ObjectId, digest: ReferenceDigest) {
+        let mut known = lock(&self.known);
+        if known.get(id).is_some_and(|known| known.digest != digest) {
+            known.remove(id);
+        }
+    }
+
+    pub fn forget_old(&self) {
+        lock(&self.known).retain(|_, known| known.read_at.elapsed() < KEPT_FOR);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_stays_as_it_has_been_stored() {
+        let object = json!({"metadata": {"uid": "1"}, "data": {"k": "v"}});
+        let digests = [Some(&object), None].map(ReferenceDigest::of);
+        assert_eq!(ReferenceDigest::combine(digests).unwrap(), "b01c309fa886dbec");
+    }
+
+    #[test]
+    fn a_digest_follows_the_data_and_cannot_be_made_without_the_uid() {
+        let digest = |uid: &str, version: &str, value: &str| {
+            let metadata = json!({"uid": uid, "resourceVersion": version});
+            let object = json!({"metadata": metadata, "data": {"k": value}});
+            ReferenceDigest::combine([ReferenceDigest::of(Some(&object))])
+        };
+        assert_eq!(digest("1", "1", "a"), digest("1", "2", "a"));
+        assert_ne!(digest("1", "1", "a"), digest("1", "1", "b"));
+        assert_ne!(digest("1", "1", "a"), digest("2", "1", "a"));
+        assert!(ReferenceDigest::combine([ReferenceDigest::of(None)]).is_some());
+        assert_eq!(ReferenceDigest::combine([]), None);
+    }
+}
