@@ -40,6 +40,7 @@ pub struct Preview {
 pub enum Kept {
     Pending(PendingPrune),
     Spared(ObjectId),
+    SparedFor { id: ObjectId, inner: ObjectId },
     HandedOver { id: ObjectId, heir: NamespacedName },
 }
 
@@ -47,7 +48,8 @@ impl fmt::Display for Kept {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pending(pending) => write!(f, "not pruned yet: {pending}"),
-            Self::Spared(id) => write!(f, "not pruned: {id}: it or something in it opts out"),
+            Self::Spared(id) => write!(f, "not pruned: {id}: it opts out"),
+            Self::SparedFor { id, inner } => write!(f, "not pruned: {id}: it holds {inner}, which opts out"),
             Self::HandedOver { id, heir } => write!(f, "not pruned: {id}: it passes to {heir}"),
         }
     }
@@ -144,6 +146,7 @@ pub(super) async fn all(
                 }
                 Ok((PruneDecision::Forget, _)) => {}
                 Ok((PruneDecision::Spare, _)) => kept.push(Kept::Spared(id)),
+                Ok((PruneDecision::SpareFor(inner), _)) => kept.push(Kept::SparedFor { id, inner }),
                 Ok((PruneDecision::HandOver(heir), _)) => kept.push(Kept::HandedOver { id, heir }),
                 Ok((PruneDecision::Blocked(blocker), _)) => {
                     kept.push(Kept::Pending(PendingPrune::Blocked { id, blocker }));

@@ -43,7 +43,7 @@ pub(super) async fn delete_all(
         let peers = applier.peers.snapshot(&stale, None);
         let sweep = Sweep::new(applier, peers, HashSet::new());
         let Remaining { mut blocked, failures } =
-            sweep.delete(stale, &BTreeSet::new(), order, tracker).await;
+            sweep.delete(stale, order, tracker).await;
         Failure::if_any(failures)?;
 
         let depends_on = &applier.owner.depends_on;

@@ -2,7 +2,7 @@
 //! nobody else, and a miss is never cached.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex},
 };
 
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::{Error, ObjectApi};
 use crate::{
     object::{GroupKind, ObjectId},
-    runtime::lock,
+    runtime::{concurrently, lock},
 };
 
 /// A kind, at a version at which the cluster serves it.
@@ -25,6 +25,14 @@ pub struct ServedKind {
 }
 
 impl ServedKind {
+    fn new(group: &str, version: &str, resource: &APIResource) -> Self {
+        let gvk = GroupVersionKind::gvk(group, version, &resource.kind);
+        Self {
+            resource: ApiResource::from_gvk_with_plural(&gvk, &escape(&resource.name)),
+            is_namespaced: resource.namespaced,
+        }
+    }
+
     /// Whether the id has a namespace exactly if the kind needs one.
     pub fn has_scope_of(&self, id: &ObjectId) -> bool {
         self.is_namespaced != id.namespace.is_empty()
@@ -35,10 +43,12 @@ impl ServedKind {
 #[derive(Default)]
 pub struct DiscoveryCache(Mutex<HashMap<GroupVersion, Vec<Arc<ServedKind>>>>);
 
-/// The lists of an `APIGroup` and of an `APIResourceList`. k8s-openapi's own types also insist on
-/// an `apiVersion`, which aggregated APIs need not get right.
+/// The lists of an `APIGroupList`, an `APIGroup` and an `APIResourceList`. k8s-openapi's own types
+/// also insist on an `apiVersion`, which aggregated APIs need not get right.
 #[derive(Default, Deserialize)]
 struct DiscoveryDocument {
+    name: Option<String>,
+    groups: Option<Vec<DiscoveryDocument>>,
     versions: Option<Vec<GroupVersionForDiscovery>>,
     resources: Option<Vec<APIResource>>,
 }
@@ -88,6 +98,31 @@ impl ObjectApi {
         Ok(None)
     }
 
+    /// Returns every kind that the deletion of a Namespace deletes. Every group is asked, and afresh.
+    pub async fn namespaced_kinds(&self, concurrency: usize) -> Result<Vec<ServedKind>, Error> {
+        let mut versions = vec![GroupVersion::gv("", "v1")];
+        for group in self.discover("/apis").await?.groups.unwrap_or_default() {
+            let name = group.name.unwrap_or_default();
+            let listed = group.versions.unwrap_or_default();
+            versions.extend(listed.iter().map(|listed| GroupVersion::gv(&name, &listed.version)));
+        }
+        let reads = versions.iter().map(|GroupVersion { group, version }| async move {
+            self.discover(&format!("{}/{}", group_path(group), escape(version))).await
+        });
+        let documents = concurrently(concurrency, reads).await;
+        let mut kinds = BTreeMap::new();
+        for (GroupVersion { group, version }, document) in versions.iter().zip(documents) {
+            for resource in document?.resources.unwrap_or_default() {
+                let has = |verb| resource.verbs.iter().any(|it| it == verb);
+                if resource.namespaced && has("list") && has("delete") {
+                    let kind = ServedKind::new(group, version, &resource);
+                    kinds.entry((group, resource.name)).or_insert(kind);
+                }
+            }
+        }
+        Ok(kinds.into_values().collect())
+    }
+
     async fn served(
         &self,
         kind: &GroupKind,
@@ -107,13 +142,7 @@ impl ObjectApi {
         let lacks = |resource: &APIResource, verb| !resource.verbs.iter().any(|it| it == verb);
         listed.sort_by_key(|resource| (lacks(resource, "patch"), lacks(resource, "get")));
         let is_subresource = |resource: &APIResource| resource.name.contains('/');
-        let to_kind = |resource: &APIResource| {
-            let gvk = GroupVersionKind::gvk(&kind.group, version, &resource.kind);
-            Arc::new(ServedKind {
-                resource: ApiResource::from_gvk_with_plural(&gvk, &escape(&resource.name)),
-                is_namespaced: resource.namespaced,
-            })
-        };
+        let to_kind = |resource| Arc::new(ServedKind::new(&kind.group, version, resource));
         if !listed.is_empty() {
             let kinds = listed.iter().filter(|resource| !is_subresource(resource)).map(to_kind);
             lock(&cache.0).insert(GroupVersion::gv(&kind.group, version), kinds.collect());

@@ -13,6 +13,7 @@ mod metered;
 mod nulls;
 mod requests;
 mod scopes;
+mod search;
 mod transport;
 mod warnings;
 mod watch;

@@ -295,7 +295,7 @@ impl ObjectApi {
     }
 
     /// Also forgets what discovery said of the kind, if the answer shows that to be out of date.
-    async fn send_for(&self, kind: &ServedKind, request: HttpRequest) -> Result<Value, Error> {
+    pub(super) async fn send_for(&self, kind: &ServedKind, request: HttpRequest) -> Result<Value, Error> {
         let result = self.send(request).await;
         if result.as_ref().is_err_and(|error| error.is_not_found() && !error.proves_absence()) {
             self.cluster.connection.discovery.forget(&kind.resource.group);

@@ -46,8 +46,8 @@ pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termi
     match blocker {
         Blocker::Terminating => termination == Termination::Awaited,
         Blocker::ListedBy(listing) => listing.peer_is_deleting || listing.object == *id,
-        // These follow from another blocker, which decides.
-        Blocker::Contains(_) | Blocker::Deferred => false,
+        // The first two follow from another blocker, which decides. The third needs a person.
+        Blocker::Contains(_) | Blocker::Deferred | Blocker::HiddenContents(_) => false,
     }
 }
 

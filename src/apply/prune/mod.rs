@@ -4,6 +4,7 @@
 //! So of two instances that give up one object, at least one sees that the other has. The
 //! architecture page goes through the protocol step by step.
 
+mod contents;
 pub(super) mod siblings;
 mod sweep;
 
@@ -43,12 +44,11 @@ pub(super) async fn stale_objects(
 ) -> Result<Pruned, Abort> {
     tracker.after_waves();
     let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
-    let undeclared = decide::prune::stale(&tracker.inventory, validated.desired);
+    let mut stale = decide::prune::stale(&tracker.inventory, validated.desired);
     if !applier.options.prune {
-        tracker.inventory.entries.retain(|id, _| !undeclared.contains(id));
+        tracker.inventory.entries.retain(|id, _| !stale.contains(id));
         return Ok(pruned);
     }
-    let mut stale = undeclared.clone();
     if !stale.is_empty() {
         tracker.before_work().await?;
         pruned.pending =
@@ -63,9 +63,8 @@ pub(super) async fn stale_objects(
     let peers = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
 
     let sweep = Sweep::new(applier, peers, cache.identities());
-    let withheld = &undeclared - &stale;
     let Remaining { blocked, failures } =
-        sweep.delete(stale, &withheld, WaveOrder::Kept, tracker).await;
+        sweep.delete(stale, WaveOrder::Kept, tracker).await;
     cache.forget_pruned(&tracker.inventory);
     for blocked in blocked {
         pruned.triggers.extend(blocked.trigger);

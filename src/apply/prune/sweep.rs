@@ -9,6 +9,7 @@ use std::{
 use kube::api::Patch;
 use serde_json::{Value, json};
 
+use super::contents::Searcher;
 use crate::{
     api::{Inventory, Reason},
     apply::{
@@ -51,6 +52,7 @@ pub struct Sweep<'a> {
     applier: &'a Applier<'a>,
     api: ObjectApi,
     peers: PeerSnapshot,
+    searcher: Searcher,
     /// These are the names and UIDs of the objects that are still declared.
     declared: HashSet<(String, String)>,
 }
@@ -83,15 +85,14 @@ impl<'a> Sweep<'a> {
         peers: PeerSnapshot,
         declared: HashSet<(String, String)>,
     ) -> Self {
-        Self { applier, api: applier.cluster.with_timeout(), peers, declared }
+        let searcher = Searcher::new(applier.env.settings.concurrency);
+        Self { applier, api: applier.cluster.with_timeout(), peers, searcher, declared }
     }
 
-    /// Deletes what may be deleted, and takes what is settled out of the inventory. `withheld` are
-    /// no longer declared either, and are left as they are.
+    /// Deletes what may be deleted, and takes what is settled out of the inventory.
     pub(in crate::apply) async fn delete(
         self,
         stale: BTreeSet<ObjectId>,
-        withheld: &BTreeSet<ObjectId>,
         order: WaveOrder,
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Remaining {
@@ -121,7 +122,7 @@ impl<'a> Sweep<'a> {
             }
         }
         let mut remaining = Remaining { blocked: Vec::new(), failures: Vec::new() };
-        for (id, result) in prune::defer_spared(results, withheld) {
+        for (id, result) in results {
             match result {
                 PruneResult::Released => {}
                 PruneResult::Spared => {
@@ -208,6 +209,9 @@ impl<'a> Sweep<'a> {
         else {
             return Ok(PruneResult::Released.into());
         };
+        if let PruneDecision::SpareFor(inner) = &decision {
+            tracing::info!("{id} is not deleted, because {inner} opts out of pruning");
+        }
         let was_deleted = decision == PruneDecision::Delete;
         let result = match decision {
             PruneDecision::Delete => match self.api.delete(&kind, id, &live["metadata"]).await? {
@@ -242,7 +246,12 @@ impl<'a> Sweep<'a> {
             declared: &self.declared,
             claims: self.peers.claims.get(id).unwrap_or(&nobody),
         };
-        let decision = prune::prune(id, &live, &facts);
+        let mut decision = prune::prune(id, &live, &facts);
+        if decision == PruneDecision::Delete {
+            // Most objects hold nothing, and must not pay for the size of this future.
+            let contents = Box::pin(self.searcher.contents(&self.api, id, &live)).await?;
+            decision = prune::with_contents(contents);
+        }
         Ok(Some(Decided { kind, live, watch, decision }))
     }
 
@@ -256,7 +265,7 @@ impl<'a> Sweep<'a> {
                     entry.is_none_or(|entry| entry.state != listed.state)
                 }))
             }
-            Blocker::Contains(_) | Blocker::Deferred => None,
+            Blocker::Contains(_) | Blocker::HiddenContents(_) | Blocker::Deferred => None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Which objects an instance owns, and when it deletes them.
 
+mod containers;
 mod deletion;
 mod marks;
 mod model;

@@ -7,13 +7,13 @@ pub mod siblings;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-pub use order::{blocks_lower_waves, defer_spared, deletion_order};
+pub use order::{blocks_lower_waves, deletion_order};
 pub use pending::{Blocker, PendingPrune, possibly_renamed, waiting_for_siblings};
 use serde_json::Value;
 pub use siblings::has_not_built;
 
 use crate::{
-    api::{EntryState, Inventory},
+    api::{Entry, EntryState, Inventory},
     apply::desired::DesiredState,
     failure::Failure,
     instances::Claims,
@@ -25,8 +25,10 @@ pub enum PruneDecision {
     Delete,
     /// The object is not ours, so it just leaves the inventory.
     Forget,
-    /// The object or something in it opts out. It leaves the inventory, and an event says so.
+    /// The object opts out. It leaves the inventory, and an event says so.
     Spare,
+    /// The same goes for a Namespace or CRD that holds this object, which opts out.
+    SpareFor(ObjectId),
     /// This peer claims the object, and gets the owner labels.
     HandOver(NamespacedName),
     /// The object stays in the inventory, and is decided on again later.
@@ -52,7 +54,7 @@ impl From<PruneDecision> for PruneResult {
             PruneDecision::Delete | PruneDecision::Forget | PruneDecision::HandOver(_) => {
                 Self::Released
             }
-            PruneDecision::Spare => Self::Spared,
+            PruneDecision::Spare | PruneDecision::SpareFor(_) => Self::Spared,
             PruneDecision::Blocked(blocker) => Self::Blocked(blocker),
         }
     }
@@ -68,6 +70,29 @@ pub struct PruneFacts<'a> {
     /// These are the names and UIDs of the live objects that are still declared.
     pub declared: &'a HashSet<(String, String)>,
     pub claims: &'a Claims,
+}
+
+/// What a listing has shown of the live objects that a deletion would take along.
+#[derive(Debug)]
+pub enum Contents {
+    Unprotected,
+    Protected(ObjectId),
+    /// The server has refused a listing, with this message.
+    Hidden(String),
+}
+
+/// Whether a live object keeps its Namespace and its CRD from being deleted.
+pub fn keeps_its_container(live: &Value) -> bool {
+    is_protected(live) && live["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// Has the last word on an object that [`prune`] would delete.
+pub fn with_contents(contents: Contents) -> PruneDecision {
+    match contents {
+        Contents::Unprotected => PruneDecision::Delete,
+        Contents::Protected(inner) => PruneDecision::SpareFor(inner),
+        Contents::Hidden(refusal) => PruneDecision::Blocked(Blocker::HiddenContents(refusal)),
+    }
 }
 
 /// Returns what the inventory lists, and the desired state no longer declares.
@@ -122,17 +147,21 @@ fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, claims: &Claims) -
 /// Deleting a Namespace or CRD deletes what is in it or of it.
 fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> PruneDecision {
     let own = || facts.inventory.entries.keys().filter(|inner| is_inside(inner));
-    if own().any(|inner| facts.results.get(inner) == Some(&PruneResult::Spared)) {
-        return PruneDecision::Spare;
+    if let Some(inner) = own().find(|inner| facts.results.get(inner) == Some(&PruneResult::Spared)) {
+        return PruneDecision::SpareFor(inner.clone());
     }
     let terminating = PruneResult::Blocked(Blocker::Terminating);
     if let Some(inner) = own().find(|inner| facts.results.get(inner) != Some(&terminating)) {
         return PruneDecision::Blocked(Blocker::Contains(inner.clone()));
     }
-    // Skipped entries are listed without a check of rights, so they must not block a deletion. A
-    // completed entry is for a Job that no longer exists.
-    let blocks = |state| !matches!(state, Some(EntryState::Skipped | EntryState::Completed));
-    match facts.claims.entries().find(|(_, inner, entry)| is_inside(inner) && blocks(entry.state)) {
+    let blocks = |entry: &Entry| match entry.state {
+        // One that is listed without a check of rights must not block a deletion.
+        Some(EntryState::Skipped) => entry.may_inherit(),
+        // The Job no longer exists.
+        Some(EntryState::Completed) => false,
+        _ => true,
+    };
+    match facts.claims.entries().find(|(_, inner, entry)| is_inside(inner) && blocks(entry)) {
         Some((peer, inner, entry)) => {
             PruneDecision::Blocked(Blocker::listed_by(peer, inner, entry))
         }
@@ -145,7 +174,7 @@ mod tests {
     use std::sync::Arc;
 
     use EntryState::{Completed, Pending, Skipped, Stale};
-    use PruneDecision::{Blocked, Delete, Forget, HandOver, Spare};
+    use PruneDecision::{Blocked, Delete, Forget, HandOver, Spare, SpareFor};
     use serde_json::json;
 
     use super::{pending::Listing, *};
@@ -260,6 +289,18 @@ mod tests {
     }
 
     #[test]
+    fn only_a_protected_object_that_is_not_going_anyway_keeps_its_container() {
+        let labels = json!({"helm.sh/resource-policy": "keep"});
+        for (metadata, expected) in [
+            (json!({}), false),
+            (json!({"labels": labels}), true),
+            (json!({"labels": labels, "deletionTimestamp": "2020-01-01T00:00:00Z"}), false),
+        ] {
+            assert_eq!(keeps_its_container(&json!({"metadata": metadata})), expected, "{metadata}");
+        }
+    }
+
+    #[test]
     fn a_namespace_or_crd_stays_while_anyone_lists_something_inside_it() {
         let inner = ObjectId::new("example.com", "Widget", "apps", "w");
         let outside = ObjectId::new("example.com", "Gadget", "other", "g");
@@ -273,7 +314,7 @@ mod tests {
                 ("ours is still declared", case().own(&inner, None), holds()),
                 ("ours is deferred", case().own(&inner, blocked(Blocker::Deferred)), holds()),
                 ("ours is terminating", case().own(&inner, blocked(Blocker::Terminating)), Delete),
-                ("ours is spared", case().own(&inner, Some(PruneResult::Spared)), Spare),
+                ("ours is spared", case().own(&inner, Some(PruneResult::Spared)), SpareFor(inner.clone())),
                 ("a peer's is elsewhere", case().peer("b", &outside, None), Delete),
                 (
                     "a peer's is applied",

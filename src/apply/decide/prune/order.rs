@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Blocker, PruneResult, PruneResults};
+use super::{PruneResult, PruneResults};
 use crate::{
     api::Inventory,
     apply::ssa::order::Position,
-    object::{GroupKind, ObjectId, defined_group},
+    object::{GroupKind, ObjectId},
 };
 
 /// The objects of one rank may be deleted concurrently.
@@ -36,42 +36,14 @@ pub fn blocks_lower_waves(results: &PruneResults) -> bool {
     })
 }
 
-/// Keeps a spared object listed while another object is still to be tried, or while a Namespace or
-/// CRD that may hold it is `withheld` from this sweep. Once it left the inventory, it would no
-/// longer protect them.
-///
-/// One that is blocked does not count, since it may be waiting for this very entry to go.
-pub fn defer_spared(mut results: PruneResults, withheld: &BTreeSet<ObjectId>) -> PruneResults {
-    let is_unfinished = results.values().any(|result| {
-        matches!(result, PruneResult::Blocked(Blocker::Deferred) | PruneResult::Failed(_))
-    });
-    let is_container = |id: &&ObjectId| id.kind.is_namespace() || id.kind.is_crd();
-    let containers: Vec<_> = withheld.iter().filter(is_container).collect();
-    for (id, result) in &mut results {
-        if *result == PruneResult::Spared
-            && (is_unfinished || containers.iter().any(|container| may_hold(container, id)))
-        {
-            *result = PruneResult::Blocked(Blocker::Deferred);
-        }
-    }
-    results
-}
-
-fn may_hold(container: &ObjectId, inner: &ObjectId) -> bool {
-    if container.kind.is_namespace() {
-        inner.namespace == container.name
-    } else {
-        defined_group(container) == Some(&inner.kind.group)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{
         api::{Entry, Reason},
+        apply::decide::prune::Blocker,
         failure::{Failure, Retry},
-        fixtures::{config_map, crd, namespace},
+        fixtures::{config_map, namespace},
     };
 
     #[test]
@@ -87,37 +59,18 @@ mod tests {
     }
 
     #[test]
-    fn what_is_unfinished_blocks_lower_waves_or_defers_the_spared() {
+    fn what_is_on_its_way_out_blocks_lower_waves() {
         let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, "forbidden");
-        let spared = config_map("apps", "spared");
-        for (result, blocks_waves, defers_spared) in [
-            (PruneResult::Released, false, false),
-            (PruneResult::Blocked(Blocker::Contains(spared.clone())), false, false),
-            (PruneResult::Blocked(Blocker::Terminating), true, false),
-            (PruneResult::Blocked(Blocker::Deferred), false, true),
-            (PruneResult::Failed(failure), true, true),
+        for (result, expected) in [
+            (PruneResult::Released, false),
+            (PruneResult::Spared, false),
+            (PruneResult::Blocked(Blocker::Contains(config_map("apps", "a"))), false),
+            (PruneResult::Blocked(Blocker::Terminating), true),
+            (PruneResult::Blocked(Blocker::Deferred), false),
+            (PruneResult::Failed(failure), true),
         ] {
-            let results =
-                [(namespace("apps"), result), (spared.clone(), PruneResult::Spared)].into();
-            assert_eq!(blocks_lower_waves(&results), blocks_waves, "{results:?}");
-            let results = defer_spared(results, &BTreeSet::new());
-            assert_eq!(results[&spared] != PruneResult::Spared, defers_spared, "{results:?}");
-        }
-    }
-
-    #[test]
-    fn a_spared_object_stays_listed_while_what_may_hold_it_is_withheld() {
-        let spared = ObjectId::new("example.com", "Widget", "apps", "w");
-        for (withheld, stays_listed) in [
-            (namespace("apps"), true),
-            (namespace("other"), false),
-            (crd("widgets.example.com"), true),
-            (crd("widgets.other.example.com"), false),
-            (config_map("apps", "widgets.example.com"), false),
-        ] {
-            let results = [(spared.clone(), PruneResult::Spared)].into();
-            let results = defer_spared(results, &[withheld.clone()].into());
-            assert_eq!(results[&spared] != PruneResult::Spared, stays_listed, "{withheld}");
+            let results = [(namespace("apps"), result)].into();
+            assert_eq!(blocks_lower_waves(&results), expected, "{results:?}");
         }
     }
 }

@@ -37,7 +37,9 @@ pub enum Blocker {
     ListedBy(Listing),
     /// This object of our own is still inside it.
     Contains(ObjectId),
-    /// A higher wave is not gone yet, or the object is spared and still protects another.
+    /// It may hold an object that opts out. The server has refused a listing, with this message.
+    HiddenContents(String),
+    /// What must go before it is not gone yet.
     Deferred,
 }
 
@@ -64,7 +66,7 @@ impl Blocker {
     pub fn blocks_lower_waves(&self) -> bool {
         match self {
             Self::Terminating => true,
-            Self::ListedBy(_) | Self::Contains(_) | Self::Deferred => false,
+            Self::ListedBy(_) | Self::Contains(_) | Self::HiddenContents(_) | Self::Deferred => false,
         }
     }
 }
@@ -98,6 +100,11 @@ impl fmt::Display for Blocker {
                 write!(f, "CueInstance {peer} still lists {object}")
             }
             Self::Contains(inner) => write!(f, "it still holds {inner}"),
+            Self::HiddenContents(refusal) => write!(
+                f,
+                "it may hold an object that opts out of pruning; let the account list all that \
+                 it can hold, or delete it by hand: {refusal}"
+            ),
             Self::Deferred => f.write_str("others must go first"),
         }
     }
