@@ -20,6 +20,8 @@ pub struct Settings {
     pub prune_wait: Duration,
     /// An apply fails if a declared object is still being deleted after this time, or its timeout.
     pub termination_wait: Duration,
+    /// An instance that names no ServiceAccount acts as the one of this name.
+    pub default_account: Option<String>,
     /// These kinds get a stage of their own, before the rest.
     pub early_kinds: Vec<GroupKind>,
 }
@@ -53,6 +55,7 @@ pub struct Owner {
     /// Whether the owner has applied this very spec and revision before.
     pub has_applied_build: bool,
     pub depends_on: Vec<NamespacedName>,
+    pub is_deleting: bool,
 }
 
 impl Owner {
@@ -65,6 +68,7 @@ impl Owner {
             changed_at: None,
             has_applied_build: false,
             depends_on: Vec::new(),
+            is_deleting: false,
         }
     }
 
@@ -79,6 +83,7 @@ impl Owner {
             has_applied_build: status.observed_generation == Some(instance.generation())
                 && status.last_applied_revision.as_deref() == revision,
             depends_on: instance.dependencies().collect(),
+            is_deleting: instance.is_deleting(),
         }
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{
     Applier, Supervisor,
     decide::{
-        prune::Blocker,
+        prune::{Blocker, access},
         teardown::{
             JOINT_DELETION_WINDOW, dependency_may_follow, is_worth_waiting_for, termination,
         },
@@ -32,6 +32,7 @@ pub(super) async fn delete_all(
     let timeout = applier.cluster.timeout();
     wait_for_dependants(applier, tracker).await?;
     wait_for_siblings(applier, tracker).await?;
+    wait_for_users(applier, tracker).await?;
     let start = Instant::now();
     let deadline = start + timeout;
     loop {
@@ -43,7 +44,7 @@ pub(super) async fn delete_all(
         let peers = applier.peers.snapshot(&stale, None);
         let sweep = Sweep::new(applier, peers, HashSet::new());
         let Remaining { mut blocked, failures } =
-            sweep.delete(stale, order, tracker).await;
+            sweep.delete(stale, order, tracker).await?;
         Failure::if_any(failures)?;
 
         let depends_on = &applier.owner.depends_on;
@@ -98,6 +99,38 @@ async fn wait_for_dependants(
         let is_finalizing = |now: &Instance| now.is_deleting() && now.has_finalizer();
         let gone = store.until(name, move |now| !now.is_some_and(is_finalizing));
         tracker.wait(&message, any_of([gone, at(deadline)])).await?;
+    }
+    Ok(())
+}
+
+/// Waits for the instances that are going too, and need an account or a kubeconfig of ours for that.
+/// Our own descendants go only when we delete them, and the order of deleting sees to those.
+async fn wait_for_users(
+    applier: &Applier<'_>,
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) -> Result<(), Abort> {
+    let deadline = Instant::now() + applier.cluster.timeout();
+    let default = applier.env.settings.default_account.as_ref();
+    let ids = tracker.inventory.entries.keys().cloned().collect();
+    // Two instances that need each other's objects must not both wait, so the first by name goes on.
+    let own = applier.env.store.get(&applier.owner.name);
+    let waits_for_us = |other: &Instance| {
+        let listed = other.status.inventory.iter().flat_map(|inventory| inventory.entries.keys());
+        let theirs = listed.cloned().collect();
+        own.as_ref().is_some_and(|own| {
+            let depends = own.dependencies().any(|name| name == other.name);
+            let needs = access::of_instance(own, default, &theirs).next().is_some();
+            depends || (needs && own.name < other.name)
+        })
+    };
+    for user in applier.peers.departing(Instance::is_deleting) {
+        if access::of_instance(&user, default, &ids).next().is_none() || waits_for_us(&user) {
+            continue;
+        }
+        let is_done = |now: Option<&Instance>| !now.is_some_and(Instance::deletes_its_objects);
+        let done = applier.env.store.until(&user.name, is_done);
+        let message = format!("Waiting for {} to be deleted first, since it may get its access from this instance", user.name);
+        tracker.wait(&message, any_of([done, at(deadline)])).await?;
     }
     Ok(())
 }

@@ -29,6 +29,7 @@ static SETTINGS: Settings = Settings {
     concurrency: 8,
     prune_wait: Duration::ZERO,
     termination_wait: Duration::MAX,
+    default_account: None,
     early_kinds: Vec::new(),
 };
 /// An apply starts at most this often when objects keep changing under it.

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{ObjectApi, connection::Connection};
-use crate::object::FieldManagers;
+use crate::object::{FieldManagers, NamespacedName};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
@@ -48,6 +48,12 @@ impl Cluster {
     /// never be shown to a tenant.
     pub fn without_impersonation(&self) -> Self {
         Self { impersonate: None, ..self.clone() }
+    }
+
+    /// Returns the ServiceAccount that is impersonated, if any.
+    pub fn account(&self) -> Option<NamespacedName> {
+        let user = self.impersonate.as_ref()?.strip_prefix("system:serviceaccount:")?;
+        user.split_once(':').map(|(namespace, name)| NamespacedName::new(namespace, name))
     }
 
     /// Whether both use the same credentials, and so the same watches.

@@ -177,6 +177,12 @@ impl ObjectApi {
         self.mask_refusal(kind, id, &Value::Null, answer).await
     }
 
+    pub async fn dry_run_delete(&self, kind: &ServedKind, id: &ObjectId) -> Result<(), Error> {
+        let request = collection(kind, id).delete(&id.name, &DeleteParams::background().dry_run())?;
+        let answer = self.send_for(kind, request).await;
+        self.mask_refusal(kind, id, &Value::Null, answer).await.map(drop)
+    }
+
     /// Deletes the object only if it is still exactly the one whose metadata is given.
     pub async fn delete(
         &self,

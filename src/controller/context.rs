@@ -85,6 +85,7 @@ impl Context {
                 concurrency: flags.concurrent_ssa.get(),
                 prune_wait: flags.prune_wait,
                 termination_wait: TERMINATION_WAIT,
+                default_account: flags.default_service_account.clone(),
                 early_kinds: flags.custom_apply_stage_kinds.clone(),
             },
             slots: FairSemaphore::new(flags.concurrent.get()),

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::{
-    api::{Entry, FINALIZER, Inventory, KIND, RawObject, Spec, Status, Target, version_of},
+    api::{DeletionPolicy, Entry, FINALIZER, Inventory, KIND, RawObject, Spec, Status, Target, version_of},
     object::{
         FORWARDED_PREFIX, GROUP, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId,
         REQUESTED_AT, is_protected,
@@ -84,6 +84,11 @@ impl Instance {
         self.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
     }
 
+    /// Whether it will delete its objects when it is deleted itself.
+    pub fn deletes_its_objects(&self) -> bool {
+        self.has_finalizer() && self.spec.on_deletion() != DeletionPolicy::Orphan
+    }
+
     /// Returns the id under which an instance that declares this one lists it.
     pub fn id(&self) -> ObjectId {
         ObjectId::new(GROUP, KIND, &self.name.namespace, &self.name.name)
@@ -105,6 +110,13 @@ impl Instance {
     /// Returns the ConfigMaps and Secrets that its build reads.
     pub fn references(&self) -> impl Iterator<Item = ObjectId> {
         self.spec.references().into_iter().map(|(kind, name)| kind.id(&self.name.namespace, name))
+    }
+
+    /// Returns the ServiceAccount that it acts as, if any. `default` is that of the controller's flag.
+    pub fn account(&self, default: Option<&String>) -> Option<NamespacedName> {
+        let names = [self.spec.service_account_name.as_ref(), default];
+        let name = names.into_iter().flatten().find(|name| !name.is_empty())?;
+        Some(NamespacedName::new(&self.name.namespace, name))
     }
 
     pub fn source(&self) -> ObjectId {

@@ -23,6 +23,20 @@ pub fn ancestors(
     successors(parent_of(instance), move |child| parent_of(child)).take(MOST_ANCESTORS)
 }
 
+/// Returns the ancestors that have deleted the instance, or one between them, and so wait for it.
+pub fn waiting_for(
+    instance: &Arc<Instance>,
+    get: impl Fn(&NamespacedName) -> Option<Arc<Instance>>,
+) -> Vec<NamespacedName> {
+    let mut child = Arc::clone(instance);
+    let waiting = ancestors(instance, get).map_while(|parent| {
+        let waits = child.is_deleting() && parent.entry(&child.id()).is_some_and(Entry::is_stale);
+        child = parent;
+        waits.then(|| child.name.clone())
+    });
+    waiting.collect()
+}
+
 /// Whether the instance is about to be deleted, because its parent has given it up or is going
 /// too. `moves` says whether a child is claimed by another instance than its parent.
 pub fn is_being_pruned(

@@ -21,6 +21,8 @@ pub struct PeerSnapshot {
     /// These are the siblings, which may take objects over, and the ancestors, which may give
     /// some other instance the spec to. None is suspended, or on its way out.
     pub relatives: Vec<Arc<Instance>>,
+    /// These ancestors wait for our own deletion to end, before they go on with their prunes.
+    pub waiting: Vec<NamespacedName>,
 }
 
 impl<'a> Peers<'a> {
@@ -41,7 +43,28 @@ impl<'a> Peers<'a> {
         self.store.with_instances(|instances| {
             let claims = ids.into_iter().map(|id| (id.clone(), self.claims_among(instances, id)));
             let relatives = source.map(|source| self.relatives_among(instances, source));
-            PeerSnapshot { claims: claims.collect(), relatives: relatives.unwrap_or_default() }
+            let get = |name: &NamespacedName| instances.get(name);
+            let own = get(&self.own);
+            PeerSnapshot {
+                claims: claims.collect(),
+                relatives: relatives.unwrap_or_default(),
+                waiting: own.map(|own| parents::waiting_for(&own, get)).unwrap_or_default(),
+            }
+        })
+    }
+
+    /// Returns the other instances, of any cluster, that pass the test and are about to delete their
+    /// objects. Our ancestors are left out, since they wait for us.
+    pub fn departing(&self, test: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
+        self.store.with_instances(|instances| {
+            let get = |name: &NamespacedName| instances.get(name);
+            let own = get(&self.own);
+            let waiting = own.map(|own| parents::waiting_for(&own, get)).unwrap_or_default();
+            let mut departing = instances.select(|other| {
+                other.name != self.own && other.deletes_its_objects() && test(other)
+            });
+            departing.retain(|other| is_going(instances, other) && !waiting.contains(&other.name));
+            departing
         })
     }
 
@@ -79,20 +102,22 @@ impl<'a> Peers<'a> {
             relatives.sort_by(|a, b| a.name.cmp(&b.name));
             relatives.dedup_by(|a, b| a.name == b.name);
         }
-        let moves = |child: &Instance, parent: &Instance| {
-            let id = child.id();
-            let mut others = instances.candidates(&id).filter(|other| other.name != parent.name);
-            others.any(|other| other.claim(&id).is_some())
-        };
-        relatives.retain(|other| {
-            !other.spec.suspend
-                && !other.is_deleting()
-                && !parents::is_being_pruned(other, parents::ancestors(other, get), moves)
-        });
+        relatives.retain(|other| !other.spec.suspend && !is_going(instances, other));
         relatives
     }
 
     fn claims_among(&self, instances: &Instances, id: &ObjectId) -> Claims {
         instances.candidates(id).filter(|other| self.includes(other)).collect()
     }
+}
+
+/// Whether the instance is being deleted, or is about to be.
+fn is_going(instances: &Instances, instance: &Arc<Instance>) -> bool {
+    let moves = |child: &Instance, parent: &Instance| {
+        let id = child.id();
+        let mut others = instances.candidates(&id).filter(|other| other.name != parent.name);
+        others.any(|other| other.claim(&id).is_some())
+    };
+    let ancestors = parents::ancestors(instance, |name| instances.get(name));
+    instance.is_deleting() || parents::is_being_pruned(instance, ancestors, moves)
 }

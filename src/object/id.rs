@@ -39,6 +39,25 @@ impl GroupKind {
         self.pair() == (GROUP, "CueInstance")
     }
 
+    /// Whether deleting such an object makes a controller delete others, maybe as some account.
+    pub fn applies_objects(&self) -> bool {
+        self.is_instance()
+            || matches!(
+                self.pair(),
+                ("kustomize.toolkit.fluxcd.io", "Kustomization")
+                    | ("helm.toolkit.fluxcd.io", "HelmRelease")
+                    | ("fluxcd.controlplane.io", "ResourceSet")
+            )
+    }
+
+    pub fn is_role(&self) -> bool {
+        matches!(self.pair(), ("rbac.authorization.k8s.io", "Role" | "ClusterRole"))
+    }
+
+    pub fn is_binding(&self) -> bool {
+        matches!(self.pair(), ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding"))
+    }
+
     /// Whether Kubernetes itself serves the group, so that no operator will define it later.
     pub fn is_built_in(&self) -> bool {
         const GROUPS: &str = "admissionregistration apiextensions apiregistration authentication \
@@ -62,6 +81,10 @@ pub struct ObjectId {
 impl ObjectId {
     pub fn namespace(name: &str) -> Self {
         Self::new("", "Namespace", "", name)
+    }
+
+    pub fn service_account(account: &NamespacedName) -> Self {
+        Self::new("", "ServiceAccount", &account.namespace, &account.name)
     }
 
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {

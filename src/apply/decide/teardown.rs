@@ -44,10 +44,10 @@ pub fn termination<'a>(
 /// this very object. One that merely has objects in our Namespace may keep them for ever.
 pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termination) -> bool {
     match blocker {
-        Blocker::Terminating => termination == Termination::Awaited,
+        Blocker::Terminating => termination == Termination::Awaited || id.kind.applies_objects(),
         Blocker::ListedBy(listing) => listing.peer_is_deleting || listing.object == *id,
-        // The first two follow from another blocker, which decides. The third needs a person.
-        Blocker::Contains(_) | Blocker::Deferred | Blocker::HiddenContents(_) => false,
+        // The first two follow from another blocker, which decides. The others need a person.
+        Blocker::Contains(_) | Blocker::Deferred | Blocker::HiddenContents(_) | Blocker::NoRights => false,
     }
 }
 

@@ -5,6 +5,7 @@
 //! architecture page goes through the protocol step by step.
 
 mod contents;
+mod own_access;
 pub(super) mod siblings;
 mod sweep;
 
@@ -16,14 +17,14 @@ use tokio::time::Instant;
 pub(super) use self::sweep::{Remaining, Sweep, WaveOrder};
 use super::{
     Applier, LiveCache, Supervisor, Validated,
-    decide::{self, prune::PendingPrune},
+    decide::{self, prune::{PendingPrune, access}},
     supervisor::Tracker,
 };
 use crate::{
     api::{EntryState, Inventory},
     cluster::{Error, ObjectApi},
     failure::{Abort, Failure},
-    instances::PeerSnapshot,
+    instances::{Instance, PeerSnapshot},
     object::ObjectId,
     runtime::{Trigger, any_of, at},
 };
@@ -61,10 +62,11 @@ pub(super) async fn stale_objects(
     mark_stale(&stale, tracker).await?;
     wait_for_specs(applier, cache, tracker).await?;
     let peers = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
+    withhold_still_needed(applier, &mut stale, cache, &mut pruned);
 
     let sweep = Sweep::new(applier, peers, cache.identities());
     let Remaining { blocked, failures } =
-        sweep.delete(stale, WaveOrder::Kept, tracker).await;
+        sweep.delete(stale, WaveOrder::Kept, tracker).await?;
     cache.forget_pruned(&tracker.inventory);
     for blocked in blocked {
         pruned.triggers.extend(blocked.trigger);
@@ -128,6 +130,35 @@ async fn withhold_possibly_moving(
         pruned.triggers.extend([survey.trigger, at(waiting.until)]);
     }
     survey.peers
+}
+
+/// Takes out of `stale` what an instance that is going needs in order to delete its objects. The
+/// wait has the same limit as that for siblings, or a tenant could keep its rights by never going.
+fn withhold_still_needed(
+    applier: &Applier<'_>,
+    stale: &mut BTreeSet<ObjectId>,
+    cache: &mut LiveCache,
+    pruned: &mut Pruned,
+) {
+    let settings = applier.env.settings;
+    let default = settings.default_account.as_ref();
+    let mut needed = BTreeSet::new();
+    let mut by = Vec::new();
+    for other in applier.peers.departing(|_| true) {
+        let ids: Vec<_> = access::of_instance(&other, default, stale).collect();
+        by.extend((!ids.is_empty()).then(|| other.name.clone()));
+        needed.extend(ids);
+    }
+    let now = Instant::now();
+    let since: Vec<_> = needed.into_iter().map(|id| (id, cache.note_stale(id, now))).collect();
+    let Some(waiting) = decide::prune::waiting_for_siblings(&since, settings.prune_wait, now) else {
+        return;
+    };
+    stale.retain(|id| !waiting.ids.contains(id));
+    let is_done = |now: Option<&Instance>| !now.is_some_and(Instance::deletes_its_objects);
+    let done = by.iter().map(|name| applier.env.store.until(name, is_done));
+    pruned.triggers.extend(done.chain([at(waiting.until)]));
+    pruned.pending.push(PendingPrune::StillNeeded { ids: waiting.ids, by });
 }
 
 /// Stores the entries as stale. A snapshot of the peers must come after this.

@@ -9,7 +9,7 @@ use std::{
 use kube::api::Patch;
 use serde_json::{Value, json};
 
-use super::contents::Searcher;
+use super::{contents::Searcher, own_access};
 use crate::{
     api::{Inventory, Reason},
     apply::{
@@ -18,7 +18,7 @@ use crate::{
         supervisor::Tracker,
     },
     cluster::{Deletion, Error, ObjectApi, ObjectWatch, ServedKind, next_look},
-    failure::{Failure, Retry},
+    failure::{Abort, Failure, Retry},
     instances::{Claims, PeerSnapshot},
     object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
     runtime::{Trigger, concurrently},
@@ -49,8 +49,8 @@ pub struct Blocked {
 }
 
 pub struct Sweep<'a> {
-    applier: &'a Applier<'a>,
-    api: ObjectApi,
+    pub(super) applier: &'a Applier<'a>,
+    pub(super) api: ObjectApi,
     peers: PeerSnapshot,
     searcher: Searcher,
     /// These are the names and UIDs of the objects that are still declared.
@@ -58,11 +58,11 @@ pub struct Sweep<'a> {
 }
 
 /// A stale object that exists, and what is to be done with it.
-struct Decided {
-    kind: Arc<ServedKind>,
-    live: Value,
+pub(super) struct Decided {
+    pub kind: Arc<ServedKind>,
+    pub live: Value,
     watch: ObjectWatch,
-    decision: PruneDecision,
+    pub decision: PruneDecision,
 }
 
 /// What was done with one object.
@@ -95,8 +95,10 @@ impl<'a> Sweep<'a> {
         stale: BTreeSet<ObjectId>,
         order: WaveOrder,
         tracker: &mut Tracker<'_, impl Supervisor>,
-    ) -> Remaining {
+    ) -> Result<Remaining, Abort> {
         let settings = self.applier.env.settings;
+        let last = own_access::among(&self, &stale, &tracker.inventory).await?;
+        let stale = &stale - &last;
         let mut results = PruneResults::new();
         let mut watches = HashMap::new();
         for wave in prune::deletion_order(stale, &tracker.inventory, &settings.early_kinds) {
@@ -121,10 +123,13 @@ impl<'a> Sweep<'a> {
                 }
             }
         }
+        if !last.is_empty() {
+            Box::pin(own_access::delete(&self, last, order, &mut results, tracker)).await?;
+        }
         let mut remaining = Remaining { blocked: Vec::new(), failures: Vec::new() };
         for (id, result) in results {
             match result {
-                PruneResult::Released => {}
+                PruneResult::Released => drop(tracker.inventory.entries.remove(&id)),
                 PruneResult::Spared => {
                     tracker.inventory.entries.remove(&id);
                     tracker.record_change(&id, Action::Skipped);
@@ -136,7 +141,7 @@ impl<'a> Sweep<'a> {
                 PruneResult::Failed(failure) => remaining.failures.push(failure),
             }
         }
-        remaining
+        Ok(remaining)
     }
 
     /// Returns each object that exists, with what [`Self::delete`] would decide for it, now or once
@@ -144,35 +149,44 @@ impl<'a> Sweep<'a> {
     pub async fn preview(
         self,
         stale: BTreeSet<ObjectId>,
-        mut inventory: Inventory,
+        inventory: Inventory,
     ) -> BTreeMap<ObjectId, Result<(PruneDecision, Value), Failure>> {
+        let plan = self.plan(stale, inventory, &mut PruneResults::new()).await;
+        let foresee = |(id, decided): (ObjectId, Result<Decided, Error>)| {
+            let decided = decided.map_err(|error| error.about(&id, "read"));
+            (id, decided.map(|decided| (decided.decision, decided.live)))
+        };
+        plan.into_iter().map(foresee).collect()
+    }
+
+    /// Decides on each object that exists as if those before it had gone without a hitch, and adds
+    /// what would become of each to the results.
+    pub(super) async fn plan(
+        &self,
+        stale: BTreeSet<ObjectId>,
+        mut inventory: Inventory,
+        results: &mut PruneResults,
+    ) -> Vec<(ObjectId, Result<Decided, Error>)> {
         let settings = self.applier.env.settings;
-        let mut results = PruneResults::new();
-        let mut foreseen = BTreeMap::new();
-        let waves = prune::deletion_order(stale, &inventory, &settings.early_kinds);
-        for rank in waves.into_iter().flatten() {
-            let reads = rank.iter().map(|id| self.decide(id, &inventory, &results));
+        let mut plan = Vec::new();
+        let steps = prune::deletion_order(stale, &inventory, &settings.early_kinds);
+        for rank in steps.into_iter().flatten() {
+            let reads = rank.iter().map(|id| self.decide(id, &inventory, results));
             let decisions = concurrently(settings.concurrency, reads).await;
             for (id, decided) in rank.into_iter().zip(decisions) {
-                let result = match decided {
+                let result = match &decided {
                     Ok(None) => PruneResult::Released,
-                    Ok(Some(Decided { live, decision, .. })) => {
-                        foreseen.insert(id.clone(), Ok((decision.clone(), live)));
-                        decision.into()
-                    }
-                    Err(error) => {
-                        let failure = error.about(&id, "read");
-                        foreseen.insert(id.clone(), Err(failure.clone()));
-                        PruneResult::Failed(failure)
-                    }
+                    Ok(Some(decided)) => decided.decision.clone().into(),
+                    Err(error) => PruneResult::Failed(prune_failed(&id, error)),
                 };
                 if result == PruneResult::Released {
                     inventory.entries.remove(&id);
                 }
+                plan.extend(decided.transpose().map(|decided| (id.clone(), decided)));
                 results.insert(id, result);
             }
         }
-        foreseen
+        plan
     }
 
     async fn prune_one(
@@ -189,11 +203,7 @@ impl<'a> Sweep<'a> {
                 // It has changed since it was read, or its version has just stopped being served.
                 Err(error)
                     if (error.is_conflict() || error.is_not_found()) && attempts < ATTEMPTS => {}
-                Err(error) => {
-                    let message = error.about(id, "delete").message;
-                    let failure = Failure::new(Reason::PruneFailed, Retry::Backoff, message);
-                    return PruneResult::Failed(failure).into();
-                }
+                Err(error) => return PruneResult::Failed(prune_failed(id, &error)).into(),
             }
         }
     }
@@ -245,6 +255,7 @@ impl<'a> Sweep<'a> {
             results,
             declared: &self.declared,
             claims: self.peers.claims.get(id).unwrap_or(&nobody),
+            waiting: &self.peers.waiting,
         };
         let mut decision = prune::prune(id, &live, &facts);
         if decision == PruneDecision::Delete {
@@ -265,13 +276,17 @@ impl<'a> Sweep<'a> {
                     entry.is_none_or(|entry| entry.state != listed.state)
                 }))
             }
-            Blocker::Contains(_) | Blocker::HiddenContents(_) | Blocker::Deferred => None,
+            Blocker::Contains(_) | Blocker::HiddenContents(_) | Blocker::NoRights | Blocker::Deferred => None,
         }
     }
 }
 
+pub(super) fn prune_failed(id: &ObjectId, error: &Error) -> Failure {
+    Failure::new(Reason::PruneFailed, Retry::Backoff, error.about(id, "delete").message)
+}
+
 /// Labels the object as the heir's, unless it has changed since it was read.
-fn hand_over(live: &Value, heir: &NamespacedName) -> Patch<Value> {
+pub(super) fn hand_over(live: &Value, heir: &NamespacedName) -> Patch<Value> {
     let labels = json!({OWNER_NAME: heir.name, OWNER_NAMESPACE: heir.namespace});
     let version = &live["metadata"]["resourceVersion"];
     Patch::Merge(json!({"metadata": {"resourceVersion": version, "labels": labels}}))

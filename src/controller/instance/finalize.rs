@@ -11,7 +11,7 @@ use super::{
     supervisor::InstanceSupervisor,
 };
 use crate::{
-    api::{DeletionPolicy, Reason},
+    api::Reason,
     apply::Owner,
     failure::{Abort, Failure, Retry},
     object::ObjectId,
@@ -25,8 +25,7 @@ pub async fn finalize(
     state: &mut InstanceState,
 ) -> Finished {
     let instance = supervisor.instance;
-    let orphans =
-        !instance.has_finalizer() || instance.spec.on_deletion() == DeletionPolicy::Orphan;
+    let orphans = !instance.deletes_its_objects();
     if instance.bad_status.is_some() && !orphans {
         tracing::error!(
             "the status cannot be read; repair it, or set spec.deletionPolicy to Orphan"
@@ -69,7 +68,7 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
         return Ok(());
     }
     if let Some(account) = inputs::account(cx, instance) {
-        let id = ObjectId::new("", "ServiceAccount", &account.namespace, &account.name);
+        let id = ObjectId::service_account(&account);
         // If we may not read the account we cannot tell, and so try the deletion.
         if matches!(supervisor.await_answer(api.look_up(&id, "v1")).await?, Ok(None)) {
             leave_behind(supervisor, &format!("{id} is gone"));

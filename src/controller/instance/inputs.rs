@@ -62,9 +62,7 @@ pub async fn references(
 
 /// Returns the ServiceAccount that the instance acts as, if any.
 pub fn account(cx: &Context, instance: &Instance) -> Option<NamespacedName> {
-    let names = [&instance.spec.service_account_name, &cx.flags.default_service_account];
-    let name = names.into_iter().flatten().find(|name| !name.is_empty())?;
-    Some(NamespacedName::new(&instance.name.namespace, name))
+    instance.account(cx.flags.default_service_account.as_ref())
 }
 
 /// Returns our own cluster, as the instance's account.

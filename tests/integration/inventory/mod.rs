@@ -7,3 +7,4 @@ mod model;
 mod moves;
 mod ownership;
 mod prune;
+mod teardown;

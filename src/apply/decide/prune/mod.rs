@@ -1,6 +1,7 @@
 //! Whether a stale object is deleted. A deletion needs proof that the object is ours alone, and
 //! that nothing which someone still wants would go with it.
 
+pub mod access;
 mod order;
 pub mod pending;
 pub mod siblings;
@@ -16,7 +17,7 @@ use crate::{
     api::{Entry, EntryState, Inventory},
     apply::desired::DesiredState,
     failure::Failure,
-    instances::Claims,
+    instances::{Claims, Instance},
     object::{NamespacedName, ObjectId, defined_by, is_protected},
 };
 
@@ -70,6 +71,8 @@ pub struct PruneFacts<'a> {
     /// These are the names and UIDs of the live objects that are still declared.
     pub declared: &'a HashSet<(String, String)>,
     pub claims: &'a Claims,
+    /// These peers wait for the owner to go, so it must not wait for what they have given up.
+    pub waiting: &'a [NamespacedName],
 }
 
 /// What a listing has shown of the live objects that a deletion would take along.
@@ -108,7 +111,7 @@ pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
     }
     let labelled = NamespacedName::owner_of(live);
     if labelled.as_ref() != Some(facts.owner) {
-        return not_ours(id, labelled.as_ref(), facts.claims);
+        return not_ours(id, labelled.as_ref(), facts);
     }
     if is_protected(live) {
         return PruneDecision::Spare;
@@ -117,7 +120,10 @@ pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
         return PruneDecision::HandOver(heir.name.clone());
     }
     if !live["metadata"]["deletionTimestamp"].is_null() {
-        return PruneDecision::Blocked(Blocker::Terminating);
+        // An instance that declares itself cannot wait until it is gone.
+        let is_owner = id.kind.is_instance()
+            && (&id.namespace, &id.name) == (&facts.owner.namespace, &facts.owner.name);
+        return if is_owner { PruneDecision::Forget } else { PruneDecision::Blocked(Blocker::Terminating) };
     }
     if id.kind.is_namespace() {
         return container(|inner| inner.namespace == id.name, facts);
@@ -136,8 +142,8 @@ fn is_declared_under_another_id(id: &ObjectId, live: &Value, facts: &PruneFacts)
 
 /// An owner that is giving the object up too may have seen our claim, and be handing it to us. If
 /// we let go now, nobody would list it.
-fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, claims: &Claims) -> PruneDecision {
-    let mut listing = claims.listing(id);
+fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, facts: &PruneFacts) -> PruneDecision {
+    let mut listing = facts.claims.listing(id).filter(|(peer, _)| !facts.waiting.contains(&peer.name));
     match listing.find(|(peer, entry)| Some(&peer.name) == labelled && entry.is_stale()) {
         Some((peer, entry)) => PruneDecision::Blocked(Blocker::listed_by(peer, id, entry)),
         None => PruneDecision::Forget,
@@ -154,14 +160,15 @@ fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> Prune
     if let Some(inner) = own().find(|inner| facts.results.get(inner) != Some(&terminating)) {
         return PruneDecision::Blocked(Blocker::Contains(inner.clone()));
     }
-    let blocks = |entry: &Entry| match entry.state {
+    let blocks = |peer: &Instance, entry: &Entry| match entry.state {
         // One that is listed without a check of rights must not block a deletion.
         Some(EntryState::Skipped) => entry.may_inherit(),
         // The Job no longer exists.
         Some(EntryState::Completed) => false,
-        _ => true,
+        Some(EntryState::Stale) => !facts.waiting.contains(&peer.name),
+        Some(EntryState::Pending) | None => true,
     };
-    match facts.claims.entries().find(|(_, inner, entry)| is_inside(inner) && blocks(entry)) {
+    match facts.claims.entries().find(|(peer, inner, entry)| is_inside(inner) && blocks(peer, entry)) {
         Some((peer, inner, entry)) => {
             PruneDecision::Blocked(Blocker::listed_by(peer, inner, entry))
         }
@@ -181,7 +188,6 @@ mod tests {
     use crate::{
         apply::desired::tests::widget_crd,
         fixtures::{config_map, crd, instance, inventory, name, namespace},
-        instances::Instance,
         object::{OWNER_NAME, OWNER_NAMESPACE},
     };
 
@@ -226,6 +232,7 @@ mod tests {
                 results: &results.collect(),
                 declared: &declared.into_iter().collect(),
                 claims: &self.peers.into_iter().map(Arc::new).collect(),
+                waiting: &[name("parent")],
             };
             prune(id, &live, &facts)
         }
@@ -265,6 +272,11 @@ mod tests {
                 "its owner gives it up too",
                 theirs().peer("b", &id, Some(Stale)),
                 listed_by("b", &id, Some(Stale)),
+            ),
+            (
+                "its owner gives it up, and waits for us",
+                Case::live(&json!({"labels": {OWNER_NAME: "parent"}})).peer("parent", &id, Some(Stale)),
+                Forget,
             ),
             ("a third gives it up", theirs().peer("c", &id, Some(Stale)), Forget),
             ("opts out of pruning", marked("prune"), Spare),
@@ -326,6 +338,7 @@ mod tests {
                     case().peer("b", &inner, Some(Stale)),
                     listed_by("b", &inner, Some(Stale)),
                 ),
+                ("a waiting parent's is stale", case().peer("parent", &inner, Some(Stale)), Delete),
                 ("a peer's is skipped", case().peer("b", &inner, Some(Skipped)), Delete),
                 ("a peer's is completed", case().peer("b", &inner, Some(Completed)), Delete),
             ] {

@@ -23,6 +23,11 @@ pub enum PendingPrune {
         ids: BTreeSet<ObjectId>,
         dropped: ObjectId,
     },
+    /// These instances are about to delete their objects, and may need these to do so.
+    StillNeeded {
+        ids: BTreeSet<ObjectId>,
+        by: Vec<NamespacedName>,
+    },
     Blocked {
         id: ObjectId,
         blocker: Blocker,
@@ -39,6 +44,8 @@ pub enum Blocker {
     Contains(ObjectId),
     /// It may hold an object that opts out. The server has refused a listing, with this message.
     HiddenContents(String),
+    /// The owner is being deleted, and its account has lost the right to read the object.
+    NoRights,
     /// What must go before it is not gone yet.
     Deferred,
 }
@@ -66,7 +73,7 @@ impl Blocker {
     pub fn blocks_lower_waves(&self) -> bool {
         match self {
             Self::Terminating => true,
-            Self::ListedBy(_) | Self::Contains(_) | Self::HiddenContents(_) | Self::Deferred => false,
+            Self::ListedBy(_) | Self::Contains(_) | Self::HiddenContents(_) | Self::NoRights | Self::Deferred => false,
         }
     }
 }
@@ -87,6 +94,9 @@ impl fmt::Display for PendingPrune {
                     short_list(ids)
                 )
             }
+            Self::StillNeeded { ids, by } => {
+                write!(f, "{}: kept until the deletion of {} has ended", short_list(ids), short_list(by))
+            }
             Self::Blocked { id, blocker } => write!(f, "{id}: {blocker}"),
         }
     }
@@ -105,6 +115,7 @@ impl fmt::Display for Blocker {
                 "it may hold an object that opts out of pruning; let the account list all that \
                  it can hold, or delete it by hand: {refusal}"
             ),
+            Self::NoRights => f.write_str("the account has no right to it any more"),
             Self::Deferred => f.write_str("others must go first"),
         }
     }

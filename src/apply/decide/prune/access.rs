@@ -1,0 +1,132 @@
+//! Which stale objects give an instance its access to the cluster, and so must outlive its others.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{
+    api::DataKind,
+    instances::Instance,
+    object::{NamespacedName, ObjectId},
+};
+
+/// Returns what the account's own rights may rest on: itself, the bindings that name it, their
+/// roles, and the Namespaces of all these. `bindings` are the live ones among the stale objects. A
+/// role that none of them binds counts too, since a binding that is not stale may.
+pub fn of_own_account(
+    account: &NamespacedName,
+    stale: &BTreeSet<ObjectId>,
+    bindings: &[(&ObjectId, Value)],
+) -> BTreeSet<ObjectId> {
+    let mut needed = BTreeSet::from([ObjectId::service_account(account)]);
+    let mut bound = BTreeSet::new();
+    for (id, live) in bindings {
+        let role = role_of(id, live);
+        let mut subjects = live["subjects"].as_array().into_iter().flatten();
+        if subjects.any(|subject| includes(subject, &id.namespace, account)) {
+            needed.extend([(*id).clone(), role.clone()]);
+        }
+        bound.insert(role);
+    }
+    needed.extend(stale.iter().filter(|id| id.kind.is_role() && !bound.contains(id)).cloned());
+    needed.retain(|id| stale.contains(id));
+    let namespaces = needed.iter().map(|id| &id.namespace).chain([&account.namespace]);
+    let namespaces: Vec<_> = namespaces.map(|name| ObjectId::namespace(name)).collect();
+    needed.extend(namespaces.into_iter().filter(|id| stale.contains(id)));
+    needed
+}
+
+fn role_of(binding: &ObjectId, live: &Value) -> ObjectId {
+    let field = |name| live["roleRef"][name].as_str().unwrap_or_default();
+    let namespace = if field("kind") == "Role" { &binding.namespace } else { "" };
+    ObjectId::new(&binding.kind.group, field("kind"), namespace, field("name"))
+}
+
+/// `own` is the namespace of the binding.
+fn includes(subject: &Value, own: &str, NamespacedName { namespace, name }: &NamespacedName) -> bool {
+    let named = subject["name"].as_str().unwrap_or_default();
+    match subject["kind"].as_str() {
+        Some("ServiceAccount") => {
+            named == name && subject["namespace"].as_str().unwrap_or(own) == namespace
+        }
+        Some("User") => named == format!("system:serviceaccount:{namespace}:{name}"),
+        _ => {
+            matches!(named, "system:authenticated" | "system:serviceaccounts")
+                || named.strip_prefix("system:serviceaccounts:") == Some(namespace)
+        }
+    }
+}
+
+/// Returns what another instance may need in order to delete its objects. Nothing is read for this,
+/// so all roles and bindings count if its account is stale, and else those of its namespace.
+pub fn of_instance<'a>(
+    instance: &Instance,
+    default_account: Option<&String>,
+    stale: &'a BTreeSet<ObjectId>,
+) -> impl Iterator<Item = &'a ObjectId> + use<'a> {
+    let namespace = instance.name.namespace.clone();
+    let account = instance.account(default_account).map(|name| ObjectId::service_account(&name));
+    let config = instance.spec.kube_config.as_ref();
+    let secret = config.map(|config| DataKind::Secret.id(&namespace, &config.secret_ref.name));
+    let loses_account = account.as_ref().is_some_and(|account| stale.contains(account));
+    let has_credentials = account.is_some() || secret.is_some();
+    stale.iter().take_while(move |_| has_credentials).filter(move |id| {
+        if id.kind.is_role() || id.kind.is_binding() {
+            return loses_account || (account.is_some() && id.namespace == namespace);
+        }
+        [account.as_ref(), secret.as_ref()].contains(&Some(*id))
+            || (id.kind.is_namespace() && id.name == namespace)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{config_map, instance, name, namespace};
+
+    fn rbac(kind: &str, namespace: &str, name: &str) -> ObjectId {
+        ObjectId::new("rbac.authorization.k8s.io", kind, namespace, name)
+    }
+
+    #[test]
+    fn a_binding_goes_last_with_its_role_and_namespace_only_if_it_names_the_account() {
+        let [binding, role] = ["RoleBinding", "Role"].map(|kind| rbac(kind, "apps", "a"));
+        let unbound = rbac("ClusterRole", "", "unbound");
+        let all = [binding.clone(), role, namespace("apps"), unbound.clone()];
+        let stale = all.iter().cloned().chain([config_map("apps", "a")]).collect();
+        for (kind, named, namespace, is_ours) in [
+            ("ServiceAccount", "us", Some("team"), true),
+            ("ServiceAccount", "us", None, false),
+            ("ServiceAccount", "other", Some("team"), false),
+            ("User", "system:serviceaccount:team:us", None, true),
+            ("User", "us", None, false),
+            ("Group", "system:serviceaccounts:team", None, true),
+            ("Group", "system:serviceaccounts:apps", None, false),
+            ("Group", "system:authenticated", None, true),
+        ] {
+            let subjects = json!([{"kind": kind, "name": named, "namespace": namespace}]);
+            let live = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
+            let expected = if is_ours { all.clone().into() } else { [unbound.clone()].into() };
+            let needed = of_own_account(&name("us"), &stale, &[(&binding, live)]);
+            assert_eq!(needed, expected, "{subjects}");
+        }
+    }
+
+    #[test]
+    fn another_instance_needs_only_what_may_give_its_account_rights() {
+        let account = ObjectId::service_account(&name("deployer"));
+        let [near, far] = ["team", "apps"].map(|namespace| rbac("RoleBinding", namespace, "a"));
+        let stale = [account.clone(), near.clone(), far.clone(), config_map("team", "a")].into();
+        for (default, expected) in [
+            (None, vec![]),
+            (Some("other"), vec![&near]),
+            (Some("deployer"), vec![&account, &far, &near]),
+        ] {
+            let default = default.map(str::to_owned);
+            let needed = of_instance(&instance("child", &[]), default.as_ref(), &stale);
+            assert_eq!(Vec::from_iter(needed), expected, "{default:?}");
+        }
+    }
+}
