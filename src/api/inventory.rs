@@ -26,7 +26,7 @@ pub struct Entry {
     pub version: String,
     /// The digest of the manifest as it was last applied. An applied entry has none if its instance
     /// has lost the object to another, or if the original controller wrote it. A skipped entry has
-    /// one only if it [may inherit](Self::may_inherit) the object.
+    /// one only if it [may inherit](Self::may_inherit) the object, and a stale one needs none.
     pub digest: Option<String>,
     /// `None` is the ordinary state: applied.
     pub state: Option<EntryState>,
@@ -65,6 +65,11 @@ impl Inventory {
     /// Returns the entry that keeps other instances from deleting the object.
     pub fn claim(&self, id: &ObjectId) -> Option<&Entry> {
         self.entries.get(id).filter(|entry| entry.is_claim())
+    }
+
+    /// Returns how many bytes it takes as it is stored.
+    pub fn size(&self) -> usize {
+        serde_json::to_vec(self).map_or(0, |stored| stored.len())
     }
 
     pub fn claims(&self, id: &ObjectId) -> bool {

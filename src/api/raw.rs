@@ -27,6 +27,14 @@ impl RawObject {
         NamespacedName::of(&self.metadata)
     }
 
+    /// Returns about how many bytes it takes without its status. The server drops `managedFields`
+    /// from an object that would be too large with them.
+    pub fn size_without_status(&self) -> usize {
+        let maps = [&self.metadata.labels, &self.metadata.annotations].into_iter().flatten();
+        let metadata: usize = maps.flatten().map(|(key, value)| key.len() + value.len()).sum();
+        metadata + self.spec.as_ref().map_or(0, |spec| spec.get().len())
+    }
+
     pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_str(self.spec.as_deref().map_or("{}", RawValue::get))
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Applier, DesiredState,
-    decide::inventory::{Listing, early_listing, waits_for_its_kind},
+    decide::{inventory::{Listing, early_listing, waits_for_its_kind}, size::check_fits},
     desired::{DesiredObject, Handling},
 };
 use crate::{
@@ -40,6 +40,7 @@ pub(super) async fn moving_objects(
     desired: &DesiredState,
     mut inventory: Inventory,
 ) -> Result<Claimed, Failure> {
+    check_fits(desired, &inventory, applier.owner.room)?;
     let objects = desired.objects();
     let api = applier.cluster.with_timeout();
     let mut refused = of_refused_kinds(applier, &api, objects, &inventory).await;
@@ -86,7 +87,7 @@ async fn of_refused_kinds(
             && !defined.contains(&object.id.kind)
     };
     let new: Vec<_> = objects.iter().filter(is_new).collect();
-    let has_dependencies = !applier.owner.depends_on.is_empty();
+    let has_dependencies = applier.owner.has_dependencies;
     let mut refused = Vec::new();
     for same in new.chunk_by(|a, b| a.has_type_of(b) && a.wave == b.wave) {
         let peers_list_a_namesake = || {

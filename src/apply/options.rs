@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::decide::size;
 use crate::{
     api::{DeletionPolicy, DriftPolicy, HealthRule, Spec},
     health::{CheckedObject, Evaluator},
@@ -54,8 +55,12 @@ pub struct Owner {
     pub changed_at: Option<Timestamp>,
     /// Whether the owner has applied this very spec and revision before.
     pub has_applied_build: bool,
+    /// These are the CueInstances among its dependencies.
     pub depends_on: Vec<NamespacedName>,
+    pub has_dependencies: bool,
     pub is_deleting: bool,
+    /// Its inventory may take this many bytes.
+    pub room: usize,
 }
 
 impl Owner {
@@ -68,7 +73,9 @@ impl Owner {
             changed_at: None,
             has_applied_build: false,
             depends_on: Vec::new(),
+            has_dependencies: false,
             is_deleting: false,
+            room: usize::MAX,
         }
     }
 
@@ -83,7 +90,9 @@ impl Owner {
             has_applied_build: status.observed_generation == Some(instance.generation())
                 && status.last_applied_revision.as_deref() == revision,
             depends_on: instance.dependencies().collect(),
+            has_dependencies: !instance.spec.depends_on.is_empty(),
             is_deleting: instance.is_deleting(),
+            room: size::room(instance),
         }
     }
 }

@@ -99,6 +99,7 @@ pub(super) async fn all(
     validated: Validated<'_>,
     mut inventory: Inventory,
 ) -> Result<Preview, Failure> {
+    decide::size::check_fits(validated.desired, &inventory, applier.owner.room)?;
     let api = applier.cluster.with_timeout();
     check_kinds(&api, validated).await?;
     let objects: Vec<_> =

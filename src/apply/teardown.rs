@@ -40,7 +40,7 @@ pub(super) async fn delete_all(
         let is_late = Instant::now() >= deadline;
         let order = if is_late { WaveOrder::Ignored } else { WaveOrder::Kept };
         let stale = tracker.inventory.entries.keys().cloned().collect();
-        mark_stale(&stale, tracker).await?;
+        mark_stale(applier, &stale, tracker).await?;
         let peers = applier.peers.snapshot(&stale, None);
         let sweep = Sweep::new(applier, peers, HashSet::new());
         let Remaining { mut blocked, failures } =

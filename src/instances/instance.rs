@@ -24,6 +24,7 @@ pub struct Instance {
     pub bad_status: Option<String>,
     /// Whether it has a mark that keeps the instance which declares it from deleting it.
     pub is_protected: bool,
+    pub size_without_status: usize,
 }
 
 impl From<RawObject> for Instance {
@@ -31,6 +32,7 @@ impl From<RawObject> for Instance {
         let spec = raw.spec::<Spec>();
         let status = raw.status::<Status>();
         let name = raw.name();
+        let size_without_status = raw.size_without_status();
         let mut metadata = raw.metadata;
         let marks = json!({"labels": metadata.labels, "annotations": metadata.annotations});
         // Other annotations, such as kubectl's copy of the whole object, would double what is held.
@@ -40,6 +42,7 @@ impl From<RawObject> for Instance {
         Self {
             name,
             metadata,
+            size_without_status,
             is_protected: is_protected(&json!({"metadata": marks})),
             bad_spec: spec.as_ref().err().map(ToString::to_string),
             bad_status: status.as_ref().err().map(ToString::to_string),
@@ -61,6 +64,7 @@ impl Instance {
             bad_spec: None,
             bad_status: None,
             is_protected: false,
+            size_without_status: 0,
         }
     }
 

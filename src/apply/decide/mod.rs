@@ -7,5 +7,6 @@ pub mod inventory;
 pub mod ownership;
 pub mod prune;
 pub mod repair;
+pub mod size;
 pub mod teardown;
 pub mod waves;

@@ -21,7 +21,6 @@ use super::{
     supervisor::Tracker,
 };
 use crate::{
-    api::{EntryState, Inventory},
     cluster::{Error, ObjectApi},
     failure::{Abort, Failure},
     instances::{Instance, PeerSnapshot},
@@ -59,7 +58,7 @@ pub(super) async fn stale_objects(
     if stale.is_empty() {
         return Ok(pruned);
     }
-    mark_stale(&stale, tracker).await?;
+    mark_stale(applier, &stale, tracker).await?;
     wait_for_specs(applier, cache, tracker).await?;
     let peers = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
     withhold_still_needed(applier, &mut stale, cache, &mut pruned);
@@ -166,15 +165,13 @@ fn withhold_still_needed(
 /// It must also be older than any read of the objects. Otherwise a peer could hand an object to us
 /// and drop its entry in between, and we would let go of it as not ours.
 pub(super) async fn mark_stale(
+    applier: &Applier<'_>,
     stale: &BTreeSet<ObjectId>,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
-    set_stale(&mut tracker.inventory, stale);
+    let is_of_interest = |id: &ObjectId| {
+        id.kind.is_instance() || applier.peers.claims(id).entries().next().is_some()
+    };
+    decide::size::mark_stale(&mut tracker.inventory, stale, applier.owner.room, is_of_interest);
     tracker.save_stale().await
-}
-
-fn set_stale(inventory: &mut Inventory, stale: &BTreeSet<ObjectId>) {
-    for (_, entry) in inventory.entries.iter_mut().filter(|(id, _)| stale.contains(id)) {
-        entry.state = Some(EntryState::Stale);
-    }
 }

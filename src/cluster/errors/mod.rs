@@ -71,6 +71,13 @@ impl Error {
         self.status().is_some_and(Status::is_forbidden)
     }
 
+    /// Whether the object is more than the API server, etcd or the connection between them takes.
+    pub fn is_too_large(&self) -> bool {
+        self.code() == Some(413)
+            || self.says("etcdserver: request is too large")
+            || self.says("message larger than max")
+    }
+
     pub fn is_not_served(&self) -> bool {
         matches!(self, Self::NotServed { .. })
     }

@@ -14,7 +14,7 @@ use crate::{
     api::{ConditionKind, FINALIZER, Inventory, LastBuild, Reason, Status, Target},
     cluster::Error,
     controller::patch_options,
-    failure::{Abort, Failure},
+    failure::{Abort, Failure, Retry},
     instances::{Instance, InstanceStore},
     report::{Conditions, Event, LastNotified, Outcome, summarize},
 };
@@ -32,6 +32,8 @@ pub struct StatusWriter<'a> {
     generation: i64,
     /// This is known once the reconcile has a build, and has made its claims.
     consent: Option<Consent>,
+    /// Whether the server has refused a status as too large, so that the stored inventory must stay.
+    is_full: bool,
     timeout: Duration,
 }
 
@@ -51,6 +53,7 @@ impl<'a> StatusWriter<'a> {
             status: stored.status.clone(),
             generation: stored.generation(),
             consent: None,
+            is_full: false,
             timeout: timeout.min(TIMEOUT),
         }
     }
@@ -133,7 +136,7 @@ impl<'a> StatusWriter<'a> {
     }
 
     pub fn set_inventory(&mut self, inventory: Inventory) {
-        if self.status.inventory.is_some() || !inventory.entries.is_empty() {
+        if !self.is_full && (self.status.inventory.is_some() || !inventory.entries.is_empty()) {
             self.status.inventory = Some(inventory);
         }
     }
@@ -161,6 +164,26 @@ impl<'a> StatusWriter<'a> {
 
     /// Writes the fields that have changed, if any have.
     pub async fn flush(&mut self) -> Result<(), Abort> {
+        match self.write_changes().await {
+            Err(Abort::Failed(failure)) if self.is_full => {
+                self.keep_stored_inventory(&failure);
+                self.write_changes().await?;
+                Err(failure.into())
+            }
+            written => written,
+        }
+    }
+
+    /// Leaves only a status that says why there is no other. That loses no more than being killed
+    /// does, since no object is created before its entry is stored.
+    fn keep_stored_inventory(&mut self, failure: &Failure) {
+        let last_attempted_revision = self.status.last_attempted_revision.take();
+        self.status = Status { last_attempted_revision, ..self.stored.status.clone() };
+        self.consent = None;
+        self.conditions().mark_false(ConditionKind::Ready, failure.reason, &failure.message);
+    }
+
+    async fn write_changes(&mut self) -> Result<(), Abort> {
         if self.status == self.stored.status {
             return Ok(());
         }
@@ -191,6 +214,14 @@ impl<'a> StatusWriter<'a> {
                 Ok(())
             }
             Ok(None) => Err(Abort::OutdatedRead),
+            Err(error) if error.is_too_large() => {
+                self.is_full = true;
+                let message = format!(
+                    "the cluster cannot store a status that lists all objects ({error}); \
+                     split them among several instances"
+                );
+                Err(Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, message).into())
+            }
             Err(error) => {
                 let message = format!("cannot update CueInstance {}: {error}", self.stored.name);
                 Err(Failure { message, ..error.into() }.into())

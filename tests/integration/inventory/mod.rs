@@ -7,4 +7,5 @@ mod model;
 mod moves;
 mod ownership;
 mod prune;
+mod size;
 mod teardown;
