@@ -8,7 +8,10 @@ use serde_json::json;
 
 use super::{
     Applier, DesiredState,
-    decide::{inventory::{Listing, early_listing, waits_for_its_kind}, size::check_fits},
+    decide::{
+        inventory::{Listing, early_listing, waits_for_its_kind},
+        size::check_fits,
+    },
     desired::{DesiredObject, Handling},
 };
 use crate::{

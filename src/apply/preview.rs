@@ -49,7 +49,9 @@ impl fmt::Display for Kept {
         match self {
             Self::Pending(pending) => write!(f, "not pruned yet: {pending}"),
             Self::Spared(id) => write!(f, "not pruned: {id}: it opts out"),
-            Self::SparedFor { id, inner } => write!(f, "not pruned: {id}: it holds {inner}, which opts out"),
+            Self::SparedFor { id, inner } => {
+                write!(f, "not pruned: {id}: it holds {inner}, which opts out")
+            }
             Self::HandedOver { id, heir } => write!(f, "not pruned: {id}: it passes to {heir}"),
         }
     }

@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use super::{
     Applier, Supervisor,
     decide::{
-        prune::{Blocker, access},
+        prune::Blocker,
         teardown::{
-            JOINT_DELETION_WINDOW, dependency_may_follow, is_worth_waiting_for, termination,
+            JOINT_DELETION_WINDOW, dependency_may_follow, goes_first, is_worth_waiting_for,
+            termination,
         },
     },
     prune::{Remaining, Sweep, WaveOrder, mark_stale, siblings},
@@ -43,8 +44,7 @@ pub(super) async fn delete_all(
         mark_stale(applier, &stale, tracker).await?;
         let peers = applier.peers.snapshot(&stale, None);
         let sweep = Sweep::new(applier, peers, HashSet::new());
-        let Remaining { mut blocked, failures } =
-            sweep.delete(stale, order, tracker).await?;
+        let Remaining { mut blocked, failures } = sweep.delete(stale, order, tracker).await?;
         Failure::if_any(failures)?;
 
         let depends_on = &applier.owner.depends_on;
@@ -103,33 +103,22 @@ async fn wait_for_dependants(
     Ok(())
 }
 
-/// Waits for the instances that are going too, and need an account or a kubeconfig of ours for that.
-/// Our own descendants go only when we delete them, and the order of deleting sees to those.
+/// Waits for the instances that are being deleted too, and whose account, kubeconfig or Namespace
+/// is ours. Our own descendants go only when we delete them, and the order of deleting sees to those.
 async fn wait_for_users(
     applier: &Applier<'_>,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
+    let Some(own) = applier.env.store.get(&applier.owner.name) else { return Ok(()) };
     let deadline = Instant::now() + applier.cluster.timeout();
     let default = applier.env.settings.default_account.as_ref();
-    let ids = tracker.inventory.entries.keys().cloned().collect();
-    // Two instances that need each other's objects must not both wait, so the first by name goes on.
-    let own = applier.env.store.get(&applier.owner.name);
-    let waits_for_us = |other: &Instance| {
-        let listed = other.status.inventory.iter().flat_map(|inventory| inventory.entries.keys());
-        let theirs = listed.cloned().collect();
-        own.as_ref().is_some_and(|own| {
-            let depends = own.dependencies().any(|name| name == other.name);
-            let needs = access::of_instance(own, default, &theirs).next().is_some();
-            depends || (needs && own.name < other.name)
-        })
-    };
-    for user in applier.peers.departing(Instance::is_deleting) {
-        if access::of_instance(&user, default, &ids).next().is_none() || waits_for_us(&user) {
-            continue;
-        }
+    for user in applier.peers.departing(|other| goes_first(other, &own, default)) {
         let is_done = |now: Option<&Instance>| !now.is_some_and(Instance::deletes_its_objects);
         let done = applier.env.store.until(&user.name, is_done);
-        let message = format!("Waiting for {} to be deleted first, since it may get its access from this instance", user.name);
+        let message = format!(
+            "Waiting for {} to be deleted first, since its access is declared here",
+            user.name
+        );
         tracker.wait(&message, any_of([done, at(deadline)])).await?;
     }
     Ok(())

@@ -178,7 +178,8 @@ impl ObjectApi {
     }
 
     pub async fn dry_run_delete(&self, kind: &ServedKind, id: &ObjectId) -> Result<(), Error> {
-        let request = collection(kind, id).delete(&id.name, &DeleteParams::background().dry_run())?;
+        let request =
+            collection(kind, id).delete(&id.name, &DeleteParams::background().dry_run())?;
         let answer = self.send_for(kind, request).await;
         self.mask_refusal(kind, id, &Value::Null, answer).await.map(drop)
     }
@@ -301,7 +302,11 @@ impl ObjectApi {
     }
 
     /// Also forgets what discovery said of the kind, if the answer shows that to be out of date.
-    pub(super) async fn send_for(&self, kind: &ServedKind, request: HttpRequest) -> Result<Value, Error> {
+    pub(super) async fn send_for(
+        &self,
+        kind: &ServedKind,
+        request: HttpRequest,
+    ) -> Result<Value, Error> {
         let result = self.send(request).await;
         if result.as_ref().is_err_and(|error| error.is_not_found() && !error.proves_absence()) {
             self.cluster.connection.discovery.forget(&kind.resource.group);

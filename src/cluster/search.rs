@@ -38,7 +38,8 @@ impl ObjectApi {
                 }
                 page => page?,
             };
-            if let Some(found) = page["items"].as_array().into_iter().flatten().find(|it| test(it)) {
+            if let Some(found) = page["items"].as_array().into_iter().flatten().find(|it| test(it))
+            {
                 let field = |name| found["metadata"][name].as_str().unwrap_or_default();
                 let (group, kind) = (&kind.resource.group, &kind.resource.kind);
                 return Ok(Some(ObjectId::new(group, kind, field("namespace"), field("name"))));

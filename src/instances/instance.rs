@@ -5,7 +5,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::{
-    api::{DeletionPolicy, Entry, FINALIZER, Inventory, KIND, RawObject, Spec, Status, Target, version_of},
+    api::{
+        DeletionPolicy, Entry, FINALIZER, Inventory, KIND, RawObject, Spec, Status, Target,
+        version_of,
+    },
     object::{
         FORWARDED_PREFIX, GROUP, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId,
         REQUESTED_AT, is_protected,

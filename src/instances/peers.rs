@@ -58,12 +58,14 @@ impl<'a> Peers<'a> {
     pub fn departing(&self, test: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
         self.store.with_instances(|instances| {
             let get = |name: &NamespacedName| instances.get(name);
-            let own = get(&self.own);
-            let waiting = own.map(|own| parents::waiting_for(&own, get)).unwrap_or_default();
+            let ancestors: Vec<_> = get(&self.own)
+                .map(|own| parents::ancestors(&own, get).map(|it| it.name.clone()).collect())
+                .unwrap_or_default();
             let mut departing = instances.select(|other| {
                 other.name != self.own && other.deletes_its_objects() && test(other)
             });
-            departing.retain(|other| is_going(instances, other) && !waiting.contains(&other.name));
+            departing
+                .retain(|other| is_going(instances, other) && !ancestors.contains(&other.name));
             departing
         })
     }

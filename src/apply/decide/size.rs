@@ -23,7 +23,11 @@ pub fn room(instance: &Instance) -> usize {
 
 /// Refuses a build whose objects cannot all be listed beside those that it prunes afterwards. One
 /// that adds no object always passes, so that an inventory which is too large can shrink.
-pub fn check_fits(desired: &DesiredState, inventory: &Inventory, room: usize) -> Result<(), Failure> {
+pub fn check_fits(
+    desired: &DesiredState,
+    inventory: &Inventory,
+    room: usize,
+) -> Result<(), Failure> {
     let objects = desired.objects();
     if objects.iter().all(|object| inventory.entries.contains_key(&object.id)) {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::prune::Blocker;
+use super::prune::{Blocker, access};
 use crate::{api::DeletionPolicy, instances::Instance, object::ObjectId};
 
 /// Instances that are deleted together get their deletion marks within this time of each other.
@@ -40,6 +40,18 @@ pub fn termination<'a>(
     }
 }
 
+/// Whether another instance is being deleted too, and needs an object of the owner for that. Two
+/// must never wait for each other, so a dependency does not go first, and else the names decide.
+pub fn goes_first(other: &Instance, owner: &Instance, default_account: Option<&String>) -> bool {
+    let needs = |user, holder: &Instance| {
+        access::credentials(user, default_account).iter().any(|id| holder.entry(id).is_some())
+    };
+    other.is_deleting()
+        && needs(other, owner)
+        && !owner.dependencies().any(|name| name == other.name)
+        && (other.name < owner.name || !needs(owner, other))
+}
+
 /// A peer is waited for only if it is about to act: it is being deleted too, or it is giving up
 /// this very object. One that merely has objects in our Namespace may keep them for ever.
 pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termination) -> bool {
@@ -47,7 +59,10 @@ pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termi
         Blocker::Terminating => termination == Termination::Awaited || id.kind.applies_objects(),
         Blocker::ListedBy(listing) => listing.peer_is_deleting || listing.object == *id,
         // The first two follow from another blocker, which decides. The others need a person.
-        Blocker::Contains(_) | Blocker::Deferred | Blocker::HiddenContents(_) | Blocker::NoRights => false,
+        Blocker::Contains(_)
+        | Blocker::Deferred
+        | Blocker::HiddenContents(_)
+        | Blocker::NoRights => false,
     }
 }
 
@@ -77,6 +92,22 @@ mod tests {
         ] {
             let decided = termination(policy, blockers.iter(), dependencies, elapsed);
             assert_eq!(decided, expected, "{policy:?} {blockers:?} {elapsed:?}");
+        }
+    }
+
+    #[test]
+    fn of_two_instances_that_need_each_other_only_one_waits() {
+        let default = "deployer".to_owned();
+        let account = ObjectId::service_account(&name(&default));
+        let holder = |named| deleting(instance(named, &[(&account, None)]));
+        for (other, owner, expected) in [
+            (deleting(instance("b", &[])), holder("a"), true),
+            (instance("b", &[]), holder("a"), false),
+            (holder("a"), deleting(instance("b", &[])), false),
+            (holder("a"), holder("b"), true),
+            (holder("b"), holder("a"), false),
+        ] {
+            assert_eq!(goes_first(&other, &owner, Some(&default)), expected, "{other:?}");
         }
     }
 

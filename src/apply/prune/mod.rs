@@ -17,7 +17,10 @@ use tokio::time::Instant;
 pub(super) use self::sweep::{Remaining, Sweep, WaveOrder};
 use super::{
     Applier, LiveCache, Supervisor, Validated,
-    decide::{self, prune::{PendingPrune, access}},
+    decide::{
+        self,
+        prune::{PendingPrune, access},
+    },
     supervisor::Tracker,
 };
 use crate::{
@@ -64,8 +67,7 @@ pub(super) async fn stale_objects(
     withhold_still_needed(applier, &mut stale, cache, &mut pruned);
 
     let sweep = Sweep::new(applier, peers, cache.identities());
-    let Remaining { blocked, failures } =
-        sweep.delete(stale, WaveOrder::Kept, tracker).await?;
+    let Remaining { blocked, failures } = sweep.delete(stale, WaveOrder::Kept, tracker).await?;
     cache.forget_pruned(&tracker.inventory);
     for blocked in blocked {
         pruned.triggers.extend(blocked.trigger);
@@ -144,13 +146,14 @@ fn withhold_still_needed(
     let mut needed = BTreeSet::new();
     let mut by = Vec::new();
     for other in applier.peers.departing(|_| true) {
-        let ids: Vec<_> = access::of_instance(&other, default, stale).collect();
+        let ids = access::of_instance(&other, default, stale);
         by.extend((!ids.is_empty()).then(|| other.name.clone()));
         needed.extend(ids);
     }
     let now = Instant::now();
     let since: Vec<_> = needed.into_iter().map(|id| (id, cache.note_stale(id, now))).collect();
-    let Some(waiting) = decide::prune::waiting_for_siblings(&since, settings.prune_wait, now) else {
+    let Some(waiting) = decide::prune::waiting_for_siblings(&since, settings.prune_wait, now)
+    else {
         return;
     };
     stale.retain(|id| !waiting.ids.contains(id));

@@ -35,8 +35,10 @@ pub(super) async fn among(
     inventory: &Inventory,
 ) -> Result<BTreeSet<ObjectId>, Failure> {
     let Some(account) = sweep.applier.cluster.account() else { return Ok(BTreeSet::new()) };
-    let listed = inventory.entries.iter().filter(|(id, _)| id.kind.is_binding() && stale.contains(id));
-    let reads = listed.map(|(id, entry)| async move { (id, sweep.api.look_up(id, &entry.version).await) });
+    let listed =
+        inventory.entries.iter().filter(|(id, _)| id.kind.is_binding() && stale.contains(id));
+    let reads =
+        listed.map(|(id, entry)| async move { (id, sweep.api.look_up(id, &entry.version).await) });
     let mut bindings = Vec::new();
     let mut unread = Vec::new();
     for (id, read) in concurrently(sweep.applier.env.settings.concurrency, reads).await {
@@ -89,10 +91,16 @@ pub(super) async fn delete(
         return Ok(());
     }
     for (id, decided) in &doomed {
-        sweep.api.dry_run_delete(&decided.kind, id).await.map_err(|error| prune_failed(id, &error))?;
+        sweep
+            .api
+            .dry_run_delete(&decided.kind, id)
+            .await
+            .map_err(|error| prune_failed(id, &error))?;
     }
     for group in in_groups(&doomed) {
-        delete_together(&sweep.api, &group).await.map_err(|(id, error)| prune_failed(id, &error))?;
+        delete_together(&sweep.api, &group)
+            .await
+            .map_err(|(id, error)| prune_failed(id, &error))?;
         for (id, _) in group {
             tracker.inventory.entries.remove(id);
             tracker.record_change(id, Action::Deleted);
@@ -134,7 +142,8 @@ async fn delete_together<'a>(
     api: &ObjectApi,
     group: &[&'a Doomed],
 ) -> Result<(), (&'a ObjectId, Error)> {
-    let Some(((id, first), others)) = group.split_first().map(|(first, rest)| (*first, rest)) else {
+    let Some(((id, first), others)) = group.split_first().map(|(first, rest)| (*first, rest))
+    else {
         return Ok(());
     };
     let metadata = &first.live["metadata"];
@@ -146,7 +155,8 @@ async fn delete_together<'a>(
         });
         for (id, other) in others.iter().copied() {
             let version = &other.live["metadata"]["resourceVersion"];
-            let patch = json!({"metadata": {"resourceVersion": version, "ownerReferences": [owner]}});
+            let patch =
+                json!({"metadata": {"resourceVersion": version, "ownerReferences": [owner]}});
             api.patch(&other.kind, id, &Patch::Merge(patch)).await.map_err(|error| (id, error))?;
         }
     }

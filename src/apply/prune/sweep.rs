@@ -276,7 +276,10 @@ impl<'a> Sweep<'a> {
                     entry.is_none_or(|entry| entry.state != listed.state)
                 }))
             }
-            Blocker::Contains(_) | Blocker::HiddenContents(_) | Blocker::NoRights | Blocker::Deferred => None,
+            Blocker::Contains(_)
+            | Blocker::HiddenContents(_)
+            | Blocker::NoRights
+            | Blocker::Deferred => None,
         }
     }
 }

@@ -220,7 +220,8 @@ impl<'a> StatusWriter<'a> {
                     "the cluster cannot store a status that lists all objects ({error}); \
                      split them among several instances"
                 );
-                Err(Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, message).into())
+                Err(Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, message)
+                    .into())
             }
             Err(error) => {
                 let message = format!("cannot update CueInstance {}: {error}", self.stored.name);

@@ -10,7 +10,9 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{consent::Step, events::EventSender, slot::HeldSlot, status::StatusWriter, triggers::Triggers};
+use super::{
+    consent::Step, events::EventSender, slot::HeldSlot, status::StatusWriter, triggers::Triggers,
+};
 use crate::{
     api::{Inventory, Reason, Timing},
     apply::{ApplyEvent, Supervisor},

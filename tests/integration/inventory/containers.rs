@@ -58,7 +58,8 @@ fn a_protected_object_that_no_inventory_lists_keeps_its_namespace_and_crd() {
     w.declare(&[&first, &second, &plain, &crd, &left]);
     w.instance("app", json!({"targetNamespace": null}));
     w.ready("app");
-    let kept = merged(&widget("v1", "w"), "metadata: {annotations: {helm.sh/resource-policy: keep}}");
+    let kept =
+        merged(&widget("v1", "w"), "metadata: {annotations: {helm.sh/resource-policy: keep}}");
     w.api.apply(&within(&kept, "$NS-second"));
     w.api.apply(&within(&config_map("unmarked", "1"), "$NS-plain"));
 

@@ -83,7 +83,8 @@ fn an_account_outlives_an_instance_that_is_deleted_together_with_its_holder() {
 #[test]
 fn a_kustomization_goes_first_and_is_waited_for() {
     let spec = "spec: {interval: 1h, prune: true, sourceRef: {kind: GitRepository, name: source}}";
-    let child = with_finalizer(&object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "k", spec));
+    let child =
+        with_finalizer(&object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "k", spec));
     let w = world_running(&[&child, &account(), &service("kept")]);
     w.declare(&[&service("kept")]);
     w.await_condition("app", "PrunePending", "Kustomization/$NS/k: terminating");
@@ -97,7 +98,10 @@ fn a_kustomization_goes_first_and_is_waited_for() {
 #[test]
 fn a_child_deletes_its_namespace_although_its_waiting_parent_lists_something_in_it() {
     let w = world();
-    let child = merged(&w.manifest("child", &json!({"path": "child"})).to_string(), "metadata: {namespace: $NS}");
+    let child = merged(
+        &w.manifest("child", &json!({"path": "child"})).to_string(),
+        "metadata: {namespace: $NS}",
+    );
     let inner = merged(&config_map("c", "1"), "metadata: {namespace: $NS-inner}");
     w.api.apply(&namespace("$NS-inner"));
     w.publish(&[
@@ -196,7 +200,9 @@ fn an_instance_deletes_its_own_namespace_and_cluster_wide_rights() {
     home.try_apply(&w.manifest("app", &fields)).unwrap();
     home.await_object("CueInstance/app", |app| condition(app, "Ready")["status"] == "True");
     home.delete("CueInstance/app");
-    for object in ["Namespace/$NS-other", "Namespace/$NS-home", "ClusterRoleBinding/$NS", "ClusterRole/$NS"] {
+    for object in
+        ["Namespace/$NS-other", "Namespace/$NS-home", "ClusterRoleBinding/$NS", "ClusterRole/$NS"]
+    {
         w.api.await_gone(&w.expand(object));
     }
 }

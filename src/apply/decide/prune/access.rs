@@ -43,7 +43,11 @@ fn role_of(binding: &ObjectId, live: &Value) -> ObjectId {
 }
 
 /// `own` is the namespace of the binding.
-fn includes(subject: &Value, own: &str, NamespacedName { namespace, name }: &NamespacedName) -> bool {
+fn includes(
+    subject: &Value,
+    own: &str,
+    NamespacedName { namespace, name }: &NamespacedName,
+) -> bool {
     let named = subject["name"].as_str().unwrap_or_default();
     match subject["kind"].as_str() {
         Some("ServiceAccount") => {
@@ -57,26 +61,31 @@ fn includes(subject: &Value, own: &str, NamespacedName { namespace, name }: &Nam
     }
 }
 
+/// Returns the instance's account and the Secret of its kubeconfig, with their Namespace.
+pub fn credentials(instance: &Instance, default_account: Option<&String>) -> Vec<ObjectId> {
+    let namespace = &instance.name.namespace;
+    let account = instance.account(default_account).map(|name| ObjectId::service_account(&name));
+    let config = instance.spec.kube_config.as_ref();
+    let secret = config.map(|config| DataKind::Secret.id(namespace, &config.secret_ref.name));
+    let home = (account.is_some() || secret.is_some()).then(|| ObjectId::namespace(namespace));
+    [account, secret, home].into_iter().flatten().collect()
+}
+
 /// Returns what another instance may need in order to delete its objects. Nothing is read for this,
 /// so all roles and bindings count if its account is stale, and else those of its namespace.
 pub fn of_instance<'a>(
     instance: &Instance,
     default_account: Option<&String>,
     stale: &'a BTreeSet<ObjectId>,
-) -> impl Iterator<Item = &'a ObjectId> + use<'a> {
-    let namespace = instance.name.namespace.clone();
-    let account = instance.account(default_account).map(|name| ObjectId::service_account(&name));
-    let config = instance.spec.kube_config.as_ref();
-    let secret = config.map(|config| DataKind::Secret.id(&namespace, &config.secret_ref.name));
-    let loses_account = account.as_ref().is_some_and(|account| stale.contains(account));
-    let has_credentials = account.is_some() || secret.is_some();
-    stale.iter().take_while(move |_| has_credentials).filter(move |id| {
-        if id.kind.is_role() || id.kind.is_binding() {
-            return loses_account || (account.is_some() && id.namespace == namespace);
-        }
-        [account.as_ref(), secret.as_ref()].contains(&Some(*id))
-            || (id.kind.is_namespace() && id.name == namespace)
-    })
+) -> Vec<&'a ObjectId> {
+    let credentials = credentials(instance, default_account);
+    let mut needed: Vec<_> = credentials.iter().filter_map(|id| stale.get(id)).collect();
+    if let Some(account) = instance.account(default_account) {
+        let loses_account = stale.contains(&ObjectId::service_account(&account));
+        let rights = stale.iter().filter(|id| id.kind.is_role() || id.kind.is_binding());
+        needed.extend(rights.filter(|id| loses_account || id.namespace == account.namespace));
+    }
+    needed
 }
 
 #[cfg(test)]
@@ -126,7 +135,7 @@ mod tests {
         ] {
             let default = default.map(str::to_owned);
             let needed = of_instance(&instance("child", &[]), default.as_ref(), &stale);
-            assert_eq!(Vec::from_iter(needed), expected, "{default:?}");
+            assert_eq!(needed, expected, "{default:?}");
         }
     }
 }

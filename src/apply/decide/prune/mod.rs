@@ -123,7 +123,11 @@ pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
         // An instance that declares itself cannot wait until it is gone.
         let is_owner = id.kind.is_instance()
             && (&id.namespace, &id.name) == (&facts.owner.namespace, &facts.owner.name);
-        return if is_owner { PruneDecision::Forget } else { PruneDecision::Blocked(Blocker::Terminating) };
+        return if is_owner {
+            PruneDecision::Forget
+        } else {
+            PruneDecision::Blocked(Blocker::Terminating)
+        };
     }
     if id.kind.is_namespace() {
         return container(|inner| inner.namespace == id.name, facts);
@@ -143,7 +147,8 @@ fn is_declared_under_another_id(id: &ObjectId, live: &Value, facts: &PruneFacts)
 /// An owner that is giving the object up too may have seen our claim, and be handing it to us. If
 /// we let go now, nobody would list it.
 fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, facts: &PruneFacts) -> PruneDecision {
-    let mut listing = facts.claims.listing(id).filter(|(peer, _)| !facts.waiting.contains(&peer.name));
+    let mut listing =
+        facts.claims.listing(id).filter(|(peer, _)| !facts.waiting.contains(&peer.name));
     match listing.find(|(peer, entry)| Some(&peer.name) == labelled && entry.is_stale()) {
         Some((peer, entry)) => PruneDecision::Blocked(Blocker::listed_by(peer, id, entry)),
         None => PruneDecision::Forget,
@@ -153,7 +158,8 @@ fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, facts: &PruneFacts
 /// Deleting a Namespace or CRD deletes what is in it or of it.
 fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> PruneDecision {
     let own = || facts.inventory.entries.keys().filter(|inner| is_inside(inner));
-    if let Some(inner) = own().find(|inner| facts.results.get(inner) == Some(&PruneResult::Spared)) {
+    if let Some(inner) = own().find(|inner| facts.results.get(inner) == Some(&PruneResult::Spared))
+    {
         return PruneDecision::SpareFor(inner.clone());
     }
     let terminating = PruneResult::Blocked(Blocker::Terminating);
@@ -168,7 +174,11 @@ fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> Prune
         Some(EntryState::Stale) => !facts.waiting.contains(&peer.name),
         Some(EntryState::Pending) | None => true,
     };
-    match facts.claims.entries().find(|(peer, inner, entry)| is_inside(inner) && blocks(peer, entry)) {
+    match facts
+        .claims
+        .entries()
+        .find(|(peer, inner, entry)| is_inside(inner) && blocks(peer, entry))
+    {
         Some((peer, inner, entry)) => {
             PruneDecision::Blocked(Blocker::listed_by(peer, inner, entry))
         }
@@ -275,7 +285,11 @@ mod tests {
             ),
             (
                 "its owner gives it up, and waits for us",
-                Case::live(&json!({"labels": {OWNER_NAME: "parent"}})).peer("parent", &id, Some(Stale)),
+                Case::live(&json!({"labels": {OWNER_NAME: "parent"}})).peer(
+                    "parent",
+                    &id,
+                    Some(Stale),
+                ),
                 Forget,
             ),
             ("a third gives it up", theirs().peer("c", &id, Some(Stale)), Forget),
@@ -326,7 +340,11 @@ mod tests {
                 ("ours is still declared", case().own(&inner, None), holds()),
                 ("ours is deferred", case().own(&inner, blocked(Blocker::Deferred)), holds()),
                 ("ours is terminating", case().own(&inner, blocked(Blocker::Terminating)), Delete),
-                ("ours is spared", case().own(&inner, Some(PruneResult::Spared)), SpareFor(inner.clone())),
+                (
+                    "ours is spared",
+                    case().own(&inner, Some(PruneResult::Spared)),
+                    SpareFor(inner.clone()),
+                ),
                 ("a peer's is elsewhere", case().peer("b", &outside, None), Delete),
                 (
                     "a peer's is applied",

@@ -73,7 +73,11 @@ impl Blocker {
     pub fn blocks_lower_waves(&self) -> bool {
         match self {
             Self::Terminating => true,
-            Self::ListedBy(_) | Self::Contains(_) | Self::HiddenContents(_) | Self::NoRights | Self::Deferred => false,
+            Self::ListedBy(_)
+            | Self::Contains(_)
+            | Self::HiddenContents(_)
+            | Self::NoRights
+            | Self::Deferred => false,
         }
     }
 }
@@ -95,7 +99,12 @@ impl fmt::Display for PendingPrune {
                 )
             }
             Self::StillNeeded { ids, by } => {
-                write!(f, "{}: kept until the deletion of {} has ended", short_list(ids), short_list(by))
+                write!(
+                    f,
+                    "{}: kept until the deletion of {} has ended",
+                    short_list(ids),
+                    short_list(by)
+                )
             }
             Self::Blocked { id, blocker } => write!(f, "{id}: {blocker}"),
         }
