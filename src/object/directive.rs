@@ -6,6 +6,13 @@ use serde_json::Value;
 
 use super::GROUP;
 
+const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+const TIMONI_PRUNE: &str = "action.timoni.sh/prune";
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+/// By these keys of other tools, an object opts out of pruning.
+pub(super) const PROTECTIONS: [&str; 4] = [FLUX_PRUNE, TIMONI_PRUNE, HELM_POLICY, ARGO_OPTIONS];
+
 /// A per-object setting, given as a label or an annotation.
 #[derive(Clone, Copy, Debug)]
 pub enum ObjectDirective {
@@ -50,10 +57,10 @@ fn is_kept_by_another_tool(object: &Value) -> bool {
             is_one_of(name, &["Prune", "Delete"]) && is_one_of(value, &["false", "confirm"])
         })
     };
-    has_value(object, "kustomize.toolkit.fluxcd.io/prune", "disabled")
-        || has_value(object, "action.timoni.sh/prune", "disabled")
-        || has_value(object, "helm.sh/resource-policy", "keep")
-        || values(object, "argocd.argoproj.io/sync-options").any(|all| all.split(',').any(keeps))
+    has_value(object, FLUX_PRUNE, "disabled")
+        || has_value(object, TIMONI_PRUNE, "disabled")
+        || has_value(object, HELM_POLICY, "keep")
+        || values(object, ARGO_OPTIONS).any(|all| all.split(',').any(keeps))
 }
 
 fn has_value(object: &Value, key: &str, wanted: &str) -> bool {

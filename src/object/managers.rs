@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{CONTROLLER, GROUP, OWNER_NAME, OWNER_NAMESPACE, REQUESTED_AT};
+use super::{CONTROLLER, GROUP, OWNER_NAME, OWNER_NAMESPACE, REQUESTED_AT, directive::PROTECTIONS};
 
 /// The fields of these managers, and of those whose names start so, are always adopted.
 const TAKEN_OVER: [&str; 2] = ["kubectl", "before-first-apply"];
@@ -15,14 +15,6 @@ const ACTIONS: [&str; 4] = [
     REQUESTED_AT,
     "reconcile.fluxcd.io/forceAt",
     "reconcile.fluxcd.io/resetAt",
-];
-
-/// By these keys of other tools, an object opts out of pruning.
-const PROTECTIONS: [&str; 4] = [
-    "kustomize.toolkit.fluxcd.io/prune",
-    "action.timoni.sh/prune",
-    "helm.sh/resource-policy",
-    "argocd.argoproj.io/sync-options",
 ];
 
 /// Says whose fields become ours, so that what they added by hand is removed as drift.

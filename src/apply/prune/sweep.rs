@@ -85,7 +85,7 @@ impl<'a> Sweep<'a> {
         peers: PeerSnapshot,
         declared: HashSet<(String, String)>,
     ) -> Self {
-        let searcher = Searcher::new(applier.env.settings.concurrency);
+        let searcher = Searcher::new(&applier.cluster, applier.env.settings.concurrency);
         Self { applier, api: applier.cluster.with_timeout(), peers, searcher, declared }
     }
 

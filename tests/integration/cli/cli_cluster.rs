@@ -432,7 +432,7 @@ fn diff_shows_as_deleted_exactly_what_the_controller_then_deletes() {
 
     let next = [("platform/a.yaml", after.as_str()), ("app/a.yaml", &app)];
     let shown = Checkout::of(&w, &next).run("diff platform", 1, &[
-        "not pruned: Namespace/$NS-guarded: it or something in it opts out",
+        "not pruned: Namespace/$NS-guarded: it holds ConfigMap/$NS-guarded/kept, which opts out",
         "not pruned yet: Namespace/$NS-refilled: it still holds ConfigMap/$NS-refilled/new",
         "not pruned yet: Namespace/$NS-shared: CueInstance $NS/app still lists ConfigMap/$NS-shared/a",
     ]);

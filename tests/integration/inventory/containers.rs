@@ -87,8 +87,8 @@ fn a_namespace_stays_while_its_contents_cannot_be_listed() {
     w.api.await_gone(&w.expand("Namespace/$NS-old"));
 }
 
-#[test]
-fn a_tenant_deletes_no_namespace_that_it_may_not_look_into() {
+/// Returns a world in which `a` acts as an account that may delete its Namespace, and list little.
+fn with_a_tenants_namespace() -> World<'static> {
     let (w, _) = sharing_a_namespace();
     w.remove("b");
     w.api.apply(&object("v1", "ServiceAccount", "tenant", "{}"));
@@ -99,6 +99,28 @@ fn a_tenant_deletes_no_namespace_that_it_may_not_look_into() {
     let fields = json!({"path": "a", "serviceAccountName": "tenant", "allowEmpty": true});
     w.instance("a", fields);
     w.ready("a");
+    w
+}
+
+#[test]
+fn the_controller_looks_where_a_tenant_may_not() {
+    let w = with_a_tenants_namespace();
+    w.publish(&[("a/a.yaml", "")]);
+    w.api.await_gone(&w.expand("Namespace/$NS-shared"));
+
+    let w = with_a_tenants_namespace();
+    w.api.apply(&within(&annotated(&service("hidden"), "prune", "disabled"), "$NS-shared"));
+    w.publish(&[("a/a.yaml", "")]);
+    w.await_event("a", "Progressing", "Namespace/$NS-shared skipped");
+    assert_stays(&w, "Namespace/$NS-shared");
+    assert!(w.api.list("Event").iter().all(|event| !event.to_string().contains("hidden")));
+}
+
+#[test]
+fn a_namespace_that_nobody_may_look_into_is_not_deleted() {
+    let w = with_a_tenants_namespace();
+    let secrets = w.expand("/namespaces/$NS-shared/secrets");
+    w.proxy.spoil(move |request| request.path.contains(&secrets).then_some(Fault::Refuse(403)));
     w.publish(&[("a/a.yaml", "")]);
     w.await_condition("a", "PrunePending", "let the account list all that it can hold");
     w.remove("a");
