@@ -100,13 +100,14 @@ mod tests {
         let default = "deployer".to_owned();
         let account = ObjectId::service_account(&name(&default));
         let holder = |named| deleting(instance(named, &[(&account, None)]));
-        for (other, owner, expected) in [
+        let cases = vec![
             (deleting(instance("b", &[])), holder("a"), true),
             (instance("b", &[]), holder("a"), false),
             (holder("a"), deleting(instance("b", &[])), false),
             (holder("a"), holder("b"), true),
             (holder("b"), holder("a"), false),
-        ] {
+        ];
+        for (other, owner, expected) in cases {
             assert_eq!(goes_first(&other, &owner, Some(&default)), expected, "{other:?}");
         }
     }
