@@ -68,6 +68,7 @@ pub(super) async fn delete(
     }
     // A later attempt may have no rights, and must not find the other objects still listed.
     tracker.save_stale().await?;
+    tracker.before_work().await?;
     let mut doomed = Vec::new();
     for (id, decided) in sweep.plan(last, tracker.inventory.clone(), results).await {
         match decided {

@@ -78,7 +78,10 @@ async fn look(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>) -> Survey {
         lagging = behind_their_sources(applier, inputs, &peers.relatives).await;
         // This may take requests, so it is left until nothing else is missing.
         if lagging.instances.is_empty() {
-            lagging = behind_their_references(applier, inputs, &peers.relatives).await;
+            // The owner's next build may declare again what is stale now.
+            let own = applier.env.store.get(&applier.owner.name).filter(|own| !own.is_deleting());
+            let builders: Vec<_> = peers.relatives.iter().cloned().chain(own).collect();
+            lagging = behind_their_references(applier, inputs, &builders).await;
         }
     }
     let Lagging { instances, mut inputs_changed } = lagging;

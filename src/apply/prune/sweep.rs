@@ -108,6 +108,8 @@ impl<'a> Sweep<'a> {
                 continue;
             }
             for rank in wave {
+                // A spec that has arrived meanwhile may declare these objects again.
+                tracker.before_work().await?;
                 let attempts =
                     rank.iter().map(|id| self.prune_one(id, &tracker.inventory, &results));
                 let all_done = concurrently(settings.concurrency, attempts).await;

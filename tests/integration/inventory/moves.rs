@@ -45,6 +45,16 @@ fn stall(w: &World, name: &str) {
     w.proxy.spoil(move |request| request.path.contains(&path).then_some(Fault::Refuse(503)));
 }
 
+/// Holds back the requests of this method whose path has this part.
+fn hold(w: &World, method: &'static str, part: &'static str) -> Gate {
+    let gate = Gate::default();
+    let held = gate.clone();
+    w.proxy.spoil(move |request| {
+        (request.method == method && request.path.contains(part)).then(|| Fault::Hold(held.clone()))
+    });
+    gate
+}
+
 #[track_caller]
 fn assert_moves_to_b(w: &World, uid: &Value) {
     w.proxy.heal();
@@ -142,11 +152,7 @@ fn a_sibling_that_is_ahead_consents_to_nothing() {
     let db = config_map("db", "1");
     let w = giving(world(), &db, &json!({"suspend": true}));
     let uid = w.api.uid("ConfigMap/db");
-    let gate = Gate::default();
-    let held = gate.clone();
-    w.proxy.spoil(move |request| {
-        request.path.contains("/cueinstances/a/status").then(|| Fault::Hold(held.clone()))
-    });
+    let gate = hold(&w, "PATCH", "/cueinstances/a/status");
     w.publish(&folders("", &db));
     gate.await_request();
 
@@ -179,6 +185,60 @@ fn a_move_by_values_keeps_the_object() {
     set_owner("b");
     w.await_condition("a", "PrunePending", WAITING);
     assert_moves_to_b(&w, &uid);
+}
+
+#[test]
+fn a_prune_gives_way_to_values_that_declare_the_object_again() {
+    let w = world();
+    let publish = |key: &str| {
+        let db = config_map("db", "1");
+        let program =
+            format!("package app\nvalues: key: string\nout: [if values.key == \"{key}\" {{{db}}}]");
+        w.publish(&[("app/app.cue", &program)]);
+    };
+    let set = |key: &str| {
+        w.api.apply(&secret("values", &json!({"values.yaml": format!("key: {key}")})));
+    };
+    publish("old");
+    set("old");
+    let mut fields = building("out");
+    fields["valuesFrom"] = json!([{"kind": "Secret", "name": "values"}]);
+    w.instance("a", fields);
+    w.ready("a");
+    let uid = w.api.uid("ConfigMap/db");
+
+    // The first write after the build stores the entry as stale.
+    let builds = w.controller.builds();
+    let gate = hold(&w, "PATCH", "/cueinstances/a/status");
+    publish("new");
+    gate.await_request();
+    until("the build", || w.controller.builds() > builds);
+    set("new");
+    gate.open();
+    until("the next build", || w.controller.builds() > builds + 1);
+    w.settled("a");
+    assert_eq!(w.api.uid("ConfigMap/db"), uid);
+}
+
+#[test]
+fn a_prune_that_is_under_way_gives_way_to_a_spec_that_declares_the_rest_again() {
+    let w = world();
+    let (db, first) = (config_map("db", "1"), annotated(&config_map("first", "1"), "wave", "1"));
+    w.publish(&[("a/db.yaml", &db), ("a/first.yaml", &first)]);
+    w.instance("a", folder("a"));
+    w.ready("a");
+    let uid = w.api.uid("ConfigMap/db");
+
+    let gate = hold(&w, "DELETE", "/configmaps/first");
+    w.publish(&folders("", &db));
+    gate.await_request();
+    w.instance("a", folder("b"));
+    // The watch tells of a later instance only after the new spec.
+    w.instance("later", folder("a"));
+    w.ready("later");
+    gate.open();
+    w.settled("a");
+    assert_eq!(w.api.uid("ConfigMap/db"), uid);
 }
 
 #[test]
