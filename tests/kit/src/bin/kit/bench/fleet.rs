@@ -91,12 +91,13 @@ impl Fleet {
     pub fn idle(&self) {
         let builds = self.controller.builds();
         let downloads = self.rig.flux.downloads();
-        let idle = self.rig.requests(|| std::thread::sleep(Duration::from_secs(30)));
+        let idle = self.rig.audit(|| std::thread::sleep(Duration::from_secs(30)));
         row(
             "Idle for three intervals",
             format!(
-                "{} requests, {} downloads, {} builds",
-                idle.len(),
+                "{} requests, {} renewed watches, {} downloads, {} builds",
+                idle.iter().filter(|entry| entry["verb"] != "watch").count(),
+                idle.iter().filter(|entry| entry["stage"] == "ResponseStarted").count(),
                 self.rig.flux.downloads() - downloads,
                 self.controller.builds() - builds
             ),

@@ -112,6 +112,14 @@ impl Rig {
 
     /// Returns the resource of each request that the controller made during the work, watches aside.
     pub fn requests(&self, work: impl FnOnce()) -> Vec<String> {
+        let entries = self.audit(work).into_iter().filter(|entry| entry["verb"] != "watch");
+        entries
+            .map(|entry| entry["objectRef"]["resource"].as_str().unwrap_or_default().to_owned())
+            .collect()
+    }
+
+    /// Returns what the audit log gains during the work. A watch is in it as it starts and as it ends.
+    pub fn audit(&self, work: impl FnOnce()) -> Vec<Value> {
         let log = self.plane.directory.join("audit.log");
         // Events trail the work a little.
         let pause = || std::thread::sleep(Duration::from_secs(2));
@@ -120,13 +128,7 @@ impl Rig {
         work();
         pause();
         let text = fs::read_to_string(log).unwrap();
-        let entries = text[start..]
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-            .filter(|entry| entry["verb"] != "watch");
-        entries
-            .map(|entry| entry["objectRef"]["resource"].as_str().unwrap_or_default().to_owned())
-            .collect()
+        text[start..].lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// Deploys version 0 untimed, and then measures revisions that change every object.
