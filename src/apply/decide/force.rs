@@ -1,7 +1,15 @@
 //! Whether an object whose apply was refused is deleted and made anew. That needs proof that it cannot
 //! be changed in place, a replacement that is proved valid, and an object that is ours alone.
 
-use crate::{cluster::Error, object::GroupKind};
+use serde_json::Value;
+
+use crate::{
+    cluster::Error,
+    object::{
+        GroupKind,
+        managers::{entries, is_ours},
+    },
+};
 
 /// Says who has allowed the object to be recreated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,9 +42,20 @@ pub enum Replacement {
 /// Whose the live object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Belongs {
-    /// It has our labels, we claim it, and no peer does.
+    /// We claim it and no peer does. Its labels are ours, or those of a peer that has given it up.
     ToUsAlone,
     ToOthersToo,
+}
+
+/// What is known of the object that would be deleted.
+#[derive(Clone, Copy, Debug)]
+pub struct Replaced<'a> {
+    pub kind: &'a GroupKind,
+    pub belongs: Belongs,
+    /// Whether it or its manifest opts out of pruning.
+    pub is_protected: bool,
+    /// Whether this very manifest has made it, and nobody has edited it since.
+    pub is_as_applied: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -44,8 +63,12 @@ pub enum ForceDecision {
     Recreate,
     ManifestIsInvalid,
     TryAgain,
+    NotForced,
     WouldLoseData,
+    Protected,
     NotOursAlone,
+    /// Admission has changed the object as it was created, and would do so again.
+    WouldBeTheSame,
 }
 
 /// Whether it is worth a dry run of the replacement. A webhook or a policy refuses updates for all
@@ -56,25 +79,34 @@ pub fn may_try(refusal: &Error, in_place: InPlace, force: Force) -> bool {
             && refusal.admission_says_immutable()
             && (in_place == InPlace::Refused || !refusal.blames_fields())
     } else {
-        force != Force::Off && in_place == InPlace::Refused
+        in_place == InPlace::Refused
     }
 }
 
-pub fn force(
-    kind: &GroupKind,
-    force: Force,
-    replacement: Replacement,
-    belongs: Belongs,
-) -> ForceDecision {
-    let holds_data =
-        kind.is_namespace() || kind.is_crd() || kind.pair() == ("", "PersistentVolumeClaim");
+/// Whether we have applied the object, and others have written only its metadata and subresources.
+pub fn is_unedited(live: &Value) -> bool {
+    let edits = |entry: &Value| {
+        let mut fields = entry["fieldsV1"].as_object().into_iter().flat_map(|set| set.keys());
+        !is_ours(entry)
+            && entry["subresource"].is_null()
+            && fields.any(|field| !["f:metadata", "f:status"].contains(&field.as_str()))
+    };
+    entries(&live["metadata"]).any(is_ours) && !entries(&live["metadata"]).any(edits)
+}
+
+pub fn force(force: Force, replacement: Replacement, old: Replaced) -> ForceDecision {
+    let holds_data = old.kind.is_namespace()
+        || old.kind.is_crd()
+        || matches!(old.kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"));
+    let has_own_key = force == Force::ByObject;
     match replacement {
         Replacement::RefusedAlike => ForceDecision::ManifestIsInvalid,
         Replacement::NothingToReplace => ForceDecision::TryAgain,
-        Replacement::Valid if holds_data && force != Force::ByObject => {
-            ForceDecision::WouldLoseData
-        }
-        Replacement::Valid if belongs != Belongs::ToUsAlone => ForceDecision::NotOursAlone,
+        Replacement::Valid if old.is_as_applied => ForceDecision::WouldBeTheSame,
+        Replacement::Valid if holds_data && !has_own_key => ForceDecision::WouldLoseData,
+        Replacement::Valid if old.is_protected && !has_own_key => ForceDecision::Protected,
+        Replacement::Valid if old.belongs != Belongs::ToUsAlone => ForceDecision::NotOursAlone,
+        Replacement::Valid if force == Force::Off => ForceDecision::NotForced,
         Replacement::Valid => ForceDecision::Recreate,
     }
 }
@@ -83,9 +115,9 @@ pub fn force(
 mod tests {
     use Belongs::{ToOthersToo, ToUsAlone};
     use Force::{ByObject, BySpec, Off};
-    use ForceDecision::{ManifestIsInvalid, NotOursAlone, Recreate, TryAgain, WouldLoseData};
+    use ForceDecision::*;
     use Replacement::{NothingToReplace, RefusedAlike, Valid};
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::fixtures::refusal;
@@ -104,7 +136,7 @@ mod tests {
         for (status, in_place, force, expected) in [
             (&invalid, Refused, BySpec, true),
             (&invalid, Refused, ByObject, true),
-            (&invalid, Refused, Off, false),
+            (&invalid, Refused, Off, true),
             (&invalid, NotRuledOut, ByObject, false),
             (&forbidden, NotRuledOut, ByObject, false),
             (&denied(&forbidden, "a is immutable"), NotRuledOut, ByObject, true),
@@ -136,9 +168,38 @@ mod tests {
             (&crd, BySpec, Valid, ToOthersToo, WouldLoseData),
             (&volume, ByObject, Valid, ToUsAlone, Recreate),
             (&volume, ByObject, Valid, ToOthersToo, NotOursAlone),
+            (&GroupKind::new("", "PersistentVolume"), BySpec, Valid, ToUsAlone, WouldLoseData),
+            (&job, Off, Valid, ToUsAlone, NotForced),
         ] {
-            let decision = force(kind, by, replacement, belongs);
-            assert_eq!(decision, expected, "{kind:?} {by:?} {replacement:?} {belongs:?}");
+            let old = Replaced { kind, belongs, is_protected: false, is_as_applied: false };
+            assert_eq!(force(by, replacement, old), expected, "{by:?} {replacement:?} {old:?}");
+        }
+    }
+
+    #[test]
+    fn only_the_objects_own_key_outweighs_a_mark_and_nothing_recreates_the_same() {
+        let kind = &GroupKind::new("batch", "Job");
+        for (by, is_protected, is_as_applied, expected) in [
+            (BySpec, true, false, Protected),
+            (ByObject, true, false, Recreate),
+            (ByObject, false, true, WouldBeTheSame),
+        ] {
+            let old = Replaced { kind, belongs: ToUsAlone, is_protected, is_as_applied };
+            assert_eq!(force(by, Valid, old), expected, "{by:?} {old:?}");
+        }
+    }
+
+    #[test]
+    fn a_write_to_metadata_or_a_subresource_is_no_edit() {
+        let ours = json!({"manager": "cue-controller", "operation": "Apply"});
+        let other = |field: &str, subresource: Option<&str>| json!({"manager": "other", "subresource": subresource, "fieldsV1": {field: {}}});
+        for (entries, expected) in [
+            (json!([ours, other("f:metadata", None), other("f:spec", Some("scale"))]), true),
+            (json!([ours, other("f:immutable", None)]), false),
+            (json!([]), false),
+        ] {
+            let live = json!({"metadata": {"managedFields": entries}});
+            assert_eq!(is_unedited(&live), expected, "{live}");
         }
     }
 }

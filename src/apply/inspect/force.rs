@@ -1,17 +1,21 @@
 //! Gathers the proof that an object whose apply was refused may be deleted and made anew.
 
+use serde_json::Value;
+
 use super::{Existing, Inspector, repair::Outcome};
 use crate::{
     apply::{
         decide::{
             drift::is_only_reported,
-            force::{self, Belongs, Force, ForceDecision, InPlace, Replacement},
+            force::{self, Belongs, Force, ForceDecision, InPlace, Replaced, Replacement},
+            prune::{self, PruneDecision},
         },
         desired::DesiredObject,
+        prune::Searcher,
     },
     cluster::Error,
     failure::Failure,
-    object::{NamespacedName, ObjectDirective},
+    object::{NamespacedName, ObjectDirective, ObjectId, is_protected},
 };
 
 /// Passes if the object may be recreated. Otherwise it returns the refusal, and why that stands.
@@ -45,27 +49,76 @@ pub(super) async fn check_replacement(
     // The server checks for an existing object last, after admission and validation.
     let replacement = match inspector.api.dry_run_create(kind, id, &body).await {
         Err(error) if error.is_already_exists() => Replacement::Valid,
+        Err(_) if force == Force::Off => return Err(refused),
         Err(error) if error.has_same_causes(refusal) => Replacement::RefusedAlike,
         Err(error) => {
             return Err(error.about_new(id, "is not recreated, since a dry run of its replacement"));
         }
         Ok(_) => Replacement::NothingToReplace,
     };
-    let is_ours_alone = NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name)
-        && inspector.claims(id)
-        && applier.peers.claims(id).claimants(id).next().is_none();
-    let belongs = if is_ours_alone { Belongs::ToUsAlone } else { Belongs::ToOthersToo };
-    let because = |why: &str| Failure { message: format!("{}; {why}", refused.message), ..refused };
-    match force::force(&id.kind, force, replacement, belongs) {
-        ForceDecision::Recreate => Ok(()),
-        ForceDecision::ManifestIsInvalid => Err(refusal.about_new(id, "dry-run")),
-        ForceDecision::TryAgain => Err(refused),
-        ForceDecision::WouldLoseData => Err(because(
-            "recreating it would lose data, so that needs the annotation \
-             cue.contrib.flux.io/force: enabled",
-        )),
-        ForceDecision::NotOursAlone => {
-            Err(because("it is not recreated, since it does not belong to this instance alone"))
+    let old = Replaced {
+        kind: &id.kind,
+        belongs: belongs(inspector, id, live),
+        is_protected: is_protected(live) || is_protected(&body),
+        is_as_applied: *was_applied && force::is_unedited(live),
+    };
+    let own_key = "the annotation cue.contrib.flux.io/force: enabled";
+    let why = match force::force(force, replacement, old) {
+        ForceDecision::Recreate => match keeps_it_from_inside(inspector, id, live).await? {
+            None => return Ok(()),
+            Some(why) => format!("it is not recreated, since {why}"),
+        },
+        ForceDecision::ManifestIsInvalid => return Err(refusal.about_new(id, "dry-run")),
+        ForceDecision::TryAgain => return Err(refused),
+        ForceDecision::NotForced => format!("to have it recreated, set spec.force or {own_key}"),
+        ForceDecision::WouldLoseData => {
+            format!("recreating it would lose data, so that needs {own_key}")
         }
+        ForceDecision::Protected => {
+            format!("it opts out of pruning, so recreating it needs {own_key}")
+        }
+        ForceDecision::NotOursAlone => {
+            "it is not recreated, since it does not belong to this instance alone".to_owned()
+        }
+        ForceDecision::WouldBeTheSame => {
+            "this very manifest has made it, so a replacement would be no different; declare what \
+             admission has changed, or list that in spec.ignore"
+                .to_owned()
+        }
+    };
+    Err(Failure { message: format!("{}; {why}", refused.message), ..refused })
+}
+
+fn belongs(inspector: &Inspector<'_>, id: &ObjectId, live: &Value) -> Belongs {
+    let applier = inspector.applier;
+    let claims = applier.peers.claims(id);
+    let is_labelled_for_us = NamespacedName::owner_of(live).is_some_and(|labelled| {
+        labelled == applier.owner.name
+            || claims.listing(id).any(|(peer, entry)| peer.name == labelled && entry.is_stale())
+    });
+    if is_labelled_for_us && inspector.claims(id) && claims.claimants(id).next().is_none() {
+        Belongs::ToUsAlone
+    } else {
+        Belongs::ToOthersToo
     }
+}
+
+/// Says why the contents of a Namespace or CRD keep it, as they would from a prune. What we declare
+/// in it ourselves does not, since that is made anew.
+async fn keeps_it_from_inside(
+    inspector: &Inspector<'_>,
+    id: &ObjectId,
+    live: &Value,
+) -> Result<Option<String>, Failure> {
+    let applier = inspector.applier;
+    if let Some(listed) = prune::listed_inside(id, live, &applier.peers.claims(id), &[]) {
+        return Ok(Some(listed.to_string()));
+    }
+    let searcher = Searcher::new(&applier.cluster, applier.env.settings.concurrency);
+    let contents = Box::pin(searcher.contents(inspector.api, id, live)).await;
+    Ok(match prune::with_contents(contents.map_err(|error| error.about(id, "read"))?) {
+        PruneDecision::SpareFor(_) => Some("it holds an object that opts out of pruning".into()),
+        PruneDecision::Blocked(hidden) => Some(hidden.to_string()),
+        _ => None,
+    })
 }

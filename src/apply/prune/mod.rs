@@ -14,7 +14,10 @@ use std::collections::BTreeSet;
 use futures::FutureExt;
 use tokio::time::Instant;
 
-pub(super) use self::sweep::{Remaining, Sweep, WaveOrder};
+pub(super) use self::{
+    contents::Searcher,
+    sweep::{Remaining, Sweep, WaveOrder},
+};
 use super::{
     Applier, LiveCache, Supervisor, Validated,
     decide::{

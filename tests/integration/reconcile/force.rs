@@ -30,7 +30,8 @@ fn start(spec: Value) -> (World<'static>, [Value; 4]) {
 fn without_force_a_changed_immutable_field_is_an_error() {
     let (w, before) = start(json!({}));
     declare_with(&w, &job("j", "app:2"));
-    w.failed("app", "ReconciliationFailed", "field is immutable");
+    let message = w.failed("app", "ReconciliationFailed", "field is immutable");
+    assert_contains(&message, &["to have it recreated, set spec.force"]);
     assert_eq!(uids(&w), before);
 }
 
@@ -215,4 +216,78 @@ fn a_webhook_proves_immutability_only_by_saying_so_to_an_object_with_its_own_key
     w.api.patch("ConfigMap/m", json!({"data": {"k": "edited"}}));
     w.failed("app", "ReconciliationFailed", "data.k is immutable");
     assert_eq!(w.api.uid("ConfigMap/m"), uid);
+}
+
+fn frozen(name: &str, value: &str) -> String {
+    merged(&config_map(name, value), "immutable: true")
+}
+
+#[test]
+fn a_mark_that_protects_outweighs_force_unless_the_object_has_its_own_key() {
+    let w = world();
+    w.declare(&[&frozen("m", "1")]);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
+    let mark = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    w.api.patch("ConfigMap/m", mark);
+    let uid = w.api.uid("ConfigMap/m");
+    w.declare(&[&frozen("m", "2")]);
+    w.failed("app", "ReconciliationFailed", "it opts out of pruning, so recreating it needs");
+    assert_eq!(w.api.uid("ConfigMap/m"), uid);
+
+    w.declare(&[&annotated(&frozen("m", "2"), "force", "enabled")]);
+    w.ready("app");
+    assert_eq!(live_value(&w.api, "m"), "2");
+}
+
+#[test]
+fn a_crd_is_not_recreated_while_another_instance_or_a_mark_keeps_one_of_its_objects() {
+    let w = world_with(&["--prune-wait=1s"]);
+    let crd = annotated(&widget_crd(&["v1"]), "force", "enabled");
+    let widget = annotated(&widget("v1", "db"), "prune", "disabled");
+    let publish = |crd: &str, widget: &str| w.publish(&[("a/a.yaml", crd), ("b/b.yaml", widget)]);
+    publish(&crd, &widget);
+    for name in ["a", "b"] {
+        w.instance(name, json!({"path": name, "allowEmpty": true}));
+        w.ready(name);
+    }
+    let db = widget_at(&w, "v1", "db");
+    let uid = w.api.uid(&db);
+    let rescoped = merged(&crd, "spec: {scope: Cluster}");
+    publish(&rescoped, &widget);
+    w.failed("a", "ReconciliationFailed", "not recreated, since CueInstance $NS/b still lists");
+    w.remove("b");
+    w.failed("a", "ReconciliationFailed", "since it holds an object that opts out");
+    assert_eq!(w.api.uid(&db), uid);
+}
+
+/// Admission adds the class's selector to a Pod as it is created, and the field is immutable.
+#[test]
+fn an_object_that_would_come_out_the_same_is_not_recreated() {
+    let w = world();
+    let class = "handler: x\nscheduling: {nodeSelector: {sandbox: 'yes'}}";
+    w.api.apply(&w.expand(&object("node.k8s.io/v1", "RuntimeClass", "$NS", class)));
+    let spec = "spec: {runtimeClassName: $NS, nodeSelector: {disk: ssd}, \
+                containers: [{name: c, image: i}]}";
+    w.declare(&[&object("v1", "ServiceAccount", "default", "{}"), &object("v1", "Pod", "p", spec)]);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
+    let uid = w.api.uid("Pod/p");
+    w.reconcile("app");
+    w.failed("app", "ReconciliationFailed", "a replacement would be no different");
+    assert_eq!(w.api.uid("Pod/p"), uid);
+}
+
+#[test]
+fn an_object_that_moves_and_changes_an_immutable_field_is_recreated_by_its_receiver() {
+    let w = world();
+    w.publish(&[("a/a.yaml", &frozen("m", "1")), ("b/b.yaml", "")]);
+    for name in ["a", "b"] {
+        w.instance(name, json!({"path": name, "allowEmpty": true, "force": true}));
+        w.ready(name);
+    }
+    w.publish(&[("a/a.yaml", ""), ("b/b.yaml", &frozen("m", "2"))]);
+    w.ready("b");
+    w.settled("a");
+    assert_eq!((live_value(&w.api, "m"), owner(&w, "ConfigMap/m")), ("2".into(), "b".into()));
 }

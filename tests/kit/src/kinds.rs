@@ -22,6 +22,7 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const SOURCE: &str = "source.toolkit.fluxcd.io/v1";
 
 const KINDS: &[Kind] = &[
+    cluster("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
     namespaced("v1", "ConfigMap", "configmaps"),
     namespaced("v1", "Event", "events"),
     cluster("v1", "Namespace", "namespaces"),

@@ -129,11 +129,8 @@ pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
             PruneDecision::Blocked(Blocker::Terminating)
         };
     }
-    if id.kind.is_namespace() {
-        return container(|inner| inner.namespace == id.name, facts);
-    }
-    if let Some(kind) = defined_by(&id.kind, live) {
-        return container(|inner| inner.kind == kind, facts);
+    if id.kind.is_namespace() || id.kind.is_crd() {
+        return container(id, live, facts);
     }
     PruneDecision::Delete
 }
@@ -155,8 +152,16 @@ fn not_ours(id: &ObjectId, labelled: Option<&NamespacedName>, facts: &PruneFacts
     }
 }
 
-/// Deleting a Namespace or CRD deletes what is in it or of it.
-fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> PruneDecision {
+/// Returns a test for what is in a Namespace or of a CRD, and so is deleted with it.
+fn inside(id: &ObjectId, live: &Value) -> impl Fn(&ObjectId) -> bool {
+    let kind = defined_by(&id.kind, live);
+    move |inner| {
+        (id.kind.is_namespace() && inner.namespace == id.name) || kind.as_ref() == Some(&inner.kind)
+    }
+}
+
+fn container(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
+    let is_inside = inside(id, live);
     let own = || facts.inventory.entries.keys().filter(|inner| is_inside(inner));
     if let Some(inner) = own().find(|inner| facts.results.get(inner) == Some(&PruneResult::Spared))
     {
@@ -166,24 +171,29 @@ fn container(is_inside: impl Fn(&ObjectId) -> bool, facts: &PruneFacts) -> Prune
     if let Some(inner) = own().find(|inner| facts.results.get(inner) != Some(&terminating)) {
         return PruneDecision::Blocked(Blocker::Contains(inner.clone()));
     }
+    listed_inside(id, live, facts.claims, facts.waiting)
+        .map_or(PruneDecision::Delete, PruneDecision::Blocked)
+}
+
+/// Finds what a peer lists in a Namespace or of a CRD. The `waiting` peers wait for the owner to go.
+pub fn listed_inside(
+    id: &ObjectId,
+    live: &Value,
+    claims: &Claims,
+    waiting: &[NamespacedName],
+) -> Option<Blocker> {
+    let is_inside = inside(id, live);
     let blocks = |peer: &Instance, entry: &Entry| match entry.state {
         // One that is listed without a check of rights must not block a deletion.
         Some(EntryState::Skipped) => entry.may_inherit(),
         // The Job no longer exists.
         Some(EntryState::Completed) => false,
-        Some(EntryState::Stale) => !facts.waiting.contains(&peer.name),
+        Some(EntryState::Stale) => !waiting.contains(&peer.name),
         Some(EntryState::Pending) | None => true,
     };
-    match facts
-        .claims
-        .entries()
-        .find(|(peer, inner, entry)| is_inside(inner) && blocks(peer, entry))
-    {
-        Some((peer, inner, entry)) => {
-            PruneDecision::Blocked(Blocker::listed_by(peer, inner, entry))
-        }
-        None => PruneDecision::Delete,
-    }
+    let found =
+        claims.entries().find(|(peer, inner, entry)| is_inside(inner) && blocks(peer, entry));
+    found.map(|(peer, inner, entry)| Blocker::listed_by(peer, inner, entry))
 }
 
 #[cfg(test)]
