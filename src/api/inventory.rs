@@ -39,8 +39,8 @@ impl Entry {
         !matches!(self.state, Some(EntryState::Stale | EntryState::Skipped))
     }
 
-    /// Whether the object was found in place by an instance that would create it if it were gone,
-    /// and that has shown its right to. An owner that gives the object up hands it to that one.
+    /// Whether the instance declares the object without writing it, and has shown its right to write
+    /// it. An owner that gives the object up hands it to that one.
     pub fn may_inherit(&self) -> bool {
         self.state == Some(EntryState::Skipped) && self.digest.is_some()
     }

@@ -44,9 +44,14 @@ impl ObjectDirective {
     }
 }
 
-/// Whether a live object must outlast a prune, also that of its Namespace or CRD.
+/// Whether a live object must outlast a prune, also that of its Namespace or CRD. No build has
+/// checked a key that was set by hand, so one with a misspelt value protects too.
 pub fn is_protected(live: &Value) -> bool {
-    ObjectDirective::PruneDisabled.is_set_on(live) || ObjectDirective::Ignored.is_set_on(live)
+    let is_not_enabled =
+        |key| values(live, &format!("{GROUP}/{key}")).any(|value| !is_one_of(value, &["enabled"]));
+    ObjectDirective::PruneDisabled.is_set_on(live)
+        || ObjectDirective::Ignored.is_set_on(live)
+        || ["prune", "reconcile"].into_iter().any(is_not_enabled)
 }
 
 /// Whoever has marked an object for the tool that applied it before still wants it kept. Argo CD's

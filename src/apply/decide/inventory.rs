@@ -23,7 +23,9 @@ pub fn early_listing(
     peers_list_it: impl FnOnce() -> bool,
 ) -> Option<Listing> {
     match ours {
-        _ if handling == Handling::Skip => None,
+        _ if handling == Handling::Skip => {
+            (!ours.is_some_and(Entry::may_inherit) && peers_list_it()).then_some(Listing::Heir)
+        }
         Some(entry) if entry.is_claim() => None,
         Some(entry) if entry.is_stale() => Some(Listing::Claim),
         Some(entry) if handling == Handling::IfNotPresent => {
@@ -61,6 +63,11 @@ pub fn set_entry(
     let may_inherit = object.handling == Handling::IfNotPresent
         && inventory.entries.get(&object.id).is_some_and(Entry::may_inherit);
     let entry = match status {
+        // The digest of an earlier entry stays, as it shows that we may write the object.
+        _ if object.handling == Handling::Skip => {
+            let earlier = inventory.entries.get(&object.id);
+            object.entry(Some(EntryState::Skipped), earlier.and_then(|entry| entry.digest.clone()))
+        }
         SyncStatus::Synced | SyncStatus::Shared(_) | SyncStatus::SharedAndDrifted(..) => {
             object.entry(None, digest)
         }
@@ -107,7 +114,9 @@ mod tests {
             (Handling::IfNotPresent, Some(entry(Some(Skipped), Some("00"))), true, None),
             (Handling::IfNotPresent, Some(entry(Some(Skipped), None)), false, None),
             (Handling::Apply, Some(entry(Some(Skipped), None)), false, None),
-            (Handling::Skip, None, true, None),
+            (Handling::Skip, None, true, heir),
+            (Handling::Skip, None, false, None),
+            (Handling::Skip, Some(entry(Some(Skipped), Some("00"))), true, None),
         ] {
             let listing = early_listing(handling, ours.as_ref(), || peers_list_it);
             assert_eq!(listing, expected, "{handling:?} {ours:?} {peers_list_it}");

@@ -46,6 +46,41 @@ fn another_tools_mark_protects_in_a_diff_a_prune_and_a_deletion() {
 }
 
 #[test]
+fn a_misspelt_value_that_is_set_by_hand_protects_too() {
+    let marks = [("a", "prune", "false"), ("b", "reconcile", "disable"), ("c", "prune", "Enabled")];
+    let kept = config_map("kept", "1");
+    let all = marks.map(|(name, ..)| config_map(name, "1")).join("\n---\n");
+    let w = world_running(&[&kept, &all]);
+    for (name, key, value) in marks {
+        let annotations = json!({format!("cue.contrib.flux.io/{key}"): value});
+        w.api
+            .patch(&format!("ConfigMap/{name}"), json!({"metadata": {"annotations": annotations}}));
+    }
+    w.declare(&[&kept]);
+    w.settled("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a", "b", "kept"]);
+}
+
+#[test]
+fn what_git_declares_as_not_reconciled_outlasts_a_move_and_keeps_its_namespace() {
+    let w = world();
+    let moved = config_map("moved", "1");
+    let inner = merged(&config_map("inner", "1"), "metadata: {namespace: $NS-shared}");
+    let placed = merged(&moved, "metadata: {namespace: $NS}");
+    let shared = namespace("$NS-shared");
+    w.publish(&[("a/a.yaml", &shared), ("a/moved.yaml", &placed), ("b/a.yaml", &inner)]);
+    for name in ["a", "b"] {
+        w.instance(name, json!({"path": name, "targetNamespace": null, "allowEmpty": true}));
+        w.ready(name);
+    }
+    let uid = w.api.uid("ConfigMap/moved");
+    let [inner, placed] = [inner, placed].map(|it| annotated(&it, "reconcile", "disabled"));
+    w.publish(&[("a/a.yaml", ""), ("b/moved.yaml", &placed), ("b/a.yaml", &inner)]);
+    w.await_condition("a", "PrunePending", "$NS/b still lists ConfigMap/$NS-shared/inner");
+    assert_eq!((w.api.uid("ConfigMap/moved"), owner(&w, "ConfigMap/moved")), (uid, "b".into()));
+}
+
+#[test]
 fn another_tools_mark_protects_from_flux_cue_delete() {
     let w = world();
     let c = Checkout::of(&w, &[("a.yaml", &marked("applied"))]);
