@@ -28,6 +28,11 @@ pub enum Error {
     Scalar { path: String },
     #[error("{0}: this is not a Kubernetes object")]
     NotAnObject(Origin),
+    #[error(
+        "{0}: this is plain text, as of a Git LFS pointer or a file that is still encrypted; \
+         if it is no manifest, list the others in spec.manifests"
+    )]
+    PlainText(Origin),
     #[error("{0}: nested more than {MAX_DEPTH} levels deep")]
     TooDeep(Origin),
     #[error("{origin}: {problem}")]
@@ -104,6 +109,10 @@ pub fn in_package(mut value: Value, prefix: &str) -> Result<Vec<Declared>, Error
 /// Returns the objects in a document of a manifest file, which may also hold other data.
 pub fn in_document(document: Document, file: &Path) -> Result<Vec<Declared>, Error> {
     let origin = Origin::file(file, document.line);
+    // Almost any text is a YAML string, so this may be all that has arrived of a manifest.
+    if document.value.is_string() {
+        return Err(Error::PlainText(origin));
+    }
     let mut found = Vec::new();
     for item in items_of(document.value) {
         if resembles_object(&item) && !configures_tool(&item) {

@@ -44,6 +44,19 @@ fn an_object_with_capitalised_keys_is_refused_and_not_skipped() {
 }
 
 #[test]
+fn a_file_that_is_only_text_is_refused_and_not_skipped() {
+    for content in [
+        "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n",
+        "-----BEGIN AGE ENCRYPTED FILE-----\nYWdl\n-----END AGE ENCRYPTED FILE-----\n",
+        "$ANSIBLE_VAULT;1.1;AES256\n3930\n",
+        "<html><body>Bad Gateway</body></html>\n",
+    ] {
+        let error = error_beside_a_good_file(content);
+        assert!(error.contains(":1: this is plain text"), "{error}");
+    }
+}
+
+#[test]
 fn a_damaged_object_is_named_by_its_file_and_line() {
     let message = error_beside_a_good_file("\napiVersion: v1\nknd: A");
     assert!(message.starts_with("b.yaml:2: kind is missing"), "{message}");
