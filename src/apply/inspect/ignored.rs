@@ -10,6 +10,7 @@ use crate::{
         ssa::ignore::{Counterpart, counterpart, put},
     },
     cluster::Error,
+    object::{OWNER_NAME, OWNER_NAMESPACE},
 };
 
 pub struct DryRun {
@@ -40,7 +41,14 @@ impl IgnoredFields {
     }
 
     pub fn laid_over(&self, mut body: Value) -> Value {
-        for (pointer, value) in &self.edits {
+        let owner = [OWNER_NAME, OWNER_NAMESPACE].map(|label| {
+            (
+                PointerBuf::from_tokens(["metadata", "labels", label]),
+                body["metadata"]["labels"].get(label).cloned(),
+            )
+        });
+        // The owner labels go last, since a rule may cover them, and a prune needs them.
+        for (pointer, value) in self.edits.iter().chain(&owner) {
             put(&mut body, pointer, value.as_ref());
         }
         if let Some(version) = &self.resource_version {

@@ -38,7 +38,8 @@ pub fn normalize(kind: &GroupKind, object: &mut Value) {
         fill_null_strings(object, "/stringData");
     }
     if kind.is_built_in() {
-        drop_nulls(object);
+        // These fields of a schema hold a custom resource's data, whose nulls are values.
+        drop_nulls(object, if kind.is_crd() { &["default", "enum", "example"] } else { &[] });
     }
     match kind.pair() {
         ("", "Secret") => fold_string_data(object),
@@ -76,13 +77,16 @@ fn fill_null_strings(object: &mut Value, pointer: &str) {
 }
 
 /// Removes null fields. Applying a null would claim the field, and reset what others have put there.
-fn drop_nulls(value: &mut Value) {
+fn drop_nulls(value: &mut Value, except_below: &[&str]) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            fields
+                .iter_mut()
+                .filter(|(name, _)| !except_below.contains(&name.as_str()))
+                .for_each(|(_, field)| drop_nulls(field, except_below));
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, except_below)),
         _ => {}
     }
 }
@@ -144,7 +148,9 @@ fn default_container_protocols(object: &mut Value, pod_spec: &str) {
 fn default_protocols(object: &mut Value, pointer: &str) {
     let Some(Value::Array(ports)) = object.pointer_mut(pointer) else { return };
     for port in ports.iter_mut().filter_map(Value::as_object_mut) {
-        port.entry("protocol").or_insert("TCP".into());
+        if port.get("protocol").is_none_or(|protocol| protocol == "") {
+            port.insert("protocol".into(), "TCP".into());
+        }
     }
 }
 
@@ -163,6 +169,19 @@ mod tests {
     fn the_servers_own_fields_are_removed() {
         let object = json!({"status": {}, "metadata": {"uid": "1"}});
         assert_eq!(normalized("", "Secret", object), json!({"metadata": {}}));
+    }
+
+    #[test]
+    fn an_empty_protocol_is_the_default_one() {
+        let ports = |protocol| json!({"spec": {"ports": [{"protocol": protocol}]}});
+        assert_eq!(normalized("", "Service", ports("")), ports("TCP"));
+    }
+
+    #[test]
+    fn a_schemas_default_keeps_its_nulls() {
+        let crd = json!({"spec": {"default": {"a": null}, "description": null}});
+        let normalized = normalized("apiextensions.k8s.io", "CustomResourceDefinition", crd);
+        assert_eq!(normalized, json!({"spec": {"default": {"a": null}}}));
     }
 
     #[test]

@@ -229,3 +229,15 @@ fn a_late_watch_does_not_make_a_run_forget_its_inventory() {
     w.ready("app");
     assert_eq!(w.api.names("ConfigMap"), ["a"]);
 }
+
+#[test]
+fn an_adopted_object_is_pruned_although_its_labels_are_ignored() {
+    let w = world();
+    w.api.apply(&merged(&config_map("a", "1"), "metadata: {labels: {theirs: x}}"));
+    w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.instance("app", json!({"ignore": [{"paths": ["/metadata/labels"]}]}));
+    w.ready("app");
+    assert_eq!(w.api.object("ConfigMap/a")["metadata"]["labels"]["theirs"], "x");
+    w.declare(&[&config_map("b", "1")]);
+    w.api.await_gone("ConfigMap/a");
+}
