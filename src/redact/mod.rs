@@ -86,9 +86,22 @@ impl Redactor {
     pub fn add_document(&mut self, document: &Value) {
         match document {
             Value::String(text) => self.add(text.as_bytes()),
-            Value::Number(number) => self.add(number.to_string().as_bytes()),
+            Value::Number(number) => {
+                self.add(number.to_string().as_bytes());
+                // Go and CUE may write it with an exponent, each in its own way.
+                let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
+                self.add(scientific.split('e').next().unwrap_or_default().as_bytes());
+            }
             Value::Array(items) => items.iter().for_each(|item| self.add_document(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add_document(field)),
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    // YAML reads an unquoted `{text}` as a key without a value.
+                    if field.is_null() && fields.len() == 1 {
+                        self.add(key.as_bytes());
+                    }
+                    self.add_document(field);
+                }
+            }
             Value::Null | Value::Bool(_) => {}
         }
     }

@@ -26,6 +26,14 @@ fn a_secrets_data_is_masked_plain_and_encoded() {
 }
 
 #[test]
+fn a_password_that_yaml_has_read_as_a_map_or_a_number_is_masked() {
+    let mut secrets = Redactor::default();
+    secrets.add_document(&json!({"a": {"Zq7hunter2": null}, "number": 48_151_623.42}));
+    let shown = secrets.redact("number: {Zq7hunter2:null} 4.815162342e+07 4.815162342E+7");
+    assert_eq!(shown, "number: {***:null} ***e+07 ***E+7");
+}
+
+#[test]
 fn only_the_secret_is_masked_in_each_spelling() {
     for (secret, text, expected) in [
         ("pass\u{feff}word".as_bytes(), r#"a\b "pass\ufeffword" c"#, r#"a\b "***" c"#),

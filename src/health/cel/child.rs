@@ -64,7 +64,7 @@ fn evaluate_all(evaluations: &[Evaluation]) -> Option<Vec<FirstTrue>> {
                 Ok(cel::Value::Bool(_)) => {}
                 Ok(_) => return Err(ExpressionError::NotBoolean(text.clone())),
                 Err(error) if has_variables => {
-                    let problem = without_values(&error);
+                    let problem = without_values(&error, text);
                     return Err(ExpressionError::Execution { expression: text.clone(), problem });
                 }
                 Err(_) => {}
@@ -79,8 +79,11 @@ fn evaluate_all(evaluations: &[Evaluation]) -> Option<Vec<FirstTrue>> {
 }
 
 /// Most errors quote their operands, which may be a Secret's data.
-fn without_values(error: &ExecutionError) -> String {
+fn without_values(error: &ExecutionError, expression: &str) -> String {
     match error {
+        ExecutionError::NoSuchKey(key) if !expression.contains(key.as_str()) => {
+            "a computed key is missing".to_owned()
+        }
         ExecutionError::NoSuchKey(_) | ExecutionError::UndeclaredReference(_) => error.to_string(),
         _ => "an operator or function does not fit its operands".to_owned(),
     }
@@ -151,7 +154,11 @@ mod tests {
             assert_eq!(evaluate(expression, object.clone()), Ok(Some(0)), "{expression}");
         }
         assert!(evaluate("status.nope", object.clone()).unwrap_err().to_string().contains("key"));
-        assert!(!evaluate("data.k + 1 == 2", object).unwrap_err().to_string().contains("aGk="));
+        for expression in ["data.k + 1 == 2", "data[data.k] == 1"] {
+            assert!(
+                !evaluate(expression, object.clone()).unwrap_err().to_string().contains("aGk=")
+            );
+        }
     }
 
     #[test]
