@@ -154,6 +154,7 @@ pub enum Reason {
     DriftCorrected,
     DriftDetected,
     ServerWarning,
+    PruneWaitExpired,
 }
 
 impl Reason {

@@ -14,14 +14,14 @@ use super::{
             termination,
         },
     },
-    prune::{Remaining, Sweep, WaveOrder, mark_stale, siblings},
+    prune::{Sweep, Swept, WaveOrder, mark_stale, siblings},
     supervisor::Tracker,
 };
 use crate::{
     api::{Inventory, Reason},
     failure::{Abort, Failure},
     instances::Instance,
-    object::ObjectId,
+    object::{NamespacedName, ObjectId},
     runtime::{any_of, at},
     text::{Pretty, short_list},
 };
@@ -32,7 +32,7 @@ pub(super) async fn delete_all(
 ) -> Result<(), Abort> {
     let timeout = applier.cluster.timeout();
     wait_for_dependants(applier, tracker).await?;
-    wait_for_siblings(applier, tracker).await?;
+    let lagging = wait_for_siblings(applier, tracker).await?;
     wait_for_users(applier, tracker).await?;
     let start = Instant::now();
     let deadline = start + timeout;
@@ -44,7 +44,8 @@ pub(super) async fn delete_all(
         mark_stale(applier, &stale, tracker).await?;
         let peers = applier.peers.snapshot(&stale, None);
         let sweep = Sweep::new(applier, peers, HashSet::new());
-        let Remaining { mut blocked, failures } = sweep.delete(stale, order, tracker).await?;
+        let Swept { deleted, mut blocked, failures } = sweep.delete(stale, order, tracker).await?;
+        siblings::warn_if_unanswered(applier, &deleted, &lagging, tracker);
         Failure::if_any(failures)?;
 
         let depends_on = &applier.owner.depends_on;
@@ -124,27 +125,32 @@ async fn wait_for_users(
     Ok(())
 }
 
-/// Waits as a prune does, but in place.
+/// Waits as a prune does, but in place. Returns the siblings that still lag after that.
 async fn wait_for_siblings(
     applier: &Applier<'_>,
     tracker: &mut Tracker<'_, impl Supervisor>,
-) -> Result<(), Abort> {
-    let deadline = Instant::now() + applier.env.settings.prune_wait;
-    if applier.env.inputs.is_none() || goes_with_its_namespace(applier, &tracker.inventory).await {
-        return Ok(());
+) -> Result<Vec<NamespacedName>, Abort> {
+    let limit = applier.env.settings.prune_wait;
+    let deadline = Instant::now() + limit;
+    if limit.is_zero() || goes_with_its_namespace(applier, &tracker.inventory).await {
+        return Ok(Vec::new());
     }
     if let Some(arrived) = siblings::specs_have_arrived(applier) {
         tracker.wait(siblings::WAITING_FOR_SPECS, arrived).await?;
     }
-    while Instant::now() < deadline {
+    loop {
         let survey = siblings::survey(applier, &BTreeSet::new()).await;
-        if survey.lagging.is_empty() {
-            break;
+        if survey.lagging.is_empty() || Instant::now() >= deadline {
+            return Ok(survey.lagging);
         }
-        let message = format!("Waiting for {} to build this revision", short_list(&survey.lagging));
+        let message = format!(
+            "Waiting for {} to build this revision, in case objects move there, for at most {} \
+             (--prune-wait); a suspended instance is not waited for",
+            short_list(&survey.lagging),
+            Pretty(limit)
+        );
         tracker.wait(&message, any_of([survey.trigger, at(deadline)])).await?;
     }
-    Ok(())
 }
 
 /// Whether all objects are in the owner's own Namespace, and that is being deleted. Nothing can be

@@ -14,9 +14,10 @@ use std::collections::BTreeSet;
 use futures::FutureExt;
 use tokio::time::Instant;
 
+use self::siblings::Survey;
 pub(super) use self::{
     contents::Searcher,
-    sweep::{Remaining, Sweep, WaveOrder},
+    sweep::{Sweep, Swept, WaveOrder},
 };
 use super::{
     Applier, LiveCache, Supervisor, Validated,
@@ -30,7 +31,7 @@ use crate::{
     cluster::{Error, ObjectApi},
     failure::{Abort, Failure},
     instances::{Instance, PeerSnapshot},
-    object::ObjectId,
+    object::{NamespacedName, ObjectId},
     runtime::{Trigger, any_of, at},
 };
 
@@ -66,11 +67,13 @@ pub(super) async fn stale_objects(
     }
     mark_stale(applier, &stale, tracker).await?;
     wait_for_specs(applier, cache, tracker).await?;
-    let peers = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
+    let (peers, lagging) = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
     withhold_still_needed(applier, &mut stale, cache, &mut pruned);
 
     let sweep = Sweep::new(applier, peers, cache.identities());
-    let Remaining { blocked, failures } = sweep.delete(stale, WaveOrder::Kept, tracker).await?;
+    let Swept { deleted, blocked, failures } =
+        sweep.delete(stale, WaveOrder::Kept, tracker).await?;
+    siblings::warn_if_unanswered(applier, &deleted, &lagging, tracker);
     cache.forget_pruned(&tracker.inventory);
     for blocked in blocked {
         pruned.triggers.extend(blocked.trigger);
@@ -114,26 +117,29 @@ async fn wait_for_specs(
     tracker.before_work().await
 }
 
-/// Takes out of `stale` what a sibling may yet claim, and returns the peers as they were then.
+/// Takes out of `stale` what a sibling may yet claim, and returns the peers as they were then, with
+/// the names of those that lag.
 async fn withhold_possibly_moving(
     applier: &Applier<'_>,
     stale: &mut BTreeSet<ObjectId>,
     cache: &mut LiveCache,
     pruned: &mut Pruned,
-) -> PeerSnapshot {
+) -> (PeerSnapshot, Vec<NamespacedName>) {
     let now = Instant::now();
     let since: Vec<_> = stale.iter().map(|id| (id, cache.note_stale(id, now))).collect();
     let limit = applier.env.settings.prune_wait;
-    let Some(waiting) = decide::prune::waiting_for_siblings(&since, limit, now) else {
-        return applier.peers.snapshot(&*stale, None);
-    };
-    let survey = siblings::survey(applier, stale).await;
-    if !survey.lagging.is_empty() {
-        stale.retain(|id| !waiting.ids.contains(id));
-        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings: survey.lagging });
-        pruned.triggers.extend([survey.trigger, at(waiting.until)]);
+    if limit.is_zero() {
+        return (applier.peers.snapshot(&*stale, None), Vec::new());
     }
-    survey.peers
+    let waiting = decide::prune::waiting_for_siblings(&since, limit, now);
+    let Survey { peers, lagging, trigger } = siblings::survey(applier, stale).await;
+    if let Some(waiting) = waiting.filter(|_| !lagging.is_empty()) {
+        stale.retain(|id| !waiting.ids.contains(id));
+        let siblings = lagging.clone();
+        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings, limit });
+        pruned.triggers.extend([trigger, at(waiting.until)]);
+    }
+    (peers, lagging)
 }
 
 /// Takes out of `stale` what an instance that is going needs in order to delete its objects. The

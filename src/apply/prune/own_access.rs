@@ -53,18 +53,18 @@ pub(super) async fn among(
     Ok(last)
 }
 
-/// Adds a result for each of the objects.
+/// Adds a result for each of the objects, and returns those that it has deleted.
 pub(super) async fn delete(
     sweep: &Sweep<'_>,
     last: BTreeSet<ObjectId>,
     order: WaveOrder,
     results: &mut PruneResults,
     tracker: &mut Tracker<'_, impl Supervisor>,
-) -> Result<(), Abort> {
+) -> Result<Vec<ObjectId>, Abort> {
     let deferred = |id: &ObjectId| (id.clone(), PruneResult::Blocked(Blocker::Deferred));
     if needs_rights_later(results, order) {
         results.extend(last.iter().map(deferred));
-        return Ok(());
+        return Ok(Vec::new());
     }
     // A later attempt may have no rights, and must not find the other objects still listed.
     tracker.save_stale().await?;
@@ -89,7 +89,7 @@ pub(super) async fn delete(
     }
     if needs_rights_later(results, order) {
         results.extend(doomed.iter().map(|(id, _)| deferred(id)));
-        return Ok(());
+        return Ok(Vec::new());
     }
     for (id, decided) in &doomed {
         sweep
@@ -107,7 +107,7 @@ pub(super) async fn delete(
             tracker.record_change(id, Action::Deleted);
         }
     }
-    Ok(())
+    Ok(doomed.into_iter().map(|(id, _)| id).collect())
 }
 
 fn needs_rights_later(results: &PruneResults, order: WaveOrder) -> bool {

@@ -11,15 +11,18 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
 
 use crate::{
+    api::Reason,
     apply::{
-        Applier, BuildInputs,
+        Applier, BuildInputs, Supervisor,
         decide::prune::siblings::{has_built, has_moved_on, has_read, time_for_specs},
+        supervisor::Tracker,
     },
     cluster::ObjectWatch,
     instances::{Instance, PeerSnapshot, ReferenceDigest},
     object::{NamespacedName, ObjectId},
     runtime::{Trigger, any_of, at, concurrently},
     source::{self, ReadFrom},
+    text::{Pretty, short_list},
 };
 
 pub const WAITING_FOR_SPECS: &str =
@@ -69,6 +72,24 @@ pub async fn survey(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>) -> Survey {
     }
     let lagging = parents.iter().map(|parent| parent.name.clone()).collect();
     Survey { lagging, trigger: at(Instant::now() + RETRY), ..first }
+}
+
+/// Tells of objects that were deleted although these siblings still lagged.
+pub(in crate::apply) fn warn_if_unanswered(
+    applier: &Applier<'_>,
+    deleted: &[ObjectId],
+    lagging: &[NamespacedName],
+    tracker: &mut Tracker<'_, impl Supervisor>,
+) {
+    if !deleted.is_empty() && !lagging.is_empty() {
+        let message = format!(
+            "{}: deleted, although {} had not built this revision after {} (--prune-wait)",
+            short_list(deleted),
+            short_list(lagging),
+            Pretty(applier.env.settings.prune_wait)
+        );
+        tracker.warn(Reason::PruneWaitExpired, message);
+    }
 }
 
 async fn look(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>) -> Survey {

@@ -35,8 +35,9 @@ pub enum WaveOrder {
     Ignored,
 }
 
-/// What is still listed after a sweep.
-pub struct Remaining {
+/// What a sweep has deleted, and what is still listed after it.
+pub struct Swept {
+    pub deleted: Vec<ObjectId>,
     pub blocked: Vec<Blocked>,
     pub failures: Vec<Failure>,
 }
@@ -95,12 +96,13 @@ impl<'a> Sweep<'a> {
         stale: BTreeSet<ObjectId>,
         order: WaveOrder,
         tracker: &mut Tracker<'_, impl Supervisor>,
-    ) -> Result<Remaining, Abort> {
+    ) -> Result<Swept, Abort> {
         let settings = self.applier.env.settings;
         let last = own_access::among(&self, &stale, &tracker.inventory).await?;
         let stale = &stale - &last;
         let mut results = PruneResults::new();
         let mut watches = HashMap::new();
+        let mut deleted = Vec::new();
         for wave in prune::deletion_order(stale, &tracker.inventory, &settings.early_kinds) {
             if order == WaveOrder::Kept && prune::blocks_lower_waves(&results) {
                 let deferred = wave.into_iter().flatten();
@@ -116,6 +118,7 @@ impl<'a> Sweep<'a> {
                 for (id, done) in rank.into_iter().zip(all_done) {
                     if done.was_deleted {
                         tracker.record_change(&id, Action::Deleted);
+                        deleted.push(id.clone());
                     }
                     if done.result == PruneResult::Released {
                         tracker.inventory.entries.remove(&id);
@@ -126,9 +129,10 @@ impl<'a> Sweep<'a> {
             }
         }
         if !last.is_empty() {
-            Box::pin(own_access::delete(&self, last, order, &mut results, tracker)).await?;
+            let own = own_access::delete(&self, last, order, &mut results, tracker);
+            deleted.extend(Box::pin(own).await?);
         }
-        let mut remaining = Remaining { blocked: Vec::new(), failures: Vec::new() };
+        let mut swept = Swept { deleted, blocked: Vec::new(), failures: Vec::new() };
         for (id, result) in results {
             match result {
                 PruneResult::Released => drop(tracker.inventory.entries.remove(&id)),
@@ -138,12 +142,12 @@ impl<'a> Sweep<'a> {
                 }
                 PruneResult::Blocked(blocker) => {
                     let trigger = self.trigger_for(&blocker, watches.get(&id));
-                    remaining.blocked.push(Blocked { id, blocker, trigger });
+                    swept.blocked.push(Blocked { id, blocker, trigger });
                 }
-                PruneResult::Failed(failure) => remaining.failures.push(failure),
+                PruneResult::Failed(failure) => swept.failures.push(failure),
             }
         }
-        Ok(remaining)
+        Ok(swept)
     }
 
     /// Returns each object that exists, with what [`Self::delete`] would decide for it, now or once

@@ -260,6 +260,7 @@ fn a_deployment_that_moves_to_an_instance_which_may_not_write_it_is_kept_for_a_w
 
     w.restart_with(&["--prune-wait=1s"]);
     w.api.await_gone("Deployment/web");
+    w.await_event("a", "PruneWaitExpired", "web: deleted, although $NS/b had not built");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::{
     api::{Entry, EntryState},
     instances::Instance,
     object::{NamespacedName, ObjectId},
-    text::short_list,
+    text::{Pretty, short_list},
 };
 
 /// A line of the PrunePending condition.
@@ -17,6 +17,7 @@ pub enum PendingPrune {
     MayMove {
         ids: BTreeSet<ObjectId>,
         siblings: Vec<NamespacedName>,
+        limit: Duration,
     },
     /// Policy drops a new object of the same kind, which may be one of these under a new name.
     MayBeRenamed {
@@ -85,11 +86,13 @@ impl Blocker {
 impl fmt::Display for PendingPrune {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::MayMove { ids, siblings } => write!(
+            Self::MayMove { ids, siblings, limit } => write!(
                 f,
-                "{}: waiting for {} to build this revision, in case it moves there",
+                "{}: waiting for {} to build this revision, in case it moves there; \
+                 it is deleted after {} (--prune-wait), unless this instance is suspended",
                 short_list(ids),
-                short_list(siblings)
+                short_list(siblings),
+                Pretty(*limit)
             ),
             Self::MayBeRenamed { ids, dropped } => {
                 write!(
