@@ -87,6 +87,12 @@ impl Instance {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// Whether it has yet to apply a build, or to claim for one.
+    pub fn is_new(&self) -> bool {
+        self.status.last_applied_revision.is_none()
+            && self.status.last_build.as_ref().is_none_or(|build| !build.claimed)
+    }
+
     pub fn has_finalizer(&self) -> bool {
         self.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
     }

@@ -23,6 +23,15 @@ pub fn ancestors(
     successors(parent_of(instance), move |child| parent_of(child)).take(MOST_ANCESTORS)
 }
 
+/// Whether an instance that has never applied anything is declared by this one or by its parent. It
+/// may be meant to take this one's place, whichever source it names.
+pub fn is_new_beside_or_below(other: &Instance, instance: &Instance) -> bool {
+    other.is_new()
+        && other.labelled_owner().is_some_and(|parent| {
+            parent == instance.name || Some(parent) == instance.labelled_owner()
+        })
+}
+
 /// Returns the ancestors that have deleted the instance, or one between them, and so wait for it.
 pub fn waiting_for(
     instance: &Arc<Instance>,

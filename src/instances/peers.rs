@@ -18,8 +18,8 @@ pub struct Peers<'a> {
 /// What a prune must know of the peers, all from one moment.
 pub struct PeerSnapshot {
     pub claims: BTreeMap<ObjectId, Claims>,
-    /// These are the siblings, which may take objects over, and the ancestors, which may give
-    /// some other instance the spec to. None is suspended, or on its way out.
+    /// These are the siblings and the new instances of the family, which may take objects over, and
+    /// the ancestors, which may give another the spec to. None is suspended, or on its way out.
     pub relatives: Vec<Arc<Instance>>,
     /// These ancestors wait for our own deletion to end, before they go on with their prunes.
     pub waiting: Vec<NamespacedName>,
@@ -101,6 +101,9 @@ impl<'a> Peers<'a> {
         });
         if let Some(own) = get(&self.own) {
             relatives.extend(parents::ancestors(&own, get).filter(|other| other.name != self.own));
+            relatives.extend(instances.select(|other| {
+                parents::is_new_beside_or_below(other, &own) && self.includes(other)
+            }));
             relatives.sort_by(|a, b| a.name.cmp(&b.name));
             relatives.dedup_by(|a, b| a.name == b.name);
         }

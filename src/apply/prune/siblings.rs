@@ -129,13 +129,16 @@ async fn behind_their_sources(
             Err(_) => (None, at(Instant::now() + RETRY)),
         };
         lagging.inputs_changed.push(changed);
-        let built = applier.owner.artifact.as_ref();
-        let built = built.filter(|_| applier.owner.source.as_ref() == Some(&id));
+        let is_own = applier.owner.source.as_ref() == Some(&id);
+        let built = applier.owner.artifact.as_ref().filter(|_| is_own);
         let current = match current {
-            // Nobody can take anything over from a source that is gone.
+            // Nobody can take anything over from a source that is gone. But a new instance may
+            // only have misspelt its name.
             Some(Err(source::Error::Missing(_) | source::Error::NotInstalled(_)))
                 if built.is_none() =>
             {
+                let new = relatives.into_iter().filter(|other| !is_own && other.is_new());
+                lagging.instances.extend(new.cloned());
                 continue;
             }
             current => current.and_then(Result::ok),

@@ -167,6 +167,27 @@ fn a_sibling_that_is_ahead_consents_to_nothing() {
 }
 
 #[test]
+fn a_rename_that_misspells_the_source_keeps_the_object_until_that_is_mended() {
+    let w = world();
+    let publish = |name: &str, patch: Value| {
+        let mut child = w.manifest(name, &building("db"));
+        kit::merge(&mut child, &json!({"spec": patch}));
+        publish_program(&w, &[child.to_string()]);
+    };
+    publish("a", json!({}));
+    w.instance("root", folder("root"));
+    w.ready("root");
+    w.ready("a");
+    let uid = w.api.uid("ConfigMap/db");
+    publish("b", json!({"sourceRef": {"name": "misspelt"}}));
+    w.await_condition("root", "PrunePending", WAITING);
+    publish("b", json!({}));
+    w.api.await_gone("CueInstance/a");
+    w.ready("b");
+    assert_eq!(w.api.uid("ConfigMap/db"), uid);
+}
+
+#[test]
 fn a_move_by_values_keeps_the_object() {
     let w = world();
     publish_program(&w, &[]);
