@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{Inventory, Reason},
     failure::{Abort, Failure},
-    instances::Instance,
+    instances::{Instance, going_with},
     object::{NamespacedName, ObjectId},
     runtime::{any_of, at},
     text::{Pretty, short_list},
@@ -35,9 +35,15 @@ pub(super) async fn delete_all(
     let lagging = wait_for_siblings(applier, tracker).await?;
     wait_for_users(applier, tracker).await?;
     let start = Instant::now();
-    let deadline = start + timeout;
+    let mut deadline = start + timeout;
+    let latest = deadline + applier.env.settings.prune_wait * depth_below(applier);
+    let mut awaits_child = false;
     loop {
         tracker.before_work().await?;
+        // A child may be waiting for its siblings, and needs our other objects after that.
+        if awaits_child {
+            deadline = latest.min(Instant::now() + timeout);
+        }
         let is_late = Instant::now() >= deadline;
         let order = if is_late { WaveOrder::Ignored } else { WaveOrder::Kept };
         let stale = tracker.inventory.entries.keys().cloned().collect();
@@ -62,6 +68,8 @@ pub(super) async fn delete_all(
             }
         }
         let blocked: Vec<_> = blocked.into_iter().map(|left| (left.id, left.blocker)).collect();
+        awaits_child =
+            blocked.iter().any(|(id, why)| id.kind.is_instance() && *why == Blocker::Terminating);
         if triggers.is_empty() {
             let left = blocked.iter().filter(|(_, blocker)| *blocker != Blocker::Terminating);
             warn_of_left(left, "", tracker);
@@ -80,6 +88,18 @@ pub(super) async fn delete_all(
     }
 }
 
+/// Returns how many levels of instances the owner declares, one below the other.
+fn depth_below(applier: &Applier<'_>) -> u32 {
+    let store = applier.env.store;
+    let levels = store.get(&applier.owner.name).map(|own| going_with(own, |name| store.get(name)));
+    levels.map_or(0, |levels| levels.skip(1).fold(0, |depth, _| depth + 1))
+}
+
+/// Another instance may first wait for its siblings, and only then begin to delete.
+fn deadline_for_others(applier: &Applier<'_>) -> Instant {
+    Instant::now() + applier.env.settings.prune_wait + applier.cluster.timeout()
+}
+
 /// An operator must outlive the custom resources of the instances that depend on it. So a dependant
 /// that is deleted together with us goes first.
 async fn wait_for_dependants(
@@ -88,7 +108,7 @@ async fn wait_for_dependants(
 ) -> Result<(), Abort> {
     let store = applier.env.store;
     let own = &applier.owner.name;
-    let deadline = Instant::now() + applier.cluster.timeout();
+    let deadline = deadline_for_others(applier);
     let together = deadline.min(Instant::now() + JOINT_DELETION_WINDOW);
     let dependants =
         store.select(|other| other.name != *own && other.dependencies().any(|name| name == *own));
@@ -111,7 +131,7 @@ async fn wait_for_users(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let Some(own) = applier.env.store.get(&applier.owner.name) else { return Ok(()) };
-    let deadline = Instant::now() + applier.cluster.timeout();
+    let deadline = deadline_for_others(applier);
     let default = applier.env.settings.default_account.as_ref();
     for user in applier.peers.departing(|other| goes_first(other, &own, default)) {
         let is_done = |now: Option<&Instance>| !now.is_some_and(Instance::deletes_its_objects);

@@ -14,6 +14,7 @@ mod store;
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
 pub use instance::Instance;
+pub use parents::going_with;
 pub use peers::{PeerSnapshot, Peers};
 pub use references::{ReferenceDigest, ReferenceDigests};
 pub use store::InstanceStore;

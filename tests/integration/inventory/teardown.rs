@@ -206,3 +206,36 @@ fn an_instance_deletes_its_own_namespace_and_cluster_wide_rights() {
         w.api.await_gone(&w.expand(object));
     }
 }
+
+#[test]
+fn a_child_that_waits_for_a_sibling_keeps_its_account_beyond_its_parents_timeout() {
+    let w = world_with(&["--prune-wait=8s"]);
+    // Only the child shares its source with the broken instance.
+    let mut team = w.manifest("team", &as_deployer("team"));
+    let own_source = json!({"sourceRef": {"name": "platform"}, "timeout": "2s"});
+    team["spec"]["retryInterval"] = "1s".into();
+    let platform = w.expand(&[team.to_string(), account()].join("\n---\n"));
+    let archive = kit::pack(&[("a.yaml", platform)]);
+    w.flux.publish(&w.api, "GitRepository/platform", "main@sha1:1", &archive);
+    w.publish(&[("team/a.yaml", &config_map("c", "1")), ("broken/a.yaml", "kind: ConfigMap")]);
+    w.instance("root", own_source);
+    w.instance("broken", json!({"path": "broken"}));
+    await_value(&w.api, "c", "1");
+    w.remove("root");
+    await_all_gone(&w);
+}
+
+#[test]
+fn a_role_goes_last_although_a_stale_binding_grants_it_to_another_account() {
+    let w = world();
+    let rules = "rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]";
+    let role = object(RBAC, "Role", "deployer", rules);
+    let other = object(RBAC, "RoleBinding", "other", &role_binding("deployer", "x").to_string());
+    w.api.apply(&account());
+    w.declare(&[&role, &other, &object("v1", "ServiceAccount", "x", "{}")]);
+    w.instance("app", as_deployer("."));
+    w.ready("app");
+    w.remove("app");
+    assert_eq!(w.api.names("ServiceAccount"), ["deployer"]);
+    assert!(w.api.names("Role").is_empty());
+}

@@ -10,36 +10,27 @@ use crate::{
     object::{NamespacedName, ObjectId},
 };
 
-/// Returns what the account's own rights may rest on: itself, the bindings that name it, their
-/// roles, and the Namespaces of all these. `bindings` are the live ones among the stale objects. A
-/// role that none of them binds counts too, since a binding that is not stale may.
+/// Returns what the account's own rights may rest on: itself, the bindings that name it, the
+/// roles, and the Namespaces of all these. `bindings` are the live ones among the stale objects. Any
+/// role counts, since a binding that is not stale may grant it.
 pub fn of_own_account(
     account: &NamespacedName,
     stale: &BTreeSet<ObjectId>,
     bindings: &[(&ObjectId, Value)],
 ) -> BTreeSet<ObjectId> {
     let mut needed = BTreeSet::from([ObjectId::service_account(account)]);
-    let mut bound = BTreeSet::new();
     for (id, live) in bindings {
-        let role = role_of(id, live);
         let mut subjects = live["subjects"].as_array().into_iter().flatten();
         if subjects.any(|subject| includes(subject, &id.namespace, account)) {
-            needed.extend([(*id).clone(), role.clone()]);
+            needed.insert((*id).clone());
         }
-        bound.insert(role);
     }
-    needed.extend(stale.iter().filter(|id| id.kind.is_role() && !bound.contains(id)).cloned());
+    needed.extend(stale.iter().filter(|id| id.kind.is_role()).cloned());
     needed.retain(|id| stale.contains(id));
     let namespaces = needed.iter().map(|id| &id.namespace).chain([&account.namespace]);
     let namespaces: Vec<_> = namespaces.map(|name| ObjectId::namespace(name)).collect();
     needed.extend(namespaces.into_iter().filter(|id| stale.contains(id)));
     needed
-}
-
-fn role_of(binding: &ObjectId, live: &Value) -> ObjectId {
-    let field = |name| live["roleRef"][name].as_str().unwrap_or_default();
-    let namespace = if field("kind") == "Role" { &binding.namespace } else { "" };
-    ObjectId::new(&binding.kind.group, field("kind"), namespace, field("name"))
 }
 
 /// `own` is the namespace of the binding.
@@ -100,10 +91,10 @@ mod tests {
     }
 
     #[test]
-    fn a_binding_goes_last_with_its_role_and_namespace_only_if_it_names_the_account() {
+    fn every_role_goes_last_and_a_binding_only_if_it_names_the_account() {
         let [binding, role] = ["RoleBinding", "Role"].map(|kind| rbac(kind, "apps", "a"));
-        let unbound = rbac("ClusterRole", "", "unbound");
-        let all = [binding.clone(), role, namespace("apps"), unbound.clone()];
+        let always = [role, namespace("apps"), rbac("ClusterRole", "", "unbound")];
+        let all: BTreeSet<_> = always.iter().chain([&binding]).cloned().collect();
         let stale = all.iter().cloned().chain([config_map("apps", "a")]).collect();
         for (kind, named, namespace, is_ours) in [
             ("ServiceAccount", "us", Some("team"), true),
@@ -117,7 +108,7 @@ mod tests {
         ] {
             let subjects = json!([{"kind": kind, "name": named, "namespace": namespace}]);
             let live = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
-            let expected = if is_ours { all.clone().into() } else { [unbound.clone()].into() };
+            let expected = if is_ours { all.clone() } else { always.clone().into() };
             let needed = of_own_account(&name("us"), &stale, &[(&binding, live)]);
             assert_eq!(needed, expected, "{subjects}");
         }
