@@ -94,6 +94,10 @@ impl FromIterator<Arc<Instance>> for Claims {
 }
 
 impl Claims {
+    pub fn retain(&mut self, keep: impl Fn(&Instance) -> bool) {
+        self.0.retain(|peer| keep(peer));
+    }
+
     /// Returns the peers whose entries keep others from deleting the object.
     pub fn claimants(&self, id: &ObjectId) -> impl Iterator<Item = &Instance> {
         self.listing(id).filter(|(_, entry)| entry.is_claim()).map(|(peer, _)| peer)

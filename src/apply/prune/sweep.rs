@@ -19,7 +19,7 @@ use crate::{
     },
     cluster::{Deletion, Error, ObjectApi, ObjectWatch, ServedKind, next_look},
     failure::{Abort, Failure, Retry},
-    instances::{Claims, PeerSnapshot},
+    instances::{Claims, PeerSnapshot, going_with},
     object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
     runtime::{Trigger, concurrently},
 };
@@ -153,16 +153,36 @@ impl<'a> Sweep<'a> {
     /// Returns each object that exists, with what [`Self::delete`] would decide for it, now or once
     /// the objects before it are gone.
     pub async fn preview(
-        self,
+        mut self,
         stale: BTreeSet<ObjectId>,
         inventory: Inventory,
     ) -> BTreeMap<ObjectId, Result<(PruneDecision, Value), Failure>> {
+        self.forget_pruned_instances(&stale, &inventory).await;
         let plan = self.plan(stale, inventory, &mut PruneResults::new()).await;
         let foresee = |(id, decided): (ObjectId, Result<Decided, Error>)| {
             let decided = decided.map_err(|error| error.about(&id, "read"));
             (id, decided.map(|decided| (decided.decision, decided.live)))
         };
         plan.into_iter().map(foresee).collect()
+    }
+
+    /// Instances are deleted first, and their claims end with them.
+    async fn forget_pruned_instances(&mut self, stale: &BTreeSet<ObjectId>, inventory: &Inventory) {
+        let store = self.applier.env.store;
+        let instances = stale.iter().filter(|id| id.kind.is_instance()).cloned().collect();
+        let plan = self.plan(instances, inventory.clone(), &mut PruneResults::new()).await;
+        let gone: HashSet<_> = plan
+            .into_iter()
+            .filter(|(_, decided)| {
+                decided.as_ref().is_ok_and(|decided| decided.decision == PruneDecision::Delete)
+            })
+            .filter_map(|(id, _)| store.get(&NamespacedName::new(&id.namespace, &id.name)))
+            .flat_map(|instance| going_with(instance, |name| store.get(name)).flatten())
+            .map(|instance| instance.name.clone())
+            .collect();
+        for claims in self.peers.claims.values_mut() {
+            claims.retain(|peer| !gone.contains(&peer.name));
+        }
     }
 
     /// Decides on each object that exists as if those before it had gone without a hitch, and adds

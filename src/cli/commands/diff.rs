@@ -58,6 +58,9 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let preview = applier.diff(validated, inventory.unwrap_or_default()).await;
     let Preview { differences, kept, warnings, held_wave } =
         preview.map_err(|failure| builder.redact(failure.into()))?;
+    if instance.spec.suspend {
+        term::warn("the instance is suspended, so nothing happens until it is resumed");
+    }
     if let Some(wave) = held_wave {
         term::warn(&format!(
             "not shown: wave {wave}, those above and the prune wait for an object that policy drops"

@@ -127,3 +127,22 @@ fn a_namespace_that_nobody_may_look_into_is_not_deleted() {
     w.await_event("a", "PruneFailed", "Left behind: Namespace/$NS-shared");
     assert_stays(&w, "Namespace/$NS-shared");
 }
+
+#[test]
+fn a_diff_shows_that_a_namespace_goes_with_what_a_pruned_instance_leaves_in_it() {
+    let w = world();
+    let spec = json!({"path": "app", "targetNamespace": "$NS-team", "deletionPolicy": "Orphan"});
+    let child = merged(&w.manifest("app", &spec).to_string(), "metadata: {namespace: $NS}");
+    let app = config_map("data", "1");
+    w.publish(&[
+        ("root/a.yaml", &child),
+        ("root/b.yaml", &namespace("$NS-team")),
+        ("app/a.yaml", &app),
+    ]);
+    w.instance("root", json!({"path": "root", "targetNamespace": null, "allowEmpty": true}));
+    w.ready("root");
+    w.ready("app");
+    w.api.patch("CueInstance/root", json!({"spec": {"suspend": true}}));
+    let shown = ["CueInstance/$NS/app deleted", "Namespace/$NS-team deleted", "is suspended"];
+    Checkout::of(&w, &[("root/a.yaml", "")]).run("diff root", 1, &shown);
+}
