@@ -84,13 +84,24 @@ fn generation_mismatch(object: &Value, observed: &Value) -> Option<Health> {
 /// Makes the checks that hold for any kind.
 fn generic(object: &Value) -> Option<Health> {
     let abnormal = |condition: &Value| match text(&condition["type"]) {
-        "Reconciling" => Some(InProgress(explain(condition))),
+        "Reconciling" => Some(InProgress(explain(failure(object).unwrap_or(condition)))),
         "Stalled" => Some(Failed(explain(condition))),
         _ => None,
     };
     require(object["metadata"]["deletionTimestamp"].is_null(), "terminating")
-        .or_else(|| unseen(object))
+        .or_else(|| {
+            let unseen = unseen(object)?;
+            Some(failure(object).map_or(unseen, |ready| InProgress(explain(ready))))
+        })
         .or_else(|| conditions(object).filter(|it| it["status"] == "True").find_map(abnormal))
+}
+
+/// Returns a Ready=False that is about the present generation. While one of Flux's kinds fails, that
+/// is all that says why: it is also Reconciling, and its `status.observedGeneration` stays behind.
+fn failure(object: &Value) -> Option<&Value> {
+    let generation = object["metadata"]["generation"].as_i64()?;
+    condition(object, "Ready")
+        .filter(|ready| ready["status"] == "False" && ready["observedGeneration"] == generation)
 }
 
 fn other_kind(object: &Value) -> Option<Health> {

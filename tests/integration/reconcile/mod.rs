@@ -8,6 +8,7 @@ mod force;
 mod health;
 mod hidden_drift;
 mod ignore;
+mod parents;
 mod pods;
 mod quirks;
 mod readiness;
