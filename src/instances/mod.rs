@@ -14,7 +14,7 @@ mod store;
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
 pub use instance::Instance;
-pub use parents::going_with;
+pub use parents::{going_with, may_yet_change};
 pub use peers::{PeerSnapshot, Peers};
 pub use references::{ReferenceDigest, ReferenceDigests};
 pub use store::InstanceStore;

@@ -5,7 +5,7 @@ use std::{iter::successors, sync::Arc};
 use super::Instance;
 use crate::{
     api::{DeletionPolicy, Entry},
-    object::NamespacedName,
+    object::{NamespacedName, ObjectId},
 };
 
 /// Instances may declare each other in a circle, so no more than this many are followed.
@@ -53,6 +53,18 @@ pub fn is_new_beside_or_below(other: &Instance, instance: &Instance) -> bool {
         && other.labelled_owner().is_some_and(|parent| {
             parent == instance.name || Some(parent) == instance.labelled_owner()
         })
+}
+
+/// Whether the parent has yet to apply this revision of their common source, which may give the
+/// child another spec, or whether it is about to delete the child.
+pub fn may_yet_change(parent: &Instance, child: &ObjectId, revision: &str) -> bool {
+    let status = &parent.status;
+    let is_this = |stored: &Option<String>| stored.as_deref() == Some(revision);
+    let has_applied = is_this(&status.last_built_revision)
+        && status.last_build.as_ref().is_none_or(|build| build.applied);
+    let has_failed = is_this(&status.last_attempted_revision) && status.ready() == Some(false);
+    let gives_it_up = parent.entry(child).is_some_and(Entry::is_stale);
+    !parent.spec.suspend && !has_failed && (!has_applied || gives_it_up)
 }
 
 /// Returns the ancestors that have deleted the instance, or one between them, and so wait for it.

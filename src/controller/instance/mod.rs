@@ -10,6 +10,7 @@ mod consent;
 mod events;
 mod finalize;
 mod inputs;
+mod parent;
 mod requeue;
 mod slot;
 mod stages;

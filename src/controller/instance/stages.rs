@@ -10,7 +10,7 @@ use super::{
     build::{self, CachedBuild},
     conclude::{self, Progress},
     consent::{self, Consent},
-    inputs,
+    inputs, parent,
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
     supervisor::InstanceSupervisor,
@@ -111,7 +111,9 @@ pub async fn reconcile(
         Err(_) if (1..=QUIET_LOST_RACES).contains(&state.lost_races) => {
             return conclude::without_outcome(supervisor, Requeue::Now).await;
         }
-        Err(Abort::Failed(failure)) => Some(failure),
+        Err(Abort::Failed(failure)) => {
+            Some(parent::quiet_until_it_has_applied(&supervisor, failure, &mut progress))
+        }
         Err(Abort::Superseded) if has_cancelled_health_check(&supervisor, &progress.reached) => {
             let message = "the wait for health gave way to a newer revision, spec or request";
             Some(Failure::new(Reason::HealthCheckCanceled, Retry::Backoff, message))

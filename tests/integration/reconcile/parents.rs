@@ -10,14 +10,50 @@ fn publish(w: &World, path: &str, files: &[(&str, &str)]) {
 #[test]
 fn a_parent_that_waits_for_its_child_quotes_why_that_fails() {
     let w = world();
-    let broken = [("app/a.cue", "package a\na: 1 & 2")];
+    let broken = [("app/a.yaml", "kind: ConfigMap")];
     publish(&w, "app", &broken);
     w.instance("root", json!({"path": "root", "wait": true}));
     w.await_condition("root", "Ready", "child (BuildFailed: ");
     publish(&w, "app", &[("app/a.yaml", &config_map("a", "1"))]);
     w.ready("root");
     publish(&w, "app", &broken);
-    w.failed("child", "BuildFailed", "conflicting values");
+    w.failed("child", "BuildFailed", "a.yaml:1");
     w.api.patch("CueInstance/root", json!({"spec": {"interval": "2h"}}));
     w.await_condition("root", "Ready", "child (BuildFailed: ");
+}
+
+/// Publishes while the parent can write nothing, until the child has failed.
+fn publish_for_the_child_first(w: &World, publish: impl FnOnce(), reason: &str) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    w.proxy.spoil(move |request| {
+        let is_parents = request.path.contains("/cueinstances/root")
+            || request.path.contains("/cueinstances/child?");
+        is_parents.then(|| Fault::Hold(held.clone()))
+    });
+    publish();
+    w.failed("child", reason, "");
+    gate.open();
+}
+
+#[test]
+fn a_child_raises_an_alarm_only_for_what_its_parent_has_not_cured() {
+    let w = world();
+    let app = config_map("a", "1");
+    publish(&w, "old", &[("old/a.yaml", &app)]);
+    w.instance("root", json!({"path": "root"}));
+    w.ready("root");
+    w.ready("child");
+    publish_for_the_child_first(
+        &w,
+        || publish(&w, "new", &[("new/a.yaml", &app)]),
+        "ArtifactFailed",
+    );
+    w.ready("root");
+    w.ready("child");
+
+    let broken = || publish(&w, "new", &[("new/a.yaml", "kind: ConfigMap")]);
+    publish_for_the_child_first(&w, broken, "BuildFailed");
+    w.await_event("child", "BuildFailed", "a.yaml:1");
+    assert_eq!(w.events("child", "ArtifactFailed"), Vec::<String>::new());
 }
