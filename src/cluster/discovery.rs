@@ -112,7 +112,11 @@ impl ObjectApi {
         let documents = concurrently(concurrency, reads).await;
         let mut kinds = BTreeMap::new();
         for (GroupVersion { group, version }, document) in versions.iter().zip(documents) {
-            for resource in document?.resources.unwrap_or_default() {
+            let document = document.map_err(|error| match error.code() {
+                Some(503) => Error::Transport(format!("its API {group}/{version} is unavailable")),
+                _ => error,
+            })?;
+            for resource in document.resources.unwrap_or_default() {
                 let has = |verb| resource.verbs.iter().any(|it| it == verb);
                 if resource.namespaced && has("list") && has("delete") {
                     let kind = ServedKind::new(group, version, &resource);

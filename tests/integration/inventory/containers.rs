@@ -146,3 +146,18 @@ fn a_diff_shows_that_a_namespace_goes_with_what_a_pruned_instance_leaves_in_it()
     let shown = ["CueInstance/$NS/app deleted", "Namespace/$NS-team deleted", "is suspended"];
     Checkout::of(&w, &[("root/a.yaml", "")]).run("diff root", 1, &shown);
 }
+
+#[test]
+fn a_namespace_stays_while_an_api_is_unavailable_and_the_message_names_that() {
+    let w = world();
+    let kept = merged(&config_map("kept", "1"), "metadata: {namespace: $NS}");
+    w.declare(&[&kept, &namespace("$NS-old")]);
+    w.instance("app", json!({"targetNamespace": null, "retryInterval": "1s"}));
+    w.ready("app");
+    w.proxy.spoil(|request| (request.path == "/apis/batch/v1").then_some(Fault::Refuse(503)));
+    w.declare(&[&kept]);
+    w.failed("app", "PruneFailed", "its API batch/v1 is unavailable");
+    assert!(!is_terminating(&w.api.object(&w.expand("Namespace/$NS-old"))));
+    w.proxy.heal();
+    w.api.await_gone(&w.expand("Namespace/$NS-old"));
+}
