@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use crate::{
+    apply::ssa::editors::content_editors,
     cluster::Error,
     object::{
         GroupKind,
@@ -42,7 +43,7 @@ pub enum Replacement {
 /// Whose the live object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Belongs {
-    /// We claim it and no peer does. Its labels are ours, or those of a peer that has given it up.
+    /// We list it and no peer claims it. Its labels are ours, or those of a peer that has given it up.
     ToUsAlone,
     ToOthersToo,
 }
@@ -67,7 +68,7 @@ pub enum ForceDecision {
     WouldLoseData,
     Protected,
     NotOursAlone,
-    /// Admission has changed the object as it was created, and would do so again.
+    /// Admission may have changed the object as it was created, and would then do so again.
     WouldBeTheSame,
 }
 
@@ -85,13 +86,7 @@ pub fn may_try(refusal: &Error, in_place: InPlace, force: Force) -> bool {
 
 /// Whether we have applied the object, and others have written only its metadata and subresources.
 pub fn is_unedited(live: &Value) -> bool {
-    let edits = |entry: &Value| {
-        let mut fields = entry["fieldsV1"].as_object().into_iter().flat_map(|set| set.keys());
-        !is_ours(entry)
-            && entry["subresource"].is_null()
-            && fields.any(|field| !["f:metadata", "f:status"].contains(&field.as_str()))
-    };
-    entries(&live["metadata"]).any(is_ours) && !entries(&live["metadata"]).any(edits)
+    entries(&live["metadata"]).any(is_ours) && content_editors(live).is_empty()
 }
 
 pub fn force(force: Force, replacement: Replacement, old: Replaced) -> ForceDecision {

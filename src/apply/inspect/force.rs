@@ -81,8 +81,9 @@ pub(super) async fn check_replacement(
             "it is not recreated, since it does not belong to this instance alone".to_owned()
         }
         ForceDecision::WouldBeTheSame => {
-            "this very manifest has made it, so a replacement would be no different; declare what \
-             admission has changed, or list that in spec.ignore"
+            "this manifest was applied before and no field manager has edited it, so a replacement \
+             may be no different; if admission changes the field, declare that value or list it in \
+             spec.ignore, and otherwise delete the object"
                 .to_owned()
         }
     };
@@ -92,11 +93,15 @@ pub(super) async fn check_replacement(
 fn belongs(inspector: &Inspector<'_>, id: &ObjectId, live: &Value) -> Belongs {
     let applier = inspector.applier;
     let claims = applier.peers.claims(id);
-    let is_labelled_for_us = NamespacedName::owner_of(live).is_some_and(|labelled| {
-        labelled == applier.owner.name
-            || claims.listing(id).any(|(peer, entry)| peer.name == labelled && entry.is_stale())
+    let is_for_us = NamespacedName::owner_of(live).is_some_and(|labelled| {
+        if labelled == applier.owner.name {
+            // The entry is no claim if the object was skipped until now.
+            return inspector.inventory.entries.contains_key(id);
+        }
+        inspector.claims(id)
+            && claims.listing(id).any(|(peer, entry)| peer.name == labelled && entry.is_stale())
     });
-    if is_labelled_for_us && inspector.claims(id) && claims.claimants(id).next().is_none() {
+    if is_for_us && claims.claimants(id).next().is_none() {
         Belongs::ToUsAlone
     } else {
         Belongs::ToOthersToo

@@ -18,14 +18,18 @@ use self::{
 };
 use super::{
     Applier, LiveCache,
-    changeset::Editor,
+    changeset::{DriftKind, Editor},
     decide::{
         self,
         drift::{Cause, Comparison, OwnerLabels, SyncAction, SyncStatus},
     },
     desired::DesiredObject,
     live_cache::LiveEntry,
-    ssa::{diff, editors::editors, ignore, managers},
+    ssa::{
+        diff,
+        editors::{content_editors, editors},
+        ignore, managers,
+    },
 };
 use crate::{
     api::Inventory,
@@ -160,7 +164,11 @@ impl Existing {
 
     fn replace(self) -> Inspection {
         let replaces = Some(self.live["metadata"].clone());
-        let write = Write { replaces, ..Write::new(self.kind, self.watch, Cause::New) };
+        // As a correction it slows down, if someone keeps changing the object back.
+        let cause =
+            if self.was_applied { Cause::Drift(DriftKind::ImmutableFields) } else { Cause::New };
+        let editors = content_editors(&self.live);
+        let write = Write { editors, replaces, ..Write::new(self.kind, self.watch, cause) };
         Inspection { step: write.into(), before: Some(self.live), after: None }
     }
 }

@@ -24,11 +24,25 @@ pub fn editors(live: &Value, applied: &Value, managers: &FieldManagers) -> Vec<E
     if found.is_empty() {
         found.extend(others().filter(|entry| entry["fieldsV1"].get("f:stringData").is_some()));
     }
-    let editor = |entry: &Value| Editor {
+    found.into_iter().map(editor).collect()
+}
+
+/// Returns the other managers that have written more than the object's metadata and subresources.
+pub fn content_editors(live: &Value) -> Vec<Editor> {
+    let edits = |entry: &&Value| {
+        let mut fields = entry["fieldsV1"].as_object().into_iter().flat_map(|set| set.keys());
+        entry["manager"] != CONTROLLER
+            && entry["subresource"].is_null()
+            && fields.any(|field| !["f:metadata", "f:status"].contains(&field.as_str()))
+    };
+    entries(&live["metadata"]).filter(edits).map(editor).collect()
+}
+
+fn editor(entry: &Value) -> Editor {
+    Editor {
         manager: entry["manager"].as_str().unwrap_or_default().to_owned(),
         time: entry["time"].as_str().map(str::to_owned),
-    };
-    found.into_iter().map(editor).collect()
+    }
 }
 
 #[cfg(test)]

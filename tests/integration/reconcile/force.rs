@@ -274,7 +274,7 @@ fn an_object_that_would_come_out_the_same_is_not_recreated() {
     w.ready("app");
     let uid = w.api.uid("Pod/p");
     w.reconcile("app");
-    w.failed("app", "ReconciliationFailed", "a replacement would be no different");
+    w.failed("app", "ReconciliationFailed", "a replacement may be no different");
     assert_eq!(w.api.uid("Pod/p"), uid);
 }
 
@@ -290,4 +290,32 @@ fn an_object_that_moves_and_changes_an_immutable_field_is_recreated_by_its_recei
     w.ready("b");
     w.settled("a");
     assert_eq!((live_value(&w.api, "m"), owner(&w, "ConfigMap/m")), ("2".into(), "b".into()));
+}
+
+#[test]
+fn recreating_for_drift_names_the_editor_and_slows_down() {
+    let w = world();
+    w.declare(&[&config_map("m", "1")]);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
+    for _ in 0..4 {
+        let path = format!("{}?fieldManager=operator", w.api.path("ConfigMap/m"));
+        let edit = json!({"data": {"k": "2"}, "immutable": true});
+        w.api.send("PATCH", &path, "merge-patch+json", &edit.to_string()).unwrap();
+        await_value(&w.api, "m", "1");
+    }
+    w.await_event("app", "DriftCorrected", "ConfigMap/$NS/m was changed by operator");
+    w.await_event("app", "DriftDetected", "keeps being changed back (immutable fields)");
+}
+
+#[test]
+fn an_object_that_was_not_reconciled_for_a_while_is_recreated() {
+    let w = world();
+    w.declare(&[&frozen("m", "1")]);
+    w.instance("app", json!({"force": true}));
+    w.ready("app");
+    w.declare(&[&annotated(&frozen("m", "1"), "reconcile", "disabled")]);
+    w.ready("app");
+    w.declare(&[&frozen("m", "2")]);
+    await_value(&w.api, "m", "2");
 }
