@@ -38,8 +38,7 @@ pub fn normalize(kind: &GroupKind, object: &mut Value) {
         fill_null_strings(object, "/stringData");
     }
     if kind.is_built_in() {
-        // These fields of a schema hold a custom resource's data, whose nulls are values.
-        drop_nulls(object, if kind.is_crd() { &["default", "enum", "example"] } else { &[] });
+        drop_nulls(object, if kind.is_crd() { Keys::OfSchema } else { Keys::Plain });
     }
     match kind.pair() {
         ("", "Secret") => fold_string_data(object),
@@ -76,17 +75,31 @@ fn fill_null_strings(object: &mut Value, pointer: &str) {
     }
 }
 
+/// Says what the keys of a map stand for.
+#[derive(Clone, Copy)]
+enum Keys {
+    Plain,
+    OfSchema,
+    /// They are the names of a schema's properties, and each value is a schema.
+    OfProperties,
+}
+
 /// Removes null fields. Applying a null would claim the field, and reset what others have put there.
-fn drop_nulls(value: &mut Value, except_below: &[&str]) {
+fn drop_nulls(value: &mut Value, keys: Keys) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields
-                .iter_mut()
-                .filter(|(name, _)| !except_below.contains(&name.as_str()))
-                .for_each(|(_, field)| drop_nulls(field, except_below));
+            for (name, field) in fields {
+                match (keys, name.as_str()) {
+                    // These hold a custom resource's data, whose nulls are values.
+                    (Keys::OfSchema, "default" | "enum" | "example") => {}
+                    (Keys::OfSchema, "properties") => drop_nulls(field, Keys::OfProperties),
+                    (Keys::OfSchema | Keys::OfProperties, _) => drop_nulls(field, Keys::OfSchema),
+                    (Keys::Plain, _) => drop_nulls(field, keys),
+                }
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, except_below)),
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, keys)),
         _ => {}
     }
 }
@@ -179,9 +192,13 @@ mod tests {
 
     #[test]
     fn a_schemas_default_keeps_its_nulls() {
-        let crd = json!({"spec": {"default": {"a": null}, "description": null}});
+        let crd =
+            json!({"spec": {"default": {"a": null}, "properties": {"enum": {"title": null}}}});
         let normalized = normalized("apiextensions.k8s.io", "CustomResourceDefinition", crd);
-        assert_eq!(normalized, json!({"spec": {"default": {"a": null}}}));
+        assert_eq!(
+            normalized,
+            json!({"spec": {"default": {"a": null}, "properties": {"enum": {}}}})
+        );
     }
 
     #[test]
