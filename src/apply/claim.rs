@@ -64,6 +64,8 @@ pub(super) async fn moving_objects(
                 object.entry(Some(EntryState::Skipped), Some(object.digest(Some(&uid))))
             }
             (Listing::Heir, Right::Granted { uid: None }) => continue,
+            // What is skipped needs no rights, and would not be applied with them either.
+            (_, Right::Refused) if object.handling == Handling::Skip => continue,
             (_, Right::Refused) => {
                 refused.push(object.id.clone());
                 continue;
@@ -125,8 +127,9 @@ async fn right_to_write(api: &ObjectApi, object: &DesiredObject) -> Result<Right
     };
     match api.dry_run_patch(&kind, &object.id, &Patch::Merge(json!({}))).await {
         Ok(live) => Ok(Right::Granted { uid: live["metadata"]["uid"].as_str().map(str::to_owned) }),
-        // Only someone who may patch an object learns that it is missing, or invalid.
-        Err(error) if matches!(error.code(), Some(400 | 404 | 422)) => {
+        // Only someone who may patch an object learns that it is missing or invalid, or that a
+        // webhook for it is down.
+        Err(error) if matches!(error.code(), Some(400 | 404 | 422)) || error.is_webhook_down() => {
             Ok(Right::Granted { uid: None })
         }
         Err(error) if error.code() == Some(403) => Ok(Right::Refused),

@@ -51,6 +51,10 @@ impl Error {
         self.admission().is_some()
     }
 
+    pub fn is_webhook_down(&self) -> bool {
+        self.code() == Some(500) && self.to_string().contains("failed calling webhook")
+    }
+
     pub fn admission_says_immutable(&self) -> bool {
         const PHRASES: [&str; 3] = ["is immutable", "are immutable", "immutable field"];
         let why = self.admission().map(|(_, why)| why.to_lowercase()).unwrap_or_default();

@@ -81,6 +81,48 @@ fn what_git_declares_as_not_reconciled_outlasts_a_move_and_keeps_its_namespace()
 }
 
 #[test]
+fn skipping_anothers_object_without_the_right_to_write_it_holds_up_no_prune() {
+    let w = world();
+    grant_tenant(&w.api, &["secrets"]);
+    let kept = config_map("kept", "1");
+    let skipped = annotated(&kept, "reconcile", "disabled");
+    w.publish(&[
+        ("a/a.yaml", &kept),
+        ("a/old.yaml", &config_map("old", "1")),
+        ("b/a.yaml", &skipped),
+    ]);
+    w.instance("a", json!({"path": "a"}));
+    w.ready("a");
+    let waiting =
+        json!({"path": "b", "serviceAccountName": "tenant", "dependsOn": [{"name": "x"}]});
+    w.instance("b", waiting);
+    w.failed("b", "DependencyNotReady", "");
+    w.publish(&[("a/a.yaml", &kept), ("b/a.yaml", &skipped)]);
+    w.api.await_gone("ConfigMap/old");
+}
+
+#[test]
+fn a_webhook_that_is_down_for_a_skipped_object_fails_nothing() {
+    let w = world();
+    let kept = merged(&config_map("kept", "1"), "metadata: {labels: {guarded: $NS}}");
+    w.publish(&[("a/a.yaml", &kept), ("b/a.yaml", &annotated(&kept, "reconcile", "disabled"))]);
+    w.instance("a", json!({"path": "a"}));
+    w.ready("a");
+    let webhooks = json!({"webhooks": [{
+        "name": "down.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": {"namespace": "$NS", "name": "none"}},
+        "objectSelector": {"matchLabels": {"guarded": "$NS"}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}],
+    }]});
+    let kind = "ValidatingWebhookConfiguration";
+    w.api.apply(&object("admissionregistration.k8s.io/v1", kind, "$NS", &webhooks.to_string()));
+    let path = format!("{}?dryRun=All", w.api.path("ConfigMap/kept"));
+    until("the webhook", || w.api.send("PATCH", &path, "merge-patch+json", "{}").is_err());
+    w.instance("b", json!({"path": "b"}));
+    w.ready("b");
+}
+
+#[test]
 fn another_tools_mark_protects_from_flux_cue_delete() {
     let w = world();
     let c = Checkout::of(&w, &[("a.yaml", &marked("applied"))]);
