@@ -110,8 +110,12 @@ async fn wait_for_dependants(
     let own = &applier.owner.name;
     let deadline = deadline_for_others(applier);
     let together = deadline.min(Instant::now() + JOINT_DELETION_WINDOW);
-    let dependants =
-        store.select(|other| other.name != *own && other.dependencies().any(|name| name == *own));
+    // Two that depend on each other must not wait for each other.
+    let dependants = store.select(|other| {
+        other.name != *own
+            && other.dependencies().any(|name| name == *own)
+            && !applier.owner.depends_on.contains(&other.name)
+    });
     for dependant in dependants {
         let name = &dependant.name;
         let message = format!("Waiting for its dependant {name} to be deleted first");

@@ -239,3 +239,18 @@ fn a_role_goes_last_although_a_stale_binding_grants_it_to_another_account() {
     assert_eq!(w.api.names("ServiceAccount"), ["deployer"]);
     assert!(w.api.names("Role").is_empty());
 }
+
+#[test]
+fn two_instances_that_depend_on_each_other_do_not_wait_for_each_others_deletion() {
+    let w = world();
+    w.publish(&[("a/a.yaml", &config_map("a", "1")), ("b/b.yaml", &config_map("b", "1"))]);
+    for name in ["a", "b"] {
+        w.instance(name, json!({"path": name}));
+        w.ready(name);
+    }
+    for (name, other) in [("a", "b"), ("b", "a")] {
+        w.instance(name, json!({"path": name, "dependsOn": [{"name": other}]}));
+    }
+    w.api.send("DELETE", &w.api.path("CueInstance/"), "json", "{}").unwrap();
+    await_all_gone(&w);
+}
