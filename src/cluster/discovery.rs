@@ -113,7 +113,9 @@ impl ObjectApi {
         let mut kinds = BTreeMap::new();
         for (GroupVersion { group, version }, document) in versions.iter().zip(documents) {
             let document = document.map_err(|error| match error.code() {
-                Some(503) => Error::Transport(format!("its API {group}/{version} is unavailable")),
+                Some(503) => {
+                    Error::Transport(format!("the one for {group}/{version} is unavailable"))
+                }
                 _ => error,
             })?;
             for resource in document.resources.unwrap_or_default() {

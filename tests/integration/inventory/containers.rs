@@ -156,7 +156,7 @@ fn a_namespace_stays_while_an_api_is_unavailable_and_the_message_names_that() {
     w.ready("app");
     w.proxy.spoil(|request| (request.path == "/apis/batch/v1").then_some(Fault::Refuse(503)));
     w.declare(&[&kept]);
-    w.failed("app", "PruneFailed", "its API batch/v1 is unavailable");
+    w.failed("app", "PruneFailed", "the one for batch/v1 is unavailable");
     assert!(!is_terminating(&w.api.object(&w.expand("Namespace/$NS-old"))));
     w.proxy.heal();
     w.api.await_gone(&w.expand("Namespace/$NS-old"));
