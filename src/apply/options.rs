@@ -23,6 +23,8 @@ pub struct Settings {
     pub termination_wait: Duration,
     /// An instance that names no ServiceAccount acts as the one of this name.
     pub default_account: Option<String>,
+    /// Whether an instance may name a source in another namespace.
+    pub allows_cross_namespace_refs: bool,
     /// These kinds get a stage of their own, before the rest.
     pub early_kinds: Vec<GroupKind>,
 }

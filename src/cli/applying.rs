@@ -30,6 +30,7 @@ static SETTINGS: Settings = Settings {
     prune_wait: Duration::ZERO,
     termination_wait: Duration::MAX,
     default_account: None,
+    allows_cross_namespace_refs: true,
     early_kinds: Vec::new(),
 };
 /// An apply starts at most this often when objects keep changing under it.

@@ -86,6 +86,7 @@ impl Context {
                 prune_wait: flags.prune_wait,
                 termination_wait: TERMINATION_WAIT,
                 default_account: flags.default_service_account.clone(),
+                allows_cross_namespace_refs: !flags.no_cross_namespace_refs,
                 early_kinds: flags.custom_apply_stage_kinds.clone(),
             },
             slots: FairSemaphore::new(flags.concurrent.get()),

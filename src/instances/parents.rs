@@ -23,6 +23,21 @@ pub fn ancestors(
     successors(parent_of(instance), move |child| parent_of(child)).take(MOST_ANCESTORS)
 }
 
+/// Returns the instances that the parent lists, and that have its labels.
+pub fn children(
+    parent: &Instance,
+    get: impl Fn(&NamespacedName) -> Option<Arc<Instance>>,
+) -> Vec<Arc<Instance>> {
+    let listed = parent.status.inventory.iter().flat_map(|inventory| inventory.entries.keys());
+    listed
+        .filter(|id| id.kind.is_instance())
+        .filter_map(|id| get(&NamespacedName::new(&id.namespace, &id.name)))
+        .filter(|child| {
+            child.name != parent.name && child.labelled_owner().as_ref() == Some(&parent.name)
+        })
+        .collect()
+}
+
 /// Returns the instance, the children that its deletion would delete, their children, and so on,
 /// level by level.
 pub fn going_with(
@@ -30,29 +45,12 @@ pub fn going_with(
     get: impl Fn(&NamespacedName) -> Option<Arc<Instance>>,
 ) -> impl Iterator<Item = Vec<Arc<Instance>>> {
     let next_level = move |parents: &Vec<Arc<Instance>>| {
-        let mut children = Vec::new();
-        for parent in parents.iter().filter(|it| it.spec.on_deletion() != DeletionPolicy::Orphan) {
-            let listed = parent.status.inventory.iter().flat_map(|it| it.entries.keys());
-            let names = listed
-                .filter(|id| id.kind.is_instance())
-                .map(|id| NamespacedName::new(&id.namespace, &id.name))
-                .filter(|name| *name != parent.name);
-            children.extend(names.filter_map(|name| get(&name)).filter(|child| {
-                !child.is_protected && child.labelled_owner().as_ref() == Some(&parent.name)
-            }));
-        }
+        let deleting = parents.iter().filter(|it| it.spec.on_deletion() != DeletionPolicy::Orphan);
+        let mut children: Vec<_> = deleting.flat_map(|parent| children(parent, &get)).collect();
+        children.retain(|child| !child.is_protected);
         (!children.is_empty()).then_some(children)
     };
     successors(Some(vec![instance]), next_level).take(MOST_ANCESTORS)
-}
-
-/// Whether an instance that has never applied anything is declared by this one or by its parent. It
-/// may be meant to take this one's place, whichever source it names.
-pub fn is_new_beside_or_below(other: &Instance, instance: &Instance) -> bool {
-    other.is_new()
-        && other.labelled_owner().is_some_and(|parent| {
-            parent == instance.name || Some(parent) == instance.labelled_owner()
-        })
 }
 
 /// Whether the parent has yet to apply this revision of their common source, which may give the

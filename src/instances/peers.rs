@@ -18,9 +18,12 @@ pub struct Peers<'a> {
 /// What a prune must know of the peers, all from one moment.
 pub struct PeerSnapshot {
     pub claims: BTreeMap<ObjectId, Claims>,
-    /// These are the siblings and the new instances of the family, which may take objects over, and
-    /// the ancestors, which may give another the spec to. None is suspended, or on its way out.
+    /// These are the siblings, which may take objects over, and the ancestors, which may give
+    /// some other instance the spec to. None is suspended, or on its way out.
     pub relatives: Vec<Arc<Instance>>,
+    /// These children of ours or of our parent have yet to start. They may be meant to take objects
+    /// over, whichever source they name.
+    pub new_children: Vec<Arc<Instance>>,
     /// These ancestors wait for our own deletion to end, before they go on with their prunes.
     pub waiting: Vec<NamespacedName>,
 }
@@ -48,6 +51,7 @@ impl<'a> Peers<'a> {
             PeerSnapshot {
                 claims: claims.collect(),
                 relatives: relatives.unwrap_or_default(),
+                new_children: source.map(|_| self.new_children(instances)).unwrap_or_default(),
                 waiting: own.map(|own| parents::waiting_for(&own, get)).unwrap_or_default(),
             }
         })
@@ -101,14 +105,21 @@ impl<'a> Peers<'a> {
         });
         if let Some(own) = get(&self.own) {
             relatives.extend(parents::ancestors(&own, get).filter(|other| other.name != self.own));
-            relatives.extend(instances.select(|other| {
-                parents::is_new_beside_or_below(other, &own) && self.includes(other)
-            }));
             relatives.sort_by(|a, b| a.name.cmp(&b.name));
             relatives.dedup_by(|a, b| a.name == b.name);
         }
         relatives.retain(|other| !other.spec.suspend && !is_going(instances, other));
         relatives
+    }
+
+    /// Anyone can set a label, so only the inventories tell who is a child.
+    fn new_children(&self, instances: &Instances) -> Vec<Arc<Instance>> {
+        let get = |name: &NamespacedName| instances.get(name);
+        let Some(own) = get(&self.own) else { return Vec::new() };
+        let family = parents::ancestors(&own, get).take(1).chain([Arc::clone(&own)]);
+        let children = family.flat_map(|parent| parents::children(&parent, get));
+        let new = children.filter(|child| child.is_new() && self.includes(child));
+        new.filter(|child| !child.spec.suspend && !is_going(instances, child)).collect()
     }
 
     fn claims_among(&self, instances: &Instances, id: &ObjectId) -> Claims {

@@ -14,7 +14,7 @@ use crate::{
     api::Reason,
     apply::{
         Applier, BuildInputs, Supervisor,
-        decide::prune::siblings::{has_built, has_moved_on, has_read, time_for_specs},
+        decide::prune::siblings::{has_built, has_moved_on, has_read, is_recent, time_for_specs},
         supervisor::Tracker,
     },
     cluster::ObjectWatch,
@@ -93,7 +93,14 @@ pub(in crate::apply) fn warn_if_unanswered(
 }
 
 async fn look(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>) -> Survey {
-    let peers = applier.peers.snapshot(ids, applier.owner.source.as_ref());
+    let mut peers = applier.peers.snapshot(ids, applier.owner.source.as_ref());
+    let prune_wait = applier.env.settings.prune_wait;
+    let new = peers.new_children.iter().filter(|new| is_recent(new, prune_wait, Timestamp::now()));
+    peers.relatives.extend(new.cloned());
+    // Otherwise any tenant could hold up a prune by naming a source that it may not use.
+    if !applier.env.settings.allows_cross_namespace_refs {
+        peers.relatives.retain(|other| other.source().namespace == other.name.namespace);
+    }
     let mut lagging = Lagging::default();
     if let Some(inputs) = applier.env.inputs {
         lagging = behind_their_sources(applier, inputs, &peers.relatives).await;

@@ -83,6 +83,28 @@ fn nobody_can_claim_what_they_may_not_write() {
 }
 
 #[test]
+fn no_tenant_holds_up_a_prune_by_owner_labels_or_by_a_source_that_it_may_not_use() {
+    let w = world_with(&["--no-cross-namespace-refs"]);
+    w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    let tenant = w.plane.api(&w.expand("$NS-tenant"));
+    tenant.apply(&namespace("$NS"));
+    let labels = "{cue.contrib.flux.io/name: app, cue.contrib.flux.io/namespace: $NS}";
+    for (name, source, patch) in [
+        ("labelled", json!({"name": "missing"}), format!("metadata: {{labels: {labels}}}")),
+        ("sibling", json!({"namespace": "$NS"}), "{}".to_owned()),
+    ] {
+        let manifest = w.manifest(name, &json!({"sourceRef": source})).to_string();
+        tenant.apply(&w.expand(&merged(&manifest, &patch)));
+        let id = format!("CueInstance/{name}");
+        tenant.await_object(&id, |it| condition(it, "Ready")["status"] == "False");
+    }
+    w.declare(&[&config_map("a", "1")]);
+    w.api.await_gone("ConfigMap/b");
+}
+
+#[test]
 fn references_to_other_namespaces_can_be_forbidden() {
     let w = world_with(&["--no-cross-namespace-refs"]);
     w.declare(&[&config_map("a", "1")]);

@@ -69,6 +69,13 @@ pub fn has_not_built(peer: &Instance, owner: &Owner) -> bool {
         && owner.artifact.as_ref().is_some_and(|artifact| !has_built(peer, artifact))
 }
 
+/// Whether an instance that has yet to start is worth waiting for. A parent waits for it and then the
+/// child that it deletes, so that takes two waits. One that never starts holds up no later prune.
+pub fn is_recent(instance: &Instance, prune_wait: Duration, now: Timestamp) -> bool {
+    let created = instance.metadata.creation_timestamp.as_ref().map_or(now, |time| time.0);
+    now.duration_since(created).unsigned_abs() < prune_wait.saturating_mul(2)
+}
+
 /// Returns for how long the specs of others may still be on their way, if ours changed at this time.
 /// Another clock may have told that time, so the answer is never more than the whole pause.
 pub fn time_for_specs(changed_at: Option<Timestamp>, now: Timestamp) -> Duration {
@@ -80,6 +87,7 @@ pub fn time_for_specs(changed_at: Option<Timestamp>, now: Timestamp) -> Duration
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
     use serde_json::{Value, json};
 
     use super::*;
@@ -159,6 +167,16 @@ mod tests {
             assert_eq!(has_not_built(&peer, &owner), expected, "{row}");
         }
         assert!(!has_not_built(&lagging(), &Owner::named(owner.name)));
+    }
+
+    #[test]
+    fn an_instance_is_recent_for_two_waits() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mut new = instance("new", &[]);
+        new.metadata.creation_timestamp = Some(Time(at(100)));
+        for (now, expected) in [(99, true), (219, true), (220, false)] {
+            assert_eq!(is_recent(&new, Duration::from_mins(1), at(now)), expected, "{now}");
+        }
     }
 
     #[test]
