@@ -106,9 +106,7 @@ pub(super) fn final_events(
         events.push(Event::error(Reason::DriftDetected, message));
     }
     if let Some(failure) = outcome.failure {
-        // A failure that was quiet is news when it no longer is.
-        let begins_to_fire = now.alert == AlertState::Firing && last.alert != AlertState::Firing;
-        if (now.ready != last.ready || begins_to_fire) && !failure.quiet {
+        if now.ready != last.ready && !failure.quiet {
             events.push(failure_event(failure, outcome));
         }
         return (events, now);

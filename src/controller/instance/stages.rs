@@ -100,7 +100,10 @@ pub async fn reconcile(
     let start = Instant::now();
     let mut progress = Progress::none();
     supervisor.give_way = state.give_way;
-    let result = run_stages(&mut supervisor, state, &mut progress).await;
+    let mut result = run_stages(&mut supervisor, state, &mut progress).await;
+    if let (Err(Abort::Failed(_)), Reached::Source(revision)) = (&result, &progress.reached) {
+        result = parent::wait_for_revision(&mut supervisor, revision).await.and(result);
+    }
     state.give_way = supervisor.give_way.next();
     supervisor.cx.metrics.reconciled(&instance.name, start.elapsed());
 
@@ -111,9 +114,7 @@ pub async fn reconcile(
         Err(_) if (1..=QUIET_LOST_RACES).contains(&state.lost_races) => {
             return conclude::without_outcome(supervisor, Requeue::Now).await;
         }
-        Err(Abort::Failed(failure)) => {
-            Some(parent::quiet_until_it_has_applied(&supervisor, failure, &mut progress))
-        }
+        Err(Abort::Failed(failure)) => Some(failure),
         Err(Abort::Superseded) if has_cancelled_health_check(&supervisor, &progress.reached) => {
             let message = "the wait for health gave way to a newer revision, spec or request";
             Some(Failure::new(Reason::HealthCheckCanceled, Retry::Backoff, message))

@@ -107,8 +107,13 @@ impl<'a> InstanceSupervisor<'a> {
         if let Ok(answer) = timeout(SLOW_AFTER, &mut answer).await {
             return Ok(answer);
         }
+        self.wait_silently(answer).await
+    }
+
+    /// Waits without a slot, and without a message of its own in the status.
+    pub async fn wait_silently<T>(&mut self, until: impl Future<Output = T>) -> Result<T, Abort> {
         self.slot.release();
-        self.flush_during(answer, self.triggers.any()).await
+        self.flush_during(until, self.triggers.any()).await
     }
 
     /// Waits for the answer of the cluster that the instance applies to.

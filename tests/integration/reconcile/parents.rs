@@ -22,8 +22,8 @@ fn a_parent_that_waits_for_its_child_quotes_why_that_fails() {
     w.await_condition("root", "Ready", "child (BuildFailed: ");
 }
 
-/// Publishes while the parent can write nothing, until the child has failed.
-fn publish_for_the_child_first(w: &World, publish: impl FnOnce(), reason: &str) {
+/// Publishes while the parent can write nothing, until the child has tried the revision.
+fn publish_for_the_child_first(w: &World, publish: impl FnOnce()) {
     let gate = Gate::default();
     let held = gate.clone();
     w.proxy.spoil(move |request| {
@@ -32,7 +32,7 @@ fn publish_for_the_child_first(w: &World, publish: impl FnOnce(), reason: &str) 
         is_parents.then(|| Fault::Hold(held.clone()))
     });
     publish();
-    w.failed("child", reason, "");
+    w.await_instance("child", |it| it["status"]["lastAttemptedRevision"] == w.revision());
     gate.open();
 }
 
@@ -44,16 +44,15 @@ fn a_child_raises_an_alarm_only_for_what_its_parent_has_not_cured() {
     w.instance("root", json!({"path": "root"}));
     w.ready("root");
     w.ready("child");
-    publish_for_the_child_first(
-        &w,
-        || publish(&w, "new", &[("new/a.yaml", &app)]),
-        "ArtifactFailed",
-    );
+    publish_for_the_child_first(&w, || publish(&w, "new", &[("new/a.yaml", &app)]));
     w.ready("root");
     w.ready("child");
 
-    let broken = || publish(&w, "new", &[("new/a.yaml", "kind: ConfigMap")]);
-    publish_for_the_child_first(&w, broken, "BuildFailed");
-    w.await_event("child", "BuildFailed", "a.yaml:1");
+    for file in ["first.yaml", "second.yaml"] {
+        let broken = || publish(&w, "new", &[(&format!("new/{file}"), "kind: ConfigMap")]);
+        publish_for_the_child_first(&w, broken);
+        w.await_event("child", "BuildFailed", file);
+        w.ready("root");
+    }
     assert_eq!(w.events("child", "ArtifactFailed"), Vec::<String>::new());
 }
