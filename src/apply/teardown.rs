@@ -169,7 +169,7 @@ async fn wait_for_siblings(
         }
         let message = format!(
             "Waiting for {} to build this revision, in case objects move there, for at most {} \
-             (--prune-wait); a suspended instance is not waited for",
+             (--prune-wait); suspend a broken one to end that wait",
             short_list(&survey.lagging),
             Pretty(limit)
         );

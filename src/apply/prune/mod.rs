@@ -135,8 +135,8 @@ async fn withhold_possibly_moving(
     let Survey { peers, lagging, trigger } = siblings::survey(applier, stale).await;
     if let Some(waiting) = waiting.filter(|_| !lagging.is_empty()) {
         stale.retain(|id| !waiting.ids.contains(id));
-        let siblings = lagging.clone();
-        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings, limit });
+        let (siblings, owner) = (lagging.clone(), applier.owner.name.clone());
+        pruned.pending.push(PendingPrune::MayMove { ids: waiting.ids, siblings, limit, owner });
         pruned.triggers.extend([trigger, at(waiting.until)]);
     }
     (peers, lagging)

@@ -18,6 +18,7 @@ pub enum PendingPrune {
         ids: BTreeSet<ObjectId>,
         siblings: Vec<NamespacedName>,
         limit: Duration,
+        owner: NamespacedName,
     },
     /// Policy drops a new object of the same kind, which may be one of these under a new name.
     MayBeRenamed {
@@ -86,10 +87,10 @@ impl Blocker {
 impl fmt::Display for PendingPrune {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::MayMove { ids, siblings, limit } => write!(
+            Self::MayMove { ids, siblings, limit, owner } => write!(
                 f,
                 "{}: waiting for {} to build this revision, in case it moves there; \
-                 it is deleted after {} (--prune-wait), unless this instance is suspended",
+                 it is deleted after {} (--prune-wait), unless {owner} is suspended",
                 short_list(ids),
                 short_list(siblings),
                 Pretty(*limit)
