@@ -188,6 +188,26 @@ fn a_rename_that_misspells_the_source_keeps_the_object_until_that_is_mended() {
 }
 
 #[test]
+fn a_new_instance_that_never_starts_holds_up_no_later_prune() {
+    let w = world_with(&["--prune-wait=1s"]);
+    let stuck = w.manifest("stuck", &json!({"sourceRef": {"name": "missing"}})).to_string();
+    w.declare(&[&stuck, &config_map("a", "1"), &config_map("b", "1")]);
+    w.instance("root", json!({}));
+    w.ready("root");
+    let created = &w.api.object("CueInstance/stuck")["metadata"]["creationTimestamp"];
+    let created: jiff::Timestamp = created.as_str().unwrap().parse().unwrap();
+    until("it to be no longer recent", || {
+        jiff::Timestamp::now().as_second() > created.as_second() + 2
+    });
+    w.declare(&[&stuck, &config_map("a", "1")]);
+    w.await_event("root", "Progressing", "ConfigMap/$NS/b deleted");
+    // Events are sent in order, so a warning of that prune would come before this one.
+    w.declare(&[&stuck, &config_map("a", "2")]);
+    w.await_event("root", "Progressing", "ConfigMap/$NS/a configured");
+    assert_eq!(w.events("root", "PruneWaitExpired"), Vec::<String>::new());
+}
+
+#[test]
 fn a_move_by_values_keeps_the_object() {
     let w = world();
     publish_program(&w, &[]);
