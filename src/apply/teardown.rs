@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{Inventory, Reason},
     failure::{Abort, Failure},
-    instances::{Instance, going_with},
+    instances::{Instance, dependency_cycle, going_with},
     object::{NamespacedName, ObjectId},
     runtime::{any_of, at},
     text::{Pretty, short_list},
@@ -110,11 +110,12 @@ async fn wait_for_dependants(
     let own = &applier.owner.name;
     let deadline = deadline_for_others(applier);
     let together = deadline.min(Instant::now() + JOINT_DELETION_WINDOW);
-    // Two that depend on each other must not wait for each other.
+    // Instances that depend on each other must not wait for each other.
+    let cycle = dependency_cycle(store, own).unwrap_or_default();
     let dependants = store.select(|other| {
         other.name != *own
             && other.dependencies().any(|name| name == *own)
-            && !applier.owner.depends_on.contains(&other.name)
+            && !cycle.contains(&other.name)
     });
     for dependant in dependants {
         let name = &dependant.name;

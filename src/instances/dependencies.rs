@@ -73,9 +73,7 @@ impl Dependencies<'_> {
     }
 
     fn check_cycle(&self) -> Option<NotReady> {
-        let cycle = shortest_cycle(&self.instance.name, |name| {
-            self.store.get(name).iter().flat_map(|instance| instance.dependencies()).collect()
-        })?;
+        let cycle = dependency_cycle(self.store, &self.instance.name)?;
         let edits = cycle.iter().map(|name| {
             let generation = self.store.get(name).map(|instance| instance.generation());
             self.store.until(name, move |now| now.map(Instance::generation) != generation)
@@ -217,6 +215,16 @@ fn quoted_dependant(message: &str) -> Option<&str> {
     let quote =
         why.strip_prefix("DependencyNotReady: ").or_else(|| why.strip_prefix("Progressing: "))?;
     quote.trim_start_matches("Waiting: ").starts_with("dependency ").then_some(quote)
+}
+
+/// Returns the instances by which this one depends on itself, if it does.
+pub fn dependency_cycle(
+    store: &InstanceStore,
+    name: &NamespacedName,
+) -> Option<Vec<NamespacedName>> {
+    shortest_cycle(name, |name| {
+        store.get(name).iter().flat_map(|instance| instance.dependencies()).collect()
+    })
 }
 
 /// Returns the shortest chain of dependencies that leads from `start` back to it.

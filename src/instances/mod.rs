@@ -12,7 +12,7 @@ mod references;
 mod store;
 
 pub use claims::Claims;
-pub use dependencies::{Dependencies, NotReady};
+pub use dependencies::{Dependencies, NotReady, dependency_cycle};
 pub use instance::Instance;
 pub use parents::{going_with, may_yet_change};
 pub use peers::{PeerSnapshot, Peers};

@@ -241,14 +241,15 @@ fn a_role_goes_last_although_a_stale_binding_grants_it_to_another_account() {
 }
 
 #[test]
-fn two_instances_that_depend_on_each_other_do_not_wait_for_each_others_deletion() {
+fn instances_that_depend_on_each_other_do_not_wait_for_each_others_deletion() {
     let w = world();
-    w.publish(&[("a/a.yaml", &config_map("a", "1")), ("b/b.yaml", &config_map("b", "1"))]);
-    for name in ["a", "b"] {
+    let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name, "1"));
+    w.publish(&[("a/a.yaml", &a), ("b/b.yaml", &b), ("c/c.yaml", &c)]);
+    for name in ["a", "b", "c"] {
         w.instance(name, json!({"path": name}));
         w.ready(name);
     }
-    for (name, other) in [("a", "b"), ("b", "a")] {
+    for (name, other) in [("a", "b"), ("b", "c"), ("c", "a")] {
         w.instance(name, json!({"path": name, "dependsOn": [{"name": other}]}));
     }
     w.api.send("DELETE", &w.api.path("CueInstance/"), "json", "{}").unwrap();
