@@ -49,6 +49,11 @@ impl Status {
         self.conditions.iter().find(|condition| condition.type_ == kind.as_ref())
     }
 
+    /// Whether it is not Ready, and not merely waiting.
+    pub fn is_failing(&self) -> bool {
+        self.ready() == Some(false) && !self.ready_reason().is_some_and(Reason::is_waiting)
+    }
+
     /// Returns the reason of the Ready condition, unless this release does not know it.
     pub fn ready_reason(&self) -> Option<Reason> {
         self.condition(ConditionKind::Ready)?.reason.parse().ok()

@@ -4,7 +4,7 @@ use std::{iter::successors, sync::Arc};
 
 use super::Instance;
 use crate::{
-    api::{DeletionPolicy, Entry, Reason},
+    api::{DeletionPolicy, Entry},
     object::{NamespacedName, ObjectId},
 };
 
@@ -60,9 +60,7 @@ pub fn may_yet_change(parent: &Instance, child: &ObjectId, revision: &str) -> bo
     let is_this = |stored: &Option<String>| stored.as_deref() == Some(revision);
     let has_applied = is_this(&status.last_built_revision)
         && status.last_build.as_ref().is_none_or(|build| build.applied);
-    let has_failed = is_this(&status.last_attempted_revision)
-        && status.ready() == Some(false)
-        && !status.ready_reason().is_some_and(Reason::is_waiting);
+    let has_failed = is_this(&status.last_attempted_revision) && status.is_failing();
     let gives_it_up = parent.entry(child).is_some_and(Entry::is_stale);
     !parent.spec.suspend && !has_failed && (!has_applied || gives_it_up)
 }

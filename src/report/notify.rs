@@ -45,9 +45,7 @@ impl LastNotified {
         };
         let alert = match (status.ready(), status.observed_generation) {
             (Some(true), Some(generation)) => AlertState::Ready(generation),
-            (Some(false), _) if !status.ready_reason().is_some_and(Reason::is_waiting) => {
-                AlertState::Firing
-            }
+            _ if status.is_failing() => AlertState::Firing,
             _ => AlertState::Silent,
         };
         Self {

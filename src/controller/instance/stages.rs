@@ -101,8 +101,9 @@ pub async fn reconcile(
     let mut progress = Progress::none();
     supervisor.give_way = state.give_way;
     let mut result = run_stages(&mut supervisor, state, &mut progress).await;
-    if let (Err(Abort::Failed(_)), Reached::Source(revision)) = (&result, &progress.reached) {
-        result = parent::wait_for_revision(&mut supervisor, revision).await.and(result);
+    if let (Err(Abort::Failed(failure)), Reached::Source(revision)) = (&result, &progress.reached) {
+        let cure = parent::wait_for_cure(&mut supervisor, revision, failure, &mut state.grace_ends);
+        result = cure.await.and(result);
     }
     state.give_way = supervisor.give_way.next();
     supervisor.cx.metrics.reconciled(&instance.name, start.elapsed());
@@ -123,6 +124,7 @@ pub async fn reconcile(
             return conclude::without_outcome(supervisor, Requeue::Now).await;
         }
     };
+    state.grace_ends = None;
     conclude::with_outcome(supervisor, state, progress, failure.as_ref(), start.elapsed()).await
 }
 

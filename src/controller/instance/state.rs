@@ -25,6 +25,8 @@ pub struct InstanceState {
     pub failures: usize,
     /// This many have lost a race for an object since the last one that did not.
     pub lost_races: usize,
+    /// A failure that the parent may cure is held back until this time.
+    pub grace_ends: Option<Instant>,
     pub brake: Brake,
     pub audit: Audit,
     /// The interval ends at this time, whatever other reconciles come before it.

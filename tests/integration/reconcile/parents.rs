@@ -1,5 +1,7 @@
 //! What is told when an instance that another one declares fails.
 
+use std::time::{Duration, Instant};
+
 use crate::support::*;
 
 fn publish(w: &World, path: &str, files: &[(&str, &str)]) {
@@ -33,6 +35,11 @@ fn publish_for_the_child_first(w: &World, publish: impl FnOnce()) {
     });
     publish();
     w.await_instance("child", |it| it["status"]["lastAttemptedRevision"] == w.revision());
+    // Another reconcile in the meantime must wait too.
+    let reconciles = w.controller.reconciles("child");
+    let request = json!({"reconcile.fluxcd.io/requestedAt": w.revision()});
+    w.api.patch("CueInstance/child", json!({"metadata": {"annotations": request}}));
+    until("the child to start again", || w.controller.reconciles("child") > reconciles);
     gate.open();
 }
 
@@ -55,4 +62,22 @@ fn a_child_raises_an_alarm_only_for_what_its_parent_has_not_cured() {
         w.ready("root");
     }
     assert_eq!(w.events("child", "ArtifactFailed"), Vec::<String>::new());
+}
+
+#[test]
+fn a_child_is_reported_although_its_parent_waits_and_commits_keep_coming() {
+    let w = world();
+    publish(&w, "app", &[("app/a.yaml", &config_map("a", "1"))]);
+    w.instance("root", json!({"path": "root"}));
+    w.ready("root");
+    w.ready("child");
+    w.instance("root", json!({"path": "root", "dependsOn": [{"name": "missing"}]}));
+    let mut last = None;
+    until("the child to fail", || {
+        if last.is_none_or(|last: Instant| last.elapsed() > Duration::from_secs(5)) {
+            publish(&w, "app", &[("app/a.yaml", "kind: ConfigMap")]);
+            last = Some(Instant::now());
+        }
+        condition(&w.api.object("CueInstance/child"), "Ready")["reason"] == "BuildFailed"
+    });
 }
