@@ -1,6 +1,7 @@
 //! The engine for `spec.expressions`, which also evaluates `spec.gates` in the same `cue` process.
 //!
-//! An expression that fails, or a conflict anywhere, always fails the build. A gate is open only if its value is `true`.
+//! An expression that fails, or a conflict anywhere, always fails the build. A gate is open only
+//! if its value is `true`.
 
 use serde_json::Value;
 
