@@ -29,6 +29,7 @@ lint: rust $(TEST) ## Check formatting and lints
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run tests/e2e/isolate tools/unpack-debs
 	actionlint .github/workflows/*
+	cppcheck --quiet --error-exitcode=1 --enable=style --inline-suppr tests/integration/render/small_disk.c
 
 generate: rust $(RUN) $(TEST) ## Rewrite crds/ and deploy/, which the tests check
 	GENERATE=1 cargo test --locked --workspace --lib generated

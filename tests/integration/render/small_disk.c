@@ -13,6 +13,7 @@
 
 static __thread size_t used;
 
+// cppcheck-suppress constParameterCallback ; nftw dictates the signature.
 static int add(const char *path, const struct stat *file, int kind, struct FTW *walk) {
     // Hard links share their space.
     if (kind == FTW_F && file->st_nlink > 0) used += file->st_size / file->st_nlink;
