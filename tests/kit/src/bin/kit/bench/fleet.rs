@@ -19,6 +19,7 @@ pub struct Fleet {
     controller: Controller,
     rig: Rig,
     program: PathBuf,
+    flags: &'static [&'static str],
     count: usize,
 }
 
@@ -65,11 +66,11 @@ impl Cost {
 }
 
 impl Fleet {
-    pub fn start(program: &Path, count: usize) -> Self {
+    pub fn start(program: &Path, flags: &'static [&'static str], count: usize) -> Self {
         let rig = Rig::start();
-        let controller = rig.controller(program);
+        let controller = rig.controller(program, flags);
         rig.apps(count, |_| json!({}));
-        Self { controller, rig, program: program.into(), count }
+        Self { controller, rig, program: program.into(), flags, count }
     }
 
     /// Deploys the apps and revises them. The other measurements start from what this leaves.
@@ -141,7 +142,7 @@ impl Fleet {
         self.controller.kill();
         let mut restart = 0.0;
         let requests = self.rig.requests(|| {
-            self.controller = self.rig.controller(&self.program);
+            self.controller = self.rig.controller(&self.program, self.flags);
             restart = timed(|| {
                 while self
                     .controller

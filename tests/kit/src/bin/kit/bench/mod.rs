@@ -61,14 +61,14 @@ fn program_in(name: &str) -> Option<PathBuf> {
 
 fn only_fleet(options: &Options) {
     report::header();
-    let ours = Fleet::start(&options.program, options.count).revisions();
+    let ours = Fleet::start(&options.program, &[], options.count).revisions();
     ours.print(OURS);
     compare_with_baseline(options, &ours);
 }
 
 /// Returns the baseline's seconds, if there is a baseline.
 fn compare_with_baseline(options: &Options, ours: &Cost) -> Option<f64> {
-    let baseline = Fleet::start(options.baseline.as_ref()?, options.count).revisions();
+    let baseline = Fleet::start(options.baseline.as_ref()?, &[], options.count).revisions();
     baseline.print("The baseline");
     ours.print_against(&baseline);
     Some(baseline.seconds)
@@ -79,7 +79,8 @@ fn everything(options: &Options, chart: &Path) {
     let count = options.count;
     report::header();
     let floor = peers::floor(count);
-    let fleet = Fleet::start(program, count);
+    // Audits are spread over their interval, so a few would fall into any count of requests.
+    let fleet = Fleet::start(program, &["--audit-interval=0"], count);
     let ours = fleet.revisions();
     ours.print(OURS);
     row("Against the floor", format!("{:.2} times", ours.seconds / floor));
@@ -114,7 +115,7 @@ fn everything(options: &Options, chart: &Path) {
 /// The floor and the CPU time at a second size tell the controller's growth from the API server's.
 fn small_fleet(program: &Path, count: usize) {
     let floor = peers::floor(count);
-    let ours = Fleet::start(program, count).revisions();
+    let ours = Fleet::start(program, &[], count).revisions();
     ours.print(OURS);
     row("Against the floor", format!("{:.2} times", ours.seconds / floor));
 }

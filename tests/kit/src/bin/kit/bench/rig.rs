@@ -40,9 +40,9 @@ impl Rig {
         }
     }
 
-    pub fn controller(&self, program: &Path) -> Controller {
+    pub fn controller(&self, program: &Path, flags: &[&str]) -> Controller {
         Controller::start(
-            Command::new(program).arg(format!("--concurrent={CONCURRENT}")),
+            Command::new(program).arg(format!("--concurrent={CONCURRENT}")).args(flags),
             &self.plane.kubeconfig(&self.plane.controller_token),
         )
     }

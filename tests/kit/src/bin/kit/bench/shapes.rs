@@ -14,7 +14,7 @@ use super::{
 
 pub fn with_policy(program: &Path, count: usize) -> f64 {
     let rig = Rig::start();
-    let controller = rig.controller(program);
+    let controller = rig.controller(program, &[]);
     let schema = "#Policy: {metadata: {labels!: version!: =~\"^v\", ...}, ...}";
     rig.flux.publish(&rig.api, "GitRepository/platform", "1", &pack(&module(schema)));
     let spec = json!({"sourceRef": {"kind": "GitRepository", "name": "platform", "namespace": "default"}, "schema": "#Policy", "mode": "Fail"});
@@ -28,14 +28,14 @@ pub fn with_policy(program: &Path, count: usize) -> f64 {
 
 pub fn chain(program: &Path) {
     let rig = Rig::start();
-    let _controller = rig.controller(program);
+    let _controller = rig.controller(program, &[]);
     rig.apps(10, |index| json!({"dependsOn": index.checked_sub(1).map(|previous| json!([{"name": format!("app-{previous}")}]))}));
     row("A `dependsOn` chain of ten", format!("{:.2} s", rig.rounds(10, app).seconds));
 }
 
 pub fn large(program: &Path, count: usize) {
     let rig = Rig::start();
-    let controller = rig.controller(program);
+    let controller = rig.controller(program, &[]);
     rig.create("CueInstance", "large", json!({"expressions": ["out"]}));
     let Rounds { seconds, .. } = rig.rounds(1, |version| deployments(count, version));
     row(
@@ -46,7 +46,7 @@ pub fn large(program: &Path, count: usize) {
 
 pub fn build(program: &Path) {
     let rig = Rig::start();
-    let controller = rig.controller(program);
+    let controller = rig.controller(program, &[]);
     // The closed gate keeps the API server from competing for the cores.
     rig.create("CueInstance", "large", json!({"expressions": ["out"], "validate": {"schema": "#Policy", "type": "all"}, "gates": [{"name": "never", "expr": "false"}]}));
     let spent = || {
