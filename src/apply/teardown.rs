@@ -156,7 +156,8 @@ async fn wait_for_siblings(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Vec<NamespacedName>, Abort> {
     let limit = applier.env.settings.prune_wait;
-    let deadline = Instant::now() + limit;
+    let since = Instant::now();
+    let deadline = since + limit;
     if limit.is_zero() || goes_with_its_namespace(applier, &tracker.inventory).await {
         return Ok(Vec::new());
     }
@@ -164,7 +165,7 @@ async fn wait_for_siblings(
         tracker.wait(siblings::WAITING_FOR_SPECS, arrived).await?;
     }
     loop {
-        let survey = siblings::survey(applier, &BTreeSet::new()).await;
+        let survey = siblings::survey(applier, &BTreeSet::new(), since).await;
         if survey.lagging.is_empty() || Instant::now() >= deadline {
             return Ok(survey.lagging);
         }

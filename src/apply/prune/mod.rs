@@ -132,7 +132,8 @@ async fn withhold_possibly_moving(
         return (applier.peers.snapshot(&*stale, None), Vec::new());
     }
     let waiting = decide::prune::waiting_for_siblings(&since, limit, now);
-    let Survey { peers, lagging, trigger } = siblings::survey(applier, stale).await;
+    let latest = since.iter().map(|(_, since)| *since).max().unwrap_or(now);
+    let Survey { peers, lagging, trigger } = siblings::survey(applier, stale, latest).await;
     if let Some(waiting) = waiting.filter(|_| !lagging.is_empty()) {
         stale.retain(|id| !waiting.ids.contains(id));
         let (siblings, owner) = (lagging.clone(), applier.owner.name.clone());

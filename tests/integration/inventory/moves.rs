@@ -208,6 +208,19 @@ fn a_new_instance_that_never_starts_holds_up_no_later_prune() {
 }
 
 #[test]
+fn a_wait_for_a_new_instance_ends_with_a_warning_although_that_has_aged_meanwhile() {
+    let w = world_with(&["--prune-wait=10s"]);
+    let publish = |child: Value| publish_program(&w, &[child.to_string()]);
+    publish(w.manifest("a", &building("db")));
+    w.instance("root", folder("root"));
+    w.ready("root");
+    w.ready("a");
+    publish(w.manifest("b", &json!({"sourceRef": {"name": "misspelt"}})));
+    w.await_event("root", "PruneWaitExpired", "CueInstance/$NS/a: deleted, although $NS/b");
+    w.await_event("a", "PruneWaitExpired", "ConfigMap/$NS/db: deleted, although $NS/b");
+}
+
+#[test]
 fn a_move_by_values_keeps_the_object() {
     let w = world();
     publish_program(&w, &[]);
