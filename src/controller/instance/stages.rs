@@ -92,6 +92,7 @@ pub async fn reconcile(
     }
     if instance.spec.suspend {
         state.live = LiveCache::default();
+        state.grace_ends = None;
         supervisor.status.suspended(instance);
         tracing::info!("reconciliation is suspended");
         return conclude::without_outcome(supervisor, Requeue::OnTrigger).await;

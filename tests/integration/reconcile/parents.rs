@@ -81,3 +81,31 @@ fn a_child_is_reported_although_its_parent_waits_and_commits_keep_coming() {
         condition(&w.api.object("CueInstance/child"), "Ready")["reason"] == "BuildFailed"
     });
 }
+
+#[test]
+fn a_child_that_is_resumed_gives_its_parent_the_whole_time_again() {
+    let w = world();
+    let app = config_map("a", "1");
+    publish(&w, "old", &[("old/a.yaml", &app)]);
+    w.instance("root", json!({"path": "root"}));
+    w.ready("root");
+    w.ready("child");
+    let depends_on = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "go"}]);
+    w.instance("root", json!({"path": "root", "dependsOn": depends_on}));
+    w.failed("root", "DependencyNotReady", "go");
+    publish(&w, "new", &[("new/a.yaml", &app)]);
+    w.await_instance("child", |it| it["status"]["lastAttemptedRevision"] == w.revision());
+    let suspend = |value: Value| {
+        w.api.patch_as("flux", "CueInstance/child", "", json!({"spec": {"suspend": value}}))
+    };
+    suspend(json!(true));
+    let since = Instant::now();
+    until("the parent's time to have run out", || since.elapsed() > Duration::from_secs(31));
+
+    let generation = suspend(Value::Null)["metadata"]["generation"].take();
+    w.await_instance("child", |it| condition(it, "Ready")["observedGeneration"] == generation);
+    w.api.apply(&config_map("go", "1"));
+    w.ready("root");
+    w.ready("child");
+    assert_eq!(w.events("child", "ArtifactFailed"), Vec::<String>::new());
+}
