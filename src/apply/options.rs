@@ -57,8 +57,6 @@ pub struct Owner {
     pub changed_at: Option<Timestamp>,
     /// Whether the owner has applied this very spec and revision before.
     pub has_applied_build: bool,
-    /// These are the CueInstances among its dependencies.
-    pub depends_on: Vec<NamespacedName>,
     pub has_dependencies: bool,
     pub is_deleting: bool,
     /// Its inventory may take this many bytes.
@@ -74,7 +72,6 @@ impl Owner {
             artifact: None,
             changed_at: None,
             has_applied_build: false,
-            depends_on: Vec::new(),
             has_dependencies: false,
             is_deleting: false,
             room: usize::MAX,
@@ -91,7 +88,6 @@ impl Owner {
             changed_at: instance.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             has_applied_build: status.observed_generation == Some(instance.generation())
                 && status.last_applied_revision.as_deref() == revision,
-            depends_on: instance.dependencies().collect(),
             has_dependencies: !instance.spec.depends_on.is_empty(),
             is_deleting: instance.is_deleting(),
             room: size::room(instance),

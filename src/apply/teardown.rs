@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{Inventory, Reason},
     failure::{Abort, Failure},
-    instances::{Instance, dependency_cycle, going_with},
+    instances::{Instance, dependants, dependencies, going_with},
     object::{NamespacedName, ObjectId},
     runtime::{any_of, at},
     text::{Pretty, short_list},
@@ -31,6 +31,8 @@ pub(super) async fn delete_all(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let timeout = applier.cluster.timeout();
+    // Some of these may be ours only by way of a cycle, whose other instances may soon be gone.
+    let depends_on = dependencies(applier.env.store, &applier.owner.name);
     wait_for_dependants(applier, tracker).await?;
     let lagging = wait_for_siblings(applier, tracker).await?;
     wait_for_users(applier, tracker).await?;
@@ -54,7 +56,6 @@ pub(super) async fn delete_all(
         siblings::warn_if_unanswered(applier, &deleted, &lagging, tracker);
         Failure::if_any(failures)?;
 
-        let depends_on = &applier.owner.depends_on;
         let dependencies: Vec<_> =
             depends_on.iter().filter_map(|name| applier.env.store.get(name)).collect();
         let elapsed = start.elapsed();
@@ -107,18 +108,9 @@ async fn wait_for_dependants(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let store = applier.env.store;
-    let own = &applier.owner.name;
     let deadline = deadline_for_others(applier);
     let together = deadline.min(Instant::now() + JOINT_DELETION_WINDOW);
-    // Instances that depend on each other must not wait for each other.
-    let cycle = dependency_cycle(store, own).unwrap_or_default();
-    let dependants = store.select(|other| {
-        other.name != *own
-            && other.dependencies().any(|name| name == *own)
-            && !cycle.contains(&other.name)
-    });
-    for dependant in dependants {
-        let name = &dependant.name;
+    for name in &dependants(store, &applier.owner.name) {
         let message = format!("Waiting for its dependant {name} to be deleted first");
         let marked = store.until(name, |now| now.is_none_or(Instance::is_deleting));
         tracker.wait(&message, any_of([marked, at(together)])).await?;

@@ -1,15 +1,12 @@
 //! `spec.dependsOn`: whether what an instance waits for is ready.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    time::Duration,
-};
+use std::time::Duration;
 
 use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Instance, InstanceStore};
+use super::{Instance, InstanceStore, graph::dependency_cycle};
 use crate::{
     api::{ConditionKind, Dependency, KIND, Reason},
     cluster::{ObjectApi, next_look},
@@ -217,44 +214,9 @@ fn quoted_dependant(message: &str) -> Option<&str> {
     quote.trim_start_matches("Waiting: ").starts_with("dependency ").then_some(quote)
 }
 
-/// Returns the instances by which this one depends on itself, if it does.
-pub fn dependency_cycle(
-    store: &InstanceStore,
-    name: &NamespacedName,
-) -> Option<Vec<NamespacedName>> {
-    shortest_cycle(name, |name| {
-        store.get(name).iter().flat_map(|instance| instance.dependencies()).collect()
-    })
-}
-
-/// Returns the shortest chain of dependencies that leads from `start` back to it.
-fn shortest_cycle(
-    start: &NamespacedName,
-    dependencies_of: impl Fn(&NamespacedName) -> Vec<NamespacedName>,
-) -> Option<Vec<NamespacedName>> {
-    let mut reached_from = HashMap::<NamespacedName, NamespacedName>::new();
-    let mut queue = VecDeque::from([start.clone()]);
-    while let Some(name) = queue.pop_front() {
-        for next in dependencies_of(&name) {
-            if next == *start {
-                let back = std::iter::successors(Some(&name), |name| reached_from.get(name));
-                let mut cycle: Vec<_> = back.cloned().collect();
-                cycle.reverse();
-                return Some(cycle);
-            }
-            if !reached_from.contains_key(&next) {
-                reached_from.insert(next.clone(), name.clone());
-                queue.push_back(next);
-            }
-        }
-    }
-    None
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::name;
 
     #[test]
     fn a_quote_keeps_the_cause_at_the_end_of_any_chain() {
@@ -271,24 +233,6 @@ mod tests {
             ("é ".repeat(5000), format!("{}...", "é ".repeat(LONGEST_QUOTE / 2).trim_end())),
         ] {
             assert_eq!(quote(&message), expected);
-        }
-    }
-
-    #[test]
-    fn only_a_cycle_through_the_instance_itself_is_found_and_the_shortest_one() {
-        for (edges, expected) in [
-            ("a>b b>c", None),
-            ("a>a", Some("a")),
-            ("a>b b>c c>a", Some("a b c")),
-            ("a>b b>c c>a a>d d>a", Some("a d")),
-            ("a>b b>c c>b", None),
-        ] {
-            let dependencies_of = |of: &NamespacedName| {
-                let edges = edges.split(' ').filter_map(|edge| edge.split_once('>'));
-                edges.filter(|(from, _)| *from == of.name).map(|(_, to)| name(to)).collect()
-            };
-            let expected = expected.map(|names| names.split(' ').map(name).collect());
-            assert_eq!(shortest_cycle(&name("a"), dependencies_of), expected, "{edges}");
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod claims;
 mod dependencies;
+mod graph;
 mod instance;
 mod parents;
 mod peers;
@@ -12,7 +13,8 @@ mod references;
 mod store;
 
 pub use claims::Claims;
-pub use dependencies::{Dependencies, NotReady, dependency_cycle};
+pub use dependencies::{Dependencies, NotReady};
+pub use graph::{dependants, dependencies};
 pub use instance::Instance;
 pub use parents::{going_with, may_yet_change};
 pub use peers::{PeerSnapshot, Peers};

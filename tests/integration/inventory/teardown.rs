@@ -240,18 +240,50 @@ fn a_role_goes_last_although_a_stale_binding_grants_it_to_another_account() {
     assert!(w.api.names("Role").is_empty());
 }
 
-#[test]
-fn instances_that_depend_on_each_other_do_not_wait_for_each_others_deletion() {
+/// Returns a world in which each instance has its manifest and is Ready, and then gets these dependencies.
+fn depending(instances: &[(&str, String, &[&str])]) -> World<'static> {
     let w = world();
-    let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name, "1"));
-    w.publish(&[("a/a.yaml", &a), ("b/b.yaml", &b), ("c/c.yaml", &c)]);
-    for name in ["a", "b", "c"] {
+    let files: Vec<_> =
+        instances.iter().map(|(name, manifest, _)| (format!("{name}/a.yaml"), manifest)).collect();
+    w.publish_archive(&kit::pack(&files));
+    for (name, ..) in instances {
         w.instance(name, json!({"path": name}));
         w.ready(name);
     }
-    for (name, other) in [("a", "b"), ("b", "c"), ("c", "a")] {
-        w.instance(name, json!({"path": name, "dependsOn": [{"name": other}]}));
+    for (name, _, dependencies) in instances {
+        let depends_on: Vec<_> = dependencies.iter().map(|name| json!({"name": name})).collect();
+        w.instance(name, json!({"path": name, "dependsOn": depends_on}));
     }
+    w
+}
+
+#[test]
+fn instances_that_depend_on_each_other_do_not_wait_for_each_others_deletion() {
+    let rows: [[&[&str]; 4]; 3] = [
+        [&["b"], &["c"], &["d"], &["a"]],
+        [&["b"], &["a", "c"], &["d", "b"], &["c"]],
+        [&["b", "c"], &["a", "c"], &["a", "b"], &[]],
+    ];
+    for row in rows {
+        let instances = ["a", "b", "c", "d"].into_iter().zip(row);
+        let instances = instances.map(|(name, others)| (name, config_map(name, "1"), others));
+        let w = depending(&instances.collect::<Vec<_>>());
+        w.api.send("DELETE", &w.api.path("CueInstance/"), "json", "{}").unwrap();
+        await_all_gone(&w);
+    }
+}
+
+#[test]
+fn an_operator_outlives_all_of_a_cycle_that_depends_on_it() {
+    let w = depending(&[
+        ("a", with_finalizer(&config_map("resource", "1")), &["b"]),
+        ("b", config_map("b", "1"), &["a", "operator"]),
+        ("operator", config_map("operator", "1"), &[]),
+    ]);
     w.api.send("DELETE", &w.api.path("CueInstance/"), "json", "{}").unwrap();
+    w.api.await_gone("CueInstance/b");
+    w.await_condition("operator", "Ready", "Waiting for its dependant $NS/a");
+    assert_eq!(w.api.names("ConfigMap"), ["operator", "resource"]);
+    remove_finalizers(&w, "ConfigMap/resource");
     await_all_gone(&w);
 }
