@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
@@ -148,8 +149,8 @@ async fn wait_for_siblings(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Vec<NamespacedName>, Abort> {
     let limit = applier.env.settings.prune_wait;
-    let since = Instant::now();
-    let deadline = since + limit;
+    let deadline = Instant::now() + limit;
+    let began = applier.owner.changed_at.unwrap_or_else(Timestamp::now);
     if limit.is_zero() || goes_with_its_namespace(applier, &tracker.inventory).await {
         return Ok(Vec::new());
     }
@@ -157,7 +158,7 @@ async fn wait_for_siblings(
         tracker.wait(siblings::WAITING_FOR_SPECS, arrived).await?;
     }
     loop {
-        let survey = siblings::survey(applier, &BTreeSet::new(), since).await;
+        let survey = siblings::survey(applier, &BTreeSet::new(), began).await;
         if survey.lagging.is_empty() || Instant::now() >= deadline {
             return Ok(survey.lagging);
         }

@@ -12,6 +12,7 @@ mod sweep;
 use std::collections::BTreeSet;
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use self::siblings::Survey;
@@ -23,7 +24,7 @@ use super::{
     Applier, LiveCache, Supervisor, Validated,
     decide::{
         self,
-        prune::{PendingPrune, access},
+        prune::{PendingPrune, access, siblings::time_waited},
     },
     supervisor::Tracker,
 };
@@ -132,8 +133,8 @@ async fn withhold_possibly_moving(
         return (applier.peers.snapshot(&*stale, None), Vec::new());
     }
     let waiting = decide::prune::waiting_for_siblings(&since, limit, now);
-    let latest = since.iter().map(|(_, since)| *since).max().unwrap_or(now);
-    let Survey { peers, lagging, trigger } = siblings::survey(applier, stale, latest).await;
+    let began = Timestamp::now() - time_waited(since.iter().map(|(_, since)| *since), limit, now);
+    let Survey { peers, lagging, trigger } = siblings::survey(applier, stale, began).await;
     if let Some(waiting) = waiting.filter(|_| !lagging.is_empty()) {
         stale.retain(|id| !waiting.ids.contains(id));
         let (siblings, owner) = (lagging.clone(), applier.owner.name.clone());

@@ -57,9 +57,9 @@ pub fn specs_have_arrived(applier: &Applier<'_>) -> Option<Trigger> {
 }
 
 /// Takes a snapshot of the peers' entries for these objects, and says who may yet claim more.
-/// The wait for those began at `since`.
-pub async fn survey(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>, since: Instant) -> Survey {
-    let first = look(applier, ids, since).await;
+/// `began` is when the wait for those began.
+pub async fn survey(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>, began: Timestamp) -> Survey {
+    let first = look(applier, ids, began).await;
     let parents = first.peers.relatives.iter().filter(|other| other.lists_instances());
     let parents: Vec<_> = parents.collect();
     if !first.lagging.is_empty() || parents.is_empty() {
@@ -69,7 +69,7 @@ pub async fn survey(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>, since: Inst
     // that this parent has applied before it.
     let caught_up = parents.iter().map(|parent| applier.env.store.catch_up(parent.version()));
     if timeout(RETRY, join_all(caught_up)).await.is_ok() {
-        return look(applier, ids, since).await;
+        return look(applier, ids, began).await;
     }
     let lagging = parents.iter().map(|parent| parent.name.clone()).collect();
     Survey { lagging, trigger: at(Instant::now() + RETRY), ..first }
@@ -93,11 +93,9 @@ pub(in crate::apply) fn warn_if_unanswered(
     }
 }
 
-async fn look(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>, since: Instant) -> Survey {
+async fn look(applier: &Applier<'_>, ids: &BTreeSet<ObjectId>, began: Timestamp) -> Survey {
     let mut peers = applier.peers.snapshot(ids, applier.owner.source.as_ref());
     let prune_wait = applier.env.settings.prune_wait;
-    // One that counted when the wait began counts until its end, or that would bring no warning.
-    let began = Timestamp::now() - since.elapsed();
     let new = peers.new_children.iter().filter(|new| is_recent(new, prune_wait, began));
     peers.relatives.extend(new.cloned());
     // Otherwise any tenant could hold up a prune by naming a source that it may not use.

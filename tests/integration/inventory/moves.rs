@@ -187,6 +187,13 @@ fn a_rename_that_misspells_the_source_keeps_the_object_until_that_is_mended() {
     assert_eq!(w.api.uid("ConfigMap/db"), uid);
 }
 
+/// Whether an instance counts as recent depends on the clock alone.
+fn await_age(w: &World, name: &str, seconds: i64) {
+    let created = &w.api.object(&format!("CueInstance/{name}"))["metadata"]["creationTimestamp"];
+    let created: jiff::Timestamp = created.as_str().unwrap().parse().unwrap();
+    until("it to age", || jiff::Timestamp::now().as_second() >= created.as_second() + seconds);
+}
+
 #[test]
 fn a_new_instance_that_never_starts_holds_up_no_later_prune() {
     let w = world_with(&["--prune-wait=1s"]);
@@ -194,11 +201,7 @@ fn a_new_instance_that_never_starts_holds_up_no_later_prune() {
     w.declare(&[&stuck, &config_map("a", "1"), &config_map("b", "1")]);
     w.instance("root", json!({}));
     w.ready("root");
-    let created = &w.api.object("CueInstance/stuck")["metadata"]["creationTimestamp"];
-    let created: jiff::Timestamp = created.as_str().unwrap().parse().unwrap();
-    until("it to be no longer recent", || {
-        jiff::Timestamp::now().as_second() > created.as_second() + 2
-    });
+    await_age(&w, "stuck", 3);
     w.declare(&[&stuck, &config_map("a", "1")]);
     w.await_event("root", "Progressing", "ConfigMap/$NS/b deleted");
     // Events are sent in order, so a warning of that prune would come before this one.
@@ -218,6 +221,28 @@ fn a_wait_for_a_new_instance_ends_with_a_warning_although_that_has_aged_meanwhil
     publish(w.manifest("b", &json!({"sourceRef": {"name": "misspelt"}})));
     w.await_event("root", "PruneWaitExpired", "CueInstance/$NS/a: deleted, although $NS/b");
     w.await_event("a", "PruneWaitExpired", "ConfigMap/$NS/db: deleted, although $NS/b");
+}
+
+#[test]
+fn a_wait_for_a_new_instance_outlasts_another_prune_and_a_requested_reconcile() {
+    let w = world_with(&["--prune-wait=10s"]);
+    let a = w.manifest("a", &building("db")).to_string();
+    let b = w.manifest("b", &json!({"sourceRef": {"name": "misspelt"}})).to_string();
+    let all = [a, b, config_map("second", "1"), config_map("first", "1")];
+    publish_program(&w, &all);
+    w.instance("root", folder("root"));
+    w.ready("root");
+    w.ready("a");
+    await_age(&w, "b", 12);
+    publish_program(&w, &all[..3]);
+    w.api.delete("CueInstance/a");
+
+    await_age(&w, "b", 20);
+    publish_program(&w, &all[..2]);
+    let request = json!({"reconcile.fluxcd.io/requestedAt": "now"});
+    w.api.patch("CueInstance/a", json!({"metadata": {"annotations": request}}));
+    w.await_event("root", "PruneWaitExpired", "ConfigMap/$NS/first");
+    w.await_event("a", "PruneWaitExpired", "ConfigMap/$NS/db");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use crate::{
     api::{ConditionKind, Reason},
@@ -71,9 +72,23 @@ pub fn has_not_built(peer: &Instance, owner: &Owner) -> bool {
 
 /// Whether an instance that has yet to start is worth waiting for. A parent waits for it and then the
 /// child that it deletes, so that takes two waits. One that never starts holds up no later prune.
-pub fn is_recent(instance: &Instance, prune_wait: Duration, now: Timestamp) -> bool {
-    let created = instance.metadata.creation_timestamp.as_ref().map_or(now, |time| time.0);
-    now.duration_since(created).unsigned_abs() < prune_wait.saturating_mul(2)
+///
+/// Its age is taken when the wait `began`, or that would end early and without a warning.
+pub fn is_recent(instance: &Instance, prune_wait: Duration, began: Timestamp) -> bool {
+    let created = instance.metadata.creation_timestamp.as_ref().map_or(began, |time| time.0);
+    let age = Duration::try_from(began.duration_since(created)).unwrap_or_default();
+    age < prune_wait.saturating_mul(2)
+}
+
+/// Returns for how long a prune has waited. An object whose wait is long over stays for another
+/// cause, and does not count.
+pub fn time_waited(
+    stale_since: impl Iterator<Item = Instant>,
+    prune_wait: Duration,
+    now: Instant,
+) -> Duration {
+    let waited = stale_since.map(|since| now - since);
+    waited.filter(|waited| *waited < prune_wait.saturating_mul(2)).max().unwrap_or_default()
 }
 
 /// Returns for how long the specs of others may still be on their way, if ours changed at this time.
@@ -174,8 +189,17 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let mut new = instance("new", &[]);
         new.metadata.creation_timestamp = Some(Time(at(100)));
-        for (now, expected) in [(99, true), (219, true), (220, false)] {
-            assert_eq!(is_recent(&new, Duration::from_mins(1), at(now)), expected, "{now}");
+        for (began, expected) in [(-100, true), (219, true), (220, false)] {
+            assert_eq!(is_recent(&new, Duration::from_mins(1), at(began)), expected, "{began}");
+        }
+    }
+
+    #[test]
+    fn a_prune_has_waited_as_long_as_its_oldest_object_that_is_not_kept_for_another_cause() {
+        let now = Instant::now() + Duration::from_hours(1);
+        for (ages, expected) in [([0, 30], 30), ([61, 5], 61), ([500, 5], 5), ([500, 120], 0)] {
+            let since = ages.into_iter().map(|age| now - Duration::from_secs(age));
+            assert_eq!(time_waited(since, Duration::from_mins(1), now).as_secs(), expected);
         }
     }
 
