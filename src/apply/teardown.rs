@@ -21,7 +21,7 @@ use super::{
 use crate::{
     api::{Inventory, Reason},
     failure::{Abort, Failure},
-    instances::{Instance, dependants, dependencies, going_with},
+    instances::{DeletionOrder, Instance, going_with},
     object::{NamespacedName, ObjectId},
     runtime::{any_of, at},
     text::{Pretty, short_list},
@@ -32,9 +32,10 @@ pub(super) async fn delete_all(
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let timeout = applier.cluster.timeout();
-    // Some of these may be ours only by way of a cycle, whose other instances may soon be gone.
-    let depends_on = dependencies(applier.env.store, &applier.owner.name);
-    wait_for_dependants(applier, tracker).await?;
+    // This is taken first, since the other instances of a cycle may soon be gone.
+    let DeletionOrder { dependants, dependencies } =
+        DeletionOrder::of(applier.env.store, &applier.owner.name);
+    wait_for_dependants(applier, &dependants, tracker).await?;
     let lagging = wait_for_siblings(applier, tracker).await?;
     wait_for_users(applier, tracker).await?;
     let start = Instant::now();
@@ -58,7 +59,7 @@ pub(super) async fn delete_all(
         Failure::if_any(failures)?;
 
         let dependencies: Vec<_> =
-            depends_on.iter().filter_map(|name| applier.env.store.get(name)).collect();
+            dependencies.iter().filter_map(|name| applier.env.store.get(name)).collect();
         let elapsed = start.elapsed();
         let blockers = blocked.iter().map(|blocked| &blocked.blocker);
         let termination =
@@ -106,12 +107,13 @@ fn deadline_for_others(applier: &Applier<'_>) -> Instant {
 /// that is deleted together with us goes first.
 async fn wait_for_dependants(
     applier: &Applier<'_>,
+    dependants: &BTreeSet<NamespacedName>,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let store = applier.env.store;
     let deadline = deadline_for_others(applier);
     let together = deadline.min(Instant::now() + JOINT_DELETION_WINDOW);
-    for name in &dependants(store, &applier.owner.name) {
+    for name in dependants {
         let message = format!("Waiting for its dependant {name} to be deleted first");
         let marked = store.until(name, |now| now.is_none_or(Instance::is_deleting));
         tracker.wait(&message, any_of([marked, at(together)])).await?;

@@ -42,41 +42,40 @@ fn shortest_cycle(
     None
 }
 
-/// Returns the instances that go before this one, if they are deleted together with it.
-pub fn dependants(store: &InstanceStore, name: &NamespacedName) -> BTreeSet<NamespacedName> {
-    dependants_among(&edges(store), name)
+/// The order around one instance, among those that are deleted together with it. Instances that
+/// depend on each other count as one, so none of them waits for another.
+pub struct DeletionOrder {
+    /// These go before it.
+    pub dependants: BTreeSet<NamespacedName>,
+    /// These wait for it.
+    pub dependencies: BTreeSet<NamespacedName>,
 }
 
-/// Returns the instances that wait for this one, if they are deleted together with it.
-pub fn dependencies(store: &InstanceStore, name: &NamespacedName) -> BTreeSet<NamespacedName> {
-    let reversed: Vec<_> = edges(store).into_iter().map(|(from, to)| (to, from)).collect();
-    dependants_among(&reversed, name)
-}
-
-/// Each edge leads from a dependant to its dependency.
-fn edges(store: &InstanceStore) -> Vec<(NamespacedName, NamespacedName)> {
-    let instances = store.select(|instance| !instance.spec.depends_on.is_empty());
-    let edges = instances.iter().flat_map(|instance| {
-        instance.dependencies().map(|dependency| (instance.name.clone(), dependency))
-    });
-    edges.collect()
-}
-
-/// Instances that depend on each other count as one, so none of them waits for another, and the
-/// order around them is kept.
-fn dependants_among(
-    edges: &[(NamespacedName, NamespacedName)],
-    own: &NamespacedName,
-) -> BTreeSet<NamespacedName> {
-    let (mut dependencies, mut dependants) = (Edges::new(), Edges::new());
-    for (dependant, dependency) in edges {
-        dependencies.entry(dependant).or_default().push(dependency);
-        dependants.entry(dependency).or_default().push(dependant);
+impl DeletionOrder {
+    pub fn of(store: &InstanceStore, own: &NamespacedName) -> Self {
+        let instances = store.select(|instance| !instance.spec.depends_on.is_empty());
+        let edges = instances.iter().flat_map(|instance| {
+            instance.dependencies().map(|dependency| (instance.name.clone(), dependency))
+        });
+        Self::among(&edges.collect::<Vec<_>>(), own)
     }
-    let with_its_cycles = |name| &reachable(&dependencies, name) & &reachable(&dependants, name);
-    let ours = with_its_cycles(own);
-    let direct = ours.iter().filter_map(|name| dependants.get(name)).flatten().copied();
-    direct.filter(|name| !ours.contains(name)).flat_map(with_its_cycles).cloned().collect()
+
+    /// Each edge leads from a dependant to its dependency.
+    fn among(edges: &[(NamespacedName, NamespacedName)], own: &NamespacedName) -> Self {
+        let (mut dependencies, mut dependants) = (Edges::new(), Edges::new());
+        for (dependant, dependency) in edges {
+            dependencies.entry(dependant).or_default().push(dependency);
+            dependants.entry(dependency).or_default().push(dependant);
+        }
+        let with_its_cycles =
+            |name| &reachable(&dependencies, name) & &reachable(&dependants, name);
+        let ours = with_its_cycles(own);
+        let [dependants, dependencies] = [&dependants, &dependencies].map(|edges| {
+            let direct = ours.iter().filter_map(|name| edges.get(name)).flatten().copied();
+            direct.filter(|name| !ours.contains(name)).flat_map(with_its_cycles).cloned().collect()
+        });
+        Self { dependants, dependencies }
+    }
 }
 
 /// The result includes `start`.
@@ -129,7 +128,10 @@ mod tests {
             ("b>c c>d d>b d>a e>b", "b c d"),
         ] {
             let expected: BTreeSet<_> = expected.split_whitespace().map(name).collect();
-            assert_eq!(dependants_among(&parse(edges), &name("a")), expected, "{edges}");
+            let order = |edges: &[_]| DeletionOrder::among(edges, &name("a"));
+            assert_eq!(order(&parse(edges)).dependants, expected, "{edges}");
+            let reversed: Vec<_> = parse(edges).into_iter().map(|(from, to)| (to, from)).collect();
+            assert_eq!(order(&reversed).dependencies, expected, "{edges}, reversed");
         }
     }
 
@@ -142,7 +144,9 @@ mod tests {
             let edges: Vec<_> = (0..seed % 14).map(|_| (any(), any())).collect();
             let mut left = BTreeSet::from(names.clone());
             while !left.is_empty() {
-                let next = left.iter().find(|it| dependants_among(&edges, it).is_disjoint(&left));
+                let next = left
+                    .iter()
+                    .find(|it| DeletionOrder::among(&edges, it).dependants.is_disjoint(&left));
                 assert!(next.cloned().is_some_and(|next| left.remove(&next)), "seed {seed}");
             }
         }
