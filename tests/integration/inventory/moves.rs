@@ -239,8 +239,7 @@ fn a_wait_for_a_new_instance_outlasts_another_prune_and_a_requested_reconcile() 
 
     await_age(&w, "b", 20);
     publish_program(&w, &all[..2]);
-    let request = json!({"reconcile.fluxcd.io/requestedAt": "now"});
-    w.api.patch("CueInstance/a", json!({"metadata": {"annotations": request}}));
+    w.request_reconcile("a");
     w.await_event("root", "PruneWaitExpired", "ConfigMap/$NS/first");
     w.await_event("a", "PruneWaitExpired", "ConfigMap/$NS/db");
 }

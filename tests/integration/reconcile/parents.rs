@@ -9,6 +9,16 @@ fn publish(w: &World, path: &str, files: &[(&str, &str)]) {
     w.publish(&[files, &[("root/child.yaml", &child)]].concat());
 }
 
+/// Returns a world in which `root` declares `child`, which has applied the manifest from this folder.
+fn with_child(path: &str, manifest: &str) -> World<'static> {
+    let w = world();
+    publish(&w, path, &[(&format!("{path}/a.yaml"), manifest)]);
+    w.instance("root", json!({"path": "root"}));
+    w.ready("root");
+    w.ready("child");
+    w
+}
+
 #[test]
 fn a_parent_that_waits_for_its_child_quotes_why_that_fails() {
     let w = world();
@@ -37,20 +47,15 @@ fn publish_for_the_child_first(w: &World, publish: impl FnOnce()) {
     w.await_instance("child", |it| it["status"]["lastAttemptedRevision"] == w.revision());
     // Another reconcile in the meantime must wait too.
     let reconciles = w.controller.reconciles("child");
-    let request = json!({"reconcile.fluxcd.io/requestedAt": w.revision()});
-    w.api.patch("CueInstance/child", json!({"metadata": {"annotations": request}}));
+    w.request_reconcile("child");
     until("the child to start again", || w.controller.reconciles("child") > reconciles);
     gate.open();
 }
 
 #[test]
 fn a_child_raises_an_alarm_only_for_what_its_parent_has_not_cured() {
-    let w = world();
     let app = config_map("a", "1");
-    publish(&w, "old", &[("old/a.yaml", &app)]);
-    w.instance("root", json!({"path": "root"}));
-    w.ready("root");
-    w.ready("child");
+    let w = with_child("old", &app);
     publish_for_the_child_first(&w, || publish(&w, "new", &[("new/a.yaml", &app)]));
     w.ready("root");
     w.ready("child");
@@ -66,11 +71,7 @@ fn a_child_raises_an_alarm_only_for_what_its_parent_has_not_cured() {
 
 #[test]
 fn a_child_is_reported_although_its_parent_waits_and_commits_keep_coming() {
-    let w = world();
-    publish(&w, "app", &[("app/a.yaml", &config_map("a", "1"))]);
-    w.instance("root", json!({"path": "root"}));
-    w.ready("root");
-    w.ready("child");
+    let w = with_child("app", &config_map("a", "1"));
     w.instance("root", json!({"path": "root", "dependsOn": [{"name": "missing"}]}));
     let mut last = None;
     until("the child to fail", || {
@@ -84,12 +85,8 @@ fn a_child_is_reported_although_its_parent_waits_and_commits_keep_coming() {
 
 #[test]
 fn a_child_that_is_resumed_gives_its_parent_the_whole_time_again() {
-    let w = world();
     let app = config_map("a", "1");
-    publish(&w, "old", &[("old/a.yaml", &app)]);
-    w.instance("root", json!({"path": "root"}));
-    w.ready("root");
-    w.ready("child");
+    let w = with_child("old", &app);
     let depends_on = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "go"}]);
     w.instance("root", json!({"path": "root", "dependsOn": depends_on}));
     w.failed("root", "DependencyNotReady", "go");

@@ -196,13 +196,19 @@ impl<'a> World<'a> {
     /// Asks for a run as `flux reconcile` does, and waits until it is over.
     #[track_caller]
     pub fn reconcile(&self, name: &str) -> Value {
+        let token = self.request_reconcile(name);
         let object = format!("CueInstance/{name}");
+        self.api.await_object(&object, |it| it["status"]["lastHandledReconcileAt"] == token)
+    }
+
+    /// Returns the request's token, without waiting for it to be handled.
+    pub fn request_reconcile(&self, name: &str) -> String {
         let token = COUNTER.fetch_add(1, Relaxed).to_string();
         self.api.patch(
-            &object,
+            &format!("CueInstance/{name}"),
             json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": token}}}),
         );
-        self.api.await_object(&object, |it| it["status"]["lastHandledReconcileAt"] == token)
+        token
     }
 
     #[track_caller]
