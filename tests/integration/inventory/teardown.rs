@@ -259,7 +259,8 @@ fn depending(instances: &[(&str, String, &[&str])]) -> World<'static> {
 
 #[test]
 fn instances_that_depend_on_each_other_do_not_wait_for_each_others_deletion() {
-    let rows: [[&[&str]; 4]; 3] = [
+    let rows: [[&[&str]; 4]; 4] = [
+        [&["b"], &["c"], &["a"], &[]],
         [&["b"], &["c"], &["d"], &["a"]],
         [&["b"], &["a", "c"], &["d", "b"], &["c"]],
         [&["b", "c"], &["a", "c"], &["a", "b"], &[]],

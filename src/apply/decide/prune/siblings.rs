@@ -189,7 +189,7 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let mut new = instance("new", &[]);
         new.metadata.creation_timestamp = Some(Time(at(100)));
-        for (began, expected) in [(-100, true), (219, true), (220, false)] {
+        for (began, expected) in [(-100, true), (99, true), (219, true), (220, false)] {
             assert_eq!(is_recent(&new, Duration::from_mins(1), at(began)), expected, "{began}");
         }
     }
