@@ -27,6 +27,14 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       type: string
+    - jsonPath: .status.release
+      name: Release
+      priority: 1
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Pending")].reason
+      name: Pending
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -40,6 +48,30 @@ spec:
                 description: Accepts a build without objects. With `prune`, such a
                   build deletes everything.
                 type: boolean
+              approval:
+                description: Holds a plan until the annotation `cue.contrib.flux.io/approve`
+                  has its digest.
+                properties:
+                  maxDeletions:
+                    description: With OnDelete, a plan may delete or recreate this
+                      many objects unapproved. Defaults to 0.
+                    format: int32
+                    maximum: 1000000
+                    minimum: 0
+                    type: integer
+                  required:
+                    description: Always holds every plan. OnDelete holds one that
+                      deletes or recreates more objects than `maxDeletions`.
+                    enum:
+                    - Always
+                    - OnDelete
+                    type: string
+                required:
+                - required
+                type: object
+                x-kubernetes-validations:
+                - message: 'maxDeletions needs required: OnDelete'
+                  rule: self.required == 'OnDelete' || !has(self.maxDeletions)
               command:
                 description: Takes the objects from what `cue cmd` prints for this
                   command, instead of from `expressions`. The controller must run
@@ -225,6 +257,14 @@ spec:
                   - name
                   type: object
                 type: array
+              historyLimit:
+                description: How many releases are stored, besides those that are
+                  still needed. Defaults to 3. With 0, nothing is stored, and there
+                  is no way back.
+                format: int32
+                maximum: 50
+                minimum: 0
+                type: integer
               ignore:
                 description: Fields that are set on creation and afterwards left to
                   others.
@@ -345,6 +385,15 @@ spec:
                   to `interval`.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
+              rollback:
+                description: When the controller returns to an earlier release by
+                  itself.
+                properties:
+                  onFailure:
+                    description: Returns to the last healthy release when a new one
+                      fails to apply or to become healthy.
+                    type: boolean
+                type: object
               root:
                 description: The directory of the CUE module, relative to the source.
                   Defaults to the source's top.
@@ -613,6 +662,45 @@ spec:
                 description: Waits until every applied object is healthy. `healthChecks`
                   is then not used.
                 type: boolean
+              windows:
+                description: When a new release may begin. Deny wins, Allows add up,
+                  and no Allow means always.
+                items:
+                  properties:
+                    duration:
+                      description: How long the window lasts.
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
+                    kind:
+                      description: Allow lets releases begin during the window, and
+                        Deny keeps them from it.
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    schedule:
+                      description: When the window begins, in cron's five fields,
+                        such as `0 9 * * MON-FRI`, or as `@daily`.
+                      maxLength: 256
+                      pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4})\s*$
+                      type: string
+                    timeZone:
+                      description: The time zone of the schedule, such as `Europe/Berlin`.
+                        Defaults to UTC.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                  required:
+                  - duration
+                  - kind
+                  - schedule
+                  type: object
+                  x-kubernetes-validations:
+                  - message: duration must be more than zero
+                    rule: self.duration.matches('[1-9]')
+                maxItems: 32
+                type: array
             required:
             - interval
             - prune
@@ -622,15 +710,18 @@ spec:
             - message: set command or expressions, not both
               rule: '!has(self.command) || !has(self.expressions) || size(self.expressions)
                 == 0'
+            - message: rollback needs a historyLimit above 0
+              rule: '!has(self.historyLimit) || self.historyLimit > 0 || !has(self.rollback)
+                || !has(self.rollback.onFailure) || !self.rollback.onFailure'
           status:
             default:
               observedGeneration: -1
             description: What the controller last saw and did.
             properties:
               conditions:
-                description: Ready sums up the instance. Reconciling, Stalled, Drifted
-                  and PrunePending are present only while true. Healthy and Validated
-                  are present when there is something to check.
+                description: Ready sums up the instance. Reconciling, Stalled, Pending,
+                  Drifted and PrunePending are present only while true. Healthy and
+                  Validated are present when there is something to check.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -676,6 +767,19 @@ spec:
                   - type
                   type: object
                 type: array
+              heldInputs:
+                description: What keeps a held build the same, if it uses `now` or
+                  `rand`.
+                properties:
+                  digest:
+                    description: A keyed digest of the spec, the artifact, and the
+                      ConfigMaps and Secrets.
+                    type: string
+                  now:
+                    description: The value of `now` while those stay the same. That
+                      of `rand` is derived from it with a key.
+                    type: string
+                type: object
               history:
                 description: The last five distinct results of applying a build, newest
                   first.
@@ -726,6 +830,11 @@ spec:
                     description: One entry for each object.
                     items:
                       properties:
+                        c:
+                          description: The release that created it, while an earlier
+                            one is kept.
+                          format: int64
+                          type: integer
                         d:
                           description: A digest of the manifest as it was last applied.
                           type: string
@@ -736,6 +845,11 @@ spec:
                           description: The object's name, when its underscores make
                             the id ambiguous.
                           type: string
+                        r:
+                          description: The release that it is still at, unless that
+                            is the current one.
+                          format: int64
+                          type: integer
                         s:
                           description: 'The state, unless applied: pending, completed,
                             skipped or stale.'
@@ -782,6 +896,9 @@ spec:
                     description: Whether the inventory claims every object that moves
                       here, and nothing has been refused.
                     type: boolean
+                  gated:
+                    description: Whether a gate is closed, so that drift is only reported.
+                    type: boolean
                   generation:
                     default: 0
                     description: The generation of the spec.
@@ -802,6 +919,127 @@ spec:
                 type: string
               observedGeneration:
                 description: The last generation that ended Ready or Stalled.
+                format: int64
+                type: integer
+              plan:
+                description: What applying the newest build would do, while that is
+                  held. Pending says why.
+                properties:
+                  digest:
+                    description: The digest to approve. It covers the current release,
+                      the new content and the cluster.
+                    type: string
+                  objects:
+                    description: The first of those objects. Deletions come first.
+                    items:
+                      properties:
+                        action:
+                          description: What the plan does to it.
+                          enum:
+                          - delete
+                          - replace
+                          - change
+                          - create
+                          type: string
+                        object:
+                          description: The object, as `Kind/namespace/name`.
+                          type: string
+                      required:
+                      - action
+                      - object
+                      type: object
+                    type: array
+                  revision:
+                    description: The revision that it was built from.
+                    type: string
+                  summary:
+                    description: How many objects it would create, change, replace
+                      and delete.
+                    properties:
+                      change:
+                        default: 0
+                        description: The objects that are changed in place.
+                        format: int64
+                        type: integer
+                      create:
+                        default: 0
+                        description: The objects that do not exist yet.
+                        format: int64
+                        type: integer
+                      delete:
+                        default: 0
+                        description: The objects that are pruned.
+                        format: int64
+                        type: integer
+                      replace:
+                        default: 0
+                        description: The objects that are deleted and made anew.
+                        format: int64
+                        type: integer
+                    type: object
+                type: object
+              release:
+                description: The number of the current release.
+                format: int64
+                type: integer
+              releases:
+                description: The releases that are kept, newest first.
+                items:
+                  properties:
+                    appliedAt:
+                      description: When it was made, just before its first write.
+                      format: date-time
+                      type: string
+                    digest:
+                      description: A digest of its objects and cluster. It is keyed,
+                        so it gives no way to test a guess at them.
+                      type: string
+                    healthyAt:
+                      description: When it last became healthy.
+                      format: date-time
+                      type: string
+                    lastRevision:
+                      description: The last revision that was applied with the same
+                        content, if that is another.
+                      type: string
+                    message:
+                      description: Why it failed.
+                      type: string
+                    number:
+                      description: Releases are numbered from 1.
+                      format: int64
+                      type: integer
+                    originRevision:
+                      description: The revision from which the last of those artifacts
+                        was made, if its source records one.
+                      type: string
+                    outcome:
+                      description: Applied while it is rolled out, and then Healthy
+                        or Failed.
+                      enum:
+                      - Applied
+                      - Healthy
+                      - Failed
+                      type: string
+                    previous:
+                      description: The release that was the current one when this
+                        one was made.
+                      format: int64
+                      type: integer
+                    revision:
+                      description: The revision that it was built from.
+                      type: string
+                  required:
+                  - appliedAt
+                  - digest
+                  - number
+                  - outcome
+                  - revision
+                  type: object
+                type: array
+              rolledBack:
+                description: The release that has failed and was rolled back. Its
+                  content is not applied again until a reconcile is requested.
                 format: int64
                 type: integer
               target:

@@ -83,6 +83,14 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - secrets
+  verbs:
+  - create
+  - patch
+  - deletecollection
+- apiGroups:
+  - ""
+  resources:
   - serviceaccounts
   verbs:
   - get

@@ -1,7 +1,7 @@
 //! Why a reconcile did not end Ready. Each module keeps its own typed errors, and turns them into a
 //! `Failure` where it knows what they mean for the Ready condition.
 
-use crate::api::Reason;
+use crate::{api::Reason, object::ObjectId};
 
 /// When a failed reconcile is tried again, if no trigger comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,17 +32,24 @@ pub struct Failure {
     pub retry: Retry,
     /// A quiet failure, such as a source without an artifact yet, is too ordinary for an event.
     pub quiet: bool,
+    /// Whether the API server has understood a request, and refused it.
+    pub is_refusal: bool,
+    /// A quota on Secrets has refused these.
+    pub over_quota: Vec<ObjectId>,
 }
 
 impl Failure {
     pub fn new(reason: Reason, retry: Retry, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), retry, quiet: false }
+        let message = message.into();
+        Self { reason, message, retry, quiet: false, is_refusal: false, over_quota: Vec::new() }
     }
 
     /// Adds another failure on a line of its own. The result gets a backoff if either may pass.
     #[must_use]
     pub fn and(mut self, other: Self) -> Self {
         self.message.extend(["\n".to_owned(), other.message]);
+        self.is_refusal |= other.is_refusal;
+        self.over_quota.extend(other.over_quota);
         if self.retry != other.retry
             && [self.retry, other.retry].iter().any(|retry| retry.may_pass())
         {

@@ -30,7 +30,7 @@ pub fn crd(name: &str) -> ObjectId {
 }
 
 pub fn entry(state: Option<EntryState>, digest: Option<&str>) -> Entry {
-    Entry { version: "v1".into(), digest: digest.map(str::to_owned), state, wave: 0 }
+    Entry { version: "v1".into(), digest: digest.map(str::to_owned), state, ..Entry::default() }
 }
 
 pub fn inventory(entries: &[(&ObjectId, Option<EntryState>)]) -> Inventory {

@@ -20,6 +20,7 @@ mod object;
 mod pipeline;
 mod policy;
 mod redact;
+mod release;
 mod render;
 mod report;
 mod runtime;

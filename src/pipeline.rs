@@ -5,15 +5,16 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
-    api::{Reason, Spec},
+    api::{IgnoreRule, Reason, Spec},
     apply::{DesiredState, Validated},
     cluster::Scopes,
     failure::{Failure, Retry},
-    object::{GroupKind, NamespacedName, ObjectId},
+    object::{GroupKind, Manifest, NamespacedName, ObjectId},
     policy::{
         self, MatchedPolicy, PolicyViolation, TargetNamespaces, ValidationCache, ValidationResult,
     },
     redact::Redactor,
+    release::ContentHash,
     render::{self, Build, Origin, Renderer},
     runtime::blocking,
 };
@@ -61,6 +62,7 @@ pub trait Driver: Send {
 /// A finished build. It never changes, so it can be cached and shared.
 pub struct Compiled {
     pub desired: DesiredState,
+    pub content: ContentHash,
     pub closed_gates: Vec<String>,
     /// The default rule for manifests added these files to the objects from CUE.
     pub implicit_files: Vec<String>,
@@ -72,7 +74,7 @@ pub struct Compiled {
 }
 
 /// What a build depends on besides its spec, its files and its references.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct BuildReads {
     /// It uses the source's revision.
     pub revision: bool,
@@ -122,20 +124,19 @@ pub async fn compile<D: Driver>(
         origins.insert(object.manifest.id().clone(), object.origin);
         manifests.push(object.manifest);
     }
-    let namespaces = Arc::new(TargetNamespaces::new(request.namespace, &manifests));
+    let home = request.namespace.to_owned();
     let owner = request.owner.clone();
     let ignore = spec.ignore.clone();
     let early_kinds = request.early_kinds.to_vec();
-    let desired =
-        blocking(move || DesiredState::new(manifests, &owner, &ignore, &early_kinds)).await?;
+    let of_objects =
+        blocking(move || Compiled::of_objects(manifests, &home, &owner, &ignore, &early_kinds));
     let compiled = Compiled {
-        desired,
         closed_gates,
         implicit_files,
-        namespaces,
         reads,
         own_violations,
         validation_warning,
+        ..of_objects.await?
     };
     Ok((Arc::new(compiled), origins))
 }
@@ -159,6 +160,29 @@ pub async fn validate(
 }
 
 impl Compiled {
+    /// Returns a build that is nothing but its objects, as a stored release is. `home` is the
+    /// instance's namespace. This walks all objects, so it belongs off the runtime.
+    pub fn of_objects(
+        manifests: Vec<Manifest>,
+        home: &str,
+        owner: &NamespacedName,
+        ignore: &[IgnoreRule],
+        early_kinds: &[GroupKind],
+    ) -> Result<Self, Failure> {
+        let namespaces = Arc::new(TargetNamespaces::new(home, &manifests));
+        let desired = DesiredState::new(manifests, owner, ignore, early_kinds)?;
+        Ok(Self {
+            content: ContentHash::of(desired.manifest_texts()),
+            desired,
+            namespaces,
+            closed_gates: Vec::new(),
+            implicit_files: Vec::new(),
+            reads: BuildReads::default(),
+            own_violations: None,
+            validation_warning: None,
+        })
+    }
+
     /// Returns what may be applied, unless a closed gate or a policy stops all of it.
     pub fn pass<'a>(&'a self, validation: &'a ValidationResult) -> Result<Validated<'a>, Failure> {
         if !self.closed_gates.is_empty() {
@@ -169,7 +193,7 @@ impl Compiled {
             let message = validation.message().unwrap_or_default();
             return Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message));
         }
-        Ok(Validated { desired: &self.desired, dropped: validation.dropped() })
+        Ok(Validated::new(&self.desired, validation.dropped()))
     }
 }
 

@@ -19,6 +19,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, namespaces, secrets]
     verbs: [get, list, watch]
+  # Releases are stored in Secrets, and so is their key.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch, deletecollection]
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, impersonate]

@@ -1,14 +1,17 @@
 //! The objects that an instance answers for, stored in Flux's format. No entry is ever lost by
 //! reading and writing it, even one that cannot be understood.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::object::{GroupKind, ObjectId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryState {
     /// The object is listed ahead of its first write, which may or may not have happened.
@@ -21,7 +24,7 @@ pub enum EntryState {
     Stale,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub version: String,
     /// The digest of the manifest as it was last applied. An applied entry has none if its instance
@@ -31,9 +34,18 @@ pub struct Entry {
     /// `None` is the ordinary state: applied.
     pub state: Option<EntryState>,
     pub wave: i32,
+    /// The object is still at this release, and not at the current one.
+    pub release: Option<u32>,
+    /// This release of ours has created the object, so a rollback to an earlier one may delete it.
+    pub created: Option<u32>,
 }
 
 impl Entry {
+    /// Whether a manifest of ours is known to have been written to the object.
+    pub fn is_written(&self) -> bool {
+        self.is_claim() && !self.is_pending() && self.digest.is_some()
+    }
+
     /// Whether the entry keeps other instances from deleting the object.
     pub fn is_claim(&self) -> bool {
         !matches!(self.state, Some(EntryState::Stale | EntryState::Skipped))
@@ -65,6 +77,18 @@ impl Inventory {
     /// Returns the entry that keeps other instances from deleting the object.
     pub fn claim(&self, id: &ObjectId) -> Option<&Entry> {
         self.entries.get(id).filter(|entry| entry.is_claim())
+    }
+
+    /// Sets the object's entry, and keeps what an earlier one knew of its creation.
+    pub fn set(&mut self, id: &ObjectId, entry: Entry) {
+        let created = self.entries.get(id).and_then(|earlier| earlier.created);
+        self.entries.insert(id.clone(), Entry { created, ..entry });
+    }
+
+    /// Returns the releases, other than the current one, that some object is held to.
+    pub fn other_releases(&self) -> BTreeSet<u32> {
+        let written = self.entries.values().filter(|entry| entry.is_written());
+        written.filter_map(|entry| entry.release).collect()
     }
 
     /// Returns how many bytes it takes as it is stored.
@@ -103,6 +127,14 @@ struct StoredEntry {
     /// The wave, unless 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     w: Option<i32>,
+    /// The release that it is still at, unless that is the current one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    r: Option<u32>,
+    /// The release that created it, while an earlier one is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    c: Option<u32>,
 }
 
 /// Writes an id as Flux does, where a colon in the name of an RBAC object becomes two underscores.
@@ -132,6 +164,8 @@ impl Serialize for Inventory {
                 d: entry.digest.clone(),
                 s: entry.state.map(|state| serde_json::json!(state)),
                 w: (entry.wave != 0).then_some(entry.wave),
+                r: entry.release,
+                c: entry.created,
             }
         });
         let entries = stored.chain(self.unreadable.iter().cloned()).collect();
@@ -154,6 +188,8 @@ impl<'de> Deserialize<'de> for Inventory {
                 // A state from a later release reads as a plain claim, which is the safe side.
                 state: stored.s.and_then(|state| serde_json::from_value(state).ok()),
                 wave: stored.w.unwrap_or(0),
+                release: stored.r,
+                created: stored.c,
             };
             inventory.entries.insert(id, entry);
         }

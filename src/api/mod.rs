@@ -7,6 +7,7 @@ mod duration;
 mod inventory;
 mod policy;
 mod raw;
+mod release;
 mod spec;
 mod status;
 
@@ -14,6 +15,7 @@ pub use duration::GoDuration;
 pub use inventory::{Entry, EntryState, Inventory};
 pub use policy::{CuePolicy, InvalidNamespaceSelector, PolicySpec, PolicyStatus};
 pub use raw::{RawObject, version_of};
+pub use release::*;
 pub use spec::*;
 pub use status::*;
 

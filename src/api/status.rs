@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{AsRefStr, Display, EnumString};
 
-use super::Inventory;
+use super::{HeldInputs, Inventory, Plan, Release};
 
 /// What the controller last saw and did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,8 +18,8 @@ use super::Inventory;
 pub struct Status {
     /// The last generation that ended Ready or Stalled.
     pub observed_generation: Option<i64>,
-    /// Ready sums up the instance. Reconciling, Stalled, Drifted and PrunePending are present only
-    /// while true. Healthy and Validated are present when there is something to check.
+    /// Ready sums up the instance. Reconciling, Stalled, Pending, Drifted and PrunePending are present
+    /// only while true. Healthy and Validated are present when there is something to check.
     pub conditions: Vec<Condition>,
     /// The last value of the annotation `reconcile.fluxcd.io/requestedAt` that has been served.
     pub last_handled_reconcile_at: Option<String>,
@@ -42,9 +42,40 @@ pub struct Status {
     pub violated_policies: Option<Vec<String>>,
     /// The last five distinct results of applying a build, newest first.
     pub history: Vec<Snapshot>,
+    /// The number of the current release.
+    #[schemars(with = "Option<i64>")]
+    pub release: Option<u32>,
+    /// The releases that are kept, newest first.
+    pub releases: Vec<Release>,
+    /// The release that has failed and was rolled back. Its content is not applied again until a
+    /// reconcile is requested.
+    #[schemars(with = "Option<i64>")]
+    pub rolled_back: Option<u32>,
+    /// What applying the newest build would do, while that is held. Pending says why.
+    pub plan: Option<Plan>,
+    /// What keeps a held build the same, if it uses `now` or `rand`.
+    pub held_inputs: Option<HeldInputs>,
 }
 
 impl Status {
+    pub fn find_release(&self, number: u32) -> Option<&Release> {
+        self.releases.iter().find(|release| release.number == number)
+    }
+
+    pub fn current_release(&self) -> Option<&Release> {
+        self.find_release(self.release?)
+    }
+
+    /// Returns the highest number that a release has had, or 0.
+    pub fn newest_release(&self) -> u32 {
+        self.releases.first().map_or(0, |release| release.number)
+    }
+
+    /// Says why the newest build is held, if it is.
+    pub fn pending_reason(&self) -> Option<Reason> {
+        self.condition(ConditionKind::Pending)?.reason.parse().ok()
+    }
+
     pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind.as_ref())
     }
@@ -81,6 +112,8 @@ pub struct LastBuild {
     pub claimed: bool,
     /// Whether every wave has been applied.
     pub applied: bool,
+    /// Whether a gate is closed, so that drift is only reported.
+    pub gated: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -133,6 +166,7 @@ pub enum ConditionKind {
     Validated,
     Drifted,
     PrunePending,
+    Pending,
 }
 
 /// The reasons of conditions and events. Their names are API.
@@ -160,6 +194,11 @@ pub enum Reason {
     DriftDetected,
     ServerWarning,
     PruneWaitExpired,
+    ApprovalRequired,
+    WindowClosed,
+    Pinned,
+    RolledBack,
+    ReleaseNotStored,
 }
 
 impl Reason {
@@ -173,12 +212,22 @@ impl Reason {
                 | Self::ValidationFailed
                 | Self::GateClosed
                 | Self::DependencyNotReady
+                | Self::ApprovalRequired
+                | Self::WindowClosed
+                | Self::Pinned
         )
     }
 
     /// Whether Ready=False with this reason means that the instance is waiting, not failing.
     pub fn is_waiting(self) -> bool {
-        matches!(self, Self::GateClosed | Self::DependencyNotReady | Self::HealthCheckCanceled)
+        matches!(
+            self,
+            Self::GateClosed
+                | Self::DependencyNotReady
+                | Self::HealthCheckCanceled
+                | Self::ApprovalRequired
+                | Self::WindowClosed
+        )
     }
 }
 

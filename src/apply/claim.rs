@@ -49,8 +49,13 @@ pub(super) async fn moving_objects(
     let mut refused = of_refused_kinds(applier, &api, objects, &inventory).await;
     let moving = objects.iter().filter_map(|object| {
         let id = &object.id;
+        let ours = inventory.entries.get(id);
+        // A rollback is deleting it, although the newest build declares it.
+        if ours.is_some_and(|entry| entry.is_stale() && entry.created > applier.owner.release) {
+            return None;
+        }
         let peers_list_it = || applier.peers.claims(id).listing(id).next().is_some();
-        Some((object, early_listing(object.handling, inventory.entries.get(id), peers_list_it)?))
+        Some((object, early_listing(object.handling, ours, peers_list_it)?))
     });
     let moving: Vec<_> = moving.collect();
     let checks = moving.iter().map(|(object, _)| right_to_write(&api, object));
@@ -71,7 +76,7 @@ pub(super) async fn moving_objects(
                 continue;
             }
         };
-        inventory.entries.insert(object.id.clone(), entry);
+        inventory.set(&object.id, entry);
     }
     let declares_instances = objects.iter().any(|object| object.id.kind.is_instance());
     Ok(Claimed { inventory, refused, declares_instances })
@@ -127,11 +132,7 @@ async fn right_to_write(api: &ObjectApi, object: &DesiredObject) -> Result<Right
     };
     match api.dry_run_patch(&kind, &object.id, &Patch::Merge(json!({}))).await {
         Ok(live) => Ok(Right::Granted { uid: live["metadata"]["uid"].as_str().map(str::to_owned) }),
-        // Only someone who may patch an object learns that it is missing or invalid, or that a
-        // webhook for it is down.
-        Err(error) if matches!(error.code(), Some(400 | 404 | 422)) || error.is_webhook_down() => {
-            Ok(Right::Granted { uid: None })
-        }
+        Err(error) if error.shows_right_to_patch() => Ok(Right::Granted { uid: None }),
         Err(error) if error.code() == Some(403) => Ok(Right::Refused),
         Err(error) => Err(error),
     }

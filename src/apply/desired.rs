@@ -27,6 +27,7 @@ use crate::{
 
 pub type ContentHash = [u8; 16];
 
+#[derive(Clone)]
 pub struct DesiredObject {
     pub id: ObjectId,
     pub version: String,
@@ -41,8 +42,10 @@ pub struct DesiredObject {
     pub expires: bool,
     /// A CRD defines this kind.
     pub defines: Option<Box<GroupKind>>,
+    /// It is of this release, and not of the current one.
+    pub release: Option<u32>,
     /// This is the manifest as it was declared, which is also how policy sees it.
-    declared: Box<str>,
+    declared: Arc<str>,
     owner: Arc<NamespacedName>,
 }
 
@@ -82,7 +85,16 @@ impl DesiredObject {
     }
 
     pub fn entry(&self, state: Option<EntryState>, digest: Option<String>) -> Entry {
-        Entry { version: self.version.clone(), digest, state, wave: self.wave }
+        let Self { wave, release, .. } = *self;
+        Entry { version: self.version.clone(), digest, state, wave, release, created: None }
+    }
+
+    pub(super) fn of_release(&self, release: Option<u32>) -> Self {
+        Self { release, ..self.clone() }
+    }
+
+    pub(super) fn only_if_missing(&self) -> Self {
+        Self { handling: Handling::IfNotPresent, ..self.clone() }
     }
 
     pub fn for_health_check(&self) -> CheckedObject {
@@ -111,6 +123,7 @@ impl DesiredObject {
     }
 }
 
+#[derive(Clone)]
 pub struct DesiredState {
     objects: Vec<DesiredObject>,
     digest: String,
@@ -146,9 +159,10 @@ impl DesiredState {
                 position: Position::of(&id.kind, early_kinds),
                 handling: handling(&normalized),
                 ignored,
-                expires: id.kind.pair() == ("batch", "Job")
+                expires: id.kind.is_job()
                     && !normalized["spec"]["ttlSecondsAfterFinished"].is_null(),
                 defines: defined_by(&id.kind, &normalized).map(Box::new),
+                release: None,
                 declared: manifest.into_value().to_string().into(),
                 owner: Arc::clone(&owner),
                 id,
@@ -167,18 +181,35 @@ impl DesiredState {
 
     /// Returns the manifests as they were declared, sorted by id.
     pub fn manifests(&self) -> Vec<Manifest> {
+        self.by_id().map(|object| Manifest::restore(object.id.clone(), object.declared())).collect()
+    }
+
+    /// Returns the same as JSON text.
+    pub fn manifest_texts(&self) -> Vec<&str> {
+        self.by_id().map(|object| &*object.declared).collect()
+    }
+
+    fn by_id(&self) -> impl Iterator<Item = &DesiredObject> {
         let mut objects: Vec<_> = self.objects.iter().collect();
         objects.sort_by_key(|object| &object.id);
-        let restore =
-            |object: &DesiredObject| Manifest::restore(object.id.clone(), object.declared());
-        objects.into_iter().map(restore).collect()
+        objects.into_iter()
+    }
+
+    /// Returns a part of this state. The objects must be in their order.
+    pub(super) fn with_objects(&self, objects: Vec<DesiredObject>) -> Self {
+        Self { objects, digest: self.digest.clone() }
+    }
+
+    /// Returns a state of objects that come from several builds, and so has no digest.
+    pub(super) fn of_objects(objects: Vec<DesiredObject>) -> Self {
+        Self { objects, digest: String::new() }
     }
 
     pub(super) fn objects(&self) -> &[DesiredObject] {
         &self.objects
     }
 
-    pub(super) fn ids(&self) -> BTreeSet<&ObjectId> {
+    pub fn ids(&self) -> BTreeSet<&ObjectId> {
         self.objects.iter().map(|object| &object.id).collect()
     }
 }
@@ -189,9 +220,20 @@ impl DesiredState {
 pub struct Validated<'a> {
     pub desired: &'a DesiredState,
     pub dropped: &'a BTreeSet<ObjectId>,
+    /// If a stored release stands in for the newest build, it may prune only these.
+    pub prunable: Option<&'a BTreeSet<ObjectId>>,
 }
 
 impl<'a> Validated<'a> {
+    pub fn new(desired: &'a DesiredState, dropped: &'a BTreeSet<ObjectId>) -> Self {
+        Self { desired, dropped, prunable: None }
+    }
+
+    pub(super) fn all(desired: &'a DesiredState) -> Self {
+        static NONE: BTreeSet<ObjectId> = BTreeSet::new();
+        Self::new(desired, &NONE)
+    }
+
     pub(super) fn is_dropped(self, object: &DesiredObject) -> bool {
         self.dropped.contains(&object.id)
     }
@@ -209,6 +251,13 @@ impl<'a> Validated<'a> {
             return objects;
         };
         &objects[..objects.partition_point(|object| object.wave <= dropped.wave)]
+    }
+
+    /// Whether all objects are applied before any wait for health.
+    pub fn is_one_step(self) -> bool {
+        let objects = self.desired.objects();
+        self.dropped.is_empty()
+            && objects.first().map(|it| it.wave) == objects.last().map(|it| it.wave)
     }
 
     /// Returns the objects of the waves that a dropped object holds back.
@@ -327,7 +376,7 @@ pub(super) mod tests {
             (&["a", "d"], &["a"], &["b", "c", "d"]),
         ] {
             let dropped = dropped.iter().map(|name| config_map("apps", name)).collect();
-            let state = Validated { desired: &desired, dropped: &dropped };
+            let state = Validated { prunable: None, desired: &desired, dropped: &dropped };
             assert_eq!(names(state.reached()), reached);
             assert_eq!(names(state.held()), held);
         }

@@ -3,7 +3,7 @@
 //! restarts some clocks, such as the wait for siblings and the backoff of drift corrections.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -20,7 +20,7 @@ use super::{
     desired::{ContentHash, DesiredObject, Handling},
 };
 use crate::{
-    api::Inventory,
+    api::{DriftPolicy, Inventory},
     cluster::{Cluster, ObjectWatch},
     health::assess,
     instances::InstanceStore,
@@ -35,7 +35,7 @@ const OWNERS_TURN: Duration = Duration::from_secs(3);
 pub struct LiveCache {
     /// Whether an apply has ended while a wave waited for those below it.
     pub(super) has_unfinished_wave: bool,
-    /// Drift has interrupted the wait for health with this purpose, which had this deadline.
+    /// The wait for health with this purpose was interrupted, and had this deadline.
     pub(super) interrupted_wait: Option<(String, Instant)>,
     entries: HashMap<ObjectId, LiveEntry>,
     /// These objects passed the instance's health check when their watches last saw them.
@@ -55,6 +55,7 @@ pub struct LiveCache {
 pub struct LiveEntry {
     /// The object was compared with the manifest that has this hash.
     pub hash: ContentHash,
+    handling: Handling,
     pub watch: ObjectWatch,
     /// An object that does not exist has no UID.
     pub uid: Option<Box<str>>,
@@ -81,11 +82,25 @@ impl LiveEntry {
             is_terminating: is_deleted && !opts_out && !object.expires,
             editors: Box::default(),
             hash: object.hash,
+            handling: object.handling,
             uid: live.and_then(|live| live["metadata"]["uid"].as_str()).map(Box::from),
             is_current: live.is_some_and(|live| assess(&object.id.kind, live).is_current()),
             watch,
             status,
         }
+    }
+
+    /// Whether a new look at the object would find the same. Drift that was only reported behind a
+    /// gate, or for want of a policy's consent, must be corrected once that is over.
+    pub fn stands_for(&self, object: &DesiredObject, policy: DriftPolicy) -> bool {
+        self.hash == object.hash
+            && self.handling == object.handling
+            && (policy == DriftPolicy::Report || !matches!(self.status, SyncStatus::Drifted(_)))
+    }
+
+    #[must_use]
+    pub fn edited_by(self, editors: Vec<Editor>) -> Self {
+        Self { editors: editors.into(), ..self }
     }
 
     fn other_owner(&self) -> Option<&OtherOwner> {
@@ -114,6 +129,11 @@ impl LiveCache {
         self.healthy.clear();
     }
 
+    /// Gives the next wait for health its whole timeout.
+    pub fn restart_wait(&mut self) {
+        self.interrupted_wait = None;
+    }
+
     /// Makes the next apply read every object that has changed in any way, or has no working watch.
     /// Returns whether there is any.
     pub fn evict_touched(&mut self) -> bool {
@@ -126,7 +146,8 @@ impl LiveCache {
     /// Keeps only what can be trusted without a request.
     pub(super) fn evict_untrusted(
         &mut self,
-        desired: &DesiredState,
+        declared: &BTreeSet<&ObjectId>,
+        inventory: &Inventory,
         cluster: &Cluster,
         store: &InstanceStore,
     ) {
@@ -134,18 +155,21 @@ impl LiveCache {
             self.invalidate();
         }
         self.cluster = Some(cluster.clone());
-        let declared = desired.ids();
+        let is_kept = |id: &ObjectId| {
+            declared.contains(id)
+                || inventory.entries.get(id).is_some_and(|entry| !entry.is_stale())
+        };
         self.entries.retain(|id, entry| {
             let still_claims =
                 |owner: &OtherOwner| owner.still_claims(store.get(&owner.name).as_deref(), id);
-            declared.contains(id)
+            is_kept(id)
                 && entry.watch.is_working()
                 && !entry.change_test()(&entry.watch)
                 && entry.other_owner().is_none_or(still_claims)
         });
         self.healthy.retain(|_, watch| watch.is_unchanged());
         self.stale_since.retain(|id, _| !declared.contains(id));
-        self.unsettled_since.retain(|id, _| declared.contains(id));
+        self.unsettled_since.retain(|id, _| is_kept(id));
         let now = Instant::now();
         self.applied_at = Some(now);
         self.backoffs.retain(|_, backoff| !backoff.is_over(now));
@@ -169,14 +193,14 @@ impl LiveCache {
     }
 
     /// Returns the name and UID of each declared object that exists.
-    pub(super) fn identities(&self) -> HashSet<(String, String)> {
-        let identity = |(id, entry): (&ObjectId, &LiveEntry)| {
-            Some((id.name.clone(), entry.uid.as_deref()?.to_owned()))
+    pub(super) fn identities(&self, desired: &DesiredState) -> HashSet<(String, String)> {
+        let identity = |DesiredObject { id, .. }: &DesiredObject| {
+            Some((id.name.clone(), self.get(id)?.uid.as_deref()?.to_owned()))
         };
-        self.entries.iter().filter_map(identity).collect()
+        desired.objects().iter().filter_map(identity).collect()
     }
 
-    pub(super) fn drifted(&self, desired: &DesiredState) -> Vec<Drift> {
+    pub(super) fn drifted(&self, objects: &[DesiredObject]) -> Vec<Drift> {
         let drift = |DesiredObject { id, .. }: &DesiredObject| {
             let entry = self.get(id)?;
             let kind = match &entry.status {
@@ -186,7 +210,7 @@ impl LiveCache {
             };
             Some(Drift { id: id.clone(), kind: kind.clone(), editors: entry.editors.to_vec() })
         };
-        desired.objects().iter().filter_map(drift).collect()
+        objects.iter().filter_map(drift).collect()
     }
 
     /// Returns the end of the owner's time for a correction, unless that came before this apply.

@@ -9,11 +9,14 @@ pub mod changeset;
 mod claim;
 pub mod decide;
 mod desired;
+mod hold;
 mod inspect;
 mod live_cache;
 mod options;
+mod plan;
 mod preview;
 mod prune;
+mod recover;
 mod report;
 mod ssa;
 mod stage;
@@ -23,31 +26,39 @@ mod terminating;
 mod wait;
 mod waves;
 
+use std::collections::BTreeSet;
+
 pub use changeset::{Action, ApplyEvent, Change, Drift};
 pub use claim::Claimed;
 pub use desired::{DesiredState, Validated};
+pub use hold::Held;
 pub use live_cache::LiveCache;
 pub use options::{ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings};
+pub use plan::Planned;
 pub use preview::{Difference, Preview};
 pub use report::{ApplyReport, ApplySummary, HealthCheckResult};
+pub use ssa::normalize::normalize;
 pub use supervisor::Supervisor;
 
-use self::{report::Stopped, supervisor::Tracker};
+use self::{decide::release::Restricted, report::Stopped, supervisor::Tracker};
 use crate::{
-    api::{Inventory, Reason, Target},
+    api::{Entry, Inventory, Reason, Target},
     cluster::Cluster,
     failure::{Failure, Retry},
     instances::Peers,
+    object::ObjectId,
 };
 
 /// Applies for one owner in one cluster. It holds nothing that changes: each method takes the
 /// inventory, and returns what became of it.
+#[derive(Clone)]
 pub struct Applier<'a> {
     env: ApplyEnv<'a>,
     cluster: Cluster,
     peers: Peers<'a>,
     owner: Owner,
     options: ApplyOptions,
+    held: Held<'a>,
 }
 
 impl<'a> Applier<'a> {
@@ -59,7 +70,54 @@ impl<'a> Applier<'a> {
         options: ApplyOptions,
     ) -> Self {
         let peers = Peers::new(env.store, owner.name.clone(), target);
-        Self { env, cluster, peers, owner, options }
+        Self { env, cluster, peers, owner, options, held: Held::new() }
+    }
+
+    /// Has every wait hold the objects that an apply has not reached to these releases.
+    #[must_use]
+    pub fn holding(self, held: Held<'a>) -> Self {
+        Self { held, ..self }
+    }
+
+    /// Corrects or reports the drift of the objects that are [held](Self::holding).
+    pub async fn hold(
+        &self,
+        inventory: Inventory,
+        cache: &mut LiveCache,
+        supervisor: &mut impl Supervisor,
+    ) -> ApplyReport {
+        cache.evict_untrusted(&BTreeSet::new(), &inventory, &self.cluster, self.env.store);
+        let mut tracker = Tracker::new(inventory, supervisor);
+        let failures = hold::objects(self, cache, &mut tracker).await;
+        let result = failures.and_then(|failures| Ok(Failure::if_any(failures)?));
+        let objects =
+            [false, true].map(|it| hold::last_written(&self.held, &tracker.inventory, it));
+        let drifted = cache.drifted(&objects.concat());
+        let summary = ApplySummary { drifted, ..ApplySummary::default() };
+        let triggers = vec![cache.drift(self.env.store)];
+        tracker.into_report(result.map_err(Stopped::from), summary, triggers)
+    }
+
+    /// Says what applying a new build would do to the inventory's objects. Nothing is written.
+    pub async fn plan(self, desired: &DesiredState, inventory: Inventory) -> Planned {
+        let read_only = Self { cluster: self.cluster.read_only(), ..self };
+        plan::actions(&read_only, desired, inventory).await
+    }
+
+    /// Returns the inventory that applying the release would have left. Nothing is written.
+    pub async fn recover(&self, desired: &DesiredState) -> Result<Inventory, Failure> {
+        recover::inventory(self, desired).await
+    }
+
+    /// Returns what a rollback to the current release may apply and prune.
+    pub fn rollback(&self, desired: &DesiredState, inventory: &Inventory) -> Restricted {
+        // A claim that a sibling has yet to act on takes nothing that we still have.
+        let is_of_a_peer = |id: &ObjectId| {
+            let counts = |entry: &Entry| !entry.is_pending() || !inventory.claims(id);
+            self.peers.claims(id).listing(id).any(|(_, entry)| entry.is_claim() && counts(entry))
+        };
+        let number = self.owner.release.unwrap_or_default();
+        decide::release::rolled_back(desired, number, inventory, is_of_a_peer)
     }
 
     /// Lists the objects that move here from another instance, so that it does not prune them.
@@ -111,14 +169,16 @@ impl<'a> Applier<'a> {
         cache: &mut LiveCache,
         mut tracker: Tracker<'_, impl Supervisor>,
     ) -> ApplyReport {
-        cache.evict_untrusted(validated.desired, &self.cluster, self.env.store);
+        let declared = validated.desired.ids();
+        cache.evict_untrusted(&declared, &tracker.inventory, &self.cluster, self.env.store);
         let mut summary = ApplySummary::default();
         let mut triggers = Vec::new();
         let steps = async {
             waves::check_kinds(&self.cluster.with_timeout(), validated).await?;
             let applied = waves::apply(self, validated, cache, &mut tracker).await;
-            summary.drifted = cache.drifted(validated.desired);
+            summary.drifted = cache.drifted(validated.desired.objects());
             applied?;
+            summary.has_applied_waves = true;
 
             summary.skipped = cache.count_skipped(validated.desired);
             summary.held_wave = validated.held_wave();

@@ -57,6 +57,10 @@ pub struct Owner {
     pub changed_at: Option<Timestamp>,
     /// Whether the owner has applied this very spec and revision before.
     pub has_applied_build: bool,
+    /// This is the number of its current release.
+    pub release: Option<u32>,
+    /// An object that it creates now counts as created by this release.
+    pub creating_release: Option<u32>,
     pub has_dependencies: bool,
     pub is_deleting: bool,
     /// Its inventory may take this many bytes.
@@ -72,6 +76,8 @@ impl Owner {
             artifact: None,
             changed_at: None,
             has_applied_build: false,
+            release: None,
+            creating_release: None,
             has_dependencies: false,
             is_deleting: false,
             room: usize::MAX,
@@ -88,6 +94,8 @@ impl Owner {
             changed_at: instance.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             has_applied_build: status.observed_generation == Some(instance.generation())
                 && status.last_applied_revision.as_deref() == revision,
+            release: status.release,
+            creating_release: None,
             has_dependencies: !instance.spec.depends_on.is_empty(),
             is_deleting: instance.is_deleting(),
             room: size::room(instance),
@@ -96,6 +104,7 @@ impl Owner {
 }
 
 /// Which objects must be healthy before an apply has succeeded.
+#[derive(Clone)]
 pub enum HealthChecks {
     None,
     AllApplied,
@@ -103,6 +112,7 @@ pub enum HealthChecks {
 }
 
 /// The parts of a spec that steer an applier.
+#[derive(Clone)]
 pub struct ApplyOptions {
     pub(super) prune: bool,
     pub(super) force: bool,

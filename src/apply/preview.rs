@@ -89,11 +89,11 @@ impl fmt::Display for PlannedAction {
 }
 
 /// What an apply would do to one declared object.
-struct Previewed {
-    difference: Option<Difference>,
+pub(super) struct Previewed {
+    pub difference: Option<Difference>,
     /// An object that does not exist yet has no UID.
-    uid: Option<String>,
-    status: SyncStatus,
+    pub uid: Option<String>,
+    pub status: SyncStatus,
 }
 
 pub(super) async fn all(
@@ -135,7 +135,7 @@ pub(super) async fn all(
     let mut kept = Vec::new();
     let held_wave = validated.held_wave();
     if applier.options.prune && held_wave.is_none() {
-        let mut stale_ids = decide::prune::stale(&inventory, validated.desired);
+        let mut stale_ids = decide::prune::stale(&inventory, validated);
         let api = applier.cluster.with_timeout();
         let renamed = withhold_possibly_renamed(&api, validated, &mut stale_ids).await?;
         kept.extend(renamed.into_iter().map(Kept::Pending));
@@ -161,7 +161,7 @@ pub(super) async fn all(
     Failure::if_any(failures).map(|()| Preview { differences, kept, warnings, held_wave })
 }
 
-async fn preview(
+pub(super) async fn preview(
     applier: &Applier<'_>,
     api: &ObjectApi,
     validated: Validated<'_>,

@@ -25,6 +25,8 @@ pub struct ApplySummary {
     pub drifted: Vec<Drift>,
     /// This many declared objects are not kept in step: they opt out, or are `IfNotPresent`.
     pub skipped: usize,
+    /// Whether every wave was applied, and no drift is left that could not be undone.
+    pub has_applied_waves: bool,
     /// Whether the apply has got as far as pruning.
     pub has_pruned: bool,
     pub prune_pending: Vec<PendingPrune>,

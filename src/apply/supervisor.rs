@@ -24,6 +24,12 @@ pub trait Supervisor: Send {
     /// here, and returns `Superseded` if the spec or the policies have changed.
     fn before_work(&mut self) -> impl Future<Output = Result<(), Abort>> + Send;
 
+    /// The applier calls this before each batch of writes. The controller stores a new release's
+    /// number here, unless it has been stored with the inventory.
+    fn before_write(&mut self) -> impl Future<Output = Result<(), Abort>> + Send {
+        async { Ok(()) }
+    }
+
     /// The applier calls this when new objects are listed and about to be created. It returns
     /// `Superseded` if a newer revision should be built first.
     fn before_create(&mut self) -> Result<(), Abort>;
@@ -66,6 +72,10 @@ impl<'a, S: Supervisor> Tracker<'a, S> {
 
     pub async fn before_work(&mut self) -> Result<(), Abort> {
         self.supervisor.before_work().await
+    }
+
+    pub async fn before_write(&mut self) -> Result<(), Abort> {
+        self.supervisor.before_write().await
     }
 
     pub fn after_waves(&mut self) {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     Applier, HealthCheckResult, LiveCache, Supervisor, Validated, decide::drift::SyncStatus,
-    desired::DesiredObject, options::HealthChecks, report::Stopped, supervisor::Tracker,
+    desired::DesiredObject, hold, options::HealthChecks, report::Stopped, supervisor::Tracker,
 };
 use crate::{
     api::{HealthRule, KIND, Reason},
@@ -133,6 +133,7 @@ impl Wait<'_> {
         let resumed = resumed.filter(|_| !tracker.has_changed());
         let deadline = resumed.map_or_else(|| Instant::now() + timeout, |(_, deadline)| deadline);
         let mut unhealthy = Unhealthy::new();
+        let mut holds_others = false;
         loop {
             self.look_again(&mut unhealthy, cache).await?;
             if unhealthy.is_empty() {
@@ -147,6 +148,10 @@ impl Wait<'_> {
                 let message = format!("timeout of {} waiting{purpose}: {awaited}", Pretty(timeout));
                 return Err(failure(message, &unhealthy));
             }
+            if !std::mem::replace(&mut holds_others, true) {
+                // What cannot be corrected now is reported when the wait has ended.
+                Box::pin(hold::objects(self.applier, cache, tracker)).await?;
+            }
             let drift = cache.drift(self.applier.env.store).shared();
             let changes = unhealthy.values().map(Assessment::outdated);
             let until = any_of(changes.chain([at(deadline), drift.clone().boxed()]));
@@ -158,6 +163,7 @@ impl Wait<'_> {
                 }
                 Ok(()) => {}
                 Err(abort @ Abort::Superseded) => {
+                    cache.interrupted_wait = Some((purpose.to_owned(), deadline));
                     return Err(Stopped { health: HealthCheckResult::Interrupted, ..abort.into() });
                 }
                 Err(abort) => return Err(abort.into()),

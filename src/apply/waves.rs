@@ -91,7 +91,7 @@ pub(super) async fn before_prune(
     if cache.has_unfinished_wave
         && top > 0
         && applier.options.prune
-        && !decide::prune::stale(&tracker.inventory, validated.desired).is_empty()
+        && !decide::prune::stale(&tracker.inventory, validated).is_empty()
     {
         await_lower(applier, validated, top, cache, tracker).await?;
     }

@@ -16,6 +16,7 @@ use crate::{
     health::Evaluator,
     instances::{Instance, InstanceStore, ReferenceDigests},
     object::FieldManagers,
+    release::KeyStore,
     render::{self, Renderer},
     report::{Metrics, Recorder},
     runtime::{FairSemaphore, Scratch},
@@ -35,6 +36,7 @@ pub struct Context {
     pub instances: InstanceStore,
     pub references: ReferenceDigests,
     pub policies: PolicyStore,
+    pub key: KeyStore,
     pub sources: Sources,
     pub artifacts: Artifacts,
     pub renderer: Renderer,
@@ -74,7 +76,9 @@ impl Context {
         let metrics = Metrics::default();
         let dropped_events = metrics.dropped_events.clone();
         let events_address = flags.events_addr.0.clone();
+        let home = runtime_namespace().unwrap_or_else(|| client.default_namespace().to_owned());
         Ok(Self {
+            key: KeyStore::new(client.clone(), &home),
             instances: InstanceStore::new(client.clone()),
             references: ReferenceDigests::new(clusters.own(REFERENCE_TIMEOUT)),
             policies: PolicyStore::default(),

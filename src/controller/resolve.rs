@@ -9,7 +9,7 @@ use super::Context;
 use crate::{
     cluster::ObjectWatch,
     failure::Failure,
-    object::ObjectId,
+    object::{ObjectId, is_release},
     runtime::{Trigger, any_of},
     source::{self, Artifact, ReadFrom, SourceWatch},
 };
@@ -65,6 +65,6 @@ impl Resolver<'_> {
         let (object, watch) =
             api.observe(id, "v1").await.map_err(|error| error.about(id, "read"))?;
         self.watches.references.extend(watch);
-        Ok(object)
+        Ok(object.filter(|object| !is_release(object)))
     }
 }

@@ -187,6 +187,9 @@ fn why_not_ready(dependency: Option<&Instance>, source: &ObjectId, revision: &st
         Some(Why { reason: head(&ready.reason, LONGEST_QUOTE), message })
     } else if status.observed_generation != generation || status.ready() != Some(true) {
         because(if dependency.spec.suspend { "it is suspended" } else { kstatus::UNSEEN })
+    } else if let Some(pending) = status.condition(ConditionKind::Pending) {
+        let message = pending.message.lines().next().map(quote);
+        Some(Why { reason: head(&pending.reason, LONGEST_QUOTE), message })
     } else if dependency.source() == *source
         && status.last_applied_revision.as_deref() != Some(revision)
     {

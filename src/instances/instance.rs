@@ -6,14 +6,17 @@ use serde_json::json;
 
 use crate::{
     api::{
-        DeletionPolicy, Entry, FINALIZER, Inventory, KIND, RawObject, Spec, Status, Target,
-        version_of,
+        APPROVE, DeletionPolicy, EXPEDITE, Entry, FINALIZER, Inventory, KIND, PIN, RawObject,
+        SUSPEND_REASON, Spec, Status, Target, version_of,
     },
     object::{
         FORWARDED_PREFIX, GROUP, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId,
         REQUESTED_AT, is_protected,
     },
 };
+
+/// These annotations are read, besides those that events forward.
+const KEPT: [&str; 5] = [REQUESTED_AT, APPROVE, EXPEDITE, PIN, SUSPEND_REASON];
 
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -40,7 +43,8 @@ impl From<RawObject> for Instance {
         let marks = json!({"labels": metadata.labels, "annotations": metadata.annotations});
         // Other annotations, such as kubectl's copy of the whole object, would double what is held.
         let mut annotations = metadata.annotations.take().unwrap_or_default();
-        annotations.retain(|key, _| key == REQUESTED_AT || key.starts_with(FORWARDED_PREFIX));
+        annotations
+            .retain(|key, _| KEPT.contains(&key.as_str()) || key.starts_with(FORWARDED_PREFIX));
         metadata.annotations = (!annotations.is_empty()).then_some(annotations);
         Self {
             name,
@@ -81,6 +85,19 @@ impl Instance {
 
     pub fn requested_at(&self) -> Option<&String> {
         self.metadata.annotations.as_ref()?.get(REQUESTED_AT)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// Returns the value of the pin annotation. An empty one is no pin.
+    pub fn pin(&self) -> Option<&str> {
+        self.annotation(PIN).map(str::trim).filter(|pin| !pin.is_empty())
+    }
+
+    pub fn pinned_release(&self) -> Option<u32> {
+        self.pin()?.parse().ok()
     }
 
     pub fn is_deleting(&self) -> bool {

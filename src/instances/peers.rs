@@ -9,6 +9,7 @@ use crate::{
     object::{NamespacedName, ObjectId},
 };
 
+#[derive(Clone)]
 pub struct Peers<'a> {
     store: &'a InstanceStore,
     own: NamespacedName,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{Cluster, Error, ObjectWatch},
-    object::ObjectId,
+    object::{ObjectId, is_release},
     runtime::lock,
 };
 
@@ -56,7 +56,7 @@ impl ReferenceDigests {
             return Ok((known.digest, known.watch.clone()));
         }
         let (object, watch) = self.cluster.with_timeout().observe(id, "v1").await?;
-        let digest = ReferenceDigest::of(object.as_ref());
+        let digest = ReferenceDigest::of(object.as_ref().filter(|object| !is_release(object)));
         let watch = watch.unwrap_or_else(ObjectWatch::inert);
         let known = Known { digest, watch: watch.clone(), read_at: Instant::now() };
         lock(&self.known).insert(id.clone(), known);

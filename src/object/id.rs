@@ -35,6 +35,17 @@ impl GroupKind {
         self.pair() == ("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
+    pub fn is_job(&self) -> bool {
+        self.pair() == ("batch", "Job")
+    }
+
+    /// Whether deleting such an object loses data that no manifest can bring back.
+    pub fn holds_data(&self) -> bool {
+        self.is_namespace()
+            || self.is_crd()
+            || matches!(self.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"))
+    }
+
     pub fn is_instance(&self) -> bool {
         self.pair() == (GROUP, "CueInstance")
     }

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{GROUP, ObjectId, WAVE};
+use super::{GROUP, ObjectId, RELEASE_TYPE, WAVE, is_release};
 use crate::text::short_list;
 
 /// How deep a declared value may nest. The API server's responses nest a little deeper, and must
@@ -33,6 +33,10 @@ pub enum InvalidManifest {
     Wave(String),
     #[error("{key} is {value:?}; write disabled or enabled")]
     Directive { key: String, value: String },
+    #[error(
+        "a Secret of the type {RELEASE_TYPE} is the controller's own; take it out of the source"
+    )]
+    Release,
 }
 
 /// Splits an `apiVersion` into its group and version.
@@ -78,6 +82,9 @@ impl Manifest {
             metadata.retain(|_, field| !field.is_null());
         }
         check_directives(&value)?;
+        if is_release(&value) {
+            return Err(InvalidManifest::Release);
+        }
         Ok(Self { id, version, wave: wave(&value)?, value })
     }
 

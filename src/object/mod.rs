@@ -28,6 +28,13 @@ pub const FORWARDED_PREFIX: &str = "event.toolkit.fluxcd.io/";
 pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
 pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";
+/// The type of the Secrets in which releases and plans are stored.
+pub const RELEASE_TYPE: &str = "cue.contrib.flux.io/release.v1";
+
+/// Whether it is a Secret that stores a release. No build may read or declare one.
+pub fn is_release(object: &Value) -> bool {
+    object["kind"] == "Secret" && object["type"] == RELEASE_TYPE
+}
 
 /// Returns an object's labels. In a manifest, a key without a value means the empty string.
 pub fn labels(object: &Value) -> Labels {

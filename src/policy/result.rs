@@ -29,12 +29,20 @@ pub enum NotEvaluated {
 pub struct FailedClosed {
     pub policy: String,
     pub why: NotEvaluated,
+    /// The policies that must be satisfied refuse these objects, or give no verdict on them.
+    pub refused: BTreeSet<ObjectId>,
 }
 
 impl PolicyViolation {
     pub fn own(mode: Mode, violation: Violation) -> Self {
         Self { policy: None, mode, violation: Ok(violation) }
     }
+}
+
+/// Returns the objects that violate a `Fail` or `Drop` policy.
+pub(super) fn refused(violations: &[PolicyViolation]) -> impl Iterator<Item = &ObjectId> {
+    let binding = violations.iter().filter(|found| found.mode >= Mode::Drop);
+    binding.flat_map(|found| &found.violation).map(|found| &found.id)
 }
 
 impl fmt::Display for PolicyViolation {
@@ -83,6 +91,12 @@ impl ValidationResult {
     /// Returns the objects that are not applied, though the others are.
     pub fn dropped(&self) -> &BTreeSet<ObjectId> {
         &self.dropped
+    }
+
+    /// Returns the objects that a `Fail` or `Drop` policy refuses, or gives no verdict on.
+    pub fn refused(&self) -> BTreeSet<ObjectId> {
+        let unjudged = self.failed_closed.iter().flat_map(|failed| &failed.refused);
+        refused(&self.violations).chain(unjudged).cloned().collect()
     }
 
     /// Whether nothing at all may be applied.
@@ -161,9 +175,10 @@ mod tests {
         let why = NotEvaluated::NotLoaded("no source".into());
         let audit =
             PolicyViolation { policy: Some("p".into()), mode: Audit, violation: Err(why.clone()) };
-        for (found, blocks) in
-            [(Ok(vec![audit]), false), (Err(FailedClosed { policy: "p".into(), why }), true)]
-        {
+        for (found, blocks) in [
+            (Ok(vec![audit]), false),
+            (Err(FailedClosed { policy: "p".into(), why, refused: [].into() }), true),
+        ] {
             let result = ValidationResult::new(None, Some(found), None);
             assert_eq!(result.blocks(), blocks);
             assert!(!result.is_complete() && result.violated_policies().is_empty());

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     MatchedPolicy, PolicyViolation, SchemaState,
-    result::{FailedClosed, NotEvaluated},
+    result::{FailedClosed, NotEvaluated, refused},
 };
 use crate::{
     api::Mode,
@@ -45,6 +45,7 @@ pub async fn validate(
 ) -> Result<Vec<PolicyViolation>, FailedClosed> {
     let mut previous = std::mem::take(cache);
     let mut all = Vec::new();
+    let mut failed = None;
     for matched in policies {
         let policy = &matched.policy;
         let checked: Vec<_> =
@@ -71,12 +72,16 @@ pub async fn validate(
         match found {
             Ok(violations) => all.extend(violations.into_iter().map(Ok).map(of_policy)),
             Err(why) if mode >= Mode::Drop => {
-                return Err(FailedClosed { policy: policy.name.clone(), why });
+                let first = FailedClosed { policy: policy.name.clone(), why, refused: [].into() };
+                let unjudged = checked.iter().map(|object| object.manifest.id().clone());
+                failed.get_or_insert(first).refused.extend(unjudged);
             }
             Err(why) => all.push(of_policy(Err(why))),
         }
     }
-    Ok(all)
+    let Some(mut failed) = failed else { return Ok(all) };
+    failed.refused.extend(refused(&all).cloned());
+    Err(failed)
 }
 
 /// Runs `cue` for the objects that `known` lacks, and adds them to it.

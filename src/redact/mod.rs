@@ -142,26 +142,40 @@ impl Redactor {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn redact(&self, text: &str) -> String {
+        let mut redacted = String::new();
+        let mut done = 0;
+        for span in self.find(text) {
+            redacted.extend([&text[done..span.start], MASK]);
+            done = span.end;
+        }
+        redacted + &text[done..]
+    }
+
+    /// Returns the parts of the text that are secret, in order and apart from each other.
+    pub fn find(&self, text: &str) -> Vec<Range<usize>> {
         // All matches are found first: masking one secret must not split another that overlaps it.
         let mut spans = Vec::new();
-        for start in (0..text.len()).step_by(STRIDE).filter(|_| !self.0.is_empty()) {
+        for start in (0..text.len()).step_by(STRIDE).filter(|_| !self.is_empty()) {
             let part = &text.as_bytes()[start..text.len().min(start + STRIDE + OVERLAP)];
             let mut found = Vec::new();
             self.search_layers(&View::of(part), MAX_LAYERS, &mut found);
             spans.extend(found.into_iter().map(|span| start + span.start..start + span.end));
         }
         spans.sort_unstable_by_key(|span| span.start);
-        let mut redacted = String::new();
-        let mut done = 0;
+        let mut merged: Vec<Range<usize>> = Vec::new();
         for span in spans {
-            let start = text.floor_char_boundary(span.start);
-            if start > done || redacted.is_empty() {
-                redacted.extend([&text[done..start], MASK]);
+            let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
+            match merged.last_mut() {
+                Some(last) if span.start <= last.end => last.end = last.end.max(span.end),
+                _ => merged.push(span),
             }
-            done = done.max(text.ceil_char_boundary(span.end));
         }
-        redacted + &text[done..]
+        merged
     }
 
     /// Searches a view, and whatever is quoted in it, down to so many further layers.

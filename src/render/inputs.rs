@@ -100,6 +100,15 @@ pub struct Inputs {
     pub registry_credentials: Option<Vec<u8>>,
     /// The data of the Secret with the keys for SOPS. `None` turns decryption off.
     pub keys: Option<Data>,
+    /// Without this, `cue` chooses the values of `now` and `rand`.
+    pub time_and_chance: Option<TimeAndChance>,
+}
+
+/// The values of `cue`'s variables `now` and `rand`, for a build that must be repeatable.
+#[derive(Clone)]
+pub struct TimeAndChance {
+    pub now: String,
+    pub rand: u128,
 }
 
 /// A tag or a tag variable.

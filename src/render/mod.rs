@@ -37,7 +37,7 @@ use self::{
 pub use self::{
     cue::Violation,
     error::{Empty, Error, MISSING_FILE_NOTE},
-    inputs::{Data, Inputs, References, Referrer, Setting, data_of},
+    inputs::{Data, Inputs, References, Referrer, Setting, TimeAndChance, data_of},
     job::{Options, own_registry},
     objects::Declared,
     origin::Origin,

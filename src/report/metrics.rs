@@ -17,7 +17,11 @@ use prometheus_client::{
 };
 use strum::IntoEnumIterator;
 
-use crate::{api::KIND, instances::Instance, object::NamespacedName};
+use crate::{
+    api::{KIND, Reason},
+    instances::Instance,
+    object::NamespacedName,
+};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
@@ -48,6 +52,7 @@ pub struct Metrics {
     stages: Histograms<1>,
     caches: Family<Labels<2>, Counter>,
     corrections: Family<Labels<3>, Counter>,
+    rollbacks: Family<Labels<4>, Counter>,
     drifted: Family<Labels<3>, Gauge>,
     violations: Family<Labels<3>, Gauge>,
     pub dropped_events: Counter,
@@ -55,6 +60,11 @@ pub struct Metrics {
 
 fn labels_of(name: &NamespacedName) -> Labels<3> {
     [("kind", KIND.to_owned()), ("name", name.name.clone()), ("namespace", name.namespace.clone())]
+}
+
+fn with_reason(name: &NamespacedName, reason: Reason) -> Labels<4> {
+    let [kind, name, namespace] = labels_of(name);
+    [kind, name, namespace, ("reason", reason.to_string())]
 }
 
 impl Default for Metrics {
@@ -66,6 +76,7 @@ impl Default for Metrics {
             stages: Family::new_with_constructor(histogram),
             caches: Family::default(),
             corrections: Family::default(),
+            rollbacks: Family::default(),
             drifted: Family::default(),
             violations: Family::default(),
             dropped_events: Counter::default(),
@@ -86,6 +97,11 @@ impl Default for Metrics {
             "drift_corrections",
             "Objects whose drift was undone",
             metrics.corrections.clone(),
+        );
+        own.register(
+            "rollbacks",
+            "Returns to another release, by a pin or after a failure",
+            metrics.rollbacks.clone(),
         );
         own.register(
             "drifted_objects",
@@ -125,6 +141,10 @@ impl Metrics {
         self.corrections.get_or_create(&labels_of(name)).inc();
     }
 
+    pub fn rolled_back(&self, name: &NamespacedName, reason: Reason) {
+        self.rollbacks.get_or_create(&with_reason(name, reason)).inc();
+    }
+
     pub fn drifted(&self, name: &NamespacedName, count: usize) {
         set_or_remove(&self.drifted, name, count);
     }
@@ -137,6 +157,9 @@ impl Metrics {
     pub fn forget(&self, name: &NamespacedName) {
         self.durations.remove(&labels_of(name));
         self.corrections.remove(&labels_of(name));
+        for reason in [Reason::Pinned, Reason::RolledBack] {
+            self.rollbacks.remove(&with_reason(name, reason));
+        }
         self.drifted(name, 0);
         self.violations(name, 0);
     }
@@ -178,7 +201,11 @@ impl ReadyStatus {
 fn status_metrics<'a>(instances: impl Iterator<Item = &'a Instance>) -> Registry {
     let conditions = Family::<Labels<5>, Gauge>::default();
     let suspended = Family::<Labels<3>, Gauge>::default();
+    let pending = Family::<Labels<4>, Gauge>::default();
     for instance in instances {
+        if let Some(reason) = instance.status.pending_reason() {
+            pending.get_or_create(&with_reason(&instance.name, reason)).set(1);
+        }
         let current = ReadyStatus::of(instance);
         for status in ReadyStatus::iter() {
             let [kind, name, namespace] = labels_of(&instance.name);
@@ -195,6 +222,7 @@ fn status_metrics<'a>(instances: impl Iterator<Item = &'a Instance>) -> Registry
         conditions,
     );
     registry.register("gotk_suspend_status", "Whether the instance is suspended", suspended);
+    registry.register("cue_controller_pending", "Why the newest build is held, if it is", pending);
     registry
 }
 

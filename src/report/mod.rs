@@ -8,14 +8,16 @@ mod metrics;
 mod notify;
 mod outcome;
 mod recorder;
+mod release;
 mod summary;
 
-pub use conditions::Conditions;
+pub use conditions::{Conditions, now};
 pub use event::{Event, EventKind, Severity};
 pub use metrics::{Cache, Metrics, Stage};
 pub use notify::{LastNotified, change_events};
 pub use outcome::{Applied, Outcome, Reached};
 pub use recorder::{InvolvedObject, Recorder};
+pub use release::{pending_message, plan_event, rollback_message};
 pub use summary::summarize;
 
 /// The API server refuses a condition whose message is longer.

@@ -96,8 +96,7 @@ pub(super) fn final_events(
     if let Some(drifted) = status.condition(Kind::Drifted)
         && now.drifted != last.drifted
     {
-        let found =
-            outcome.reached.applied().into_iter().flat_map(|applied| &applied.summary.drifted);
+        let found = outcome.drifted().into_iter().flatten();
         let lines = [drifted.message.clone()].into_iter().chain(found.filter_map(Drift::blame));
         let lines: Vec<String> = lines.collect();
         let message = format!("Drift detected, and left as it is:\n{}", lines.join("\n"));
@@ -114,7 +113,10 @@ pub(super) fn final_events(
         let ready = status.condition(Kind::Ready).map_or("", |ready| &ready.message);
         events.push(Event::info(Reason::ReconciliationSucceeded, format!("Recovered. {ready}")));
     }
-    events.extend(commit_status(outcome, &events, last, now));
+    // A commit that is held has not been applied, whatever Ready says of the release before it.
+    if status.pending_reason().is_none() {
+        events.extend(commit_status(outcome, &events, last, now));
+    }
     (events, now)
 }
 

@@ -1,9 +1,12 @@
 //! How a reconcile ended. Text that may hold a secret value is only handed out redacted.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt::Display, sync::Arc, time::Duration};
 
 use crate::{
-    apply::ApplySummary, failure::Failure, policy::ValidationResult, redact::Redactor,
+    apply::{ApplySummary, Drift},
+    failure::Failure,
+    policy::ValidationResult,
+    redact::Redactor,
     source::Revision,
 };
 
@@ -49,6 +52,8 @@ impl Reached {
 pub struct Outcome<'a> {
     pub reached: &'a Reached,
     pub failure: Option<&'a Failure>,
+    /// These objects are held to a release and have drifted, if that has been looked at.
+    pub held_drift: Option<&'a [Drift]>,
     pub generation: i64,
     /// The reconcile has served this value of the `requestedAt` annotation.
     pub requested_at: Option<&'a String>,
@@ -61,6 +66,15 @@ pub struct Outcome<'a> {
 }
 
 impl Outcome<'_> {
+    /// Returns the drift that is left in place, if the reconcile has looked for any.
+    pub fn drifted(&self) -> Option<Vec<&Drift>> {
+        let applied = self.reached.applied().map(|applied| &applied.summary.drifted[..]);
+        applied.or(self.held_drift)?;
+        let mut ids = BTreeSet::new();
+        let all = applied.into_iter().chain(self.held_drift).flatten();
+        Some(all.filter(|drift| ids.insert(&drift.id)).collect())
+    }
+
     pub(super) fn failure_message(&self) -> String {
         self.failure.map(|failure| self.secrets.redact(&failure.message)).unwrap_or_default()
     }

@@ -1,6 +1,6 @@
 //! The one place where the outcome of a reconcile becomes its final status and its events.
 
-use super::{Applied, Conditions, Event, LastNotified, Outcome, history, notify};
+use super::{Applied, Conditions, Event, LastNotified, Outcome, history, notify, release};
 use crate::{
     api::{ConditionKind as Kind, Reason, Status},
     apply::HealthCheckResult,
@@ -16,12 +16,15 @@ pub struct Summary {
 }
 
 pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> Summary {
+    let pending = release::pending_note(&status).unwrap_or_default();
     let mut conditions = Conditions::new(&mut status.conditions, outcome.generation);
-    set_ready(&mut conditions, outcome);
+    set_ready(&mut conditions, outcome, &pending);
     set_healthy(&mut conditions, outcome);
     set_validated(&mut conditions, outcome);
+    if let Some(drifted) = outcome.drifted() {
+        conditions.flag(Kind::Drifted, Reason::DriftDetected, &outcome.lines(&drifted));
+    }
     if let Some(Applied { summary, .. }) = outcome.reached.applied() {
-        conditions.flag(Kind::Drifted, Reason::DriftDetected, &outcome.lines(&summary.drifted));
         // What an earlier prune has kept is still there after a failure that came before this one.
         if summary.has_pruned || outcome.failure.is_none() {
             let pending = outcome.lines(&summary.prune_pending);
@@ -33,7 +36,7 @@ pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> S
     Summary { status, events, notified }
 }
 
-fn set_ready(conditions: &mut Conditions, outcome: &Outcome) {
+fn set_ready(conditions: &mut Conditions, outcome: &Outcome, pending: &str) {
     let Some(failure) = outcome.failure else {
         let revision = outcome.reached.revision().map_or("", |revision| &revision.revision);
         let summary = outcome.reached.applied().map(|applied| &applied.summary);
@@ -45,7 +48,8 @@ fn set_ready(conditions: &mut Conditions, outcome: &Outcome) {
         let held = summary.and_then(|summary| summary.held_wave).map(|wave| {
             format!("; wave {wave} and those above wait for an object that policy drops")
         });
-        let message = format!("Applied revision: {revision}{skipped}{}", held.unwrap_or_default());
+        let message =
+            format!("Applied revision: {revision}{skipped}{}{pending}", held.unwrap_or_default());
         conditions.remove(Kind::Stalled);
         conditions.remove(Kind::Reconciling);
         conditions.mark_true(Kind::Ready, Reason::ReconciliationSucceeded, &message);
@@ -156,6 +160,7 @@ pub(super) mod tests {
         let outcome = Outcome {
             reached,
             failure,
+            held_drift: None,
             generation: 1,
             requested_at: None,
             has_warned: false,

@@ -5,6 +5,7 @@
 
 mod apply;
 mod build;
+mod release;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -13,7 +14,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::{apply::*, build::*};
+pub use self::{apply::*, build::*, release::*};
 use super::{GoDuration, Status, duration::InvalidDuration};
 
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -35,13 +36,21 @@ const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     printcolumn = r#"{"name": "Ready", "type": "string",
         "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name": "Status", "type": "string",
-        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#,
+    printcolumn = r#"{"name": "Release", "type": "integer", "priority": 1,
+        "jsonPath": ".status.release"}"#,
+    printcolumn = r#"{"name": "Pending", "type": "string", "priority": 1,
+        "jsonPath": ".status.conditions[?(@.type==\"Pending\")].reason"}"#
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
         "rule": "!has(self.command) || !has(self.expressions) || size(self.expressions) == 0",
         "message": "set command or expressions, not both",
+    },
+    {
+        "rule": "!has(self.historyLimit) || self.historyLimit > 0 || !has(self.rollback) || !has(self.rollback.onFailure) || !self.rollback.onFailure",
+        "message": "rollback needs a historyLimit above 0",
     },
 ]))]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are the API")]
@@ -154,6 +163,19 @@ pub struct Spec {
     /// Objects that must be ready before anything is applied.
     #[serde(default)]
     pub depends_on: Vec<Dependency>,
+
+    /// How many releases are stored, besides those that are still needed. Defaults to 3. With 0,
+    /// nothing is stored, and there is no way back.
+    #[schemars(with = "Option<i32>", range(min = 0, max = 50))]
+    pub history_limit: Option<usize>,
+    /// Holds a plan until the annotation `cue.contrib.flux.io/approve` has its digest.
+    pub approval: Option<Approval>,
+    /// When a new release may begin. Deny wins, Allows add up, and no Allow means always.
+    #[serde(default)]
+    #[schemars(length(max = 32))]
+    pub windows: Vec<Window>,
+    /// When the controller returns to an earlier release by itself.
+    pub rollback: Option<Rollback>,
 }
 
 /// A spec's durations, with their defaults.
@@ -197,6 +219,14 @@ impl Spec {
             None => interval.saturating_sub(MARGIN).max(MARGIN),
         };
         Ok(Timing { interval, retry_interval, timeout })
+    }
+
+    pub fn history_limit(&self) -> usize {
+        self.history_limit.unwrap_or(3)
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.rollback.as_ref().is_some_and(|rollback| rollback.on_failure)
     }
 
     /// Returns the ConfigMaps and Secrets that a build reads.

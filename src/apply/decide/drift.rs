@@ -103,7 +103,8 @@ pub fn was_applied(
         // A Secret's digest cannot be made without reading its UID. But if the whole build has been
         // applied before, so has this manifest.
         None if object.id.kind.is_secret() => {
-            owner.has_applied_build && entry.is_some_and(|entry| entry.state.is_none())
+            owner.has_applied_build
+                && entry.is_some_and(|entry| entry.is_written() && entry.release == object.release)
         }
         None => has_digest(entry, &object.digest(None)),
     }

@@ -90,9 +90,7 @@ pub fn is_unedited(live: &Value) -> bool {
 }
 
 pub fn force(force: Force, replacement: Replacement, old: Replaced) -> ForceDecision {
-    let holds_data = old.kind.is_namespace()
-        || old.kind.is_crd()
-        || matches!(old.kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"));
+    let holds_data = old.kind.holds_data();
     let has_own_key = force == Force::ByObject;
     match replacement {
         Replacement::RefusedAlike => ForceDecision::ManifestIsInvalid,

@@ -79,9 +79,12 @@ pub fn set_entry(
         // The digest is left out. That marks the object as lost, so that we do not take it back
         // when our manifest changes.
         SyncStatus::Lost(_) => object.entry(None, None),
-        SyncStatus::Drifted(_) => return,
+        SyncStatus::Drifted(_) => {
+            let Some(earlier) = inventory.entries.get(&object.id) else { return };
+            Entry { release: object.release, ..earlier.clone() }
+        }
     };
-    inventory.entries.insert(object.id.clone(), entry);
+    inventory.set(&object.id, entry);
 }
 
 #[cfg(test)]

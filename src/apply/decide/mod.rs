@@ -6,6 +6,7 @@ pub mod force;
 pub mod inventory;
 pub mod ownership;
 pub mod prune;
+pub mod release;
 pub mod repair;
 pub mod size;
 pub mod teardown;

@@ -68,6 +68,7 @@ pub fn mark_stale(
 ) {
     let mut grown = Vec::new();
     for (id, entry) in inventory.entries.iter_mut().filter(|(id, _)| stale.contains(id)) {
+        entry.release = None;
         let had_state = entry.state.replace(EntryState::Stale).is_some();
         if entry.digest.take().is_none() && !had_state {
             grown.push(id.clone());

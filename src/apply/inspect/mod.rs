@@ -141,7 +141,7 @@ struct Existing {
 impl Existing {
     fn keep(self, object: &DesiredObject, status: SyncStatus) -> Inspection {
         let entry = LiveEntry::new(object, self.watch, Some(&self.live), status);
-        let entry = LiveEntry { editors: self.editors.into(), ..entry };
+        let entry = entry.edited_by(self.editors);
         Inspection { step: Step::Keep(entry), before: Some(self.live), after: None }
     }
 

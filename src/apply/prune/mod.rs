@@ -50,9 +50,15 @@ pub(super) async fn stale_objects(
     cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Pruned, Abort> {
-    tracker.after_waves();
+    // A stored release says nothing of how far the newest build has come.
+    if validated.prunable.is_none() {
+        tracker.after_waves();
+    }
     let mut pruned = Pruned { result: Ok(()), pending: Vec::new(), triggers: Vec::new() };
-    let mut stale = decide::prune::stale(&tracker.inventory, validated.desired);
+    let mut stale = decide::prune::stale(&tracker.inventory, validated);
+    for id in &stale {
+        cache.remove(id);
+    }
     if !applier.options.prune {
         tracker.inventory.entries.retain(|id, _| !stale.contains(id));
         return Ok(pruned);
@@ -71,7 +77,7 @@ pub(super) async fn stale_objects(
     let (peers, lagging) = withhold_possibly_moving(applier, &mut stale, cache, &mut pruned).await;
     withhold_still_needed(applier, &mut stale, cache, &mut pruned);
 
-    let sweep = Sweep::new(applier, peers, cache.identities());
+    let sweep = Sweep::new(applier, peers, cache.identities(validated.desired));
     let Swept { deleted, blocked, failures } =
         sweep.delete(stale, WaveOrder::Kept, tracker).await?;
     siblings::warn_if_unanswered(applier, &deleted, &lagging, tracker);

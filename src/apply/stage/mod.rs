@@ -22,7 +22,7 @@ use super::{
     supervisor::Tracker,
 };
 use crate::{
-    api::{Inventory, Reason},
+    api::{DriftPolicy, Inventory, Reason},
     cluster::{Error, ObjectApi, ServedKind},
     failure::{Abort, Failure, Retry},
     runtime::concurrently,
@@ -48,7 +48,8 @@ pub(super) async fn check<'a>(
     cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<Checked<'a>, Abort> {
-    let due = settle_cached(validated, objects, cache, &mut tracker.inventory);
+    let policy = applier.options.drift_policy;
+    let due = settle_cached(validated, objects, policy, cache, &mut tracker.inventory);
     if !due.is_empty() {
         tracker.before_work().await?;
     }
@@ -86,6 +87,7 @@ pub(super) async fn check<'a>(
 fn settle_cached<'a>(
     validated: Validated<'_>,
     objects: &'a [DesiredObject],
+    policy: DriftPolicy,
     cache: &mut LiveCache,
     inventory: &mut Inventory,
 ) -> Vec<&'a DesiredObject> {
@@ -99,7 +101,9 @@ fn settle_cached<'a>(
         } else if object.handling == Handling::Skip {
             cache.remove(&object.id);
             decide::inventory::set_entry(inventory, object, &SyncStatus::Skipped, None);
-        } else if let Some(cached) = cache.get(&object.id).filter(|old| old.hash == object.hash) {
+        } else if let Some(cached) =
+            cache.get(&object.id).filter(|old| old.stands_for(object, policy))
+        {
             set_entry(object, cached, inventory);
         } else {
             due.push(object);
@@ -181,7 +185,7 @@ async fn inspect_and_migrate(
 }
 
 /// Notes how an object stands, in the cache and in the inventory.
-fn settle(
+pub(super) fn settle(
     object: &DesiredObject,
     entry: LiveEntry,
     cache: &mut LiveCache,

@@ -42,6 +42,13 @@ impl<'a> Writes<'a> {
         Self { api, writes }
     }
 
+    /// Leaves out whatever would give an object a manifest that it has not had.
+    pub(in crate::apply) fn only_corrections(mut self) -> Self {
+        self.writes
+            .retain(|(_, write)| matches!(write.cause, Cause::Drift(_) | Cause::FieldOwnership));
+        self
+    }
+
     /// Writes kind by kind, in Flux's order, and the objects of one rank concurrently.
     pub(in crate::apply) async fn perform(
         self,
@@ -50,7 +57,10 @@ impl<'a> Writes<'a> {
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Result<(), Abort> {
         let Self { mut api, writes } = self;
-        list_as_pending(&writes, tracker).await?;
+        list_as_pending(applier, &writes, tracker).await?;
+        if !writes.is_empty() {
+            tracker.before_write().await?;
+        }
         for rank in writes.chunk_by(|(a, _), (b, _)| a.position.rank == b.position.rank) {
             for (object, write) in rank {
                 let Some(metadata) = &write.replaces else { continue };
@@ -70,6 +80,7 @@ impl<'a> Writes<'a> {
 }
 
 async fn list_as_pending(
+    applier: &Applier<'_>,
     writes: &[(&DesiredObject, Write)],
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
@@ -77,7 +88,12 @@ async fn list_as_pending(
     for (object, write) in writes {
         if write.replaces.is_some() || !inventory.claims(&object.id) {
             let entry = object.entry(Some(EntryState::Pending), None);
-            inventory.entries.insert(object.id.clone(), entry);
+            inventory.set(&object.id, entry);
+        }
+        let pending = inventory.entries.get_mut(&object.id).filter(|entry| entry.is_pending());
+        if let Some(entry) = pending.filter(|_| write.replaces.is_none()) {
+            // An object that is found in place is not ours to delete in a rollback.
+            entry.created = applier.owner.creating_release.filter(|_| write.cause == Cause::New);
         }
     }
     // An entry that was pending already may come from a claim that has not been saved yet.

@@ -78,6 +78,17 @@ impl Error {
             || self.says("message larger than max")
     }
 
+    /// Whether a ResourceQuota allows no further Secret.
+    pub fn is_over_secret_quota(&self) -> bool {
+        self.is_forbidden() && self.says("exceeded quota") && self.says("secrets=")
+    }
+
+    /// Whether this answer to a patch shows the right to make it. Only someone who may patch an
+    /// object learns that it is missing or invalid, or that a webhook for it is down.
+    pub fn shows_right_to_patch(&self) -> bool {
+        matches!(self.code(), Some(400 | 404 | 422)) || self.is_webhook_down()
+    }
+
     pub fn is_not_served(&self) -> bool {
         matches!(self, Self::NotServed { .. })
     }
@@ -176,7 +187,13 @@ impl Error {
         } else {
             Retry::Backoff
         };
-        Failure::new(Reason::ReconciliationFailed, retry, message)
+        let is_refusal = matches!(self.code(), Some(400 | 403 | 413 | 422));
+        let over_quota = Vec::from_iter(self.is_over_secret_quota().then(|| id.clone()));
+        Failure {
+            is_refusal,
+            over_quota,
+            ..Failure::new(Reason::ReconciliationFailed, retry, message)
+        }
     }
 
     fn status(&self) -> Option<&Status> {

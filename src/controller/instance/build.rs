@@ -3,18 +3,21 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::{inputs, supervisor::InstanceSupervisor};
 use crate::{
-    api::{GoDuration, Mode, Reason, Spec},
+    api::{GoDuration, HeldInputs, Mode, Reason, Spec},
     cluster::{Cluster, Scopes},
     failure::{Abort, Failure, Retry},
+    object::NamespacedName,
     pipeline::{self, CompileStep, Compiled, Driver},
     policy::{MatchedPolicy, ValidationCache, ValidationResult},
     redact::Redactor,
-    render::{self, Build, Inputs, References},
+    release::Key,
+    render::{self, Build, Inputs, References, TimeAndChance},
     report::{Cache, Event, Stage},
     source::{Artifact, Revision},
     text::short_list,
@@ -26,19 +29,21 @@ pub struct CachedBuild {
     pub dependencies_met_at: Option<String>,
     /// The ConfigMaps and Secrets had this digest when they were last read.
     pub references_digest: Option<String>,
-    /// This hashes the spec, the artifact's digest and the references.
-    key: blake3::Hash,
+    pub secrets: Redactor,
+    pub verdict: Option<Verdict>,
+    /// With these, it would come out the same again even if it uses `now` or `rand`.
+    pub inputs: HeldInputs,
     revision: Revision,
-    secrets: Redactor,
-    /// These policies have given this result, and would give it again.
-    validated: Option<(Vec<MatchedPolicy>, Arc<ValidationResult>)>,
 }
 
+/// These policies have given this result, and would give it again.
+pub type Verdict = (Vec<MatchedPolicy>, Arc<ValidationResult>);
+
 impl CachedBuild {
-    fn is_valid_for(&self, key: blake3::Hash, revision: &Revision) -> bool {
+    fn is_valid_for(&self, inputs: &HeldInputs, revision: &Revision) -> bool {
         let reads = self.compiled.reads;
-        self.key == key
-            && !reads.time_or_chance
+        self.inputs.digest == inputs.digest
+            && (!reads.time_or_chance || self.inputs.now == inputs.now)
             && !reads.assumed_scope
             && (!reads.revision || self.revision == *revision)
     }
@@ -52,10 +57,13 @@ pub async fn build<'c>(
     cache: &'c mut Option<CachedBuild>,
 ) -> Result<&'c mut CachedBuild, Abort> {
     let (references, references_digest) = inputs::references(supervisor).await?;
-    let key = key(&supervisor.instance.spec, artifact, &references);
+    let key = inputs::key(supervisor).await?;
+    let digest = inputs_digest(key, &supervisor.instance.spec, artifact, &references);
+    let held = supervisor.status.current().held_inputs.clone().filter(|held| held.digest == digest);
+    let inputs = held.unwrap_or_else(|| HeldInputs { digest, now: Timestamp::now().to_string() });
     let revision = Revision::from(artifact);
     let previous = cache.take();
-    let is_hit = previous.as_ref().is_some_and(|cached| cached.is_valid_for(key, &revision));
+    let is_hit = previous.as_ref().is_some_and(|cached| cached.is_valid_for(&inputs, &revision));
     supervisor.cx.metrics.cache(Cache::Build, is_hit);
     let announced = match previous {
         Some(cached) if is_hit => {
@@ -66,17 +74,18 @@ pub async fn build<'c>(
         // The old build is dropped here, so that two are never held at once.
         previous => previous.map(|cached| cached.compiled.implicit_files.clone()),
     };
-    let compiled = compile(supervisor, artifact, cluster, &references).await?;
+    let given = time_and_chance(key, &supervisor.instance.name, &inputs);
+    let compiled = compile(supervisor, artifact, cluster, &references, given).await?;
     announce_implicit_files(supervisor, &compiled.implicit_files, announced);
     let secrets = supervisor.events.secrets.clone();
     let build = CachedBuild {
         compiled,
         dependencies_met_at: None,
         references_digest,
-        key,
+        inputs,
         revision,
         secrets,
-        validated: None,
+        verdict: None,
     };
     Ok(cache.insert(build))
 }
@@ -84,12 +93,13 @@ pub async fn build<'c>(
 /// Checks the build against the CuePolicies that select it, unless these very ones have done so.
 pub async fn validate(
     supervisor: &mut InstanceSupervisor<'_>,
-    build: &mut CachedBuild,
+    compiled: &Arc<Compiled>,
+    verdict: &mut Option<Verdict>,
     cache: &mut ValidationCache,
 ) -> Result<Arc<ValidationResult>, Abort> {
     let cx = supervisor.cx;
     let timeout = supervisor.timing.timeout;
-    let namespaces = &build.compiled.namespaces;
+    let namespaces = &compiled.namespaces;
     let api = cx.clusters.own(timeout).with_timeout();
     let policies =
         supervisor.await_answer(cx.policies.select(namespaces, &api)).await?.map_err(|error| {
@@ -97,12 +107,12 @@ pub async fn validate(
             Failure::new(Reason::ValidationFailed, Retry::Backoff, message)
         })?;
     supervisor.triggers.note_policies(namespaces, &policies);
-    if let Some((before, result)) = &build.validated
+    if let Some((before, result)) = verdict
         && *before == policies
     {
         return Ok(Arc::clone(result));
     }
-    let validation = pipeline::validate(&cx.renderer, &build.compiled, &policies, cache, timeout);
+    let validation = pipeline::validate(&cx.renderer, compiled, &policies, cache, timeout);
     let result = if policies.is_empty() {
         Arc::new(validation.await)
     } else {
@@ -115,7 +125,7 @@ pub async fn validate(
         let violation = supervisor.events.secrets.redact(&ignored.to_string());
         tracing::info!(violation, "policy violation ignored");
     }
-    build.validated = result.is_complete().then(|| (policies, Arc::clone(&result)));
+    *verdict = result.is_complete().then(|| (policies, Arc::clone(&result)));
     Ok(result)
 }
 
@@ -124,6 +134,7 @@ async fn compile(
     artifact: &Artifact,
     cluster: &Cluster,
     references: &References,
+    given: TimeAndChance,
 ) -> Result<Arc<Compiled>, Abort> {
     let cx = supervisor.cx;
     let instance = supervisor.instance;
@@ -150,7 +161,7 @@ async fn compile(
             references,
             &mut secrets,
         );
-        let inputs = inputs.map_err(Failure::from)?;
+        let inputs = Inputs { time_and_chance: Some(given), ..inputs.map_err(Failure::from)? };
         let request = pipeline::Request {
             render: render::Request { tree, spec, inputs: &inputs, timeout },
             namespace: &instance.name.namespace,
@@ -202,13 +213,24 @@ impl Driver for InSlots<'_, '_> {
     }
 }
 
-/// The fields that say when to reconcile are left out, since they change no build.
-fn key(spec: &Spec, artifact: &Artifact, references: &References) -> blake3::Hash {
+/// `rand` may serve as a secret, so it cannot be worked out from what the status shows.
+fn time_and_chance(key: &Key, name: &NamespacedName, inputs: &HeldInputs) -> TimeAndChance {
+    let bytes = key.sign(&[b"rand", name.to_string().as_bytes(), inputs.now.as_bytes()]);
+    let rand = u128::from_be_bytes(bytes.first_chunk().copied().unwrap_or_default());
+    TimeAndChance { now: inputs.now.clone(), rand }
+}
+
+/// The fields that say when to reconcile or to release are left out, since they change no build.
+fn inputs_digest(key: &Key, spec: &Spec, artifact: &Artifact, references: &References) -> String {
     let spec = Spec {
         interval: GoDuration::default(),
         retry_interval: None,
         timeout: None,
         suspend: false,
+        history_limit: None,
+        approval: None,
+        windows: Vec::new(),
+        rollback: None,
         ..spec.clone()
     };
     let mut hasher = blake3::Hasher::new();
@@ -219,7 +241,7 @@ fn key(spec: &Spec, artifact: &Artifact, references: &References) -> blake3::Has
             data.iter().map(|(key, value)| (key, blake3::hash(value).to_string())).collect();
         hasher.update(json!([kind, name, digests]).to_string().as_bytes());
     }
-    hasher.finalize()
+    hex::encode(&key.sign(&[b"inputs", hasher.finalize().as_bytes()])[..16])
 }
 
 /// `announced` holds the files of the previous build, if that was still cached.

@@ -9,6 +9,7 @@ use super::{
     supervisor::InstanceSupervisor,
 };
 use crate::{
+    apply::Drift,
     failure::{Abort, Failure, Retry},
     report::{Event, Outcome, Reached},
     runtime::{Trigger, any_of},
@@ -19,11 +20,13 @@ pub struct Progress {
     pub reached: Reached,
     /// Each ends when it is worth going through the stages again.
     pub triggers: Vec<Trigger>,
+    /// These objects are held to a release and have drifted, if that has been looked at.
+    pub held_drift: Option<Vec<Drift>>,
 }
 
 impl Progress {
     pub fn none() -> Self {
-        Self { reached: Reached::Nothing, triggers: Vec::new() }
+        Self { reached: Reached::Nothing, triggers: Vec::new(), held_drift: None }
     }
 }
 
@@ -31,7 +34,7 @@ impl Progress {
 pub async fn with_outcome(
     mut supervisor: InstanceSupervisor<'_>,
     state: &mut InstanceState,
-    Progress { reached, triggers }: Progress,
+    Progress { reached, triggers, held_drift }: Progress,
     failure: Option<&Failure>,
     took: Duration,
 ) -> Finished {
@@ -40,12 +43,10 @@ pub async fn with_outcome(
     if let Some(validation) = reached.validation() {
         metrics.violations(&instance.name, validation.violations.len());
     }
-    if let Some(applied) = reached.applied() {
-        metrics.drifted(&instance.name, applied.summary.drifted.len());
-    }
     let outcome = Outcome {
         reached: &reached,
         failure,
+        held_drift: held_drift.as_deref(),
         generation: instance.generation(),
         // A deletion does not serve a request to reconcile.
         requested_at: instance.requested_at().filter(|_| !instance.is_deleting()),
@@ -54,6 +55,9 @@ pub async fn with_outcome(
         interval: supervisor.timing.interval,
         secrets: &supervisor.events.secrets,
     };
+    if let Some(drifted) = outcome.drifted() {
+        metrics.drifted(&instance.name, drifted.len());
+    }
     let (events, notified) = supervisor.status.finish(&outcome, state.notified);
     let error = failure.map(|failure| supervisor.events.secrets.redact(&failure.message));
     match error {
@@ -74,7 +78,8 @@ pub async fn with_outcome(
     if reached.validation().is_some() {
         state.note_handled(instance);
     }
-    let is_volatile = state.build.as_ref().is_some_and(|build| build.compiled.reads.time_or_chance);
+    let is_volatile = state.build.as_ref().is_some_and(|build| build.compiled.reads.time_or_chance)
+        && supervisor.status.current().held_inputs.is_none();
     let build = if is_volatile { Repeatable::No } else { Repeatable::Yes };
     without_write(supervisor, requeue(&reached, failure, build), triggers)
 }

@@ -1,12 +1,14 @@
 //! Sends the events of one reconcile, each redacted and with the revision that it is about.
 
+use std::sync::Arc;
+
 use crate::{
     api::KIND,
     apply::ApplyEvent,
     controller::Context,
     instances::Instance,
     redact::Redactor,
-    report::{Event, InvolvedObject, change_events},
+    report::{Event, InvolvedObject, change_events, plan_event},
     source::Revision,
 };
 
@@ -17,18 +19,24 @@ pub struct EventSender<'a> {
     revision: Option<Revision>,
     /// An applier's events are held back, so that many changes make one event.
     recorded: Vec<ApplyEvent>,
+    /// These tell of a change to the status, and so wait until that is stored.
+    deferred: Vec<Event>,
+    /// The plan in this status has been announced.
+    announced: Arc<Instance>,
     has_warned: bool,
     has_corrected: bool,
 }
 
 impl<'a> EventSender<'a> {
-    pub fn new(cx: &'a Context) -> Self {
+    pub fn new(cx: &'a Context, instance: &Arc<Instance>) -> Self {
         let secrets = Redactor::default();
         Self {
             secrets,
             cx,
             revision: None,
             recorded: Vec::new(),
+            deferred: Vec::new(),
+            announced: Arc::clone(instance),
             has_warned: false,
             has_corrected: false,
         }
@@ -60,9 +68,18 @@ impl<'a> EventSender<'a> {
         self.recorded.push(event);
     }
 
-    pub fn send_recorded(&mut self, instance: &Instance) {
-        for event in change_events(std::mem::take(&mut self.recorded)) {
-            self.send(instance, event);
+    pub fn defer(&mut self, event: Event) {
+        self.deferred.push(event);
+    }
+
+    /// Sends what has been held back. `stored` is the instance as the server has it now.
+    pub fn send_recorded(&mut self, stored: &Arc<Instance>) {
+        let mut events = std::mem::take(&mut self.deferred);
+        events.extend(change_events(std::mem::take(&mut self.recorded)));
+        events.extend(plan_event(&self.announced.status, &stored.status));
+        self.announced = Arc::clone(stored);
+        for event in events {
+            self.send(stored, event);
         }
     }
 

@@ -1,11 +1,12 @@
 //! One reconcile of an instance that is being deleted. The finalizer goes only when the objects are
-//! gone, or are meant to stay, or can no longer be reached.
+//! gone, or are meant to stay, or can no longer be reached. Its releases go in any case.
 
 use std::time::Duration;
 
 use super::{
     conclude::{self, Progress},
     inputs,
+    release::storage,
     requeue::{Finished, Requeue},
     state::InstanceState,
     supervisor::InstanceSupervisor,
@@ -35,6 +36,13 @@ pub async fn finalize(
     let result = async {
         if !orphans && !supervisor.status.inventory().entries.is_empty() {
             delete_objects(&mut supervisor).await?;
+        }
+        if instance.has_finalizer() {
+            let store = storage::store(&supervisor);
+            let removed = supervisor.await_answer(store.remove_all()).await?;
+            if !storage::is_done(&removed) {
+                removed?;
+            }
         }
         supervisor.events.send_recorded(supervisor.status.stored());
         supervisor.status.remove_finalizer().await

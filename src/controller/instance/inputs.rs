@@ -7,9 +7,10 @@ use crate::{
     api::{DataKind, Reason},
     cluster::{Cluster, Error},
     controller::Context,
-    failure::{Failure, Retry},
+    failure::{Abort, Failure, Retry},
     instances::{Instance, ReferenceDigest},
     object::NamespacedName,
+    release::Key,
     render::{References, data_of},
     source::{Artifact, ReadFrom},
 };
@@ -58,6 +59,15 @@ pub async fn references(
         }
     }
     Ok((references, ReferenceDigest::combine(digests)))
+}
+
+/// Returns the controller's key for releases.
+pub async fn key<'a>(supervisor: &mut InstanceSupervisor<'a>) -> Result<&'a Key, Abort> {
+    let key = supervisor.await_answer(supervisor.cx.key.get()).await?;
+    key.map_err(|error| {
+        let message = format!("cannot read the key for releases: {error}");
+        Failure { message, ..error.into() }.into()
+    })
 }
 
 /// Returns the ServiceAccount that the instance acts as, if any.

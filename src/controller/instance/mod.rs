@@ -11,6 +11,7 @@ mod events;
 mod finalize;
 mod inputs;
 mod parent;
+mod release;
 mod requeue;
 mod slot;
 mod stages;

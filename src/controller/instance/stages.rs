@@ -11,17 +11,19 @@ use super::{
     conclude::{self, Progress},
     consent::{self, Consent},
     inputs, parent,
+    release::{Destination, Newest, ReleaseCache, drift, plan, rollout, stand_in, storage},
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
     supervisor::InstanceSupervisor,
 };
 use crate::{
-    api::{ConditionKind, Reason, Target},
-    apply::{Applier, ApplyReport, Claimed, HealthCheckResult, LiveCache, Owner, Validated},
+    api::{ConditionKind, Reason},
+    apply::{Claimed, HealthCheckResult, LiveCache, Owner},
     cluster::Cluster,
     failure::{Abort, Failure, Retry},
     instances::{Dependencies, Instance, NotReady},
-    report::{Applied, Event, Reached, Stage},
+    release::Hold,
+    report::{Event, Reached},
     runtime::{any_of, at},
     source::{Artifact, ReadFrom, Revision},
     text::short_list,
@@ -41,41 +43,114 @@ async fn run_stages(
     let instance = supervisor.instance;
     let depth = state.depth(instance);
     preflight(supervisor, depth).await?;
+    drift::hold_first(supervisor, state).await?;
 
+    let (build, mut failure) = match build_newest(supervisor, depth, state, progress).await {
+        Ok(build) => {
+            let failure = build.compiled.pass(&build.validation).err();
+            (Some(build), failure)
+        }
+        Err(Abort::Failed(failure)) => (None, Some(failure)),
+        Err(abort) => return Err(abort),
+    };
+    let build = build.as_ref();
+    if let Some(pin) = instance.pin() {
+        return stand_in::while_pinned(supervisor, pin, build, failure, state, progress).await;
+    }
+    if let (Some(newest), None) = (build, &failure) {
+        match admit(supervisor, newest, state, progress).await {
+            Ok(None) => return release(supervisor, newest, state, progress).await,
+            Ok(Some(hold)) => {
+                return stand_in::while_held(supervisor, hold, newest, state, progress).await;
+            }
+            Err(Abort::Failed(other)) => failure = Some(other),
+            Err(abort) => return Err(abort),
+        }
+    }
+    let Some(failure) = failure else { return Ok(()) };
+    if let Reached::Source(revision) = &progress.reached {
+        parent::wait_for_cure(supervisor, revision, &failure, &mut state.grace_ends).await?;
+    }
+    stand_in::after_failure(supervisor, failure, build, state, progress).await
+}
+
+/// Goes from the source to a build that has made its claims, and that policy has seen.
+async fn build_newest(
+    supervisor: &mut InstanceSupervisor<'_>,
+    depth: Depth,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<Newest, Abort> {
+    check_expressions(supervisor, depth).await?;
     let artifact = read_source(supervisor, depth).await?;
     let revision = Revision::from(&artifact);
     progress.reached = Reached::Source(revision.clone());
 
     let cluster = inputs::target_cluster(supervisor).await?;
     let build = build::build(supervisor, &artifact, &cluster, &mut state.build).await?;
-    // A full check trusts no cached object, and asks the dependencies again.
     if depth == Depth::Full {
-        state.live.invalidate();
         build.dependencies_met_at = None;
     }
 
-    let target = check_target(supervisor, &cluster, &mut state.live).await?;
+    let destination =
+        check_target(supervisor, cluster, &mut state.live, &mut state.releases).await?;
+    let unlisted = storage::unlisted(supervisor, &mut state.releases).await?;
+    storage::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
     // The claim comes before anything that can hold this build up, as siblings wait for it.
-    let applier = claim(supervisor, build, &artifact, cluster, target).await?;
+    let owner = claim(supervisor, build, &artifact, &destination).await?;
 
-    let validation = build::validate(supervisor, build, &mut state.validations).await?;
+    let CachedBuild { compiled, verdict, secrets, inputs, .. } = build;
+    let validation = build::validate(supervisor, compiled, verdict, &mut state.validations).await?;
     progress.reached = Reached::Validated(revision.clone(), Arc::clone(&validation));
-    let compiled = Arc::clone(&build.compiled);
-    let validated = compiled.pass(&validation)?;
+    Ok(Newest {
+        destination,
+        owner,
+        revision,
+        validation,
+        compiled: Arc::clone(compiled),
+        secrets: secrets.clone(),
+        inputs: compiled.reads.time_or_chance.then(|| inputs.clone()),
+    })
+}
 
-    if let Some(not_ready) = await_dependencies(supervisor, build, &revision).await? {
+/// Returns what holds the build. If nothing does, it must still wait for its dependencies, which
+/// are asked last so that their answer is fresh.
+async fn admit(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<Option<Hold>, Abort> {
+    let hold = plan::review(supervisor, newest, &mut state.releases).await?;
+    if hold.is_some() {
+        return Ok(hold);
+    }
+    plan::clear(supervisor, &mut state.releases).await?;
+    if let Some(build) = &mut state.build
+        && let Some(not_ready) = await_dependencies(supervisor, build, &newest.revision).await?
+    {
         progress.triggers.push(not_ready.trigger);
         return Err(not_ready.failure.into());
     }
+    Ok(None)
+}
 
-    let report = apply(supervisor, &applier, validated, &mut state.live).await;
-    let result = Applied { digest: compiled.desired.digest().into(), summary: report.summary };
-    *progress = Progress {
-        reached: Reached::Applied(revision, validation, result),
-        triggers: report.triggers,
-    };
-    supervisor.status.set_inventory(report.inventory);
-    report.result
+/// Applies the build, as a new release unless it has the content of the current one.
+async fn release(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<(), Abort> {
+    // A failure of an earlier stage is over, and must not hide what the applier waits for.
+    if supervisor.status.current().ready_reason().is_some_and(Reason::precedes_apply) {
+        supervisor.status.progressing("Applying");
+    }
+    supervisor.status.edit(|status| status.held_inputs = None);
+    if plan::is_new(supervisor, newest) {
+        rollout::begin(supervisor, newest, state).await?;
+    }
+    rollout::newest(supervisor, newest, state, progress).await
 }
 
 pub async fn reconcile(
@@ -101,11 +176,7 @@ pub async fn reconcile(
     let start = Instant::now();
     let mut progress = Progress::none();
     supervisor.give_way = state.give_way;
-    let mut result = run_stages(&mut supervisor, state, &mut progress).await;
-    if let (Err(Abort::Failed(failure)), Reached::Source(revision)) = (&result, &progress.reached) {
-        let cure = parent::wait_for_cure(&mut supervisor, revision, failure, &mut state.grace_ends);
-        result = cure.await.and(result);
-    }
+    let result = run_stages(&mut supervisor, state, &mut progress).await;
     state.give_way = supervisor.give_way.next();
     supervisor.cx.metrics.reconciled(&instance.name, start.elapsed());
 
@@ -144,7 +215,14 @@ async fn preflight(supervisor: &mut InstanceSupervisor<'_>, depth: Depth) -> Res
         return Err(invalid(format!("the spec cannot be read: {problem}")).into());
     }
     instance.spec.timing().map_err(|error| invalid(error.to_string()))?;
-    inputs::check_access(cx, instance)?;
+    Ok(inputs::check_access(cx, instance)?)
+}
+
+async fn check_expressions(
+    supervisor: &mut InstanceSupervisor<'_>,
+    depth: Depth,
+) -> Result<(), Abort> {
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
     if depth == Depth::Full || instance.status.condition(ConditionKind::Stalled).is_some() {
         supervisor
             .await_answer(cx.evaluator.check_spec(&instance.name.namespace, &instance.spec))
@@ -175,6 +253,8 @@ fn is_new_work(instance: &Instance, revision: &str) -> bool {
     }
     match status.ready_reason() {
         Some(Reason::HealthCheckCanceled) => true,
+        // Ready goes on describing the current release until another begins.
+        _ if status.pending_reason().is_some() => false,
         // A revision that cannot be fetched never counts as attempted, so this is a retry.
         Some(Reason::ArtifactFailed) => false,
         _ => status.last_attempted_revision.as_deref() != Some(revision),
@@ -184,13 +264,14 @@ fn is_new_work(instance: &Instance, revision: &str) -> bool {
 /// Finds out which cluster this is. An inventory means nothing in another one, so it starts anew.
 async fn check_target(
     supervisor: &mut InstanceSupervisor<'_>,
-    cluster: &Cluster,
-    cache: &mut LiveCache,
-) -> Result<Target, Abort> {
+    cluster: Cluster,
+    live: &mut LiveCache,
+    releases: &mut ReleaseCache,
+) -> Result<Destination, Abort> {
     let target = supervisor.await_cluster(cluster.with_timeout().target()).await?;
     if let Some(old) = supervisor.status.current().target.clone().filter(|old| !old.is(&target)) {
         let left = short_list(supervisor.status.inventory().entries.keys());
-        *cache = LiveCache::default();
+        (*live, *releases) = Default::default();
         supervisor.status.retargeted(&target);
         supervisor.status.flush().await?;
         if !left.is_empty() {
@@ -202,31 +283,31 @@ async fn check_target(
         }
     }
     supervisor.status.targeted(&target);
-    Ok(target)
+    Destination::new(supervisor, cluster, target).await
 }
 
-/// Returns the applier for the build, once that has claimed what moves here.
-async fn claim<'a>(
-    supervisor: &mut InstanceSupervisor<'a>,
+/// Claims what moves here, and returns the owner of the build.
+async fn claim(
+    supervisor: &mut InstanceSupervisor<'_>,
     build: &CachedBuild,
     artifact: &Artifact,
-    cluster: Cluster,
-    target: Target,
-) -> Result<Applier<'a>, Abort> {
-    let InstanceSupervisor { cx, instance, .. } = *supervisor;
-    let status = &mut supervisor.status;
+    destination: &Destination,
+) -> Result<Owner, Abort> {
+    let instance = supervisor.instance;
     let references = build.references_digest.clone();
-    let now = Timestamp::now();
-    let last_build =
-        consent::last_build(status.current(), instance.generation(), artifact, references, now);
+    let status = supervisor.status.current();
+    let mut last_build =
+        consent::last_build(status, instance.generation(), artifact, references, Timestamp::now());
+    last_build.gated = !build.compiled.closed_gates.is_empty();
     let changed_at = last_build.changed_at.as_ref().map(|time| time.0);
     let owner = Owner { changed_at, ..Owner::of(instance, Some(artifact)) };
-    let applier = cx.applier(instance, owner, cluster, target);
+    let applier = destination.applier(supervisor, owner.clone());
+    let status = &mut supervisor.status;
     let Claimed { inventory, refused, declares_instances } =
         applier.claim(&build.compiled.desired, status.inventory()).await?;
     status.set_inventory(inventory);
     status.built(&artifact.revision, last_build, Consent { refused, declares_instances });
-    Ok(applier)
+    Ok(owner)
 }
 
 /// Waits a little for the dependencies, and then returns the first that is still not ready. They
@@ -270,22 +351,6 @@ async fn await_dependencies(
     }
     build.dependencies_met_at = Some(revision.clone());
     Ok(None)
-}
-
-async fn apply(
-    supervisor: &mut InstanceSupervisor<'_>,
-    applier: &Applier<'_>,
-    validated: Validated<'_>,
-    cache: &mut LiveCache,
-) -> ApplyReport {
-    // A failure of an earlier stage is over, and must not hide what the applier waits for.
-    if supervisor.status.current().ready_reason().is_some_and(Reason::precedes_apply) {
-        supervisor.status.progressing("Applying");
-    }
-    let start = Instant::now();
-    let report = applier.apply(validated, supervisor.status.inventory(), cache, supervisor).await;
-    supervisor.cx.metrics.stage(Stage::Apply, start.elapsed());
-    report
 }
 
 /// Whether a wait for health was interrupted while the status shows it. The status would otherwise

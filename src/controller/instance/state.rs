@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{audit::Audit, build::CachedBuild, requeue::Brake, supervisor::GiveWayToRevision};
+use super::{
+    audit::Audit, build::CachedBuild, release::ReleaseCache, requeue::Brake,
+    supervisor::GiveWayToRevision,
+};
 use crate::{
     apply::LiveCache,
     controller::{queue::ArmedTrigger, resolve::InputWatches},
@@ -19,6 +22,7 @@ pub struct InstanceState {
     pub build: Option<CachedBuild>,
     pub validations: ValidationCache,
     pub live: LiveCache,
+    pub releases: ReleaseCache,
     pub notified: LastNotified,
     pub give_way: GiveWayToRevision,
     /// This many reconciles in a row have called for a backoff.
@@ -37,6 +41,8 @@ pub struct InstanceState {
     has_begun: bool,
     /// A reconcile has made the full check that this generation and request call for.
     last_handled: Option<Handled>,
+    /// The caches have been cleared for this generation and request.
+    last_seen: Option<Handled>,
     waiting: Option<Waiting>,
 }
 
@@ -90,6 +96,12 @@ impl InstanceState {
             self.has_begun = true;
             self.notified = LastNotified::of(&instance.status);
         }
+        // A full check trusts no cached object, whether or not it gets as far as a build.
+        if self.last_seen.replace(Handled::of(instance)) != self.last_seen {
+            self.live.invalidate();
+            self.live.restart_wait();
+            self.releases.invalidate();
+        }
     }
 
     /// A restart, a new spec and a requested reconcile each get a full check.
@@ -107,6 +119,7 @@ impl InstanceState {
     pub fn begin_audit(&mut self) {
         self.is_audit = true;
         self.live.invalidate();
+        self.releases.invalidate();
     }
 
     /// If the interval is over, has the next apply check every object that was touched during it.
@@ -129,6 +142,7 @@ impl InstanceState {
 
     pub fn drop_caches(&mut self) {
         self.live = LiveCache::default();
+        self.releases.invalidate();
         self.build = None;
     }
 

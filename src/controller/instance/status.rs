@@ -16,6 +16,7 @@ use crate::{
     controller::patch_options,
     failure::{Abort, Failure, Retry},
     instances::{Instance, InstanceStore},
+    redact::Redactor,
     report::{Conditions, Event, LastNotified, Outcome, summarize},
 };
 
@@ -95,6 +96,46 @@ impl<'a> StatusWriter<'a> {
         }
     }
 
+    /// Changes the fields that tell of releases and plans.
+    pub fn edit<T>(&mut self, change: impl FnOnce(&mut Status) -> T) -> T {
+        change(&mut self.status)
+    }
+
+    /// Sets or removes the condition Pending.
+    pub fn pending(&mut self, why: Option<(Reason, &str)>) {
+        let mut conditions = self.conditions();
+        match why {
+            Some((reason, message)) => {
+                conditions.mark_true(ConditionKind::Pending, reason, message)
+            }
+            None => conditions.remove(ConditionKind::Pending),
+        }
+    }
+
+    /// Health that was seen at one release does not count for another.
+    pub fn forget_health(&mut self) {
+        self.conditions().remove(ConditionKind::Healthy);
+    }
+
+    /// Whether Ready tells of this failure already.
+    pub fn shows(&self, failure: &Failure, secrets: &Redactor) -> bool {
+        let message = secrets.redact(&failure.message);
+        self.status.condition(ConditionKind::Ready).is_some_and(|ready| {
+            ready.status == "False" && ready.message.lines().next() == message.lines().next()
+        })
+    }
+
+    pub fn has_new_request(&self, instance: &Instance) -> bool {
+        let handled = self.status.last_handled_reconcile_at.as_ref();
+        instance.requested_at().is_some_and(|requested_at| Some(requested_at) != handled)
+    }
+
+    pub fn serve_request(&mut self, instance: &Instance) {
+        if let Some(requested_at) = instance.requested_at() {
+            self.status.last_handled_reconcile_at = Some(requested_at.clone());
+        }
+    }
+
     pub fn fetched(&mut self, revision: &str) {
         self.status.last_attempted_revision = Some(revision.to_owned());
     }
@@ -123,11 +164,13 @@ impl<'a> StatusWriter<'a> {
         }
     }
 
-    /// Starts an empty inventory in another cluster.
+    /// Starts an empty inventory in another cluster, in which no release so far counts.
     pub fn retargeted(&mut self, target: &Target) {
         self.status.target = Some(target.clone());
         self.status.last_build = self.status.last_build.take().map(|_| LastBuild::default());
         self.set_inventory(Inventory::default());
+        (self.status.release, self.status.rolled_back) = (None, None);
+        self.status.releases.clear();
     }
 
     /// Returns a copy of the inventory, for an applier to work on.
@@ -143,9 +186,7 @@ impl<'a> StatusWriter<'a> {
 
     /// A suspended instance answers a request, and stays Ready if it was.
     pub fn suspended(&mut self, instance: &Instance) {
-        if let Some(requested_at) = instance.requested_at() {
-            self.status.last_handled_reconcile_at = Some(requested_at.clone());
-        }
+        self.serve_request(instance);
         if self.status.ready() == Some(true) {
             self.status.observed_generation = Some(self.generation);
         }

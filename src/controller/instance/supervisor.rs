@@ -66,7 +66,7 @@ impl<'a> InstanceSupervisor<'a> {
         let timing = instance.spec.timing().unwrap_or_default();
         Self {
             status: StatusWriter::new(&cx.instances, instance, timing.timeout),
-            events: EventSender::new(cx),
+            events: EventSender::new(cx, instance),
             triggers: Triggers::new(cx, instance),
             give_way: GiveWayToRevision::MustNot,
             slot,
@@ -84,6 +84,19 @@ impl<'a> InstanceSupervisor<'a> {
 
     pub fn send(&self, event: Event) {
         self.events.send(self.status.stored(), event);
+    }
+
+    pub fn warn(&mut self, reason: Reason, message: String) {
+        self.events.record(self.instance, ApplyEvent::Warning(reason, message));
+    }
+
+    /// Waits for requests that a busy source must not keep from ever ending.
+    pub async fn await_work<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            () = self.triggers.cancelled() => Err(Abort::Superseded),
+        }
     }
 
     /// Does work that needs a slot, such as running `cue`.
@@ -210,6 +223,13 @@ impl Supervisor for InstanceSupervisor<'_> {
         let slot = self.take_slot().await?;
         self.slot.put(slot);
         Ok(())
+    }
+
+    async fn before_write(&mut self) -> Result<(), Abort> {
+        if self.status.current().release == self.status.stored().status.release {
+            return Ok(());
+        }
+        self.status.flush().await
     }
 
     fn before_create(&mut self) -> Result<(), Abort> {

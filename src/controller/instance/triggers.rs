@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::{FutureExt, future::Shared};
 
 use crate::{
+    api::{APPROVE, EXPEDITE, PIN},
     controller::{Context, resolve::InputWatches},
     instances::Instance,
-    object::NamespacedName,
+    object::{NamespacedName, REQUESTED_AT},
     policy::{MatchedPolicy, TargetNamespaces},
     runtime::{Trigger, any_of},
 };
@@ -19,9 +20,22 @@ pub struct Triggers {
     name: NamespacedName,
     intent: Intent,
     restores: u32,
-    requested_at: Option<String>,
+    requests: Requests,
     has_finalizer: bool,
-    policies: Option<(Arc<TargetNamespaces>, Vec<MatchedPolicy>)>,
+    /// These have selected the build, and each release that was checked.
+    policies: Vec<(Arc<TargetNamespaces>, Vec<MatchedPolicy>)>,
+    others: Vec<Shared<Trigger>>,
+}
+
+/// The values of the annotations by which a user asks for something.
+#[derive(Clone, PartialEq)]
+struct Requests([Option<String>; 4]);
+
+impl Requests {
+    fn of(instance: &Instance) -> Self {
+        let keys = [REQUESTED_AT, APPROVE, EXPEDITE, PIN];
+        Self(keys.map(|key| instance.annotation(key).map(str::to_owned)))
+    }
 }
 
 /// What the user wants of an instance, as far as its metadata tells.
@@ -51,8 +65,9 @@ impl Triggers {
             intent: Intent::of(instance),
             restores: cx.instances.restores(),
             has_finalizer: false,
-            requested_at: instance.requested_at().cloned(),
-            policies: None,
+            requests: Requests::of(instance),
+            policies: Vec::new(),
+            others: Vec::new(),
         }
     }
 
@@ -62,7 +77,12 @@ impl Triggers {
     }
 
     pub fn note_policies(&mut self, namespaces: &Arc<TargetNamespaces>, matched: &[MatchedPolicy]) {
-        self.policies = Some((Arc::clone(namespaces), matched.to_vec()));
+        self.policies.push((Arc::clone(namespaces), matched.to_vec()));
+    }
+
+    /// From now on, this is a reason for a new reconcile too.
+    pub fn also(&mut self, trigger: Trigger) {
+        self.others.push(trigger.shared());
     }
 
     /// Ends when work on the instance has become pointless: it has a new spec, it is being deleted,
@@ -81,20 +101,27 @@ impl Triggers {
 
     /// Ends when other CuePolicies, or other versions of them, select the build.
     pub fn policies_changed(&self) -> Trigger {
-        let policies = self.policies.clone();
+        let policies = self.policies.iter().cloned();
         any_of(policies.map(|(namespaces, matched)| self.cx.policies.changed(namespaces, matched)))
     }
 
     /// Ends at any reason for a new reconcile.
     pub fn any(&self) -> Trigger {
-        let handled = self.requested_at.clone();
+        let handled = self.requests.clone();
         let had_finalizer = self.has_finalizer;
         let is_requested = move |now: &Instance| {
-            now.requested_at() != handled.as_ref() || (had_finalizer && !now.has_finalizer())
+            Requests::of(now) != handled || (had_finalizer && !now.has_finalizer())
         };
         let requested =
             self.cx.instances.until(&self.name, move |now| now.is_some_and(&is_requested));
-        any_of([self.cancelled(), requested, self.inputs.changed(), self.policies_changed()])
+        let others = any_of(self.others.clone());
+        any_of([
+            self.cancelled(),
+            requested,
+            self.inputs.changed(),
+            self.policies_changed(),
+            others,
+        ])
     }
 }
 

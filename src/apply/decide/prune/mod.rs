@@ -15,7 +15,7 @@ pub use siblings::has_not_built;
 
 use crate::{
     api::{Entry, EntryState, Inventory},
-    apply::desired::DesiredState,
+    apply::Validated,
     failure::Failure,
     instances::{Claims, Instance},
     object::{NamespacedName, ObjectId, defined_by, is_protected},
@@ -98,10 +98,13 @@ pub fn with_contents(contents: Contents) -> PruneDecision {
     }
 }
 
-/// Returns what the inventory lists, and the desired state no longer declares.
-pub fn stale(inventory: &Inventory, desired: &DesiredState) -> BTreeSet<ObjectId> {
-    let declared = desired.ids();
-    inventory.entries.keys().filter(|id| !declared.contains(id)).cloned().collect()
+/// Returns what the inventory lists, is no longer declared, and may be pruned.
+pub fn stale(inventory: &Inventory, validated: Validated) -> BTreeSet<ObjectId> {
+    let declared = validated.desired.ids();
+    let is_stale = |id: &&ObjectId| {
+        !declared.contains(id) && validated.prunable.is_none_or(|prunable| prunable.contains(id))
+    };
+    inventory.entries.keys().filter(is_stale).cloned().collect()
 }
 
 /// The first rule that applies decides.

@@ -80,8 +80,7 @@ impl<'a> TagInjector<'a> {
         let value = match (given, pinned) {
             (Some(variable), _) => variable.value.as_deref(),
             (None, Some((_, value))) => Some(*value),
-            // It is either one of `cue`'s own variables, or a mistake that `cue` reports.
-            (None, None) => return Ok(Vec::new()),
+            (None, None) => return Ok(self.time_or_chance_edits(field, name)),
         };
         let mut edits = Vec::new();
         if let Some(value) = value {
@@ -89,6 +88,17 @@ impl<'a> TagInjector<'a> {
         }
         edits.push(remove_attribute(field));
         Ok(edits)
+    }
+
+    /// As in `cue`, these two have a type of their own, whatever the attribute says.
+    fn time_or_chance_edits(&self, field: &TaggedField, name: &str) -> Vec<Edit> {
+        let value = match (&self.inputs.time_and_chance, name) {
+            (Some(given), "now") => literal(&given.now.as_str().into()),
+            (Some(given), "rand") => given.rand.to_string(),
+            // It is either one of `cue`'s own variables, or a mistake that `cue` reports.
+            _ => return Vec::new(),
+        };
+        unify_literal(field, &value).into_iter().chain([remove_attribute(field)]).collect()
     }
 }
 
@@ -101,10 +111,11 @@ fn is_argument(tag: &Setting) -> bool {
 /// Turns `field: X` into `field: (X) & value`.
 fn unify(field: &TaggedField, name: &str, value: &str) -> Result<[Edit; 2], Error> {
     let value = typed_literal(name, value, field.type_name.as_deref().unwrap_or("string"))?;
-    Ok([
-        Edit::insert(field.value.start, "("),
-        Edit::insert(field.value.end, format!(") & {value}")),
-    ])
+    Ok(unify_literal(field, &value))
+}
+
+fn unify_literal(field: &TaggedField, value: &str) -> [Edit; 2] {
+    [Edit::insert(field.value.start, "("), Edit::insert(field.value.end, format!(") & {value}"))]
 }
 
 /// Without its attribute, `cue` neither sets the field again nor looks for its variable.

@@ -1,0 +1,145 @@
+//! Says what a new build would do, for someone to approve. Unlike a diff, it leaves drift out, and
+//! never fails: where a dry run gives no answer, it assumes the worst that could follow.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    Applier, DesiredState, Validated,
+    decide::{
+        self,
+        drift::{SyncStatus, has_digest, was_applied},
+        prune::{Blocker, PruneDecision},
+    },
+    desired::{DesiredObject, Handling},
+    preview::{PlannedAction, Previewed, preview},
+    prune::{Sweep, siblings},
+};
+use crate::{
+    api::{EntryState, Inventory, PlanAction, Reason},
+    failure::Failure,
+    object::{ObjectDirective, ObjectId},
+    runtime::{Trigger, any_of, at, concurrently},
+};
+
+/// What could not be found out is asked again after this time.
+const RETRY: Duration = Duration::from_secs(30);
+
+pub struct Planned {
+    /// These are sorted by action, with deletions first.
+    pub actions: Vec<(PlanAction, ObjectId)>,
+    /// Whether the inventory shows this very build as applied, so that there is nothing to hold.
+    pub is_applied: bool,
+    /// Whether a sibling has yet to build, and may take over what counts as deleted now.
+    pub awaits_siblings: bool,
+    /// It ends when the plan may come out differently, though the build is the same.
+    pub outdated: Trigger,
+}
+
+pub(super) async fn actions(
+    applier: &Applier<'_>,
+    desired: &DesiredState,
+    mut inventory: Inventory,
+) -> Planned {
+    // Policy may stop dropping an object after the approval, so the plan covers them all.
+    let validated = Validated::all(desired);
+    let api = applier.cluster.with_timeout();
+    let entry = |object: &DesiredObject| inventory.entries.get(&object.id);
+    let (skipped, objects): (Vec<_>, Vec<_>) =
+        desired.objects().iter().partition(|object| object.handling == Handling::Skip);
+    let skips_the_same = skipped
+        .iter()
+        .all(|object| entry(object).is_some_and(|it| it.state == Some(EntryState::Skipped)));
+    let may_be_new = |object: &&DesiredObject| {
+        object.id.kind.is_secret() || !has_digest(entry(object), &object.digest(None))
+    };
+    let objects: Vec<_> = objects.into_iter().filter(may_be_new).collect();
+    let previews =
+        objects.iter().map(|object| preview(applier, &api, validated, object, &inventory));
+    let previews = concurrently(applier.env.settings.concurrency, previews).await;
+
+    let mut actions = Vec::new();
+    let mut is_certain = true;
+    let mut declared = HashSet::new();
+    for (object, previewed) in objects.into_iter().zip(previews) {
+        let action = action(applier, object, &previewed, &inventory);
+        actions.extend(action.map(|action| (action, object.id.clone())));
+        match previewed {
+            Ok(Previewed { uid, status, .. }) => {
+                decide::inventory::set_entry(&mut inventory, object, &status, uid.as_deref());
+                declared.extend(uid.map(|uid| (object.id.name.clone(), uid)));
+            }
+            Err(failure) => is_certain &= failure.is_refusal || !failure.retry.may_pass(),
+        }
+    }
+
+    // What is stale already was given up by an earlier release.
+    let stale = decide::prune::stale(&inventory, validated);
+    let removed: BTreeSet<_> =
+        stale.iter().filter(|id| !inventory.entries[*id].is_stale()).cloned().collect();
+    let is_applied = actions.is_empty() && removed.is_empty() && skips_the_same;
+    let mut siblings = None;
+    if applier.options.prune && !removed.is_empty() {
+        let survey = siblings::survey(applier, &stale, Timestamp::now()).await;
+        siblings = (!survey.lagging.is_empty()).then_some(survey.trigger);
+        let decisions = Sweep::new(applier, survey.peers, declared).preview(stale, inventory).await;
+        for (id, decided) in decisions {
+            is_certain &= decided.is_ok();
+            if removed.contains(&id) && decided.ok().is_none_or(|(it, _)| may_delete(&it)) {
+                actions.push((PlanAction::Delete, id));
+            }
+        }
+    }
+    actions.sort();
+    let awaits_siblings = siblings.is_some();
+    let retry = (!is_certain).then(|| at(Instant::now() + RETRY));
+    let outdated = any_of(siblings.into_iter().chain(retry));
+    Planned { actions, is_applied, awaits_siblings, outdated }
+}
+
+fn action(
+    applier: &Applier<'_>,
+    object: &DesiredObject,
+    previewed: &Result<Previewed, Failure>,
+    inventory: &Inventory,
+) -> Option<PlanAction> {
+    let entry = inventory.entries.get(&object.id);
+    let Previewed { difference, uid, status } = match previewed {
+        Ok(previewed) => previewed,
+        Err(failure) if failure.reason == Reason::OwnershipConflict => return None,
+        Err(_) if entry.is_none() => return Some(PlanAction::Create),
+        Err(_) if applier.options.force || ObjectDirective::Force.is_set_on(&object.body()) => {
+            return Some(PlanAction::Replace);
+        }
+        Err(_) => return Some(PlanAction::Change),
+    };
+    let is_same = match uid {
+        Some(uid) => has_digest(entry, &object.digest(Some(uid))),
+        None => was_applied(object, None, entry, &applier.owner),
+    };
+    match difference.as_ref().map(|difference| &difference.action) {
+        _ if is_same => None,
+        Some(PlannedAction::Create) => Some(PlanAction::Create),
+        Some(PlannedAction::Recreate) => Some(PlanAction::Replace),
+        // It was found in place before, and is left alone as before.
+        None if *status == SyncStatus::Skipped && entry.is_some_and(|it| !it.is_claim()) => None,
+        _ => Some(PlanAction::Change),
+    }
+}
+
+/// An object that is blocked now is deleted later, with no further approval.
+fn may_delete(decision: &PruneDecision) -> bool {
+    match decision {
+        PruneDecision::Delete => true,
+        PruneDecision::Blocked(blocker) => *blocker != Blocker::Terminating,
+        PruneDecision::Forget
+        | PruneDecision::Spare
+        | PruneDecision::SpareFor(_)
+        | PruneDecision::HandOver(_) => false,
+    }
+}

@@ -1,0 +1,123 @@
+//! Guarantee 12: while the newest build is not applied, or only partly, each object is held to the
+//! release that it is at.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use futures::FutureExt;
+
+use super::{Destination, Newest, storage};
+use crate::{
+    apply::{Held, Owner, Validated},
+    controller::instance::{
+        conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
+    },
+    failure::Abort,
+    object::ObjectId,
+    pipeline::Compiled,
+};
+
+/// The releases that objects are at, each with the objects whose drift is only reported.
+#[derive(Default)]
+pub struct HeldReleases(BTreeMap<Option<u32>, (Arc<Compiled>, BTreeSet<ObjectId>)>);
+
+impl HeldReleases {
+    /// Loads those of the releases that are not lost. The current one has no number.
+    pub async fn load(
+        supervisor: &mut InstanceSupervisor<'_>,
+        destination: &Destination,
+        newest: Option<&Newest>,
+        releases: impl IntoIterator<Item = Option<u32>>,
+        state: &mut InstanceState,
+    ) -> Result<Self, Abort> {
+        let mut held = BTreeMap::new();
+        for key in releases {
+            let number = key.or(supervisor.status.current().release);
+            if let Some(newest) = newest.filter(|newest| newest.is_release(supervisor, number)) {
+                held.insert(key, (Arc::clone(&newest.compiled), newest.validation.refused()));
+            } else if let Some(number) = number
+                && let Ok(loaded) =
+                    storage::load(supervisor, destination, number, &mut state.releases).await?
+            {
+                let refused = match loaded.validate(supervisor).await {
+                    Ok(validation) => validation.refused(),
+                    // It is not known which policies there are.
+                    Err(Abort::Failed(_)) => all_of(&loaded.compiled),
+                    Err(abort) => return Err(abort),
+                };
+                held.insert(key, (Arc::clone(&loaded.compiled), refused));
+            }
+        }
+        Ok(Self(held))
+    }
+
+    pub fn borrow(&self) -> Held<'_> {
+        let releases = self.0.iter();
+        releases.map(|(key, (it, refused))| (*key, Validated::new(&it.desired, refused))).collect()
+    }
+
+    fn report_only(&mut self) {
+        for (compiled, refused) in self.0.values_mut() {
+            *refused = all_of(compiled);
+        }
+    }
+}
+
+fn all_of(compiled: &Compiled) -> BTreeSet<ObjectId> {
+    compiled.desired.ids().into_iter().cloned().collect()
+}
+
+/// Returns the releases other than the current one that some object is at.
+pub fn other_releases(supervisor: &InstanceSupervisor<'_>) -> Vec<Option<u32>> {
+    let inventory = supervisor.status.current().inventory.iter();
+    inventory.flat_map(|inventory| inventory.other_releases()).map(Some).collect()
+}
+
+/// Corrects or reports the drift of every object, and leaves a trigger for the next.
+pub async fn hold(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    newest: Option<&Newest>,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<(), Abort> {
+    let mut releases = other_releases(supervisor);
+    releases.push(None);
+    let mut held = HeldReleases::load(supervisor, destination, newest, releases, state).await?;
+    // A gate that was closed stays so until a build shows it open. A pin sets that build aside.
+    let last_build = supervisor.status.current().last_build.as_ref();
+    if last_build.is_some_and(|build| build.gated) && supervisor.instance.pin().is_none() {
+        held.report_only();
+    }
+    let owner = Owner::of(supervisor.instance, None);
+    let applier = destination.applier(supervisor, owner).holding(held.borrow());
+    let report = applier.hold(supervisor.status.inventory(), &mut state.live, supervisor).await;
+    supervisor.status.set_inventory(report.inventory);
+    progress.held_drift = Some(report.summary.drifted).filter(|_| !held.0.is_empty());
+    let drift = crate::runtime::any_of(report.triggers).shared();
+    progress.triggers.push(drift.clone().boxed());
+    state.releases.drift = Some(drift).filter(|_| newest.is_none());
+    report.result
+}
+
+/// If drift has woken an instance whose build or source fails, corrects that before the next attempt
+/// at those, which may take long.
+pub async fn hold_first(
+    supervisor: &mut InstanceSupervisor<'_>,
+    state: &mut InstanceState,
+) -> Result<(), Abort> {
+    if state.releases.drift.take().and_then(FutureExt::now_or_never).is_none() {
+        return Ok(());
+    }
+    let held = async {
+        let Some(destination) = Destination::if_unchanged(supervisor).await? else { return Ok(()) };
+        hold(supervisor, &destination, None, state, &mut Progress::none()).await
+    };
+    match held.await {
+        // The rest of the reconcile meets this failure again, and reports it.
+        Err(Abort::Failed(_)) => Ok(()),
+        result => result,
+    }
+}

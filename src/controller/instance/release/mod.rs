@@ -1,0 +1,121 @@
+//! An instance's releases in one reconcile: making, loading and dropping them, holding a plan, and
+//! applying a stored release in place of the newest build.
+
+pub mod drift;
+pub mod plan;
+pub mod rollout;
+pub mod stand_in;
+pub mod storage;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::future::Shared;
+
+use self::{plan::CachedPlan, storage::Loaded};
+use super::{inputs, supervisor::InstanceSupervisor};
+use crate::{
+    api::{HeldInputs, Target},
+    apply::{Applier, Owner},
+    cluster::Cluster,
+    failure::Abort,
+    pipeline::Compiled,
+    policy::ValidationResult,
+    redact::Redactor,
+    release::{Signer, Unreadable},
+    runtime::Trigger,
+    source::Revision,
+};
+
+/// What is kept of an instance's releases between its reconciles.
+#[derive(Default)]
+pub struct ReleaseCache {
+    /// These have been read from their Secrets. One that is lost has been warned of.
+    loaded: BTreeMap<u32, Result<Loaded, Arc<Unreadable>>>,
+    /// This release has been stored, or found to be, since the last full check.
+    stored: Option<u32>,
+    /// A warning has said that this release is lost or cannot be stored.
+    warned: Option<u32>,
+    /// Whether releases have been looked for that the status does not list.
+    has_searched: bool,
+    plan: Option<CachedPlan>,
+    /// It ends when an object drifts that is held because the newest build has failed.
+    drift: Option<Shared<Trigger>>,
+}
+
+impl ReleaseCache {
+    /// Makes the next reconcile read from the server whatever it needs.
+    pub fn invalidate(&mut self) {
+        *self = Self { warned: self.warned, has_searched: self.has_searched, ..Self::default() };
+    }
+}
+
+/// The cluster that the instance applies to, which its inventory and its releases belong to.
+#[derive(Clone)]
+pub struct Destination {
+    cluster: Cluster,
+    target: Target,
+    is_own_cluster: bool,
+    signer: Signer,
+}
+
+impl Destination {
+    /// The status must name this target by now.
+    pub async fn new(
+        supervisor: &mut InstanceSupervisor<'_>,
+        cluster: Cluster,
+        target: Target,
+    ) -> Result<Self, Abort> {
+        let InstanceSupervisor { cx, instance, .. } = *supervisor;
+        let own = cx.clusters.own(supervisor.timing.timeout).with_timeout();
+        let is_own_cluster = supervisor.await_answer(own.target()).await??.is(&target);
+        let key = inputs::key(supervisor).await?;
+        let remote = supervisor.status.current().target.as_ref().filter(|_| !is_own_cluster);
+        let signer = Signer::new(key, &instance.name, remote);
+        Ok(Self { cluster, target, is_own_cluster, signer })
+    }
+
+    /// Connects for a reconcile that has no build. It returns nothing if the instance now points at
+    /// another cluster, since only a build starts the inventory anew.
+    pub async fn if_unchanged(
+        supervisor: &mut InstanceSupervisor<'_>,
+    ) -> Result<Option<Self>, Abort> {
+        let cluster = inputs::target_cluster(supervisor).await?;
+        let target = supervisor.await_cluster(cluster.with_timeout().target()).await?;
+        if supervisor.status.current().target.as_ref().is_some_and(|old| !old.is(&target)) {
+            return Ok(None);
+        }
+        supervisor.status.targeted(&target);
+        Ok(Some(Self::new(supervisor, cluster, target).await?))
+    }
+
+    /// Returns an applier that knows which release is the current one by now.
+    pub fn applier<'a>(&self, supervisor: &InstanceSupervisor<'a>, owner: Owner) -> Applier<'a> {
+        let owner = Owner { release: supervisor.status.current().release, ..owner };
+        supervisor.cx.applier(supervisor.instance, owner, self.cluster.clone(), self.target.clone())
+    }
+}
+
+/// The newest build, once its claims are made and policy has been asked.
+pub struct Newest {
+    pub destination: Destination,
+    pub owner: Owner,
+    pub revision: Revision,
+    pub compiled: Arc<Compiled>,
+    pub validation: Arc<ValidationResult>,
+    /// These are the secret values that the build has met.
+    pub secrets: Redactor,
+    /// This would make the build come out the same again, if it uses `now` or `rand`.
+    pub inputs: Option<HeldInputs>,
+}
+
+impl Newest {
+    pub fn digest(&self) -> String {
+        self.destination.signer.digest(self.compiled.content)
+    }
+
+    /// Whether it has the content of the release with this number.
+    fn is_release(&self, supervisor: &InstanceSupervisor<'_>, number: Option<u32>) -> bool {
+        let release = number.and_then(|number| supervisor.status.current().find_release(number));
+        release.is_some_and(|release| release.digest == self.digest())
+    }
+}

@@ -1,0 +1,209 @@
+//! Finds out whether the newest build is held, and shows its plan in the status.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::Shared};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Newest, ReleaseCache, storage};
+use crate::{
+    api::{Plan, PlanSummary, PlannedObject, Reason},
+    apply::{Planned, decide::release::has_leftovers},
+    controller::instance::{consent::Step, supervisor::InstanceSupervisor},
+    failure::{Abort, Failure, Retry},
+    release::{self, Hold, Opening, Subject, Windows, plan_digest},
+    report::pending_message,
+    runtime::Trigger,
+};
+
+/// The status lists this many of a plan's objects.
+const LISTED_OBJECTS: usize = 20;
+/// Siblings get this long to claim what moves to them, before that is announced as a deletion.
+const SIBLING_GRACE: Duration = Duration::from_secs(3);
+
+pub struct CachedPlan {
+    plan: Plan,
+    /// It was made for the inventory that has this hash.
+    inventory: u64,
+    is_applied: bool,
+    is_stored: bool,
+    outdated: Shared<Trigger>,
+}
+
+/// Whether applying the build would begin a new release.
+pub fn is_new(supervisor: &InstanceSupervisor<'_>, newest: &Newest) -> bool {
+    let spec = &supervisor.instance.spec;
+    let status = supervisor.status.current();
+    let may_be_held = spec.approval.is_some() || !spec.windows.is_empty();
+    let has_leftovers = || match (&status.inventory, status.release) {
+        (Some(inventory), Some(current)) => {
+            has_leftovers(inventory, current, &newest.compiled.desired)
+        }
+        _ => false,
+    };
+    !newest.is_release(supervisor, status.release) || (may_be_held && has_leftovers())
+}
+
+/// Returns what keeps the newest build from being applied, other than a pin. It makes dry runs only
+/// if the answer or the status depends on them.
+pub async fn review(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    cache: &mut ReleaseCache,
+) -> Result<Option<Hold>, Abort> {
+    let instance = supervisor.instance;
+    let windows = Windows::new(&instance.spec.windows).map_err(|error| {
+        Failure::new(Reason::ReconciliationFailed, Retry::Stalled, error.to_string())
+    })?;
+    if let Some(failed) = supervisor.status.current().rolled_back {
+        // `flux-cue unpin` makes a request too, which must not bring the failed content back.
+        let is_requested = supervisor.status.has_new_request(instance)
+            && instance.status.pending_reason() != Some(Reason::Pinned);
+        if instance.spec.rolls_back()
+            && !is_requested
+            && newest.is_release(supervisor, Some(failed))
+        {
+            return Ok(Some(Hold::RolledBack(failed)));
+        }
+        supervisor.status.edit(|status| status.rolled_back = None);
+    }
+    if !is_new(supervisor, newest) {
+        return Ok(None);
+    }
+    let digest = plan_digest(&newest.digest(), &instance.spec, supervisor.status.current());
+    let hold =
+        |deletions| release::hold(instance, &digest, deletions, windows.opening(Timestamp::now()));
+    if hold(usize::MAX).is_none() {
+        return Ok(None);
+    }
+    let cached = planned(supervisor, newest, cache).await?;
+    Ok(hold(cached.plan.summary.deletions()).filter(|_| !cached.is_applied))
+}
+
+/// Shows the hold, with the build's plan if there is a build and it differs from the release.
+pub async fn show(
+    supervisor: &mut InstanceSupervisor<'_>,
+    hold: Hold,
+    newest: Option<&Newest>,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    let Some(newest) = newest.filter(|newest| is_new(supervisor, newest)) else {
+        remove(supervisor, cache).await?;
+        show_reason(supervisor, hold, None);
+        return Ok(());
+    };
+    let cached = planned(supervisor, newest, cache).await?;
+    if !std::mem::replace(&mut cached.is_stored, true)
+        && let Err(why) = storage::save(supervisor, newest, Subject::Plan, Vec::new()).await?
+    {
+        let message = format!("The plan cannot be stored, so `flux-cue plan` has no diff: {why}");
+        supervisor.warn(Reason::ReleaseNotStored, message);
+    }
+    let plan = Plan { revision: newest.revision.revision.clone(), ..cached.plan.clone() };
+    supervisor.status.edit(|status| {
+        status.plan = Some(plan);
+        status.held_inputs.clone_from(&newest.inputs);
+    });
+    show_reason(supervisor, hold, None);
+
+    supervisor.triggers.also(cached.outdated.clone().boxed());
+    if let Hold::WindowClosed(Opening::At(time) | Opening::NotBefore(time)) = hold {
+        supervisor.triggers.also(on_the_clock(time));
+    }
+    Ok(())
+}
+
+/// Sets the condition Pending. `failure` is that of the newest build, which a pin sets aside.
+pub fn show_reason(supervisor: &mut InstanceSupervisor<'_>, hold: Hold, failure: Option<&Failure>) {
+    let name = &supervisor.instance.name;
+    let message = pending_message(hold, name, supervisor.status.current(), failure);
+    let message = supervisor.events.secrets.redact(&message);
+    supervisor.status.pending(Some((hold.reason(), &message)));
+}
+
+/// Says that nothing is held, or that there is no build to hold.
+pub async fn clear(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    supervisor.status.pending(None);
+    remove(supervisor, cache).await
+}
+
+pub async fn remove(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    if supervisor.status.current().plan.is_none() {
+        return Ok(());
+    }
+    supervisor.status.edit(|status| status.plan = None);
+    if let Some(cached) = &mut cache.plan {
+        cached.is_stored = false;
+    }
+    // If this fails, the next plan overwrites the Secret, or the finalizer removes it.
+    let _ = supervisor.await_work(storage::store(supervisor).remove(Subject::Plan)).await?;
+    Ok(())
+}
+
+/// Returns the build's plan, which is made anew only if something that it rests on has changed.
+async fn planned<'c>(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    cache: &'c mut ReleaseCache,
+) -> Result<&'c mut CachedPlan, Abort> {
+    let status = supervisor.status.current();
+    let digest = plan_digest(&newest.digest(), &supervisor.instance.spec, status);
+    let mut hasher = DefaultHasher::new();
+    status.inventory.as_ref().map(|inventory| &inventory.entries).hash(&mut hasher);
+    let inventory = hasher.finish();
+    let earlier = cache.plan.take().filter(|cached| cached.plan.digest == digest);
+    let is_stored = earlier.as_ref().is_some_and(|cached| cached.is_stored);
+    if let Some(cached) = earlier
+        && cached.inventory == inventory
+        && cached.outdated.clone().now_or_never().is_none()
+    {
+        return Ok(cache.plan.insert(cached));
+    }
+    let Planned { actions, is_applied, outdated, .. } = make(supervisor, newest).await?;
+    let mut summary = PlanSummary::default();
+    actions.iter().for_each(|(action, _)| summary.count(*action));
+    let objects = actions.into_iter().take(LISTED_OBJECTS);
+    let objects = objects.map(|(action, id)| PlannedObject { object: id.to_string(), action });
+    let plan = Plan { digest, revision: String::new(), summary, objects: objects.collect() };
+    let outdated = outdated.shared();
+    Ok(cache.plan.insert(CachedPlan { plan, inventory, is_applied, is_stored, outdated }))
+}
+
+async fn make(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) -> Result<Planned, Abort> {
+    let grace_ends = Instant::now() + SIBLING_GRACE;
+    loop {
+        let applier = newest.destination.applier(supervisor, newest.owner.clone());
+        let planning = applier.plan(&newest.compiled.desired, supervisor.status.inventory());
+        let mut planned = supervisor.await_work(Box::pin(planning)).await?;
+        if !planned.awaits_siblings || Instant::now() >= grace_ends {
+            return Ok(planned);
+        }
+        // The siblings may be waiting for our claims in turn.
+        supervisor.status.reached(Step::Waits);
+        if supervisor.wait_silently(timeout_at(grace_ends, &mut planned.outdated)).await?.is_err() {
+            return Ok(planned);
+        }
+    }
+}
+
+/// Ends at a time of the wall clock, which may be set, or go on while the machine sleeps.
+fn on_the_clock(time: Timestamp) -> Trigger {
+    async move {
+        while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now()))
+            && !left.is_zero()
+        {
+            sleep(left.min(Duration::from_mins(1))).await;
+        }
+    }
+    .boxed()
+}

@@ -1,0 +1,224 @@
+//! What an instance does when its newest build is not applied: it is held, a pin sets it aside, or
+//! it has failed. A stored release then stands in for it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    Destination, Newest, drift, plan,
+    rollout::{self, with_held},
+    storage,
+};
+use crate::{
+    api::{ConditionKind, PIN, Reason, ReleaseOutcome},
+    controller::instance::{
+        conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
+    },
+    failure::{Abort, Failure, Retry},
+    release::{Hold, history},
+    report::Reached,
+    runtime::{any_of, at},
+    text::{head, short_list},
+};
+
+/// While a stored release is applied, a failure of the build that may pass is retried this often.
+const RETRY: Duration = Duration::from_secs(15);
+
+/// Goes on with the current release while the build waits, or has been rolled back.
+pub async fn while_held(
+    supervisor: &mut InstanceSupervisor<'_>,
+    hold: Hold,
+    newest: &Newest,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<(), Abort> {
+    // A rollback does not wait for the dry runs of a plan, which it would also make out of date.
+    if let Hold::RolledBack(_) = hold {
+        plan::show_reason(supervisor, hold, None);
+    } else {
+        plan::show(supervisor, hold, Some(newest), &mut state.releases).await?;
+    }
+    let applied =
+        rollout::current(supervisor, &newest.destination, Some(newest), state, progress).await;
+    if let Err(abort @ (Abort::Superseded | Abort::OutdatedRead)) = applied {
+        return Err(abort);
+    }
+    // The release may have done what the plan was held for, or a window may have opened.
+    let review = plan::review(supervisor, newest, &mut state.releases).await?;
+    let hold = review.ok_or(Abort::OutdatedRead)?;
+    plan::show(supervisor, hold, Some(newest), &mut state.releases).await?;
+
+    let status = supervisor.status.current();
+    let pending = status.condition(ConditionKind::Pending).map_or("", |it| &it.message);
+    let held = Failure::new(hold.reason(), Retry::RetryInterval, pending);
+    if let Hold::RolledBack(_) = hold {
+        return with_held(Err(held.into()), applied.map(drop));
+    }
+    if applied? {
+        return Ok(());
+    }
+    match status.current_release() {
+        // The release is lost, which fails nothing.
+        Some(release) if release.outcome == ReleaseOutcome::Healthy => {
+            let validation = newest.validation.clone();
+            progress.reached = Reached::Validated(history::revision_of(release), validation);
+            Ok(())
+        }
+        // The plan's own event has told of it.
+        _ => Err(Failure { quiet: true, ..held }.into()),
+    }
+}
+
+/// Applies the pinned release. `build` is the newest build, if there is one, and `failure` says why
+/// that could not be applied anyway.
+pub async fn while_pinned(
+    supervisor: &mut InstanceSupervisor<'_>,
+    pin: &str,
+    build: Option<&Newest>,
+    failure: Option<Failure>,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<(), Abort> {
+    let told = supervisor.status.current().condition(ConditionKind::Pending).cloned();
+    let destination = destination(supervisor, build, state).await?;
+    let pinned = match &destination {
+        Some(destination) => take_pin(supervisor, destination, build, pin, state).await?,
+        None => Err(unusable(pin, "the instance has no release in this cluster")),
+    };
+    let (number, destination) = match (pinned, &destination) {
+        (Ok(number), Some(destination)) => (number, destination),
+        (pinned, _) => {
+            plan::clear(supervisor, &mut state.releases).await?;
+            let held = match &destination {
+                Some(it) => drift::hold(supervisor, it, build, state, progress).await,
+                None => Ok(()),
+            };
+            return with_held(pinned.map(drop).map_err(Abort::from), held);
+        }
+    };
+    let hold = Hold::Pinned(number);
+    if let Some(failure) = &failure {
+        plan::remove(supervisor, &mut state.releases).await?;
+        retry_during_waits(supervisor, failure, progress);
+    }
+    plan::show_reason(supervisor, hold, failure.as_ref());
+    // Ready describes the pinned release, so the build's failure needs an event of its own.
+    let pending = supervisor.status.current().condition(ConditionKind::Pending);
+    if told.map(|it| it.message).as_ref() != pending.map(|it| &it.message)
+        && let Some(failure) = failure.as_ref().filter(|it| !it.quiet && !it.reason.is_waiting())
+    {
+        supervisor.warn(failure.reason, failure.message.clone());
+    }
+    let applied = rollout::current(supervisor, destination, build, state, progress).await;
+    if failure.is_none() && matches!(applied, Ok(_) | Err(Abort::Failed(_))) {
+        plan::show(supervisor, hold, build, &mut state.releases).await?;
+    }
+    if applied? { Ok(()) } else { Err(unusable(pin, "that release is lost").into()) }
+}
+
+/// Makes the pinned release the current one, and returns its number.
+async fn take_pin(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    build: Option<&Newest>,
+    pin: &str,
+    state: &mut InstanceState,
+) -> Result<Result<u32, Failure>, Abort> {
+    let status = supervisor.status.current();
+    let listed =
+        supervisor.instance.pinned_release().filter(|it| status.find_release(*it).is_some());
+    let Some(number) = listed else {
+        let why = match short_list(status.releases.iter().map(|release| release.number)) {
+            none if none.is_empty() => "the instance has no release".to_owned(),
+            kept => format!("the releases that are kept are {kept}"),
+        };
+        return Ok(Err(unusable(pin, &why)));
+    };
+    if status.release == Some(number) && status.pending_reason() == Some(Reason::Pinned) {
+        return Ok(Ok(number));
+    }
+    let returned =
+        rollout::return_to(supervisor, destination, build, (number, Reason::Pinned), state);
+    Ok(returned.await?.map(|()| number).map_err(|why| unusable(pin, &why.message)))
+}
+
+fn unusable(pin: &str, why: &str) -> Failure {
+    let pin = head(pin, 40);
+    let message = format!(
+        "{PIN} is {pin:?}, but {why}\nNothing new is applied until it is changed or removed"
+    );
+    Failure::new(Reason::Pinned, Retry::RetryInterval, message)
+}
+
+/// Holds the objects to their releases, and returns the failure of the newest build.
+pub async fn after_failure(
+    supervisor: &mut InstanceSupervisor<'_>,
+    failure: Failure,
+    build: Option<&Newest>,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<(), Abort> {
+    plan::clear(supervisor, &mut state.releases).await?;
+    let is_told = supervisor.status.shows(&failure, &supervisor.events.secrets)
+        && !supervisor.status.has_new_request(supervisor.instance);
+    let destination = match destination(supervisor, build, state).await {
+        Ok(Some(destination)) => destination,
+        Ok(None) | Err(Abort::Failed(_)) => return Err(failure.into()),
+        Err(abort) => return Err(abort),
+    };
+    // A rollout that has begun goes on, so that it is neither stranded nor left unwatched. Its waits
+    // may be long, so the failure is told first.
+    if is_under_way(supervisor) && is_told {
+        retry_during_waits(supervisor, &failure, progress);
+        let mut unseen = Progress::none();
+        let applied = rollout::current(supervisor, &destination, None, state, &mut unseen).await;
+        if let Err(abort @ (Abort::Superseded | Abort::OutdatedRead)) = applied {
+            return Err(abort);
+        }
+        progress.triggers.extend(unseen.triggers);
+    } else if is_under_way(supervisor) {
+        progress.triggers.push(at(Instant::now()));
+    }
+    let held = drift::hold(supervisor, &destination, build, state, progress).await;
+    with_held(Err(failure.into()), held)
+}
+
+/// Whether the current release has yet to become healthy, or to fail for good.
+fn is_under_way(supervisor: &InstanceSupervisor<'_>) -> bool {
+    let status = supervisor.status.current();
+    let may_roll_back = supervisor.instance.spec.rolls_back() && history::is_unproven(status);
+    let is_gated = status.last_build.as_ref().is_some_and(|build| build.gated);
+    let outcome = status.current_release().map(|release| release.outcome);
+    !is_gated && (outcome == Some(ReleaseOutcome::Applied) || may_roll_back)
+}
+
+/// A wait for a stored release must give way when the build is worth another attempt.
+fn retry_during_waits(
+    supervisor: &mut InstanceSupervisor<'_>,
+    failure: &Failure,
+    progress: &mut Progress,
+) {
+    let longest = supervisor.timing.retry_interval;
+    let pause = if failure.retry.may_pass() { RETRY.min(longest) } else { longest };
+    let retry = (failure.retry != Retry::Stalled).then(|| at(Instant::now() + pause));
+    supervisor.triggers.also(any_of(progress.triggers.drain(..).chain(retry)));
+}
+
+/// Returns nothing if the instance has no release in the cluster that it now points at.
+async fn destination(
+    supervisor: &mut InstanceSupervisor<'_>,
+    build: Option<&Newest>,
+    state: &mut InstanceState,
+) -> Result<Option<Destination>, Abort> {
+    if let Some(build) = build {
+        return Ok(Some(build.destination.clone()));
+    }
+    let unlisted = storage::unlisted(supervisor, &mut state.releases).await?;
+    if unlisted.is_empty() && supervisor.status.current().release.is_none() {
+        return Ok(None);
+    }
+    let Some(destination) = Destination::if_unchanged(supervisor).await? else { return Ok(None) };
+    storage::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
+    Ok(Some(destination))
+}

@@ -1,0 +1,330 @@
+//! Stores, loads and drops an instance's releases. What goes wrong here gives one warning, and fails
+//! nothing that can do without the release.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Destination, Newest, ReleaseCache};
+use crate::{
+    api::{Reason, Release},
+    apply::Owner,
+    cluster::Error,
+    controller::instance::{
+        build::{self, Verdict},
+        supervisor::InstanceSupervisor,
+    },
+    failure::{Abort, Failure},
+    object::{NamespacedName, ObjectId},
+    pipeline::Compiled,
+    policy::{ValidationCache, ValidationResult},
+    redact::Redactor,
+    release::{Contents, ReleaseStore, Stored, Subject, Unreadable, history},
+    runtime::blocking,
+    text::{Size, short_list},
+};
+
+/// A release that has been read and verified.
+pub struct Loaded {
+    pub compiled: Arc<Compiled>,
+    secrets: Redactor,
+    verdict: Option<Verdict>,
+    validations: ValidationCache,
+}
+
+impl Loaded {
+    /// Checks it against today's CuePolicies.
+    pub async fn validate(
+        &mut self,
+        supervisor: &mut InstanceSupervisor<'_>,
+    ) -> Result<Arc<ValidationResult>, Abort> {
+        build::validate(supervisor, &self.compiled, &mut self.verdict, &mut self.validations).await
+    }
+}
+
+pub fn store(supervisor: &InstanceSupervisor<'_>) -> ReleaseStore {
+    store_of(supervisor, &supervisor.instance.name)
+}
+
+fn store_of(supervisor: &InstanceSupervisor<'_>, instance: &NamespacedName) -> ReleaseStore {
+    ReleaseStore::new(supervisor.cx.clusters.client(), instance, supervisor.timing.timeout)
+}
+
+/// Returns the listed release of this number, or why it is lost.
+pub async fn load<'c>(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    number: u32,
+    cache: &'c mut ReleaseCache,
+) -> Result<Result<&'c mut Loaded, Arc<Unreadable>>, Abort> {
+    let loaded = match cache.loaded.remove(&number) {
+        Some(loaded) => loaded,
+        None => match read_listed(supervisor, destination, number).await? {
+            Ok(contents) => compile(supervisor, contents).await?.map_err(Arc::new),
+            Err(why) => Err(Arc::new(why)),
+        },
+    };
+    match &loaded {
+        Ok(loaded) => supervisor.events.secrets.extend(&loaded.secrets),
+        // The release before the first, and any under a limit of 0, was never meant to be stored.
+        Err(_) if number == 0 || supervisor.instance.spec.history_limit() == 0 => {}
+        Err(why) => warn(supervisor, number, &format!("is lost, because {why}"), cache),
+    }
+    Ok(cache.loaded.entry(number).or_insert(loaded).as_mut().map_err(|why| Arc::clone(why)))
+}
+
+async fn read_listed(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    number: u32,
+) -> Result<Result<Contents, Unreadable>, Abort> {
+    let listed = supervisor.status.current().find_release(number);
+    let Some(digest) = listed.map(|release| release.digest.clone()) else {
+        return Ok(Err(Unreadable::Missing));
+    };
+    // A release of an earlier instance of the same name verifies too.
+    Ok(read(supervisor, destination, number).await?.and_then(|contents| {
+        if contents.digest() == digest { Ok(contents) } else { Err(Unreadable::OtherContent) }
+    }))
+}
+
+async fn read(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    number: u32,
+) -> Result<Result<Contents, Unreadable>, Abort> {
+    let subject = Subject::Release(number);
+    let stored = match supervisor.await_answer(store(supervisor).read(subject)).await? {
+        Ok(Some(stored)) => stored,
+        Err(error) if !error.is_forbidden() => {
+            let message = format!("cannot read release {number}: {error}");
+            return Err(Failure { message, ..error.into() }.into());
+        }
+        Ok(None) | Err(_) => return Ok(Err(Unreadable::Missing)),
+    };
+    let signer = destination.signer.clone();
+    Ok(blocking(move || signer.open(subject, &stored)).await)
+}
+
+async fn compile(
+    supervisor: &InstanceSupervisor<'_>,
+    contents: Contents,
+) -> Result<Result<Loaded, Unreadable>, Failure> {
+    let owner = supervisor.instance.name.clone();
+    let ignore = supervisor.instance.spec.ignore.clone();
+    let early_kinds = supervisor.cx.settings.early_kinds.clone();
+    blocking(move || {
+        let mut secrets = Redactor::default();
+        let manifests = match contents.manifests(&mut secrets) {
+            Ok(manifests) => manifests,
+            Err(why) => return Ok(Err(why)),
+        };
+        secrets.prepare();
+        let compiled =
+            Compiled::of_objects(manifests, &owner.namespace, &owner, &ignore, &early_kinds);
+        let compiled = Arc::new(compiled?);
+        let validations = ValidationCache::default();
+        Ok(Ok(Loaded { compiled, secrets, verdict: None, validations }))
+    })
+    .await
+}
+
+fn warn(
+    supervisor: &mut InstanceSupervisor<'_>,
+    number: u32,
+    what: &str,
+    cache: &mut ReleaseCache,
+) {
+    if cache.warned < Some(number) {
+        cache.warned = Some(number);
+        let message = format!(
+            "Release {number} {what}. There is no rollback to it, and its objects' drift stays \
+             while a newer build is not applied."
+        );
+        supervisor.warn(Reason::ReleaseNotStored, message);
+    }
+}
+
+/// Stores the build as the release of this number, which the status lists by now.
+pub async fn save_release(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    number: u32,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    cache.loaded.remove(&number);
+    let releases = supervisor.status.current().releases.clone();
+    match save(supervisor, newest, Subject::Release(number), releases).await? {
+        Ok(()) => cache.stored = Some(number),
+        Err(why) => warn(supervisor, number, &format!("cannot be stored: {why}"), cache),
+    }
+    Ok(())
+}
+
+/// The inner error says why it is not stored.
+pub async fn save(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    subject: Subject,
+    releases: Vec<Release>,
+) -> Result<Result<(), String>, Abort> {
+    if supervisor.instance.spec.history_limit() == 0 {
+        return Ok(Ok(()));
+    }
+    let signer = newest.destination.signer.clone();
+    let (compiled, secrets) = (Arc::clone(&newest.compiled), newest.secrets.clone());
+    let seal = move || signer.seal(subject, &compiled.desired.manifest_texts(), &secrets, releases);
+    let stored = match blocking(seal).await {
+        Ok(stored) if stored.bytes.len() <= Stored::LARGEST => stored,
+        Ok(_) => {
+            return Ok(Err(format!("compressed, it exceeds {}", Size(Stored::LARGEST as u64))));
+        }
+        Err(error) => return Ok(Err(error.to_string())),
+    };
+    let written = supervisor.await_work(store(supervisor).write(subject, &stored)).await?;
+    // An admission webhook may quote the Secret that it refuses.
+    Ok(written.map_err(|error| {
+        let mut content = Redactor::default();
+        content.add(&stored.bytes);
+        content.redact(&error.to_string())
+    }))
+}
+
+/// Stores the current release again if its Secret is gone or damaged. The build must have its
+/// content. The Secret is read only once for each full check.
+pub async fn restore_current(
+    supervisor: &mut InstanceSupervisor<'_>,
+    newest: &Newest,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    let current = supervisor.status.current().release;
+    let Some(number) = current.filter(|_| cache.stored != current) else { return Ok(()) };
+    if supervisor.instance.spec.history_limit() == 0 {
+        let removed = supervisor.await_work(store(supervisor).remove_all()).await?;
+        cache.stored = current.filter(|_| is_done(&removed));
+        return Ok(());
+    }
+    match read_listed(supervisor, &newest.destination, number).await {
+        Ok(Ok(_)) => cache.stored = current,
+        Ok(Err(_)) => save_release(supervisor, newest, number, cache).await?,
+        Err(Abort::Failed(_)) => {}
+        Err(abort) => return Err(abort),
+    }
+    Ok(())
+}
+
+/// Whether a removal need not be tried again. Without the right to it, there is nothing to remove.
+pub fn is_done(removed: &Result<(), Error>) -> bool {
+    removed.as_ref().err().is_none_or(Error::is_forbidden)
+}
+
+/// Drops what `historyLimit` has no room for. A release stays listed until its Secrets are gone, so
+/// none is ever left behind.
+pub async fn trim(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    let instance = supervisor.instance;
+    let status = supervisor.status.current();
+    let limit = instance.spec.history_limit();
+    let kept = history::kept(status, limit, instance.pinned_release());
+    if kept.len() == status.releases.len() {
+        return Ok(());
+    }
+    let (store, newest) = (store(supervisor), status.newest_release());
+    if limit == 0 || is_done(&supervisor.await_work(store.remove_others(&kept, newest)).await?) {
+        supervisor.status.edit(|status| history::keep_only(status, &kept));
+        cache.loaded.retain(|number, _| kept.contains(number));
+    }
+    Ok(())
+}
+
+/// Returns the numbers of the stored releases, newest first, if the status knows of nothing at all.
+/// That is so for a new instance, and for one that was restored from a backup without its status.
+pub async fn unlisted(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cache: &mut ReleaseCache,
+) -> Result<Vec<u32>, Abort> {
+    let status = supervisor.status.current();
+    let has_inventory = status.inventory.as_ref().is_some_and(|it| !it.entries.is_empty());
+    if cache.has_searched || has_inventory || !status.releases.is_empty() {
+        return Ok(Vec::new());
+    }
+    let numbers = match supervisor.await_answer(store(supervisor).numbers()).await? {
+        Err(error) if error.is_forbidden() => Vec::new(),
+        numbers => numbers?,
+    };
+    cache.has_searched = numbers.is_empty();
+    Ok(numbers)
+}
+
+/// Takes the list of releases from the newest of these that verifies, and the inventory from that
+/// one or from the pinned one.
+pub async fn recover(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    numbers: &[u32],
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    let instance = supervisor.instance;
+    let mut verified = BTreeMap::new();
+    for number in numbers {
+        if verified.is_empty() || instance.pinned_release() == Some(*number) {
+            verified
+                .extend(read(supervisor, destination, *number).await?.ok().map(|it| (*number, it)));
+        }
+    }
+    let releases = verified.last_key_value().map(|(_, newest)| newest.releases.clone());
+    if let (Some(mut releases), Some((number, contents))) = (releases, verified.pop_first())
+        && let Ok(loaded) = compile(supervisor, contents).await?
+    {
+        supervisor.events.secrets.extend(&loaded.secrets);
+        let applier = destination.applier(supervisor, Owner::of(instance, None));
+        let inventory = supervisor.await_work(applier.recover(&loaded.compiled.desired)).await??;
+        releases.retain(|release| numbers.contains(&release.number));
+        supervisor.status.set_inventory(inventory);
+        supervisor.status.edit(|status| {
+            status.releases = releases;
+            history::make_current(status, number);
+        });
+        tracing::info!(release = number, "took the inventory from a stored release");
+    }
+    cache.has_searched = true;
+    Ok(())
+}
+
+/// Removes one release for each declared Secret that a quota has refused, and says whether there was
+/// any. They may be of any instance in that Secret's namespace.
+pub async fn make_room(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    refused: &[ObjectId],
+) -> Result<bool, Abort> {
+    let mut wanted = BTreeMap::<&str, usize>::new();
+    for id in refused.iter().filter(|id| id.kind.is_secret() && destination.is_own_cluster) {
+        *wanted.entry(&id.namespace).or_default() += 1;
+    }
+    let mut removed = Vec::new();
+    for (namespace, count) in wanted {
+        let any = store_of(supervisor, &NamespacedName::new(namespace, ""));
+        let mut stored = supervisor.await_work(any.list_namespace()).await?.unwrap_or_default();
+        stored.sort_by_cached_key(|(name, subject)| {
+            let instance = supervisor.cx.instances.get(&NamespacedName::new(namespace, name));
+            history::worth(instance.as_deref(), *subject)
+        });
+        for (name, subject) in stored.into_iter().take(count) {
+            let name = NamespacedName::new(namespace, &name);
+            if supervisor.await_work(store_of(supervisor, &name).remove(subject)).await?.is_ok() {
+                removed.push(format!("{name} {subject}"));
+            }
+        }
+    }
+    if !removed.is_empty() {
+        let message = format!(
+            "A quota has refused {}, so these releases have made room: {}. Raise the quota on \
+             Secrets, or lower spec.historyLimit.",
+            short_list(refused),
+            short_list(&removed)
+        );
+        supervisor.warn(Reason::ReleaseNotStored, message);
+    }
+    Ok(!removed.is_empty())
+}

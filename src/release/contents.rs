@@ -1,0 +1,145 @@
+//! What is stored of a release or a plan: gzipped JSON, in version 1 of the format. Stored releases
+//! and digests come from this file, so it must stay the same from release to release.
+
+use std::{
+    collections::BTreeSet,
+    io::{Read, Write},
+};
+
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use crate::{
+    api::{Release, Spec, Status},
+    object::{InvalidManifest, Manifest},
+    redact::Redactor,
+};
+
+/// This is twice what a build may print, and keeps a forged Secret from filling the memory.
+const LARGEST: u64 = 512 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("its Secret is gone")]
+    Missing,
+    #[error("it does not verify: it was edited, or made with another key or for another cluster")]
+    Unproved,
+    #[error("its Secret holds other content than the status describes")]
+    OtherContent,
+    /// The cause is left out, since it may quote the content.
+    #[error("its Secret is damaged")]
+    Damaged,
+    #[error("it holds an invalid object: {0}")]
+    Invalid(#[from] InvalidManifest),
+}
+
+/// An unkeyed hash of the objects. It must never be shown, since it would confirm a guess at them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ContentHash(pub(super) blake3::Hash);
+
+impl ContentHash {
+    /// The manifests must be sorted by id.
+    pub fn of<'a>(manifests: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for manifest in manifests {
+            hasher.update(manifest.as_bytes()).update(b"\n");
+        }
+        Self(hasher.finalize())
+    }
+
+    /// Returns the digest for the status. With the salt that is stored beside the objects, a reader
+    /// who lacks the key can still hold those against the status, which tenants cannot write.
+    pub(super) fn digest(self, salt: &str) -> String {
+        let digest = blake3::hash(&[self.0.as_bytes(), salt.as_bytes()].concat());
+        hex::encode(&digest.as_bytes()[..16])
+    }
+}
+
+/// Returns the digest of the plan to apply the content with this digest. The next release changes
+/// it for good, even after a rollback, and so do the two fields that allow deletions.
+pub fn plan_digest(content: &str, spec: &Spec, status: &Status) -> String {
+    let (current, newest) = (status.release.unwrap_or(0), status.newest_release());
+    let covered = format!("{content} {current} {newest} {} {}", spec.prune, spec.force);
+    hex::encode(&blake3::hash(covered.as_bytes()).as_bytes()[..8])
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Contents {
+    /// This is `status.releases` as it was when this release was stored. A plan has none.
+    pub releases: Vec<Release>,
+    pub(super) salt: String,
+    /// These parts of the objects came from secrets. The data of a Secret needs no mark.
+    pub(super) masks: BTreeSet<String>,
+    pub(super) objects: Vec<Box<RawValue>>,
+}
+
+impl Contents {
+    /// Of all that `secrets` knows, only what the manifests hold anyway is kept. The rest may be a
+    /// decryption key or a kubeconfig.
+    pub(super) fn new(
+        manifests: &[&str],
+        secrets: &Redactor,
+        salt: String,
+        releases: Vec<Release>,
+    ) -> serde_json::Result<Self> {
+        let mut masks = BTreeSet::new();
+        for manifest in manifests.iter().filter(|_| !secrets.is_empty()) {
+            let mut object: Value = serde_json::from_str(manifest)?;
+            if object["apiVersion"] == "v1" && object["kind"] == "Secret" {
+                object = object["metadata"].take();
+            }
+            find_masks(&object, secrets, &mut masks);
+        }
+        let objects = manifests.iter().map(|text| RawValue::from_string((*text).to_owned()));
+        Ok(Self { releases, salt, masks, objects: objects.collect::<Result<_, _>>()? })
+    }
+
+    pub fn digest(&self) -> String {
+        ContentHash::of(self.objects.iter().map(|object| object.get())).digest(&self.salt)
+    }
+
+    /// Returns the objects, sorted by id, and adds their secret values to `secrets`.
+    pub fn manifests(&self, secrets: &mut Redactor) -> Result<Vec<Manifest>, Unreadable> {
+        for mask in &self.masks {
+            secrets.add(mask.as_bytes());
+        }
+        let manifest = |object: &RawValue| {
+            let object = serde_json::from_str(object.get()).map_err(|_| Unreadable::Damaged)?;
+            let manifest = Manifest::new(object)?;
+            if manifest.id().kind.is_secret() {
+                secrets.add_secret(manifest.value());
+            }
+            Ok(manifest)
+        };
+        self.objects.iter().map(AsRef::as_ref).map(manifest).collect()
+    }
+
+    pub(super) fn pack(&self) -> std::io::Result<Vec<u8>> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
+        encoder.write_all(&serde_json::to_vec(self)?)?;
+        encoder.finish()
+    }
+
+    pub fn unpack(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let mut text = Vec::new();
+        let read = GzDecoder::new(bytes).take(LARGEST).read_to_end(&mut text);
+        read.ok().and_then(|_| serde_json::from_slice(&text).ok()).ok_or(Unreadable::Damaged)
+    }
+}
+
+fn find_masks(value: &Value, secrets: &Redactor, masks: &mut BTreeSet<String>) {
+    let mut search = |text: &str| {
+        masks.extend(secrets.find(text).into_iter().map(|span| text[span].to_owned()));
+    };
+    match value {
+        Value::String(text) => search(text),
+        Value::Number(number) => search(&number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| find_masks(item, secrets, masks)),
+        Value::Object(fields) => {
+            fields.keys().for_each(|key| search(key));
+            fields.values().for_each(|field| find_masks(field, secrets, masks));
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}

@@ -1,0 +1,159 @@
+//! Keeps `status.releases`: how each release went, which are kept, and which to go back to.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::Subject;
+use crate::{
+    api::{Inventory, Reason, Release, ReleaseOutcome, Status},
+    failure::{Failure, Retry},
+    instances::Instance,
+    source::Revision,
+    text::head,
+};
+
+/// The most characters of a failure that a release keeps.
+const LONGEST_MESSAGE: usize = 600;
+/// What may pass by itself is retried this often before it counts against a release.
+const RETRIES: usize = 2;
+
+/// Lists the next release, and returns its number.
+pub fn add(status: &mut Status, revision: &Revision, digest: String, now: Time) -> u32 {
+    let number = status.newest_release().saturating_add(1);
+    let release = Release {
+        number,
+        previous: status.release,
+        revision: revision.revision.clone(),
+        last_revision: None,
+        origin_revision: revision.origin_revision.clone(),
+        digest,
+        applied_at: now,
+        healthy_at: None,
+        outcome: ReleaseOutcome::Applied,
+        message: None,
+    };
+    status.releases.insert(0, release);
+    number
+}
+
+/// Makes a listed release the current one. Health that was seen before counts for nothing.
+pub fn make_current(status: &mut Status, number: u32) {
+    status.release = Some(number);
+    if let Some(release) = current_mut(status) {
+        release.outcome = ReleaseOutcome::Applied;
+        release.message = None;
+    }
+}
+
+/// Returns the last revision that was applied with the release's content.
+pub fn revision_of(release: &Release) -> Revision {
+    let revision = release.last_revision.as_ref().unwrap_or(&release.revision).clone();
+    Revision { revision, origin_revision: release.origin_revision.clone() }
+}
+
+/// Notes that the current release is applied and healthy, at this revision.
+pub fn note_healthy(status: &mut Status, revision: &Revision, now: Time) {
+    // Times are in whole seconds, and must still show that a rollback came after a newer release.
+    let newer = status.releases.iter().take_while(|release| Some(release.number) != status.release);
+    let after_newer = newer.filter_map(|release| release.healthy_at.as_ref());
+    let after_newer =
+        after_newer.filter_map(|at| at.0.checked_add(SignedDuration::from_secs(1)).ok());
+    let healthy_at = after_newer.fold(now.0, Timestamp::max);
+    let Some(release) = current_mut(status) else { return };
+    release.last_revision = Some(revision.revision.clone()).filter(|it| *it != release.revision);
+    release.origin_revision.clone_from(&revision.origin_revision);
+    if release.outcome != ReleaseOutcome::Healthy {
+        release.outcome = ReleaseOutcome::Healthy;
+        release.healthy_at = Some(Time(healthy_at));
+        release.message = None;
+    }
+}
+
+/// A release that has become healthy stays so, whatever happens to its objects later. The message
+/// must be redacted.
+pub fn note_failed(status: &mut Status, message: &str) {
+    if let Some(release) = current_mut(status).filter(|it| it.outcome != ReleaseOutcome::Healthy) {
+        release.outcome = ReleaseOutcome::Failed;
+        release.message = Some(head(message, LONGEST_MESSAGE));
+    }
+}
+
+fn current_mut(status: &mut Status) -> Option<&mut Release> {
+    status.releases.iter_mut().find(|release| Some(release.number) == status.release)
+}
+
+/// Whether the failure is one to apply or to become healthy. An earlier release would not cure a
+/// refused prune or a conflict with another instance.
+pub fn is_fault_of_release(failure: &Failure) -> bool {
+    matches!(failure.reason, Reason::ReconciliationFailed | Reason::HealthCheckFailed)
+        && failure.retry != Retry::AtOnce
+        && !failure.quiet
+}
+
+/// Whether the current release is the newest, and has never been healthy.
+pub fn is_unproven(status: &Status) -> bool {
+    let newest = status.releases.first();
+    newest.is_some_and(|it| Some(it.number) == status.release && it.healthy_at.is_none())
+}
+
+/// Whether it is time to give up on a release that has failed so often before, and is this old. A
+/// server or webhook that does not answer gets as long as a workload gets to become healthy.
+pub fn gives_up(failure: &Failure, retries: usize, age: Duration, timeout: Duration) -> bool {
+    failure.reason == Reason::HealthCheckFailed
+        || !failure.retry.may_pass()
+        || (retries >= RETRIES && (failure.is_refusal || age >= timeout))
+}
+
+/// Returns the release that was healthy most recently, among those before the one of this number.
+pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
+    let is_candidate = |release: &&Release| {
+        release.number < before
+            && release.healthy_at.is_some()
+            && release.outcome != ReleaseOutcome::Failed
+    };
+    let candidates = status.releases.iter().filter(is_candidate);
+    candidates.max_by_key(|release| (release.healthy_at.clone(), release.number))
+}
+
+/// Returns the releases that are kept whatever the limit is.
+fn needed(status: &Status, pin: Option<u32>) -> BTreeSet<u32> {
+    let mut needed = status.inventory.as_ref().map(Inventory::other_releases).unwrap_or_default();
+    needed.extend(last_healthy(status, u32::MAX).map(|release| release.number));
+    needed.extend([status.release, pin].into_iter().flatten());
+    needed
+}
+
+/// Returns the numbers of the listed releases to keep. The newest always stays listed, since the
+/// next number comes from it.
+pub fn kept(status: &Status, limit: usize, pin: Option<u32>) -> Vec<u32> {
+    let needed =
+        if limit == 0 { status.release.into_iter().collect() } else { needed(status, pin) };
+    let numbers = status.releases.iter().map(|release| release.number).enumerate();
+    let kept = numbers.filter(|(index, number)| *index < limit.max(1) || needed.contains(number));
+    kept.map(|(_, number)| number).collect()
+}
+
+/// Takes the other releases off the list, and forgets the creations that no rollback can undo.
+pub fn keep_only(status: &mut Status, kept: &[u32]) {
+    status.releases.retain(|release| kept.contains(&release.number));
+    let oldest = kept.iter().min().copied();
+    for entry in status.inventory.iter_mut().flat_map(|inventory| inventory.entries.values_mut()) {
+        entry.created.take_if(|created| Some(*created) <= oldest);
+    }
+}
+
+/// Ranks what an instance has stored. The lowest is the first to make room under a quota.
+pub fn worth(instance: Option<&Instance>, subject: Subject) -> (u8, Subject) {
+    let rank = match (instance, subject) {
+        (None, _) => 0,
+        (Some(_), Subject::Plan) => 2,
+        (Some(instance), Subject::Release(number)) if instance.status.release == Some(number) => 4,
+        (Some(instance), Subject::Release(number)) => {
+            let is_needed = needed(&instance.status, instance.pinned_release()).contains(&number);
+            if is_needed { 3 } else { 1 }
+        }
+    };
+    (rank, subject)
+}

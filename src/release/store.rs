@@ -1,0 +1,186 @@
+//! Keeps an instance's releases in Secrets of their own type. The type of a Secret cannot change,
+//! and every deletion selects by it, so no Secret of another type is ever overwritten or deleted.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams},
+};
+
+use crate::{
+    cluster::Error,
+    object::{CONTROLLER, NamespacedName, OWNER_NAME, RELEASE_TYPE},
+};
+
+/// Its value is the number of the release, or `plan`.
+const LABEL: &str = "cue.contrib.flux.io/release";
+/// A Secret may hold 1 MiB.
+const PART: usize = 960 << 10;
+const MOST_PARTS: usize = 64;
+
+/// What a set of Secrets holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Release(u32),
+    Plan,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Release(number) => number.fmt(f),
+            Self::Plan => f.write_str("plan"),
+        }
+    }
+}
+
+pub struct Stored {
+    pub bytes: Vec<u8>,
+    pub(super) proof: Vec<u8>,
+}
+
+impl Stored {
+    pub const LARGEST: usize = PART * MOST_PARTS;
+}
+
+pub struct ReleaseStore {
+    api: Api<Secret>,
+    instance: String,
+    timeout: Duration,
+}
+
+impl ReleaseStore {
+    pub fn new(client: &Client, instance: &NamespacedName, timeout: Duration) -> Self {
+        let api = Api::namespaced(client.clone(), &instance.namespace);
+        Self { api, instance: instance.name.clone(), timeout }
+    }
+
+    /// Returns what any instance has stored in the namespace, each with that instance's name.
+    pub async fn list_namespace(&self) -> Result<Vec<(String, Subject)>, Error> {
+        self.list_with(&ListParams::default()).await
+    }
+
+    /// Returns the numbers of the instance's releases, highest first.
+    pub async fn numbers(&self) -> Result<Vec<u32>, Error> {
+        let listed = self.list_with(&self.selection(&[])).await?.into_iter().rev();
+        let number =
+            |(_, subject)| if let Subject::Release(it) = subject { Some(it) } else { None };
+        Ok(listed.filter_map(number).collect())
+    }
+
+    /// The first part is written last, since it says how many there are.
+    pub async fn write(&self, subject: Subject, stored: &Stored) -> Result<(), Error> {
+        let parts = stored.bytes.chunks(PART);
+        let count = parts.len().to_string();
+        for (index, part) in parts.enumerate().rev() {
+            let mut data = vec![("release", part)];
+            if index == 0 {
+                data.extend([("parts", count.as_bytes()), ("proof", &stored.proof)]);
+            }
+            let data = data.into_iter().map(|(key, bytes)| (key.into(), ByteString(bytes.into())));
+            let labels = [(OWNER_NAME, self.instance.clone()), (LABEL, subject.to_string())];
+            let name = self.secret_name(subject, index);
+            let secret = Secret {
+                metadata: ObjectMeta {
+                    name: Some(name.clone()),
+                    labels: Some(labels.map(|(key, value)| (key.to_owned(), value)).into()),
+                    ..ObjectMeta::default()
+                },
+                type_: Some(RELEASE_TYPE.into()),
+                data: Some(data.collect()),
+                ..Secret::default()
+            };
+            let options = PatchParams::apply(CONTROLLER).force();
+            self.in_time(self.api.patch_metadata(&name, &options, &Patch::Apply(secret))).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns nothing unless every part is there.
+    pub async fn read(&self, subject: Subject) -> Result<Option<Stored>, Error> {
+        let mut first = self.read_part(subject, 0).await?;
+        let [Some(mut bytes), Some(parts), Some(proof)] =
+            ["release", "parts", "proof"].map(|key| first.remove(key).map(|value| value.0))
+        else {
+            return Ok(None);
+        };
+        let parts = String::from_utf8_lossy(&parts).parse().unwrap_or(1).min(MOST_PARTS);
+        for index in 1..parts {
+            let Some(part) = self.read_part(subject, index).await?.remove("release") else {
+                return Ok(None);
+            };
+            bytes.extend(part.0);
+        }
+        Ok(Some(Stored { bytes, proof }))
+    }
+
+    pub async fn remove(&self, subject: Subject) -> Result<(), Error> {
+        self.remove_selected(&[format!("{LABEL}={subject}")]).await
+    }
+
+    /// Removes every release up to `newest` but those to keep. The bound keeps a request that
+    /// arrives late from removing what has been stored since.
+    pub async fn remove_others(&self, kept: &[u32], newest: u32) -> Result<(), Error> {
+        let others = kept.iter().map(|number| format!("{LABEL}!={number}"));
+        let selectors: Vec<_> =
+            others.chain([format!("{LABEL}<{}", u64::from(newest) + 1)]).collect();
+        self.remove_selected(&selectors).await
+    }
+
+    pub async fn remove_all(&self) -> Result<(), Error> {
+        self.remove_selected(&[]).await
+    }
+
+    async fn remove_selected(&self, selectors: &[String]) -> Result<(), Error> {
+        let selection = self.selection(selectors).fields(&of_our_type());
+        self.in_time(self.api.delete_collection(&DeleteParams::default(), &selection))
+            .await
+            .map(drop)
+    }
+
+    async fn list_with(&self, selection: &ListParams) -> Result<Vec<(String, Subject)>, Error> {
+        let selection = selection.clone().fields(&of_our_type());
+        let secrets = self.in_time(self.api.list_metadata(&selection)).await?;
+        let subjects = secrets.iter().filter_map(|secret| {
+            let subject =
+                secret.labels().get(LABEL)?.parse().map_or(Subject::Plan, Subject::Release);
+            Some((secret.labels().get(OWNER_NAME)?.clone(), subject))
+        });
+        let mut subjects: Vec<_> = subjects.collect();
+        subjects.sort();
+        subjects.dedup();
+        Ok(subjects)
+    }
+
+    async fn read_part(
+        &self,
+        subject: Subject,
+        index: usize,
+    ) -> Result<BTreeMap<String, ByteString>, Error> {
+        let secret = self.in_time(self.api.get_opt(&self.secret_name(subject, index))).await?;
+        let secret = secret.filter(|secret| secret.type_.as_deref() == Some(RELEASE_TYPE));
+        Ok(secret.and_then(|secret| secret.data).unwrap_or_default())
+    }
+
+    fn selection(&self, selectors: &[String]) -> ListParams {
+        let own = [format!("{OWNER_NAME}={}", self.instance)];
+        ListParams::default().labels(&[&own, selectors].concat().join(","))
+    }
+
+    fn secret_name(&self, subject: Subject, index: usize) -> String {
+        let version = if subject == Subject::Plan { "" } else { "v" };
+        let part = if index == 0 { String::new() } else { format!(".{}", index + 1) };
+        format!("cue.release.v1.{}.{version}{subject}{part}", self.instance)
+    }
+
+    async fn in_time<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        let answer = tokio::time::timeout(self.timeout, Box::pin(request)).await;
+        Ok(answer.map_err(|_| Error::Timeout(self.timeout))??)
+    }
+}
+
+fn of_our_type() -> String {
+    format!("type={RELEASE_TYPE}")
+}

@@ -1,0 +1,101 @@
+//! What the status and the events say of a held plan and of a rollback.
+
+use std::collections::BTreeSet;
+
+use super::Event;
+use crate::{
+    api::{ConditionKind, Reason, Status},
+    failure::Failure,
+    object::{NamespacedName, ObjectId},
+    release::{Hold, Opening},
+    text::short_list,
+};
+
+/// Returns the message of Pending. Its first line is repeated in that of Ready.
+pub fn pending_message(
+    hold: Hold,
+    name: &NamespacedName,
+    status: &Status,
+    failure: Option<&Failure>,
+) -> String {
+    let plan = status.plan.as_ref().map(|plan| format!("plan {} ({})", plan.digest, plan.summary));
+    let waits = |what: &str| format!("{} waits for {what}", plan.as_deref().unwrap_or("a plan"));
+    let command = |verb| format!("`flux-cue {verb} {} -n {}`", name.name, name.namespace);
+    let see = format!("{} shows it", command("plan"));
+    match hold {
+        Hold::ApprovalRequired => {
+            format!("{}\n{see}, and {} applies it", waits("approval"), command("approve"))
+        }
+        Hold::WindowClosed(opening) => {
+            let when = match opening {
+                Opening::Open => String::new(),
+                Opening::At(time) => format!(", which opens at {time}"),
+                Opening::NotBefore(time) => format!(", and none opens before {time}"),
+                Opening::Never => ", and none will ever open".to_owned(),
+            };
+            format!("{}{when}\n{see}", waits("a change window"))
+        }
+        Hold::Pinned(number) => {
+            let newest = match (failure, &plan) {
+                (Some(failure), _) => {
+                    format!("\nThe source cannot be applied either: {}", failure.message)
+                }
+                (None, Some(plan)) => format!(", and {plan} waits"),
+                (None, None) => String::new(),
+            };
+            format!(
+                "release {number} is pinned{newest}\n{} follows the source again",
+                command("unpin")
+            )
+        }
+        Hold::RolledBack(number) => {
+            let cause = status.find_release(number).and_then(|failed| failed.message.as_deref());
+            format!(
+                "release {number} has failed, and was rolled back to release {}: {}\n\
+                 A change to its content is applied, and {} tries it again",
+                status.release.unwrap_or_default(),
+                cause.unwrap_or_default(),
+                command("reconcile")
+            )
+        }
+    }
+}
+
+/// Returns what Ready adds to its message while something is pending.
+pub(super) fn pending_note(status: &Status) -> Option<String> {
+    let pending = status.condition(ConditionKind::Pending)?;
+    Some(format!("; {}: {}", pending.reason, pending.message.lines().next()?))
+}
+
+/// Returns the event that tells of a plan, if `now` has one that `before` had not, or holds it for
+/// another reason. A rollback is told as a failure.
+pub fn plan_event(before: &Status, now: &Status) -> Option<Event> {
+    let reason = now.pending_reason().filter(|reason| *reason != Reason::RolledBack)?;
+    let plan = now.plan.as_ref()?;
+    let is_told = before.pending_reason() == Some(reason)
+        && before.plan.as_ref().is_some_and(|told| told.digest == plan.digest);
+    let message = &now.condition(ConditionKind::Pending).filter(|_| !is_told)?.message;
+    let objects = plan.objects.iter().map(|it| format!("\n{} {}", it.action, it.object));
+    let objects = String::from_iter(objects);
+    Some(Event::info(reason, format!("Revision {}: {message}{objects}", plan.revision)))
+}
+
+/// Tells of the return to the current release, by a pin or after a failure.
+pub fn rollback_message(
+    reason: Reason,
+    status: &Status,
+    left: &BTreeSet<ObjectId>,
+    secrets: &[&ObjectId],
+) -> String {
+    let verb = if reason == Reason::Pinned { "Pinned to" } else { "Rolling back to" };
+    let release = status.current_release();
+    let release = release.map(|it| format!("release {}, of revision {}", it.number, it.revision));
+    let mut lines = vec![format!("{verb} {}", release.unwrap_or_default())];
+    if !left.is_empty() {
+        lines.push(format!("Left as they are: {}", short_list(left)));
+    }
+    if !secrets.is_empty() {
+        lines.push(format!("These get their old content back: {}", short_list(secrets)));
+    }
+    lines.join("\n")
+}
