@@ -88,17 +88,38 @@ pub enum Command {
         object: String,
     },
     /// Ask for a reconcile, and wait for its result
-    #[command(after_help = "Example:\n  flux-cue reconcile web --with-source")]
+    #[command(after_help = "Examples:\
+        \n  flux-cue reconcile web --with-source\
+        \n  flux-cue reconcile -A -l team=shop")]
     Reconcile(Reconcile),
-    /// Stop reconciling an instance
-    #[command(after_help = "Example:\n  flux-cue suspend web")]
-    Suspend {
+    /// Stop reconciling instances
+    #[command(after_help = "Examples:\
+        \n  flux-cue suspend web --reason 'moving the database'\
+        \n  flux-cue suspend --all")]
+    Suspend(Suspend),
+    /// Reconcile suspended instances again, and wait for the result
+    #[command(after_help = "Examples:\n  flux-cue resume web\n  flux-cue resume --all")]
+    Resume(Selection),
+    /// List an instance's releases
+    #[command(after_help = "Examples:\n  flux-cue history web\n  flux-cue history web --diff 7")]
+    History(History),
+    /// Show the plan that an instance holds, and why
+    #[command(after_help = "Example:\n  flux-cue plan web -n apps")]
+    Plan {
         /// The instance
         name: String,
     },
-    /// Reconcile a suspended instance again, and wait for the result
-    #[command(after_help = "Example:\n  flux-cue resume web")]
-    Resume {
+    /// Show the held plan, approve it, and wait for the result
+    #[command(after_help = "Examples:\
+        \n  flux-cue approve web\
+        \n  flux-cue approve web --digest 3f9a1c0b7d2e4a68 --ignore-windows --yes")]
+    Approve(Approve),
+    /// Pin an earlier release, and wait for the result
+    #[command(after_help = "Examples:\n  flux-cue rollback web\n  flux-cue rollback web --to 5")]
+    Rollback(Rollback),
+    /// Follow the source again, and wait for the result
+    #[command(after_help = "Example:\n  flux-cue unpin web")]
+    Unpin {
         /// The instance
         name: String,
     },
@@ -325,12 +346,71 @@ pub enum GetFormat {
 }
 
 #[derive(Args)]
-pub struct Reconcile {
+#[group(required = true, multiple = true)]
+pub struct Selection {
     /// The instance
-    pub name: String,
-    /// Have its source fetched first
+    #[arg(conflicts_with_all = ["all", "selector", "all_namespaces"])]
+    pub name: Option<String>,
+    /// Every instance of the namespace
+    #[arg(long)]
+    pub all: bool,
+    /// The instances with these labels, such as team=shop
+    #[arg(short = 'l', long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub selector: Option<String>,
+    /// The instances of every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
+
+#[derive(Args)]
+pub struct Reconcile {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Have the source fetched first
     #[arg(long)]
     pub with_source: bool,
+}
+
+#[derive(Args)]
+pub struct Suspend {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Why, for `flux-cue get` to show
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// The instance
+    pub name: String,
+    /// Show what this release changed
+    #[arg(long, value_name = "NUMBER")]
+    pub diff: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// The instance
+    pub name: String,
+    /// Approve only if this is still the plan's digest
+    #[arg(long)]
+    pub digest: Option<String>,
+    /// Apply it even if no change window is open
+    #[arg(long)]
+    pub ignore_windows: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    /// The instance
+    pub name: String,
+    /// The release [default: the last healthy one before the current one]
+    #[arg(long, value_name = "NUMBER")]
+    pub to: Option<u32>,
 }
 
 #[derive(Args)]

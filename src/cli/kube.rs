@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Error, Result, args::Global};
 use crate::{
-    api::{CueInstance, DataKind, RawObject},
+    api::{CueInstance, DataKind, RawObject, SUSPEND_REASON},
     cluster::{Cluster, Clusters, ConnectError, ObjectApi, Trust},
     instances::{Instance, InstanceStore},
     object::{FieldManagers, NamespacedName, ObjectId, is_name},
@@ -90,8 +90,8 @@ impl Kube {
         Ok(dynamic_api(self.clusters.client(), namespace, &kind.resource))
     }
 
-    pub fn instances(&self) -> Api<DynamicObject> {
-        self.api::<CueInstance>(Some(&self.namespace))
+    pub fn instances_in(&self, namespace: &str) -> Api<DynamicObject> {
+        self.api::<CueInstance>(Some(namespace))
     }
 
     pub async fn instance(&self, name: &str) -> Result<Arc<Instance>> {
@@ -145,6 +145,15 @@ impl Kube {
             Err(error) => Err(format!("the kubeconfig in {id} cannot be used: {error}").into()),
         }
     }
+}
+
+pub fn refuse_suspended(instance: &Instance) -> Result<()> {
+    if !instance.spec.suspend {
+        return Ok(());
+    }
+    let reason = instance.annotation(SUSPEND_REASON).map(|reason| format!(" ({reason})"));
+    let (name, reason) = (&instance.name, reason.unwrap_or_default());
+    Err(format!("CueInstance {name} is suspended{reason}; use `flux-cue resume`").into())
 }
 
 pub fn check_name(name: &str) -> Result<()> {

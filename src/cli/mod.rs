@@ -12,14 +12,16 @@ mod kube;
 mod output;
 mod patch;
 mod readiness;
+mod releases;
 mod saves;
+mod selection;
 mod term;
 
 use self::{
     args::{Cli, Command},
     commands::{
-        apply, build, check, complete, completion, delete, diff, events, get, init, install,
-        reconcile, resume, suspend, trace, tree, vet,
+        apply, approve, build, check, complete, completion, delete, diff, events, get, history,
+        init, install, plan, reconcile, resume, rollback, suspend, trace, tree, unpin, vet,
     },
 };
 use crate::{
@@ -165,8 +167,13 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Events { name } => events::run(global, name).await,
         Command::Trace { object } => trace::run(global, object).await,
         Command::Reconcile(args) => reconcile::run(global, args).await,
-        Command::Suspend { name } => suspend::run(global, name).await,
-        Command::Resume { name } => resume::run(global, name).await,
+        Command::Suspend(args) => suspend::run(global, args).await,
+        Command::Resume(selection) => resume::run(global, selection).await,
+        Command::History(args) => history::run(global, args).await,
+        Command::Plan { name } => plan::run(global, name).await,
+        Command::Approve(args) => approve::run(global, args).await,
+        Command::Rollback(args) => rollback::run(global, args).await,
+        Command::Unpin { name } => unpin::run(global, name).await,
         Command::Init { directory } => init::run(directory),
         Command::Install(args) => install::run(global, args).await,
         Command::Check => check::run(global).await,

@@ -12,8 +12,13 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Result, kube::text, readiness::ready_condition, term::Spinner};
-use crate::{api::Reason, object::REQUESTED_AT, text::Pretty};
+use super::{
+    Result,
+    kube::{Kube, text},
+    readiness::ready_condition,
+    term::Spinner,
+};
+use crate::{api::Reason, instances::Instance, object::REQUESTED_AT, text::Pretty};
 
 pub const FIELD_MANAGER: &str = "flux-cue";
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -33,24 +38,57 @@ pub async fn merge(api: &Api<DynamicObject>, name: &str, change: Value) -> Resul
 pub async fn merge_and_reconcile(
     api: &Api<DynamicObject>,
     name: &str,
-    mut change: Value,
+    change: Value,
     timeout: Duration,
 ) -> Result<Value> {
-    let token = jiff::Timestamp::now().to_string();
-    change["metadata"] = json!({"annotations": {REQUESTED_AT: token}});
-    merge(api, name, change).await?;
+    let awaiting = Awaiting::new(timeout);
+    awaiting.request(api, name, change).await?;
+    awaiting.result(api, name).await
+}
 
-    let deadline = Instant::now() + timeout;
-    let mut progress = Spinner::default();
-    loop {
-        let object = json!(api.get(name).await?);
-        let Some(awaited) = awaited(&object, name, &token) else { return Ok(object) };
-        if Instant::now() >= deadline {
-            let timeout = Pretty(timeout);
-            return Err(format!("no result after {timeout}; the last news was: {awaited}").into());
+pub async fn reconcile_instance(kube: &Kube, instance: &Instance, change: Value) -> Result<Value> {
+    let name = &instance.name;
+    merge_and_reconcile(&kube.instances_in(&name.namespace), &name.name, change, kube.timeout).await
+}
+
+/// One request to reconcile, which any number of objects may get. They share its deadline.
+pub struct Awaiting {
+    token: String,
+    timeout: Duration,
+    deadline: Instant,
+}
+
+impl Awaiting {
+    pub fn new(timeout: Duration) -> Self {
+        let token = jiff::Timestamp::now().to_string();
+        Self { token, timeout, deadline: Instant::now() + timeout }
+    }
+
+    pub async fn request(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+        mut change: Value,
+    ) -> Result<()> {
+        change["metadata"]["annotations"][REQUESTED_AT] = json!(self.token);
+        merge(api, name, change).await
+    }
+
+    /// Returns the object once its reconcile has ended.
+    pub async fn result(&self, api: &Api<DynamicObject>, name: &str) -> Result<Value> {
+        let mut progress = Spinner::default();
+        loop {
+            let object = json!(api.get(name).await?);
+            let Some(awaited) = awaited(&object, name, &self.token) else { return Ok(object) };
+            if Instant::now() >= self.deadline {
+                let timeout = Pretty(self.timeout);
+                return Err(
+                    format!("no result after {timeout}; the last news was: {awaited}").into()
+                );
+            }
+            progress.set(&awaited);
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
-        progress.set(&awaited);
-        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 

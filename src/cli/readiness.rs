@@ -12,12 +12,17 @@ pub fn ready_condition(object: &Value) -> &Value {
 
 /// Prints the object's Ready condition, and answers whether it is true.
 pub fn report(object: &Value) -> Answer {
+    report_of("", object)
+}
+
+/// Does the same, after a `lead` that tells it from other objects.
+pub fn report_of(lead: &str, object: &Value) -> Answer {
     let ready = ready_condition(object);
     if ready["status"] == "True" {
-        term::done(text(&ready["message"]));
+        term::done(&format!("{lead}{}", text(&ready["message"])));
         Answer::Yes
     } else {
-        term::fail(&format!("{}: {}", text(&ready["reason"]), text(&ready["message"])));
+        term::fail(&format!("{lead}{}: {}", text(&ready["reason"]), text(&ready["message"])));
         Answer::No
     }
 }

@@ -4,7 +4,7 @@
 //! Colour is used only on a terminal.
 
 use std::{
-    io::Write,
+    io::{IsTerminal, Write},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
@@ -14,6 +14,7 @@ use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::Result;
+use crate::runtime::blocking;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -102,6 +103,16 @@ pub fn warn(text: &str) {
 
 pub fn fail(text: &str) {
     say(BAD, "✗", text);
+}
+
+/// Asks a question whose answer is no unless the user says yes.
+pub async fn confirm(question: &str) -> Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Err("there is no terminal to ask on; pass --yes".into());
+    }
+    write!(std::io::stderr(), "{} [y/N] ", plain(question))?;
+    let answer = blocking(|| std::io::stdin().lines().next()).await.transpose()?;
+    Ok(answer.is_some_and(|answer| matches!(&*answer.trim().to_lowercase(), "y" | "yes")))
 }
 
 /// Shows what is awaited: a spinner on a terminal, and elsewhere a line for each change.

@@ -1,7 +1,5 @@
 //! `flux-cue delete`: deletes what `flux-cue apply` has applied under a name.
 
-use std::io::{IsTerminal, Write};
-
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -15,7 +13,6 @@ use crate::{
         term,
     },
     redact::Redactor,
-    runtime::blocking,
     text::short_list,
 };
 
@@ -31,7 +28,8 @@ pub async fn run(global: &Global, args: &Delete) -> Result {
         .into());
     }
     if !args.yes
-        && !confirm(&format!("Delete {}?", short_list(stored.inventory.entries.keys()))).await?
+        && !term::confirm(&format!("Delete {}?", short_list(stored.inventory.entries.keys())))
+            .await?
     {
         term::warn("nothing was deleted");
         return Ok(Answer::No);
@@ -43,13 +41,4 @@ pub async fn run(global: &Global, args: &Delete) -> Result {
     supervisor.delete_all(&spec).await?;
     term::done(&format!("{} is deleted", args.name));
     Ok(Answer::Yes)
-}
-
-async fn confirm(question: &str) -> Result<bool> {
-    if !std::io::stdin().is_terminal() {
-        return Err("there is no terminal to ask on; pass --yes".into());
-    }
-    write!(std::io::stderr(), "{} [y/N] ", term::plain(question))?;
-    let answer = blocking(|| std::io::stdin().lines().next()).await.transpose()?;
-    Ok(answer.is_some_and(|answer| matches!(&*answer.trim().to_lowercase(), "y" | "yes")))
 }

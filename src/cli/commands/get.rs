@@ -10,21 +10,20 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::{API_VERSION, CueInstance, KIND},
+    api::{API_VERSION, CueInstance, KIND, SUSPEND_REASON},
     cli::{
         Answer, Result,
         args::{Get, GetFormat, Global},
         kube::{Kube, check_name, text},
+        output::{shorten_hashes, truncate},
         readiness::ready_condition,
         term::{self, BAD, GOOD, ODD, cell, paint},
     },
+    health::kstatus::condition,
     instances::Instance,
     runtime::watch::WATCH_SECONDS,
     text::describe,
 };
-
-/// The most characters of a message that a table shows.
-const LONGEST_MESSAGE: usize = 160;
 
 pub async fn run(global: &Global, args: &Get) -> Result {
     let kube = Kube::connect(global).await?;
@@ -186,10 +185,7 @@ fn row(object: &Value, args: &Get) -> String {
         "False" => paint(BAD, "False"),
         _ => paint(ODD, "Unknown"),
     };
-    let message = match ready["message"].as_str() {
-        Some(message) => truncate(cell(&shorten_hashes(message))),
-        None => "waiting for the controller".to_owned(),
-    };
+    let message = truncate(cell(&shorten_hashes(&message(object))));
     let row = format!("{name}\t{revision}\t{suspended}\t{status}\t{message}");
     if args.all_namespaces {
         format!("{}\t{row}", text(&object["metadata"]["namespace"]))
@@ -198,47 +194,16 @@ fn row(object: &Value, args: &Get) -> String {
     }
 }
 
-fn truncate(message: String) -> String {
-    if message.chars().count() <= LONGEST_MESSAGE {
-        return message;
-    }
-    message.chars().take(LONGEST_MESSAGE - 3).chain("...".chars()).collect()
-}
-
-/// Cuts the hashes of revisions to eight digits, as `flux get` does.
-fn shorten_hashes(text: &str) -> String {
-    let parts = text.split(':').enumerate().map(|(index, part)| {
-        let digits = part.bytes().take_while(u8::is_ascii_hexdigit).count();
-        if index > 0 && digits >= 40 {
-            format!("{}{}", &part[..8], &part[digits..])
-        } else {
-            part.to_owned()
+/// Returns the message of Ready, after whatever else keeps the source from being applied.
+fn message(object: &Value) -> String {
+    let ready = ready_condition(object);
+    let message = ready["message"].as_str().unwrap_or("waiting for the controller");
+    let reason = text(&object["metadata"]["annotations"][SUSPEND_REASON]);
+    match condition(object, "Pending").map(|pending| text(&pending["reason"])) {
+        _ if object["spec"]["suspend"] == true && !reason.is_empty() => {
+            format!("Suspended: {reason}; {message}")
         }
-    });
-    parts.collect::<Vec<_>>().join(":")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_whole_hash_after_a_colon_is_shortened() {
-        let hash = "0123456789".repeat(4);
-        let cases = [
-            (format!("main@sha1:{hash}"), "main@sha1:01234567"),
-            (format!("from sha1:{hash} to sha1:{hash}."), "from sha1:01234567 to sha1:01234567."),
-            (hash.clone(), &hash),
-            ("sha1:0123456789".to_owned(), "sha1:0123456789"),
-        ];
-        for (text, expected) in cases {
-            assert_eq!(shorten_hashes(&text), expected);
-        }
-    }
-
-    #[test]
-    fn a_long_message_is_cut_between_characters() {
-        assert_eq!(truncate("é".repeat(160)), "é".repeat(160));
-        assert_eq!(truncate("é".repeat(161)), "é".repeat(157) + "...");
+        Some(pending) if !message.contains(pending) => format!("{pending}; {message}"),
+        _ => message.to_owned(),
     }
 }

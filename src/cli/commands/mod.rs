@@ -1,6 +1,7 @@
 //! The commands of `flux-cue`, a file for each. Code that several share lives one level up.
 
 pub mod apply;
+pub mod approve;
 pub mod build;
 pub mod check;
 pub mod complete;
@@ -9,11 +10,15 @@ pub mod delete;
 pub mod diff;
 pub mod events;
 pub mod get;
+pub mod history;
 pub mod init;
 pub mod install;
+pub mod plan;
 pub mod reconcile;
 pub mod resume;
+pub mod rollback;
 pub mod suspend;
 pub mod trace;
 pub mod tree;
+pub mod unpin;
 pub mod vet;

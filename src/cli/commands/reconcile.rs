@@ -1,4 +1,6 @@
-//! `flux-cue reconcile`: asks the controller to reconcile an instance, and reports the result.
+//! `flux-cue reconcile`: asks the controller to reconcile instances, and reports the results.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
@@ -6,7 +8,7 @@ use crate::{
     cli::{
         Result,
         args::{Global, Reconcile},
-        kube::{Kube, text},
+        kube::{Kube, refuse_suspended, text},
         patch::merge_and_reconcile,
         readiness::{self, ready_condition},
         term,
@@ -16,28 +18,31 @@ use crate::{
 
 pub async fn run(global: &Global, args: &Reconcile) -> Result {
     let kube = Kube::connect(global).await?;
-    let instance = kube.instance(&args.name).await?;
-    if instance.spec.suspend {
-        let name = &instance.name;
-        return Err(format!("CueInstance {name} is suspended; use `flux-cue resume`").into());
-    }
-    if args.with_source {
-        let id = instance.source();
-        if id.kind.kind == "ExternalArtifact" {
-            term::warn("an ExternalArtifact is refreshed only by whatever produces it");
-        } else {
-            let source = reconcile_source(&kube, &id).await?;
-            if ready_condition(&source)["status"] != "True" {
-                return Ok(readiness::report(&source));
-            }
-            let revision = text(&source["status"]["artifact"]["revision"]);
-            term::done(&format!("fetched revision {revision}"));
+    let mut instances = args.selection.instances(&kube).await?;
+    for refusal in instances.iter().filter_map(|instance| refuse_suspended(instance).err()) {
+        match args.selection.name {
+            Some(_) => return Err(refusal),
+            None => term::warn(&refusal.0),
         }
     }
-    term::step(&format!("asking for a run of CueInstance {}", instance.name));
-    let reconciled =
-        merge_and_reconcile(&kube.instances(), &args.name, json!({}), kube.timeout).await?;
-    Ok(readiness::report(&reconciled))
+    instances.retain(|instance| !instance.spec.suspend);
+    let sources = instances.iter().filter(|_| args.with_source).map(|instance| instance.source());
+    for id in sources.collect::<BTreeSet<_>>() {
+        if id.kind.kind == "ExternalArtifact" {
+            term::warn("an ExternalArtifact is refreshed only by whatever produces it");
+            continue;
+        }
+        let source = reconcile_source(&kube, &id).await?;
+        if ready_condition(&source)["status"] != "True" {
+            return Ok(readiness::report(&source));
+        }
+        let revision = text(&source["status"]["artifact"]["revision"]);
+        term::done(&format!("fetched revision {revision}"));
+    }
+    for instance in &instances {
+        term::step(&format!("asking for a run of CueInstance {}", instance.name));
+    }
+    args.selection.reconcile(&kube, &instances, &json!({})).await
 }
 
 /// Has source-controller fetch the source, and returns the source as it is afterwards.

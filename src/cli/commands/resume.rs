@@ -1,14 +1,28 @@
-//! `flux-cue resume`: lets the controller reconcile an instance again, and reports the result.
+//! `flux-cue resume`: lets the controller reconcile instances again, and reports the results.
 
 use serde_json::json;
 
-use crate::cli::{Result, args::Global, kube::Kube, patch::merge_and_reconcile, readiness, term};
+use crate::{
+    api::SUSPEND_REASON,
+    cli::{
+        Result,
+        args::{Global, Selection},
+        kube::Kube,
+        term,
+    },
+};
 
-pub async fn run(global: &Global, name: &str) -> Result {
+pub async fn run(global: &Global, selection: &Selection) -> Result {
     let kube = Kube::connect(global).await?;
-    let instance = kube.instance(name).await?;
-    term::step(&format!("resuming CueInstance {}", instance.name));
-    let change = json!({"spec": {"suspend": null}});
-    let reconciled = merge_and_reconcile(&kube.instances(), name, change, kube.timeout).await?;
-    Ok(readiness::report(&reconciled))
+    let mut instances = selection.instances(&kube).await?;
+    instances.retain(|instance| instance.spec.suspend || selection.name.is_some());
+    if instances.is_empty() {
+        term::done("none of them is suspended");
+    }
+    for instance in &instances {
+        term::step(&format!("resuming CueInstance {}", instance.name));
+    }
+    let change =
+        json!({"spec": {"suspend": null}, "metadata": {"annotations": {SUSPEND_REASON: null}}});
+    selection.reconcile(&kube, &instances, &change).await
 }

@@ -1,13 +1,32 @@
-//! `flux-cue suspend`: stops the controller from reconciling an instance.
+//! `flux-cue suspend`: stops the controller from reconciling instances.
 
 use serde_json::json;
 
-use crate::cli::{Answer, Result, args::Global, kube::Kube, patch, term};
+use crate::{
+    api::SUSPEND_REASON,
+    cli::{
+        Answer, Result,
+        args::{Global, Suspend},
+        kube::Kube,
+        patch,
+        selection::{for_each, sum_up},
+        term,
+    },
+};
 
-pub async fn run(global: &Global, name: &str) -> Result {
+pub async fn run(global: &Global, args: &Suspend) -> Result {
     let kube = Kube::connect(global).await?;
-    let instance = kube.instance(name).await?;
-    patch::merge(&kube.instances(), name, json!({"spec": {"suspend": true}})).await?;
-    term::done(&format!("CueInstance {} is suspended", instance.name));
-    Ok(Answer::Yes)
+    let instances = args.selection.instances(&kube).await?;
+    let results = for_each(&instances, async |instance| {
+        let mut change = json!({"spec": {"suspend": true}});
+        // A suspension that goes on keeps its reason, and a new one never shows an old reason.
+        if args.reason.is_some() || !instance.spec.suspend {
+            change["metadata"]["annotations"][SUSPEND_REASON] = json!(args.reason);
+        }
+        let name = &instance.name;
+        patch::merge(&kube.instances_in(&name.namespace), &name.name, change).await?;
+        term::done(&format!("CueInstance {name} is suspended"));
+        Ok(Answer::Yes)
+    });
+    sum_up(&instances, results.await)
 }

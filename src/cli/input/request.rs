@@ -17,7 +17,7 @@ use crate::{
         kube::Kube,
     },
     instances::Instance,
-    object::NamespacedName,
+    object::{NamespacedName, is_release},
     redact::Redactor,
     render::{self, Inputs, References},
     text::short_list,
@@ -151,7 +151,7 @@ impl BuildRequest {
                     .map_err(|error| error.about(&id, "read"))?,
                 (found, _) => found.cloned(),
             };
-            if let Some(object) = object {
+            if let Some(object) = object.filter(|object| !is_release(object)) {
                 references.insert((kind, name.to_owned()), render::data_of(kind, &object));
             }
         }

@@ -1,19 +1,58 @@
 //! Prints a difference as a unified diff of YAML, with every secret value masked on both sides.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use crate::{
+    api::{PlanAction, PlannedObject},
     apply::Difference,
     cli::{
         Result,
+        releases::Objects,
         term::{self, BAD, BOLD, FAINT, GOOD, paint, plain},
     },
+    object::ObjectId,
     redact::Redactor,
 };
 
 pub fn show(difference: Difference, secrets: &Redactor) -> Result<()> {
-    let Difference { id, action, mut before, mut after } = difference;
+    let Difference { id, action, before, after } = difference;
+    show_change(&id, &action.to_string(), [before, after], secrets)
+}
+
+/// Prints how two sets of manifests differ. `planned` tells what would be done with some of them.
+pub fn show_objects(
+    mut before: Objects,
+    mut after: Objects,
+    planned: &[PlannedObject],
+    secrets: &Redactor,
+) -> Result<()> {
+    let ids: BTreeSet<_> = before.keys().chain(after.keys()).cloned().collect();
+    for id in ids {
+        let sides = [before.remove(&id), after.remove(&id)];
+        let planned = planned.iter().find(|it| it.object == id.to_string()).map(|it| it.action);
+        let action = match (&sides, planned) {
+            ([before, after], _) if before == after => continue,
+            (_, Some(PlanAction::Delete)) => "deleted",
+            (_, Some(PlanAction::Replace)) => "recreated",
+            (_, Some(PlanAction::Create)) => "created",
+            ([_, None], _) => "no longer declared",
+            ([None, _], _) => "declared",
+            _ => "configured",
+        };
+        show_change(&id, action, sides, secrets)?;
+    }
+    Ok(())
+}
+
+fn show_change(
+    id: &ObjectId,
+    action: &str,
+    [mut before, mut after]: [Option<Value>; 2],
+    secrets: &Redactor,
+) -> Result<()> {
     for object in [&mut before, &mut after].into_iter().flatten() {
         tidy(object);
     }

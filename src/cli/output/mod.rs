@@ -1,4 +1,8 @@
 //! The formats that commands write, beyond plain YAML and JSON. Nothing here prints.
 
+mod cells;
 pub mod diff;
+pub mod plan;
 pub mod terraform;
+
+pub use cells::{shorten_hashes, truncate};
