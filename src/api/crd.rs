@@ -84,6 +84,9 @@ fn every_field_is_in_the_reference() {
     };
     for (crd, name) in definitions() {
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        check(&schema["properties"]["spec"], &(page(name) + &page("cueinstance.md")));
+        check(
+            &schema["properties"]["spec"],
+            &[name, "cueinstance.md", "releases.md"].map(page).concat(),
+        );
     }
 }

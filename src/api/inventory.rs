@@ -231,7 +231,7 @@ mod tests {
     #[test]
     fn the_optional_fields_keep_their_stored_names() {
         let stored = json!({"entries": [
-            {"id": "a_b__c_rbac.authorization.k8s.io_Role", "v": "v1", "n": "b__c", "d": "00ff", "s": "stale", "w": -2},
+            {"id": "a_b__c_rbac.authorization.k8s.io_Role", "v": "v1", "n": "b__c", "d": "00ff", "s": "stale", "w": -2, "r": 3, "c": 2},
         ]});
         let inventory: Inventory = serde_json::from_value(stored.clone()).unwrap();
         let entry =

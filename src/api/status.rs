@@ -241,11 +241,31 @@ mod tests {
     fn the_last_build_keeps_its_stored_names() {
         let stored = serde_json::json!({
             "generation": 2, "artifactDigest": "sha256:00", "referencesDigest": "00ff",
-            "changedAt": "2026-01-01T00:00:00Z", "claimed": true, "applied": true,
+            "changedAt": "2026-01-01T00:00:00Z", "claimed": true, "applied": true, "gated": true,
         });
         let status = serde_json::json!({"lastBuild": stored});
         let status: Status = serde_json::from_value(status).unwrap();
         assert_eq!(serde_json::json!(status.last_build), stored);
+    }
+
+    #[test]
+    fn releases_and_plans_keep_their_stored_names() {
+        let time = "2026-01-01T00:00:00Z";
+        let stored = serde_json::json!({
+            "release": 1, "rolledBack": 2, "heldInputs": {"digest": "00", "now": time},
+            "releases": [{
+                "number": 2, "previous": 1, "revision": "r", "lastRevision": "s", "originRevision": "o",
+                "digest": "00", "appliedAt": time, "healthyAt": time, "outcome": "Failed", "message": "m",
+            }],
+            "plan": {
+                "digest": "00", "revision": "r", "objects": [{"object": "Namespace/a", "action": "delete"}],
+                "summary": {"create": 1, "change": 2, "replace": 3, "delete": 4},
+            },
+        });
+        let status = serde_json::json!(serde_json::from_value::<Status>(stored.clone()).unwrap());
+        for (field, value) in stored.as_object().unwrap() {
+            assert_eq!(status[field], *value);
+        }
     }
 
     #[test]

@@ -157,3 +157,84 @@ pub fn worth(instance: Option<&Instance>, subject: Subject) -> (u8, Subject) {
     };
     (rank, subject)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{api::Entry, fixtures::config_map};
+
+    const NOW: Time = Time(Timestamp::UNIX_EPOCH);
+
+    fn revision() -> Revision {
+        Revision { revision: "r".into(), origin_revision: None }
+    }
+
+    /// Makes one release for each letter: H becomes healthy, F fails, and A stays applied.
+    fn status(outcomes: &str) -> Status {
+        let mut status = Status::default();
+        for outcome in outcomes.chars() {
+            let number = add(&mut status, &revision(), String::new(), NOW);
+            make_current(&mut status, number);
+            match outcome {
+                'H' => note_healthy(&mut status, &revision(), NOW),
+                'F' => note_failed(&mut status, "why"),
+                _ => {}
+            }
+        }
+        status
+    }
+
+    #[test]
+    fn what_is_still_needed_outlasts_the_limit() {
+        for (outcomes, limit, pin, expected) in [
+            ("HHHHH", 3, None, &[5, 4, 3][..]),
+            ("HHHHH", 2, Some(1), &[5, 4, 1]),
+            ("HHFFA", 2, None, &[5, 4, 2]),
+            ("HHF", 0, Some(1), &[3]),
+        ] {
+            assert_eq!(kept(&status(outcomes), limit, pin), expected, "{outcomes}");
+        }
+        let mut status = status("FFH");
+        let entry = Entry { digest: Some("d".into()), release: Some(1), ..Entry::default() };
+        status.inventory.get_or_insert_default().set(&config_map("apps", "a"), entry);
+        assert_eq!(kept(&status, 1, None), [3, 1]);
+    }
+
+    #[test]
+    fn a_rollback_goes_to_what_was_healthy_most_recently() {
+        let target = |status: &Status, before| last_healthy(status, before).map(|it| it.number);
+        assert_eq!(target(&status("HHFA"), 4), Some(2));
+        assert_eq!(target(&status("FH"), 2), None);
+
+        // Someone has left release 2 for release 1, although it passed its health check.
+        let mut status = status("HH");
+        make_current(&mut status, 1);
+        assert!(!is_unproven(&status));
+        note_healthy(&mut status, &revision(), NOW);
+        assert_eq!(target(&status, 3), Some(1));
+        note_failed(&mut status, "later");
+        assert_eq!(status.current_release().unwrap().outcome, ReleaseOutcome::Healthy);
+    }
+
+    #[test]
+    fn what_may_pass_is_given_time() {
+        let failure =
+            |reason, retry, is_refusal| Failure { is_refusal, ..Failure::new(reason, retry, "") };
+        let unhealthy = failure(Reason::HealthCheckFailed, Retry::Backoff, false);
+        let invalid = failure(Reason::ReconciliationFailed, Retry::RetryInterval, true);
+        let denied = failure(Reason::ReconciliationFailed, Retry::Backoff, true);
+        let down = failure(Reason::ReconciliationFailed, Retry::Backoff, false);
+        for (failure, retries, age, expected) in [
+            (&unhealthy, 0, 0, true),
+            (&invalid, 0, 0, true),
+            (&denied, 1, 99, false),
+            (&denied, 2, 0, true),
+            (&down, 9, 59, false),
+            (&down, 0, 99, false),
+            (&down, 2, 60, true),
+        ] {
+            let (age, timeout) = (Duration::from_secs(age), Duration::from_mins(1));
+            assert_eq!(gives_up(failure, retries, age, timeout), expected, "{failure:?} {retries}");
+        }
+    }
+}

@@ -44,3 +44,43 @@ pub fn hold(instance: &Instance, digest: &str, deletions: usize, opening: Openin
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::instance;
+
+    #[test]
+    fn only_its_own_digest_lets_a_plan_through() {
+        let always = json!({"required": "Always"});
+        let on_delete = json!({"required": "OnDelete"});
+        let lenient = json!({"required": "OnDelete", "maxDeletions": 2});
+        let (open, closed) = (Opening::Open, Opening::Never);
+        let (approval, window) = (Some(Hold::ApprovalRequired), Some(Hold::WindowClosed(closed)));
+        for (required, [approve, expedite], deletions, opening, expected) in [
+            (&json!(null), ["", ""], 9, open, None),
+            (&json!(null), ["d", ""], 0, closed, window),
+            (&json!(null), ["", "d"], 0, closed, None),
+            (&always, ["", ""], 0, open, approval),
+            (&always, ["other", "d"], 0, closed, approval),
+            (&always, [" d\n", ""], 0, open, None),
+            (&always, ["d", "other"], 0, closed, window),
+            (&on_delete, ["", ""], 0, open, None),
+            (&on_delete, ["", ""], 1, open, approval),
+            (&lenient, ["", ""], 2, open, None),
+            (&lenient, ["", ""], 3, open, approval),
+        ] {
+            let mut instance = instance("app", &[]);
+            instance.spec.approval = serde_json::from_value(required.clone()).unwrap();
+            let annotations = json!({APPROVE: approve, EXPEDITE: expedite});
+            instance.metadata.annotations = serde_json::from_value(annotations.clone()).unwrap();
+            assert_eq!(
+                hold(&instance, "d", deletions, opening),
+                expected,
+                "{required} {annotations}"
+            );
+        }
+    }
+}

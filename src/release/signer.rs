@@ -60,3 +60,83 @@ impl Signer {
         hex::encode(self.key.sign(&[b"salt", self.scope.as_bytes(), content.as_bytes()]))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::*;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        api::{Spec, Status},
+        fixtures::name,
+        release::plan_digest,
+    };
+
+    const MANIFEST: &str = r#"{"apiVersion":"v1","data":{"k":"a hunter2!"},"kind":"ConfigMap","metadata":{"name":"a"}}"#;
+
+    fn signer(key: u8, instance: &str, cluster: Option<&str>) -> Signer {
+        let target = cluster.map(|uid| Target { uid: Some(uid.into()), server: String::new() });
+        Signer::new(&Key::new(&[key; 32]), &name(instance), target.as_ref())
+    }
+
+    fn sealed() -> Stored {
+        let mut secrets = Redactor::default();
+        secrets.add(b"hunter2");
+        signer(1, "app", None).seal(Subject::Release(1), &[MANIFEST], &secrets, Vec::new()).unwrap()
+    }
+
+    #[test]
+    fn a_release_of_version_1_still_opens_and_has_its_digests() {
+        let bytes = "H4sIAAAAAAAA/zWPsW7DMAxEf6Xl7AJSZcext6Bzt6JDiwyURaWqbdmQ5CyG/r1UkgJc7nB34Nsh0EQYKUL/\
+            vYPfZk0Belmxf3XRLR56CFCBcReKiYVhges6OTKnomXXihch+T6E6G/3xZFlS8MyEwdO9zDkcwURp9I52k5b\
+            o7E2dUN4EG0tBqUlKttaqY+6E9SputHSHqS1QijdoDYKbWOU5RbvzxjH8jP8bD5ReAVeX/QvDelOgqv7pPAA\
+            uMpCgAmh32FkA58etWfIFYzOGzbfFm/d5R3XMk8J/wsebxwIOZ/zH5z39MoxAQAA";
+        let proof = "ASkDemfxu1a8+cIrTxuo+3urmZ8WQbJwUVkGd/DfbNE=";
+        let [bytes, proof] = [bytes, proof].map(|text| BASE64_STANDARD.decode(text).unwrap());
+        let stored = Stored { bytes, proof };
+        let signer = signer(1, "app", None);
+        let contents = signer.open(Subject::Release(1), &stored).unwrap();
+        let mut secrets = Redactor::default();
+        assert_eq!(contents.manifests(&mut secrets).unwrap()[0].value().to_string(), MANIFEST);
+        assert_eq!(secrets.redact("a hunter2!"), "a ***!");
+        assert_eq!(contents.releases[0].revision, "r");
+        let digest = signer.digest(ContentHash::of([MANIFEST]));
+        assert_eq!(contents.digest(), digest);
+        let plan = plan_digest(&digest, &Spec::default(), &Status::default());
+        assert_eq!([digest, plan], ["8bdf36629a47338bee91678311cf5d60", "b9011fb2acada3d1"]);
+    }
+
+    #[test]
+    fn a_release_opens_only_under_its_own_key_instance_number_and_cluster() {
+        let own = signer(1, "app", None);
+        let content = ContentHash::of([MANIFEST]);
+        for other in
+            [signer(2, "app", None), signer(1, "other", None), signer(1, "app", Some("uid"))]
+        {
+            assert!(matches!(
+                other.open(Subject::Release(1), &sealed()),
+                Err(Unreadable::Unproved)
+            ));
+            assert_ne!(other.digest(content), own.digest(content));
+        }
+        for subject in [Subject::Release(2), Subject::Plan] {
+            assert!(matches!(own.open(subject, &sealed()), Err(Unreadable::Unproved)));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_edit_verifies_or_makes_a_reader_panic(at in any::<prop::sample::Index>(), bits in 1..=255_u8) {
+            let mut stored = sealed();
+            *at.get_mut(&mut stored.bytes) ^= bits;
+            let signer = signer(1, "app", None);
+            prop_assert!(signer.open(Subject::Release(1), &stored).is_err());
+            if let Ok(contents) = Contents::unpack(&stored.bytes) {
+                prop_assert_eq!(contents.digest(), signer.digest(ContentHash::of([MANIFEST])));
+            }
+        }
+    }
+}

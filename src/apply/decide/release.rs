@@ -112,3 +112,109 @@ pub fn changed_secrets<'a>(from: Option<&DesiredState>, to: &'a DesiredState) ->
     let secrets = to.objects().iter().filter(|object| object.id.kind.is_secret());
     secrets.filter(|it| before.get(&it.id) != Some(&it.hash)).map(|it| &it.id).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        api::EntryState,
+        fixtures::{config_map, manifest, name, namespace},
+    };
+
+    fn desired(ids: &[&ObjectId], value: &str) -> DesiredState {
+        let manifests = ids.iter().map(|id| manifest(id, &json!({"data": {"k": value}})));
+        DesiredState::new(manifests.collect(), &name("app"), &[], &[]).unwrap()
+    }
+
+    /// Lists the objects as applied, and as created by this release.
+    fn applied(desired: &DesiredState, created: Option<u32>) -> Inventory {
+        let mut inventory = Inventory::default();
+        for object in desired.objects() {
+            let entry = object.entry(None, Some(object.digest(None)));
+            inventory.entries.insert(object.id.clone(), Entry { created, ..entry });
+        }
+        inventory
+    }
+
+    #[test]
+    fn an_entry_names_its_release_only_while_its_manifest_differs() {
+        let [a, b] = ["a", "b"].map(|name| config_map("apps", name));
+        let first = desired(&[&a, &b], "1");
+        let mut inventory = applied(&first, None);
+        let releases = |inventory: &Inventory| [&a, &b].map(|id| inventory.entries[id].release);
+        change_current(&mut inventory, 1, 2, &desired(&[&a], "1"));
+        assert_eq!(releases(&inventory), [None, Some(1)]);
+        change_current(&mut inventory, 2, 3, &desired(&[&a, &b], "3"));
+        assert_eq!(releases(&inventory), [Some(2), Some(1)]);
+        let held = |release| is_held_to(&first.objects()[1], release, inventory.entries.get(&b));
+        assert_eq!([None, Some(1), Some(2)].map(held), [false, true, false]);
+        change_current(&mut inventory, 3, 1, &first);
+        assert_eq!(releases(&inventory), [None, None]);
+    }
+
+    #[test]
+    fn a_rollback_deletes_only_what_was_created_since_and_holds_no_data() {
+        let of_kind = |group, kind| ObjectId::new(group, kind, "apps", "x");
+        for (id, created, is_pruned) in [
+            (config_map("apps", "x"), Some(3), true),
+            (config_map("apps", "x"), Some(2), false),
+            (config_map("apps", "x"), None, false),
+            (namespace("x"), Some(3), false),
+            (of_kind("", "PersistentVolumeClaim"), Some(3), false),
+            (of_kind("apiextensions.k8s.io", "CustomResourceDefinition"), Some(3), false),
+            (of_kind("batch", "Job"), Some(3), false),
+            (of_kind("cue.contrib.flux.io", "CueInstance"), Some(3), false),
+            (of_kind("kustomize.toolkit.fluxcd.io", "Kustomization"), Some(3), false),
+            (of_kind("helm.toolkit.fluxcd.io", "HelmRelease"), Some(3), false),
+        ] {
+            let inventory = applied(&desired(&[&id], "3"), created);
+            let restricted = rolled_back(&desired(&[], ""), 2, &inventory, |_| false);
+            assert_eq!(restricted.prunable.contains(&id), is_pruned, "{id} {created:?}");
+            assert_eq!(restricted.left.contains(&id), !is_pruned, "{id} {created:?}");
+        }
+    }
+
+    #[test]
+    fn a_rollback_changes_neither_data_nor_jobs_nor_what_a_peer_has() {
+        let (map, job) = (config_map("apps", "x"), ObjectId::new("batch", "Job", "apps", "x"));
+        let (apply, if_missing) = (Some(Handling::Apply), Some(Handling::IfNotPresent));
+        for (id, live, is_of_a_peer, expected) in [
+            (&map, Some("2"), false, apply),
+            (&map, None, false, apply),
+            (&map, None, true, None),
+            (&map, Some("1"), true, apply),
+            (&namespace("x"), Some("2"), false, None),
+            (&namespace("x"), Some("1"), false, apply),
+            (&namespace("x"), None, false, if_missing),
+            (&job, None, false, None),
+            (&job, Some("2"), false, None),
+        ] {
+            let first = desired(&[id], "1");
+            let mut inventory =
+                live.map(|it| applied(&desired(&[id], it), None)).unwrap_or_default();
+            change_current(&mut inventory, 2, 1, &first);
+            let restricted = rolled_back(&first, 1, &inventory, |_| is_of_a_peer);
+            let handling = restricted.desired.objects().first().map(|object| object.handling);
+            assert_eq!(handling, expected, "{id} {live:?} {is_of_a_peer}");
+        }
+    }
+
+    #[test]
+    fn a_held_instance_prunes_only_what_its_release_has_given_up() {
+        let [gone, back, claimed] =
+            ["gone", "back", "claimed"].map(|name| config_map("apps", name));
+        let current = desired(&[], "");
+        let mut inventory = applied(&desired(&[&gone, &back], "1"), None);
+        change_current(&mut inventory, 1, 2, &current);
+        assert!(!has_leftovers(&inventory, 2, &current));
+        inventory.set(&claimed, Entry { state: Some(EntryState::Pending), ..Entry::default() });
+        assert!(has_leftovers(&inventory, 2, &current));
+        assert_eq!(
+            continued(&current, &inventory, Some(&desired(&[&back], "3"))).prunable,
+            [gone].into()
+        );
+        assert!(continued(&current, &inventory, None).prunable.is_empty());
+    }
+}
