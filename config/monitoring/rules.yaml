@@ -32,6 +32,29 @@ spec:
           for: 1h
           labels: {severity: info}
           annotations: {summary: "CueInstance {{ $labels.namespace }}/{{ $labels.name }} violates a policy."}
+        - alert: CueInstanceAwaitsApproval
+          expr: >-
+            max by (namespace, name) (cue_controller_pending{reason="ApprovalRequired"})
+            unless max by (namespace, name) (gotk_suspend_status{kind="CueInstance"}) == 1
+          for: 1d
+          labels: {severity: warning}
+          annotations: {summary: "A plan of {{ $labels.namespace }}/{{ $labels.name }} has waited a day for approval."}
+        - alert: CueInstanceAwaitsWindow
+          expr: >-
+            max by (namespace, name) (cue_controller_pending{reason="WindowClosed"})
+            unless max by (namespace, name) (gotk_suspend_status{kind="CueInstance"}) == 1
+          for: 7d
+          labels: {severity: info}
+          annotations: {summary: "A plan of {{ $labels.namespace }}/{{ $labels.name }} has waited a week for a change window."}
+        - alert: CueInstanceRolledBack
+          expr: max by (namespace, name) (cue_controller_pending{reason="RolledBack"})
+          labels: {severity: warning}
+          annotations: {summary: "A release of {{ $labels.namespace }}/{{ $labels.name }} has failed and was rolled back."}
+        - alert: CueInstancePinned
+          expr: max by (namespace, name) (cue_controller_pending{reason="Pinned"})
+          for: 1d
+          labels: {severity: warning}
+          annotations: {summary: "{{ $labels.namespace }}/{{ $labels.name }} has not followed its source for a day."}
         - alert: CueControllerDropsEvents
           expr: increase(cue_controller_events_dropped_total[15m]) > 0
           labels: {severity: warning}

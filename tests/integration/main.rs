@@ -9,5 +9,6 @@ mod isolation;
 mod reconcile;
 mod release;
 mod render;
+mod rollout;
 mod support;
 mod validation;

@@ -1,5 +1,5 @@
 //! What is kept of an instance between its reconciles. All of it may be lost at any time, since the
-//! only durable state is the instance's status.
+//! only durable state is the instance's status and its stored releases.
 
 use std::{sync::Arc, time::Duration};
 

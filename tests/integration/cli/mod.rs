@@ -2,4 +2,5 @@
 
 mod cli_build;
 mod cli_cluster;
+mod cli_releases;
 mod terraform;

@@ -119,18 +119,10 @@ fn drift_that_cannot_be_undone_holds_up_no_other_correction() {
 }
 
 #[test]
-fn drift_is_left_while_the_build_fails_and_found_after_a_restart() {
-    let mut w = world();
-    w.declare(&[&config_map("a", "1")]);
-    w.instance("app", json!({}));
-    w.ready("app");
-    w.declare(&["kind: Broken"]);
-    w.failed("app", "BuildFailed", "");
-    w.api.patch("ConfigMap/a", json!({"data": {"k": "hotfix"}}));
-    w.reconcile("app");
-    assert_eq!(live_value(&w.api, "a"), "hotfix");
+fn drift_is_found_after_a_restart() {
+    let mut w = world_running(&[&config_map("a", "1")]);
     w.controller.kill();
-    w.declare(&[&config_map("a", "1")]);
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "hotfix"}}));
     w.restart();
     w.await_event("app", "DriftCorrected", "data.k");
 }
@@ -199,7 +191,8 @@ fn a_change_costs_few_requests() {
         let requests =
             requests_for(&w, &[&APPLIED[..], &["cueinstances", "gitrepositories"]].concat());
         assert!(requests.iter().all(|request| request.method == "PATCH"), "{requests:#?}");
-        requests.iter().filter(|request| !request.path.contains("/status")).count()
+        let is_our_own = |path: &str| path.contains("/status") || path.contains("/cue.release.");
+        requests.iter().filter(|request| !is_our_own(&request.path)).count()
     };
     assert_eq!(costs(app().replace("app:1", "app:2")), 1);
     assert_eq!(costs(app().replace("\"k\":\"1\"", "\"k\":\"2\"").replace("app:1", "app:2")), 4);

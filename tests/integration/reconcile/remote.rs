@@ -1,32 +1,13 @@
 //! Applying to another cluster.
 
-use std::sync::LazyLock;
-
 use crate::support::*;
-
-static REMOTE: LazyLock<Plane> = LazyLock::new(Plane::start);
-
-fn remote(w: &World) -> kit::Api {
-    let api = REMOTE.api(&w.api.namespace);
-    api.apply(&namespace("$NS"));
-    store(w, "value.yaml", &REMOTE.kubeconfig(&REMOTE.admin_token));
-    api
-}
-
-fn store(w: &World, key: &str, kubeconfig: &Value) {
-    w.api.apply(&secret("remote", &json!({key: kubeconfig.to_string()})));
-}
-
-fn spec() -> Value {
-    json!({"kubeConfig": {"secretRef": {"name": "remote"}}})
-}
 
 #[test]
 fn a_remote_cluster_is_applied_to_watched_and_pruned() {
     let w = world();
     let there = remote(&w);
     w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
-    w.instance("app", spec());
+    w.instance("app", remote_spec());
     assert_eq!(
         w.ready("app")["status"]["target"],
         json!({"server": REMOTE.url, "uid": there.uid("Namespace/kube-system")})
@@ -47,11 +28,11 @@ fn impersonation_holds_there_too_and_a_changed_secret_is_followed() {
     let there = remote(&w);
     let mut disguised = REMOTE.kubeconfig(&REMOTE.admin_token);
     disguised["users"][0]["user"]["as"] = "admin".into();
-    store(&w, "custom", &REMOTE.kubeconfig("expired-token"));
+    store_kubeconfig(&w, "custom", &REMOTE.kubeconfig("expired-token"));
     w.declare(&[&config_map("a", "1")]);
     w.instance("app", json!({"serviceAccountName": "tenant", "kubeConfig": {"secretRef": {"name": "remote", "key": "custom"}}}));
     w.failed("app", "ReconciliationFailed", "Unauthorized");
-    store(&w, "custom", &disguised);
+    store_kubeconfig(&w, "custom", &disguised);
     w.failed("app", "ReconciliationFailed", "User \"system:serviceaccount:$NS:tenant\" cannot");
     grant_tenant(&there, &["configmaps"]);
     w.ready("app");
@@ -74,7 +55,7 @@ fn one_clusters_inventory_never_prunes_another() {
     ]);
     w.instance("app", json!({"path": "one"}));
     w.ready("app");
-    w.instance("app", json!({"path": "two", "kubeConfig": spec()["kubeConfig"]}));
+    w.instance("app", json!({"path": "two", "kubeConfig": remote_spec()["kubeConfig"]}));
     w.ready("app");
     w.await_event("app", "PruneFailed", "ConfigMap/$NS/a, ConfigMap/$NS/b");
     assert_eq!(
@@ -94,7 +75,7 @@ fn one_clusters_inventory_never_prunes_another() {
 fn an_instance_whose_kubeconfig_is_gone_is_released_and_deletes_in_neither_cluster() {
     let w = world_running(&[&config_map("a", "1")]);
     let there = remote(&w);
-    w.instance("app", spec());
+    w.instance("app", remote_spec());
     w.ready("app");
     w.api.delete("Secret/remote");
     w.failed("app", "ReconciliationFailed", "spec.kubeConfig was not found");
@@ -119,7 +100,7 @@ fn only_inline_credentials_are_taken_unless_the_operator_opts_in() {
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", "touch \"$0\"; echo \"$1\"", marker, credential.to_string()]});
     std::fs::write(&token, &REMOTE.admin_token).unwrap();
     w.declare(&[&config_map("a", "1")]);
-    w.instance("app", spec());
+    w.instance("app", remote_spec());
     let mut both = REMOTE.kubeconfig("");
     for (part, field, content) in [
         ("user", "tokenFile", json!(token)),
@@ -134,12 +115,12 @@ fn only_inline_credentials_are_taken_unless_the_operator_opts_in() {
         if matches!(field, "exec" | "insecure-skip-tls-verify") {
             both[format!("{part}s")][0][part] = json!({field: content, "server": REMOTE.url});
         }
-        store(&w, "value", &kubeconfig);
+        store_kubeconfig(&w, "value", &kubeconfig);
         w.failed("app", "ReconciliationFailed", &format!("cannot be used: {field} "));
     }
     assert!(!marker.exists());
     w.controller.kill();
-    store(&w, "value", &both);
+    store_kubeconfig(&w, "value", &both);
     w.restart_with(&["--insecure-kubeconfig-exec", "--insecure-kubeconfig-tls"]);
     w.ready("app");
     assert!(marker.exists());
@@ -154,9 +135,9 @@ fn a_cluster_that_never_stops_answering_is_cut_off() {
     let (url, _server) = kit::serve(axum::Router::new().fallback(endless));
     let mut kubeconfig = w.plane.kubeconfig("unused");
     kubeconfig["clusters"][0]["cluster"] = json!({"server": url});
-    store(&w, "value", &kubeconfig);
+    store_kubeconfig(&w, "value", &kubeconfig);
     w.declare(&[&config_map("a", "1")]);
-    w.instance("app", spec());
+    w.instance("app", remote_spec());
     w.failed("app", "ReconciliationFailed", "larger than 64Mi");
 }
 
@@ -167,9 +148,9 @@ fn a_cluster_that_never_answers_delays_nobody_else() {
     let mut kubeconfig = w.plane.kubeconfig("unused");
     kubeconfig["clusters"][0]["cluster"] =
         json!({"server": format!("http://{}", silent.local_addr().unwrap())});
-    store(&w, "value", &kubeconfig);
+    store_kubeconfig(&w, "value", &kubeconfig);
     w.declare(&[&config_map("a", "1")]);
-    w.instance("stuck", spec());
+    w.instance("stuck", remote_spec());
     let _connection = silent.accept().unwrap();
     w.instance("app", json!({}));
     w.ready("app");

@@ -172,6 +172,12 @@ fn the_alerts_the_dashboard_and_the_manual_name_exactly_the_metrics_that_exist()
     w.await_event("app", "DriftCorrected", "");
     w.instance("app", json!({"validate": {"schema": "#P"}, "driftPolicy": "Report"}));
     w.ready("app");
+    w.publish(&[
+        ("policy.cue", "package policy\n#P: {nope!: 1, ...}"),
+        ("b.yaml", &config_map("b", "1")),
+    ]);
+    w.ready("app");
+    pin(&w, 1);
     w.api.delete("ConfigMap/a");
     w.await_condition("app", "Drifted", "");
     let names = |text: &str| -> BTreeSet<String> {

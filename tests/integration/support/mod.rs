@@ -8,13 +8,15 @@ mod manifests;
 mod policies;
 mod rbac;
 mod refusals;
+mod releases;
+mod remote;
 
 pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
     checkout::*, deployed::*, encryption::*, live::*, manifests::*, policies::*, rbac::*,
-    refusals::*,
+    refusals::*, releases::*, remote::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");

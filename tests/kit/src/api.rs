@@ -137,10 +137,14 @@ impl Api {
         .unwrap()
     }
 
+    /// It leaves out the Secrets in which the controller keeps its releases and their key.
     pub fn names(&self, kind: &str) -> Vec<String> {
         self.list(kind)
             .iter()
-            .map(|object| object["metadata"]["name"].as_str().unwrap().into())
+            .map(|object| object["metadata"]["name"].as_str().unwrap().to_owned())
+            .filter(|name| {
+                !name.starts_with("cue.release.") && name != "cue-controller-release-key"
+            })
             .collect()
     }
 

@@ -214,8 +214,9 @@ pub async fn return_to(
 pub fn with_held<T>(result: Result<T, Abort>, held: Result<(), Abort>) -> Result<T, Abort> {
     match (result, held) {
         (Err(Abort::Failed(failure)), Err(Abort::Failed(other))) => {
-            // Drift that cannot be undone fails both in the same words.
-            let is_news = !other.message.lines().all(|line| failure.message.contains(line));
+            // An object that the server refuses often fails both. Its id starts the message.
+            let id = other.message.split(' ').next().unwrap_or_default();
+            let is_news = !failure.message.split_whitespace().any(|word| word == id);
             Err(if is_news { failure.and(other) } else { failure }.into())
         }
         (result, held) => held.and(result),

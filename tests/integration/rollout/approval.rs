@@ -1,0 +1,253 @@
+//! Plans that wait for approval.
+
+use crate::support::*;
+
+const REASON: &str = "ApprovalRequired";
+
+fn always() -> Value {
+    json!({"approval": {"required": "Always"}})
+}
+
+fn approve(w: &World, plan: &Value) {
+    annotate(w, "app", "approve", plan["digest"].as_str());
+}
+
+#[test]
+fn a_plan_waits_while_ready_describes_the_current_release() {
+    let w = world();
+    w.declare(&[&config_map("a", "1"), &config_map("old", "1"), &config_map("same", "1")]);
+    w.instance("app", always());
+    let first = await_plan(&w, "app", REASON);
+    w.failed("app", REASON, "3 to create");
+    assert!(w.api.names("ConfigMap").is_empty());
+    approve(&w, &first);
+    w.ready("app");
+    let applied = w.revision();
+
+    w.declare(&[&config_map("a", "2"), &config_map("new", "1"), &config_map("same", "1")]);
+    let plan = await_plan(&w, "app", REASON);
+    assert_eq!(plan["summary"], json!({"create": 1, "change": 1, "replace": 0, "delete": 1}));
+    assert_eq!(
+        plan["objects"][0],
+        json!({"action": "delete", "object": w.expand("ConfigMap/$NS/old")})
+    );
+    assert_held(&w.api, "a", "1");
+    assert_held(&w.api, "old", "1");
+    let held = w.reconcile("app");
+    assert_eq!(condition(&held, "Ready")["status"], "True");
+    assert_eq!(held["status"]["lastAppliedRevision"], applied);
+    assert_eq!(w.controller.metric("cue_controller_pending{"), 1.0);
+    w.await_event("app", REASON, plan["digest"].as_str().unwrap());
+    let is_about_commit =
+        |it: &&Value| it["metadata"]["cue.contrib.flux.io/revision"] == w.revision();
+    let posts = w.flux.notifications();
+    assert!(
+        posts.iter().filter(is_about_commit).all(|it| it["reason"] != "ReconciliationSucceeded")
+    );
+
+    approve(&w, &plan);
+    let done = w.settled("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a", "new", "same"]);
+    assert!(done["status"]["plan"].is_null() && condition(&done, "Pending").is_null());
+    assert_eq!(stored_releases(&w.api), ["v1", "v2"]);
+    assert_eq!(w.events("app", REASON).len(), 2);
+}
+
+#[test]
+fn an_unrelated_commit_and_a_restart_keep_the_digest_and_changed_values_void_it() {
+    let mut w = world();
+    let app = r#"package app
+        values: k: string
+        out: {apiVersion: "v1", kind: "ConfigMap", metadata: name: "a", data: k: values.k}"#;
+    w.api.apply(&config_map("input", "1"));
+    w.publish(&[("app.cue", app)]);
+    let from = json!([{"kind": "ConfigMap", "name": "input", "allKeys": true}]);
+    w.instance(
+        "app",
+        json!({"approval": {"required": "Always"}, "expressions": ["out"], "valuesFrom": from}),
+    );
+    let plan = await_plan(&w, "app", REASON);
+    w.restart();
+    w.publish(&[("app.cue", app), ("README.md", "unrelated")]);
+    assert_eq!(await_plan(&w, "app", REASON)["digest"], plan["digest"]);
+
+    w.api.apply(&config_map("input", "2"));
+    w.await_instance("app", |it| it["status"]["plan"]["digest"] != plan["digest"]);
+    approve(&w, &plan);
+    w.reconcile("app");
+    assert!(w.api.get("ConfigMap/a").is_none());
+    w.api.apply(&config_map("input", "1"));
+    await_value(&w.api, "a", "1");
+}
+
+#[test]
+fn an_approval_is_spent_even_after_a_rollback() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.instance("app", always());
+    w.ready("app");
+    w.declare(&[&config_map("a", "2")]);
+    let plan = await_plan(&w, "app", REASON);
+    approve(&w, &plan);
+    w.ready("app");
+    pin(&w, 1);
+    annotate(&w, "app", "pin", None);
+    assert_ne!(await_plan(&w, "app", REASON)["digest"], plan["digest"]);
+    assert_held(&w.api, "a", "1");
+}
+
+#[test]
+fn a_plan_does_not_outlive_a_newer_commit_or_spec() {
+    let w = world_running(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.instance("app", json!({"approval": {"required": "Always"}, "prune": false}));
+    w.ready("app");
+    let has_no_plan =
+        |it: &Value| it["status"]["plan"].is_null() && condition(it, "Pending").is_null();
+    let hold = || {
+        w.declare(&[&config_map("a", "2")]);
+        await_plan(&w, "app", REASON)
+    };
+    hold();
+    w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
+    assert!(has_no_plan(&w.ready("app")));
+    let harmless = hold();
+    w.publish(&[("app.yaml", "kind: [")]);
+    w.failed("app", "BuildFailed", "");
+    assert!(has_no_plan(&w.api.object("CueInstance/app")));
+    assert_eq!(stored_releases(&w.api), ["v1"]);
+    approve(&w, &harmless);
+    w.instance("app", always());
+    w.failed("app", "BuildFailed", "");
+    assert_eq!(hold()["summary"]["delete"], 1);
+    assert_eq!(live_value(&w.api, "b"), "1");
+}
+
+#[test]
+fn on_delete_holds_only_a_plan_that_deletes_or_recreates_too_much() {
+    let w = world();
+    let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name, "1"));
+    w.declare(&[&a, &b, &c, &job("j", "one")]);
+    w.instance(
+        "app",
+        json!({"force": true, "approval": {"required": "OnDelete", "maxDeletions": 1}}),
+    );
+    w.ready("app");
+    w.declare(&[&a, &b, &job("j", "one")]);
+    w.settled("app");
+    w.declare(&[&a, &job("j", "two")]);
+    let plan = await_plan(&w, "app", REASON);
+    assert_eq!(plan["summary"], json!({"create": 0, "change": 0, "replace": 1, "delete": 1}));
+    assert_eq!(w.api.names("ConfigMap"), ["a", "b"]);
+}
+
+#[test]
+fn an_object_that_moves_to_a_sibling_is_no_deletion() {
+    let w = world();
+    let publish = |app: &[&str], other: &[&str]| {
+        w.publish(&[
+            ("app/x.yaml", &app.join("\n---\n")),
+            ("other/x.yaml", &other.join("\n---\n")),
+        ]);
+    };
+    let [a, b, moving] = ["a", "b", "moving"].map(|name| config_map(name, "1"));
+    publish(&[&a, &moving], &[&b]);
+    w.instance("app", json!({"path": "app", "approval": {"required": "OnDelete"}}));
+    w.instance("other", json!({"path": "other"}));
+    w.ready("app");
+    w.ready("other");
+    let uid = w.api.uid("ConfigMap/moving");
+    publish(&[&a], &[&b, &moving]);
+    w.settled("app");
+    w.ready("other");
+    assert_eq!(
+        (owner(&w, "ConfigMap/moving"), w.api.uid("ConfigMap/moving")),
+        (json!("other"), uid)
+    );
+}
+
+#[test]
+fn now_and_rand_keep_their_values_while_a_plan_is_held() {
+    let mut w = world();
+    let app = r#"package app
+        _now: string @tag(n,var=now)
+        _rand: int @tag(r,var=rand)
+        out: {apiVersion: "v1", kind: "ConfigMap", metadata: name: "a", data: k: "\(_now) \(_rand)"}"#;
+    w.publish(&[("app.cue", app)]);
+    w.instance("app", json!({"approval": {"required": "Always"}, "expressions": ["out"]}));
+    let plan = await_plan(&w, "app", REASON);
+    w.restart();
+    let held = w.reconcile("app");
+    assert_eq!(held["status"]["plan"]["digest"], plan["digest"]);
+    approve(&w, &plan);
+    let now = held["status"]["heldInputs"]["now"].as_str().unwrap();
+    let value = w.api.await_object("ConfigMap/a", |_| true)["data"]["k"].take();
+    let (time, rand) = value.as_str().unwrap().split_once(' ').unwrap();
+    assert_eq!(time, now);
+    assert!(!held.to_string().contains(rand));
+}
+
+#[test]
+fn dependants_wait_for_a_held_instance() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.instance("app", always());
+    w.ready("app");
+    w.declare(&[&config_map("a", "2")]);
+    let plan = await_plan(&w, "app", REASON);
+    w.flux.publish(
+        &w.api,
+        "GitRepository/other",
+        "r",
+        &kit::pack(&[("o.yaml", config_map("o", "1"))]),
+    );
+    w.instance("next", json!({"sourceRef": {"name": "other"}, "dependsOn": [{"name": "app"}]}));
+    w.failed("next", "DependencyNotReady", "ApprovalRequired: plan");
+    approve(&w, &plan);
+    await_value(&w.api, "o", "1");
+}
+
+#[test]
+fn a_held_instance_that_is_pointed_at_another_cluster_writes_nothing_there() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.instance("app", always());
+    w.ready("app");
+    w.declare(&[&config_map("a", "2")]);
+    let here = await_plan(&w, "app", REASON);
+    let there = remote(&w);
+    let mut spec = remote_spec();
+    kit::merge(&mut spec, &always());
+    w.instance("app", spec.clone());
+    w.failed("app", REASON, "1 to create");
+    approve(&w, &here);
+    annotate(&w, "app", "pin", Some("1"));
+    w.failed("app", "Pinned", "has no release");
+    annotate(&w, "app", "pin", None);
+    w.failed("app", REASON, "1 to create");
+    assert!(there.names("ConfigMap").is_empty());
+
+    // Its releases still belong to the first cluster, and so does the approval.
+    w.instance("app", always());
+    await_value(&w.api, "a", "2");
+    w.publish(&[("app.yaml", "kind: [")]);
+    w.instance("app", spec);
+    w.failed("app", "BuildFailed", "");
+    w.reconcile("app");
+    assert!(there.names("ConfigMap").is_empty());
+}
+
+#[test]
+fn admission_refuses_what_cannot_work() {
+    let w = world();
+    let window = |schedule, duration| json!({"windows": [{"kind": "Deny", "schedule": schedule, "duration": duration}]});
+    for (fields, why) in [
+        (json!({"historyLimit": 0, "rollback": {"onFailure": true}}), "historyLimit above 0"),
+        (json!({"historyLimit": -1}), "historyLimit"),
+        (
+            json!({"approval": {"required": "Always", "maxDeletions": 1}}),
+            "needs required: OnDelete",
+        ),
+        (window("* * * *", "1h"), "schedule"),
+        (window("@daily", "0s"), "more than zero"),
+    ] {
+        let refusal = w.api.try_apply(&w.manifest("app", &fields)).unwrap_err();
+        assert_contains(&format!("{refusal:?}"), &[why]);
+    }
+}
