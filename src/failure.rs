@@ -74,6 +74,15 @@ pub enum Abort {
     OutdatedRead,
 }
 
+/// Sets a failure apart for the caller to deal with, from the aborts that end a reconcile at once.
+pub fn catch_failure<T>(result: Result<T, Abort>) -> Result<Result<T, Failure>, Abort> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Abort::Failed(failure)) => Ok(Err(failure)),
+        Err(abort) => Err(abort),
+    }
+}
+
 impl From<Failure> for Abort {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)

@@ -2,10 +2,14 @@
 //! controller and the CLI both go this way, so a build passes on a laptop exactly if it passes in
 //! the cluster.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
-    api::{IgnoreRule, Reason, Spec},
+    api::{IgnoreRule, Mode, Reason, Spec},
     apply::{DesiredState, Validated},
     cluster::Scopes,
     failure::{Failure, Retry},
@@ -15,7 +19,7 @@ use crate::{
     },
     redact::Redactor,
     release::ContentHash,
-    render::{self, Build, Origin, Renderer},
+    render::{self, Build, Origin, Renderer, Violation},
     runtime::blocking,
 };
 
@@ -130,7 +134,7 @@ pub async fn compile<D: Driver>(
     let early_kinds = request.early_kinds.to_vec();
     let of_objects =
         blocking(move || Compiled::of_objects(manifests, &home, &owner, &ignore, &early_kinds));
-    let compiled = Compiled {
+    let mut compiled = Compiled {
         closed_gates,
         implicit_files,
         reads,
@@ -138,6 +142,7 @@ pub async fn compile<D: Driver>(
         validation_warning,
         ..of_objects.await?
     };
+    compiled.content = compiled.content.dropping(&compiled.dropped_by_spec());
     Ok((Arc::new(compiled), origins))
 }
 
@@ -181,6 +186,26 @@ impl Compiled {
             own_violations: None,
             validation_warning: None,
         })
+    }
+
+    /// Returns the objects that `spec.validate` drops. A release must store them, since it does not
+    /// store the schema.
+    pub fn dropped_by_spec(&self) -> BTreeSet<String> {
+        let dropping = self.own_violations.iter().flatten().filter(|it| it.mode == Mode::Drop);
+        dropping.flat_map(|it| &it.violation).map(|violation| violation.id.to_string()).collect()
+    }
+
+    /// Has a stored release drop these objects, as its build did.
+    #[must_use]
+    pub fn dropping(self, dropped: &BTreeSet<String>) -> Self {
+        let ids = self.desired.ids().into_iter().filter(|id| dropped.contains(&id.to_string()));
+        let violation = |id: &ObjectId| {
+            let reason = "violated spec.validate when its release was built".into();
+            let found = Violation { id: id.clone(), field: String::new(), reason, position: None };
+            PolicyViolation::own(Mode::Drop, found)
+        };
+        let own_violations = (!dropped.is_empty()).then(|| ids.map(violation).collect());
+        Self { own_violations, content: self.content.dropping(dropped), ..self }
     }
 
     /// Returns what may be applied, unless a closed gate or a policy stops all of it.

@@ -71,6 +71,11 @@ impl Status {
         self.releases.first().map_or(0, |release| release.number)
     }
 
+    /// Whether a gate was closed in the last build. It stays so until a build shows it open.
+    pub fn is_gated(&self) -> bool {
+        self.last_build.as_ref().is_some_and(|build| build.gated)
+    }
+
     /// Says why the newest build is held, if it is.
     pub fn pending_reason(&self) -> Option<Reason> {
         self.condition(ConditionKind::Pending)?.reason.parse().ok()

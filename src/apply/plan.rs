@@ -111,7 +111,9 @@ fn action(
     let entry = inventory.entries.get(&object.id);
     let Previewed { difference, uid, status } = match previewed {
         Ok(previewed) => previewed,
-        Err(failure) if failure.reason == Reason::OwnershipConflict => return None,
+        Err(failure) if failure.reason == Reason::OwnershipConflict => {
+            return Some(PlanAction::Change);
+        }
         Err(_) if entry.is_none() => return Some(PlanAction::Create),
         Err(_) if applier.options.force || ObjectDirective::Force.is_set_on(&object.body()) => {
             return Some(PlanAction::Replace);

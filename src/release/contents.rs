@@ -48,6 +48,12 @@ impl ContentHash {
         Self(hasher.finalize())
     }
 
+    /// The same objects are other content if `spec.validate` drops some of them.
+    #[must_use]
+    pub fn dropping(self, dropped: &BTreeSet<String>) -> Self {
+        dropped.iter().fold(self, |hash, id| Self::of([hash.0.to_hex().as_str(), id]))
+    }
+
     /// Returns the digest for the status. With the salt that is stored beside the objects, a reader
     /// who lacks the key can still hold those against the status, which tenants cannot write.
     pub(super) fn digest(self, salt: &str) -> String {
@@ -68,6 +74,9 @@ pub fn plan_digest(content: &str, spec: &Spec, status: &Status) -> String {
 pub struct Contents {
     /// This is `status.releases` as it was when this release was stored. A plan has none.
     pub releases: Vec<Release>,
+    /// `spec.validate` has dropped these objects, so they are declared and never applied.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub dropped: BTreeSet<String>,
     pub(super) salt: String,
     /// These parts of the objects came from secrets. The data of a Secret needs no mark.
     pub(super) masks: BTreeSet<String>,
@@ -79,6 +88,7 @@ impl Contents {
     /// decryption key or a kubeconfig.
     pub(super) fn new(
         manifests: &[&str],
+        dropped: BTreeSet<String>,
         secrets: &Redactor,
         salt: String,
         releases: Vec<Release>,
@@ -92,11 +102,13 @@ impl Contents {
             find_masks(&object, secrets, &mut masks);
         }
         let objects = manifests.iter().map(|text| RawValue::from_string((*text).to_owned()));
-        Ok(Self { releases, salt, masks, objects: objects.collect::<Result<_, _>>()? })
+        Ok(Self { releases, dropped, salt, masks, objects: objects.collect::<Result<_, _>>()? })
     }
 
     pub fn digest(&self) -> String {
-        ContentHash::of(self.objects.iter().map(|object| object.get())).digest(&self.salt)
+        ContentHash::of(self.objects.iter().map(|object| object.get()))
+            .dropping(&self.dropped)
+            .digest(&self.salt)
     }
 
     /// Returns the objects, sorted by id, and adds their secret values to `secrets`.

@@ -54,13 +54,13 @@ pub fn revision_of(release: &Release) -> Revision {
 }
 
 /// Notes that the current release is applied and healthy, at this revision.
-pub fn note_healthy(status: &mut Status, revision: &Revision, now: Time) {
+pub fn note_healthy(status: &mut Status, revision: &Revision, Time(now): Time) {
     // Times are in whole seconds, and must still show that a rollback came after a newer release.
     let newer = status.releases.iter().take_while(|release| Some(release.number) != status.release);
     let after_newer = newer.filter_map(|release| release.healthy_at.as_ref());
     let after_newer =
         after_newer.filter_map(|at| at.0.checked_add(SignedDuration::from_secs(1)).ok());
-    let healthy_at = after_newer.fold(now.0, Timestamp::max);
+    let healthy_at = after_newer.fold(now, Timestamp::max);
     let Some(release) = current_mut(status) else { return };
     release.last_revision = Some(revision.revision.clone()).filter(|it| *it != release.revision);
     release.origin_revision.clone_from(&revision.origin_revision);
@@ -92,10 +92,12 @@ pub fn is_fault_of_release(failure: &Failure) -> bool {
         && !failure.quiet
 }
 
-/// Whether the current release is the newest, and has never been healthy.
-pub fn is_unproven(status: &Status) -> bool {
-    let newest = status.releases.first();
-    newest.is_some_and(|it| Some(it.number) == status.release && it.healthy_at.is_none())
+/// Returns the release to go back to if the current one fails. Only a new release is given up, which
+/// is the newest one until it has been healthy.
+pub fn way_back(status: &Status) -> Option<&Release> {
+    let newest = status.releases.first()?;
+    let is_new = Some(newest.number) == status.release && newest.healthy_at.is_none();
+    last_healthy(status, newest.number).filter(|_| is_new)
 }
 
 /// Whether it is time to give up on a release that has failed so often before, and is this old. A
@@ -209,7 +211,7 @@ mod tests {
         // Someone has left release 2 for release 1, although it passed its health check.
         let mut status = status("HH");
         make_current(&mut status, 1);
-        assert!(!is_unproven(&status));
+        assert!(way_back(&status).is_none());
         note_healthy(&mut status, &revision(), NOW);
         assert_eq!(target(&status, 3), Some(1));
         note_failed(&mut status, "later");

@@ -69,7 +69,7 @@ impl KeyStore {
                 Some(ByteString(bytes)) if bytes.len() >= LENGTH => return Ok(Key::new(bytes)),
                 _ => format!("it needs {LENGTH} bytes or more under `{FIELD}`"),
             },
-            Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 422)) => error.to_string(),
+            Err(error) if error.is_refusal() || error.is_not_found() => error.to_string(),
             Err(error) => return Err(error),
         };
         tracing::error!(

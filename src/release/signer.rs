@@ -1,6 +1,8 @@
 //! Ties a release to its instance, its number and its cluster, so that nobody who can write Secrets
 //! gets an object applied by editing, copying or renumbering one.
 
+use std::collections::BTreeSet;
+
 use super::{ContentHash, Contents, Key, Stored, Subject, Unreadable};
 use crate::{
     api::{Release, Target},
@@ -33,11 +35,12 @@ impl Signer {
         &self,
         subject: Subject,
         manifests: &[&str],
+        dropped: BTreeSet<String>,
         secrets: &Redactor,
         releases: Vec<Release>,
     ) -> std::io::Result<Stored> {
-        let salt = self.salt(ContentHash::of(manifests.iter().copied()));
-        let bytes = Contents::new(manifests, secrets, salt, releases)?.pack()?;
+        let salt = self.salt(ContentHash::of(manifests.iter().copied()).dropping(&dropped));
+        let bytes = Contents::new(manifests, dropped, secrets, salt, releases)?.pack()?;
         let subject = subject.to_string();
         let proof = self.key.sign(&self.proved(&subject, &bytes));
         Ok(Stored { bytes, proof })
@@ -83,7 +86,9 @@ mod tests {
     fn sealed() -> Stored {
         let mut secrets = Redactor::default();
         secrets.add(b"hunter2");
-        signer(1, "app", None).seal(Subject::Release(1), &[MANIFEST], &secrets, Vec::new()).unwrap()
+        signer(1, "app", None)
+            .seal(Subject::Release(1), &[MANIFEST], [].into(), &secrets, Vec::new())
+            .unwrap()
     }
 
     #[test]

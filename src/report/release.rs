@@ -76,7 +76,7 @@ pub fn plan_event(before: &Status, now: &Status) -> Option<Event> {
         && before.plan.as_ref().is_some_and(|told| told.digest == plan.digest);
     let message = &now.condition(ConditionKind::Pending).filter(|_| !is_told)?.message;
     let objects = plan.objects.iter().map(|it| format!("\n{} {}", it.action, it.object));
-    let objects = String::from_iter(objects);
+    let objects = objects.collect::<String>();
     Some(Event::info(reason, format!("Revision {}: {message}{objects}", plan.revision)))
 }
 

@@ -9,6 +9,7 @@ use crate::{
         input::{BuildRequest, policies::Policies},
         kube::{Kube, text},
         output::diff::show,
+        releases::StoredReleases,
         term,
     },
     health::Evaluator,
@@ -61,6 +62,14 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     if instance.spec.suspend {
         term::warn("the instance is suspended, so nothing happens until it is resumed");
     }
+    if let Some(reason) = instance.status.pending_reason() {
+        term::warn(&format!("the instance holds its newest build ({reason}); see `flux-cue plan`"));
+    }
+    // A live value may have come from a secret that this build no longer uses. A user who may not
+    // read the releases goes without their masks.
+    let mut stored = StoredReleases::new(&kube, &live);
+    drop(stored.last_written().await);
+    builder.secrets.extend(&stored.secrets);
     if let Some(wave) = held_wave {
         term::warn(&format!(
             "not shown: wave {wave}, those above and the prune wait for an object that policy drops"

@@ -78,6 +78,12 @@ impl Error {
             || self.says("message larger than max")
     }
 
+    /// Whether the server has understood the request and refused it, so that asking again is unlikely
+    /// to help.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code(), Some(400 | 403 | 413 | 422))
+    }
+
     /// Whether a ResourceQuota allows no further Secret.
     pub fn is_over_secret_quota(&self) -> bool {
         self.is_forbidden() && self.says("exceeded quota") && self.says("secrets=")
@@ -187,7 +193,7 @@ impl Error {
         } else {
             Retry::Backoff
         };
-        let is_refusal = matches!(self.code(), Some(400 | 403 | 413 | 422));
+        let is_refusal = self.is_refusal();
         let over_quota = Vec::from_iter(self.is_over_secret_quota().then(|| id.clone()));
         Failure {
             is_refusal,

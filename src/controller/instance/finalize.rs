@@ -38,11 +38,7 @@ pub async fn finalize(
             delete_objects(&mut supervisor).await?;
         }
         if instance.has_finalizer() {
-            let store = storage::store(&supervisor);
-            let removed = supervisor.await_answer(store.remove_all()).await?;
-            if !storage::is_done(&removed) {
-                removed?;
-            }
+            storage::remove_all(&mut supervisor).await?;
         }
         supervisor.events.send_recorded(supervisor.status.stored());
         supervisor.status.remove_finalizer().await

@@ -11,7 +11,7 @@ use super::{
     conclude::{self, Progress},
     consent::{self, Consent},
     inputs, parent,
-    release::{Destination, Newest, ReleaseCache, drift, plan, rollout, stand_in, storage},
+    release::{Destination, Newest, ReleaseCache, drift, plan, recovery, rollout, stand_in},
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
     supervisor::InstanceSupervisor,
@@ -20,7 +20,7 @@ use crate::{
     api::{ConditionKind, Reason},
     apply::{Claimed, HealthCheckResult, LiveCache, Owner},
     cluster::Cluster,
-    failure::{Abort, Failure, Retry},
+    failure::{Abort, Failure, Retry, catch_failure},
     instances::{Dependencies, Instance, NotReady},
     release::Hold,
     report::{Event, Reached},
@@ -45,29 +45,22 @@ async fn run_stages(
     preflight(supervisor, depth).await?;
     drift::hold_first(supervisor, state).await?;
 
-    let (build, mut failure) = match build_newest(supervisor, depth, state, progress).await {
-        Ok(build) => {
-            let failure = build.compiled.pass(&build.validation).err();
-            (Some(build), failure)
-        }
-        Err(Abort::Failed(failure)) => (None, Some(failure)),
-        Err(abort) => return Err(abort),
-    };
-    let build = build.as_ref();
+    let outcome = catch_failure(build_newest(supervisor, depth, state, progress).await)?;
+    let build = outcome.as_ref().ok();
+    let passed = outcome.as_ref().map_err(Failure::clone).and_then(Newest::pass);
     if let Some(pin) = instance.pin() {
-        return stand_in::while_pinned(supervisor, pin, build, failure, state, progress).await;
+        return stand_in::while_pinned(supervisor, pin, build, passed.err(), state, progress).await;
     }
-    if let (Some(newest), None) = (build, &failure) {
-        match admit(supervisor, newest, state, progress).await {
+    let failure = match passed {
+        Ok(newest) => match catch_failure(admit(supervisor, newest, state, progress).await)? {
             Ok(None) => return release(supervisor, newest, state, progress).await,
             Ok(Some(hold)) => {
                 return stand_in::while_held(supervisor, hold, newest, state, progress).await;
             }
-            Err(Abort::Failed(other)) => failure = Some(other),
-            Err(abort) => return Err(abort),
-        }
-    }
-    let Some(failure) = failure else { return Ok(()) };
+            Err(failure) => failure,
+        },
+        Err(failure) => failure,
+    };
     if let Reached::Source(revision) = &progress.reached {
         parent::wait_for_cure(supervisor, revision, &failure, &mut state.grace_ends).await?;
     }
@@ -94,8 +87,8 @@ async fn build_newest(
 
     let destination =
         check_target(supervisor, cluster, &mut state.live, &mut state.releases).await?;
-    let unlisted = storage::unlisted(supervisor, &mut state.releases).await?;
-    storage::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
+    let unlisted = recovery::unlisted(supervisor, &mut state.releases).await?;
+    recovery::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
     // The claim comes before anything that can hold this build up, as siblings wait for it.
     let owner = claim(supervisor, build, &artifact, &destination).await?;
 
@@ -146,7 +139,6 @@ async fn release(
     if supervisor.status.current().ready_reason().is_some_and(Reason::precedes_apply) {
         supervisor.status.progressing("Applying");
     }
-    supervisor.status.edit(|status| status.held_inputs = None);
     if plan::is_new(supervisor, newest) {
         rollout::begin(supervisor, newest, state).await?;
     }

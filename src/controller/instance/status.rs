@@ -106,7 +106,7 @@ impl<'a> StatusWriter<'a> {
         let mut conditions = self.conditions();
         match why {
             Some((reason, message)) => {
-                conditions.mark_true(ConditionKind::Pending, reason, message)
+                conditions.mark_true(ConditionKind::Pending, reason, message);
             }
             None => conditions.remove(ConditionKind::Pending),
         }

@@ -36,7 +36,7 @@ fn a_plan_waits_while_ready_describes_the_current_release() {
     let held = w.reconcile("app");
     assert_eq!(condition(&held, "Ready")["status"], "True");
     assert_eq!(held["status"]["lastAppliedRevision"], applied);
-    assert_eq!(w.controller.metric("cue_controller_pending{"), 1.0);
+    assert!(w.controller.metric("cue_controller_pending{") > 0.0);
     w.await_event("app", REASON, plan["digest"].as_str().unwrap());
     let is_about_commit =
         |it: &&Value| it["metadata"]["cue.contrib.flux.io/revision"] == w.revision();

@@ -83,6 +83,7 @@ fn releases_go_with_their_instance_whatever_its_deletion_policy() {
         w.instance("app", json!({}));
         w.ready("app");
         w.instance("app", json!({"approval": {"required": "Always"}}));
+        w.ready("app");
         w.declare(&[&config_map("a", "2")]);
         await_plan(&w, "app", "ApprovalRequired");
         assert_eq!(stored_releases(&w.api), ["plan", "v1"]);
@@ -243,4 +244,22 @@ fn a_large_release_is_split_and_can_be_returned_to() {
     assert_eq!(stored_releases(&w.api), ["v1", "v1.2", "v2", "v2.2"]);
     pin(&w, 1);
     assert_eq!(live_value(&w.api, "m0"), "1");
+}
+
+#[test]
+fn a_diff_masks_a_live_value_that_only_the_release_knows_to_be_secret() {
+    let w = world();
+    w.api.apply(&secret("input", &json!({"k": "from-a-secret"})));
+    let app = |value| {
+        format!(
+            r#"package app, values: _, out: {{apiVersion: "v1", kind: "ConfigMap", metadata: name: "a", data: k: {value}}}"#
+        )
+    };
+    w.publish(&[("app.cue", &app("values.k"))]);
+    let from = json!([{"kind": "Secret", "name": "input", "allKeys": true}]);
+    w.instance("app", json!({"expressions": ["out"], "valuesFrom": from}));
+    w.ready("app");
+    w.instance("app", json!({"expressions": ["out"], "suspend": true}));
+    let cli = Checkout::of(&w, &[("app.cue", &app(r#""public""#))]);
+    assert!(!cli.run("diff app --no-cluster-policies", 1, &["public"]).contains("from-a-secret"));
 }

@@ -40,6 +40,7 @@ fn a_rollout_that_has_begun_finishes_after_its_window_has_closed() {
     w.declare(&[&deployment("web", 1), &late("1")]);
     w.await_condition("app", "Ready", "before wave 1");
     w.instance("app", ending_in("Allow", -60));
+    w.await_condition("app", "Ready", "before wave 1");
     w.declare(&[&deployment("web", 1), &late("2")]);
     w.await_condition("app", "Pending", "which opens at");
     w.restart();

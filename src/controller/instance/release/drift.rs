@@ -10,13 +10,15 @@ use futures::FutureExt;
 
 use super::{Destination, Newest, storage};
 use crate::{
+    api::{Inventory, Reason},
     apply::{Held, Owner, Validated},
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
     },
-    failure::Abort,
+    failure::{Abort, catch_failure},
     object::ObjectId,
     pipeline::Compiled,
+    runtime::any_of,
 };
 
 /// The releases that objects are at, each with the objects whose drift is only reported.
@@ -41,12 +43,9 @@ impl HeldReleases {
                 && let Ok(loaded) =
                     storage::load(supervisor, destination, number, &mut state.releases).await?
             {
-                let refused = match loaded.validate(supervisor).await {
-                    Ok(validation) => validation.refused(),
-                    // It is not known which policies there are.
-                    Err(Abort::Failed(_)) => all_of(&loaded.compiled),
-                    Err(abort) => return Err(abort),
-                };
+                // If it is not known which policies there are, none has given a verdict.
+                let refused = catch_failure(loaded.validate(supervisor).await)?
+                    .map_or_else(|_| all_of(&loaded.compiled), |validation| validation.refused());
                 held.insert(key, (Arc::clone(&loaded.compiled), refused));
             }
         }
@@ -72,7 +71,7 @@ fn all_of(compiled: &Compiled) -> BTreeSet<ObjectId> {
 /// Returns the releases other than the current one that some object is at.
 pub fn other_releases(supervisor: &InstanceSupervisor<'_>) -> Vec<Option<u32>> {
     let inventory = supervisor.status.current().inventory.iter();
-    inventory.flat_map(|inventory| inventory.other_releases()).map(Some).collect()
+    inventory.flat_map(Inventory::other_releases).map(Some).collect()
 }
 
 /// Corrects or reports the drift of every object, and leaves a trigger for the next.
@@ -86,9 +85,9 @@ pub async fn hold(
     let mut releases = other_releases(supervisor);
     releases.push(None);
     let mut held = HeldReleases::load(supervisor, destination, newest, releases, state).await?;
-    // A gate that was closed stays so until a build shows it open. A pin sets that build aside.
-    let last_build = supervisor.status.current().last_build.as_ref();
-    if last_build.is_some_and(|build| build.gated) && supervisor.instance.pin().is_none() {
+    // A pin sets the newest build aside, and its gates with it.
+    let status = supervisor.status.current();
+    if status.is_gated() && status.pending_reason() != Some(Reason::Pinned) {
         held.report_only();
     }
     let owner = Owner::of(supervisor.instance, None);
@@ -96,7 +95,7 @@ pub async fn hold(
     let report = applier.hold(supervisor.status.inventory(), &mut state.live, supervisor).await;
     supervisor.status.set_inventory(report.inventory);
     progress.held_drift = Some(report.summary.drifted).filter(|_| !held.0.is_empty());
-    let drift = crate::runtime::any_of(report.triggers).shared();
+    let drift = any_of(report.triggers).shared();
     progress.triggers.push(drift.clone().boxed());
     state.releases.drift = Some(drift).filter(|_| newest.is_none());
     report.result
@@ -115,9 +114,6 @@ pub async fn hold_first(
         let Some(destination) = Destination::if_unchanged(supervisor).await? else { return Ok(()) };
         hold(supervisor, &destination, None, state, &mut Progress::none()).await
     };
-    match held.await {
-        // The rest of the reconcile meets this failure again, and reports it.
-        Err(Abort::Failed(_)) => Ok(()),
-        result => result,
-    }
+    // The rest of the reconcile meets any failure again, and reports it.
+    catch_failure(held.await).map(drop)
 }

@@ -3,11 +3,17 @@
 
 pub mod drift;
 pub mod plan;
+mod quota;
+pub mod recovery;
+mod rollback;
 pub mod rollout;
 pub mod stand_in;
 pub mod storage;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::future::Shared;
 
@@ -17,7 +23,7 @@ use crate::{
     api::{HeldInputs, Target},
     apply::{Applier, Owner},
     cluster::Cluster,
-    failure::Abort,
+    failure::{Abort, Failure},
     pipeline::Compiled,
     policy::ValidationResult,
     redact::Redactor,
@@ -33,19 +39,22 @@ pub struct ReleaseCache {
     loaded: BTreeMap<u32, Result<Loaded, Arc<Unreadable>>>,
     /// This release has been stored, or found to be, since the last full check.
     stored: Option<u32>,
-    /// A warning has said that this release is lost or cannot be stored.
-    warned: Option<u32>,
-    /// Whether releases have been looked for that the status does not list.
+    /// A warning has said that these releases are lost or cannot be stored.
+    warned: BTreeSet<u32>,
+    /// Whether a search has found no release to recover a lost status from.
     has_searched: bool,
     plan: Option<CachedPlan>,
     /// It ends when an object drifts that is held because the newest build has failed.
     drift: Option<Shared<Trigger>>,
+    /// Whether the last reconcile has only told of a failure, and left the rollout to this one.
+    has_put_off_rollout: bool,
 }
 
 impl ReleaseCache {
     /// Makes the next reconcile read from the server whatever it needs.
     pub fn invalidate(&mut self) {
-        *self = Self { warned: self.warned, has_searched: self.has_searched, ..Self::default() };
+        let warned = std::mem::take(&mut self.warned);
+        *self = Self { warned, has_searched: self.has_searched, ..Self::default() };
     }
 }
 
@@ -109,6 +118,11 @@ pub struct Newest {
 }
 
 impl Newest {
+    /// Returns the build, unless a closed gate or a policy stops all of it.
+    pub fn pass(&self) -> Result<&Self, Failure> {
+        self.compiled.pass(&self.validation).map(|_| self)
+    }
+
     pub fn digest(&self) -> String {
         self.destination.signer.digest(self.compiled.content)
     }

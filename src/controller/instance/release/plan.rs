@@ -171,7 +171,9 @@ async fn planned<'c>(
     }
     let Planned { actions, is_applied, outdated, .. } = make(supervisor, newest).await?;
     let mut summary = PlanSummary::default();
-    actions.iter().for_each(|(action, _)| summary.count(*action));
+    for (action, _) in &actions {
+        summary.count(*action);
+    }
     let objects = actions.into_iter().take(LISTED_OBJECTS);
     let objects = objects.map(|(action, id)| PlannedObject { object: id.to_string(), action });
     let plan = Plan { digest, revision: String::new(), summary, objects: objects.collect() };

@@ -1,35 +1,34 @@
-//! Applies a release, notes how that went, and rolls back one that has failed.
+//! Begins a release, applies the current one, and notes how that went.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
     Destination, Newest,
     drift::{self, HeldReleases},
-    storage,
+    quota, rollback, storage,
 };
 use crate::{
     api::Reason,
     apply::{
         Owner, Validated,
-        decide::release::{Restricted, change_current, changed_secrets, continued},
+        decide::release::{Restricted, change_current, continued},
     },
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
     },
-    failure::{Abort, Failure, Retry},
+    failure::{Abort, Failure, Retry, catch_failure},
     pipeline::Compiled,
     policy::ValidationResult,
     release::history,
-    report::{Applied, Event, Reached, Stage, now, rollback_message},
+    report::{Applied, Reached, Stage, now},
     source::Revision,
 };
 
 /// A release that can be applied: it verifies, and policy lets it pass.
-struct Applicable {
-    compiled: Arc<Compiled>,
+pub struct Applicable {
+    pub compiled: Arc<Compiled>,
     validation: Arc<ValidationResult>,
 }
 
@@ -46,16 +45,19 @@ pub async fn begin(
     let was_held = status.stored().status.pending_reason().is_some();
     let number = status.edit(|status| history::add(status, &newest.revision, digest, now()));
     change_release(supervisor, from.unwrap_or(number), number, &newest.compiled, state);
-    supervisor.status.edit(|status| (status.rolled_back, status.held_inputs) = (None, None));
-    // A build that differs at every interval must not make Ready flap.
+    supervisor.status.edit(|status| status.rolled_back = None);
+    state.releases.has_searched = false;
+    // A build that differs at every attempt must neither make Ready flap, nor escape the backoff.
     if from.is_some() && (newest.inputs.is_none() || was_held) {
+        state.failures = 0;
         supervisor.status.progressing(&format!("Applying release {number}"));
     }
     storage::trim(supervisor, &mut state.releases).await?;
     storage::save_release(supervisor, newest, number, &mut state.releases).await
 }
 
-fn change_release(
+/// Makes another listed release the current one. `compiled` has its objects.
+pub fn change_release(
     supervisor: &mut InstanceSupervisor<'_>,
     from: u32,
     to: u32,
@@ -70,7 +72,6 @@ fn change_release(
     });
     supervisor.status.forget_health();
     state.live.restart_wait();
-    state.failures = 0;
 }
 
 /// Applies the newest build, which is the current release.
@@ -89,8 +90,20 @@ pub async fn newest(
         validation: Arc::clone(&newest.validation),
         creating_release: creating_release(status.release, status.newest_release()),
     };
+    hold_inputs(supervisor, newest);
     rollout.run(supervisor, state, progress).await?;
+    hold_inputs(supervisor, newest);
     storage::restore_current(supervisor, newest, &mut state.releases).await
+}
+
+/// A release that may be rolled back keeps its `now` and `rand`. Otherwise each attempt would be a
+/// new release, and none would ever be given up.
+fn hold_inputs(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) {
+    let rolls_back = supervisor.instance.spec.rolls_back();
+    supervisor.status.edit(|status| {
+        let may_roll_back = rolls_back && history::way_back(status).is_some();
+        status.held_inputs = newest.inputs.clone().filter(|_| may_roll_back);
+    });
 }
 
 /// What is created while an older release is the current one comes after every release so far.
@@ -149,7 +162,8 @@ pub async fn current(
     rollout.run(supervisor, state, progress).await.map(|()| true)
 }
 
-async fn applicable(
+/// The inner error says why the release cannot be applied.
+pub async fn applicable(
     supervisor: &mut InstanceSupervisor<'_>,
     destination: &Destination,
     newest: Option<&Newest>,
@@ -177,37 +191,6 @@ async fn applicable(
         return Ok(Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message)));
     }
     Ok(Ok(Applicable { compiled, validation }))
-}
-
-/// Makes a stored release the current one, and says what that leaves as it is. The inner error says
-/// why it cannot be applied, and nothing has changed then.
-pub async fn return_to(
-    supervisor: &mut InstanceSupervisor<'_>,
-    destination: &Destination,
-    newest: Option<&Newest>,
-    (number, reason): (u32, Reason),
-    state: &mut InstanceState,
-) -> Result<Result<(), Failure>, Abort> {
-    let Applicable { compiled, .. } =
-        match applicable(supervisor, destination, newest, number, state).await? {
-            Ok(applicable) => applicable,
-            Err(failure) => return Ok(Err(failure)),
-        };
-    let from = supervisor.status.current().release.unwrap_or(0);
-    let before = HeldReleases::load(supervisor, destination, newest, [None], state).await?;
-    let before = before.borrow();
-    if from != number {
-        change_release(supervisor, from, number, &compiled, state);
-        supervisor.status.progressing(&format!("Returning to release {number}"));
-        supervisor.cx.metrics.rolled_back(&supervisor.instance.name, reason);
-    }
-    let applier = destination.applier(supervisor, Owner::of(supervisor.instance, None));
-    let Restricted { desired, left, .. } =
-        applier.rollback(&compiled.desired, &supervisor.status.inventory());
-    let secrets = changed_secrets(before.get(&None).map(|it| it.desired), &desired);
-    let message = rollback_message(reason, supervisor.status.current(), &left, &secrets);
-    supervisor.events.defer(Event::info(reason, message));
-    Ok(Ok(()))
 }
 
 /// Adds what holding the other objects has met to the result of a rollout.
@@ -244,16 +227,13 @@ impl Rollout<'_> {
         let result = self.apply(supervisor, state, progress).await;
         let summary = progress.reached.applied().map(|applied| &applied.summary);
         let is_whole = summary.is_some_and(|it| it.has_applied_waves && it.held_wave.is_none());
-        let result = match result {
+        let result = match catch_failure(result)? {
             Ok(()) if is_whole => {
                 supervisor.status.edit(|it| history::note_healthy(it, &self.revision, now()));
                 Ok(())
             }
             Ok(()) => Ok(()),
-            Err(Abort::Failed(failure)) => {
-                Err(self.failed(supervisor, failure, state).await?.into())
-            }
-            Err(abort) => return Err(abort),
+            Err(failure) => Err(self.failed(supervisor, failure, state).await?.into()),
         };
         let has_others = !drift::other_releases(supervisor).is_empty();
         let held = if is_whole && !has_others && self.validated.dropped.is_empty() {
@@ -293,9 +273,9 @@ impl Rollout<'_> {
         supervisor.cx.metrics.stage(Stage::Apply, start.elapsed());
         supervisor.status.set_inventory(report.inventory);
         let digest = self.validated.desired.digest().into();
-        let applied = Applied { digest, summary: report.summary };
+        let result = Applied { digest, summary: report.summary };
         progress.reached =
-            Reached::Applied(self.revision.clone(), Arc::clone(&self.validation), applied);
+            Reached::Applied(self.revision.clone(), Arc::clone(&self.validation), result);
         progress.triggers.extend(report.triggers);
         report.result
     }
@@ -307,7 +287,7 @@ impl Rollout<'_> {
         failure: Failure,
         state: &mut InstanceState,
     ) -> Result<Failure, Abort> {
-        if storage::make_room(supervisor, self.destination, &failure.over_quota).await? {
+        if quota::make_room(supervisor, self.destination, &failure.over_quota).await? {
             return Ok(Failure { quiet: true, ..failure });
         }
         if !history::is_fault_of_release(&failure) {
@@ -315,40 +295,6 @@ impl Rollout<'_> {
         }
         let message = supervisor.events.secrets.redact(&failure.message);
         supervisor.status.edit(|status| history::note_failed(status, &message));
-        let Some((failed, healthy)) = rollback_for(supervisor, &failure, state.failures) else {
-            return Ok(failure);
-        };
-        let to = (healthy, Reason::RolledBack);
-        if let Err(why) = return_to(supervisor, self.destination, self.newest, to, state).await? {
-            let message = format!("{}\nIt is not rolled back: {}", failure.message, why.message);
-            return Ok(Failure { message, ..failure });
-        }
-        let inputs = self.newest.and_then(|newest| newest.inputs.clone());
-        supervisor
-            .status
-            .edit(|status| (status.rolled_back, status.held_inputs) = (Some(failed), inputs));
-        // A request that has led to this failure must not count as one to try again.
-        supervisor.status.serve_request(supervisor.instance);
-        supervisor.send(Event::error(failure.reason, failure.message));
-        Err(Abort::OutdatedRead)
+        rollback::if_due(supervisor, self.destination, self.newest, failure, state).await
     }
-}
-
-/// Returns the number of the release to give up, and that of the one to return to.
-fn rollback_for(
-    supervisor: &InstanceSupervisor<'_>,
-    failure: &Failure,
-    retries: usize,
-) -> Option<(u32, u32)> {
-    let instance = supervisor.instance;
-    let status = supervisor.status.current();
-    let failed = status.current_release()?;
-    let age = Timestamp::now().duration_since(failed.applied_at.0);
-    let age = Duration::try_from(age).unwrap_or_default();
-    let is_due = instance.spec.rolls_back()
-        && instance.pin().is_none()
-        && history::is_unproven(status)
-        && history::gives_up(failure, retries, age, supervisor.timing.timeout);
-    let healthy = history::last_healthy(status, failed.number).filter(|_| is_due)?;
-    Some((failed.number, healthy.number))
 }

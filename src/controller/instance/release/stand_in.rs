@@ -6,16 +6,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    Destination, Newest, drift, plan,
+    Destination, Newest, drift, plan, recovery, rollback,
     rollout::{self, with_held},
-    storage,
 };
 use crate::{
-    api::{ConditionKind, PIN, Reason, ReleaseOutcome},
+    api::{ConditionKind, PIN, Reason, Release, ReleaseOutcome},
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
     },
-    failure::{Abort, Failure, Retry},
+    failure::{Abort, Failure, Retry, catch_failure},
     release::{Hold, history},
     report::Reached,
     runtime::{any_of, at},
@@ -41,9 +40,7 @@ pub async fn while_held(
     }
     let applied =
         rollout::current(supervisor, &newest.destination, Some(newest), state, progress).await;
-    if let Err(abort @ (Abort::Superseded | Abort::OutdatedRead)) = applied {
-        return Err(abort);
-    }
+    let applied = catch_failure(applied)?;
     // The release may have done what the plan was held for, or a window may have opened.
     let review = plan::review(supervisor, newest, &mut state.releases).await?;
     let hold = review.ok_or(Abort::OutdatedRead)?;
@@ -51,9 +48,13 @@ pub async fn while_held(
 
     let status = supervisor.status.current();
     let pending = status.condition(ConditionKind::Pending).map_or("", |it| &it.message);
-    let held = Failure::new(hold.reason(), Retry::RetryInterval, pending);
+    let failure = Failure::new(hold.reason(), Retry::RetryInterval, pending);
     if let Hold::RolledBack(_) = hold {
-        return with_held(Err(held.into()), applied.map(drop));
+        let also = applied.err().map(|other| Failure {
+            message: format!("The earlier release fails too: {}", other.message),
+            ..other
+        });
+        return Err(also.into_iter().fold(failure, Failure::and).into());
     }
     if applied? {
         return Ok(());
@@ -66,7 +67,7 @@ pub async fn while_held(
             Ok(())
         }
         // The plan's own event has told of it.
-        _ => Err(Failure { quiet: true, ..held }.into()),
+        _ => Err(Failure { quiet: true, ..failure }.into()),
     }
 }
 
@@ -111,7 +112,8 @@ pub async fn while_pinned(
         supervisor.warn(failure.reason, failure.message.clone());
     }
     let applied = rollout::current(supervisor, destination, build, state, progress).await;
-    if failure.is_none() && matches!(applied, Ok(_) | Err(Abort::Failed(_))) {
+    let applied = catch_failure(applied)?;
+    if failure.is_none() {
         plan::show(supervisor, hold, build, &mut state.releases).await?;
     }
     if applied? { Ok(()) } else { Err(unusable(pin, "that release is lost").into()) }
@@ -139,7 +141,7 @@ async fn take_pin(
         return Ok(Ok(number));
     }
     let returned =
-        rollout::return_to(supervisor, destination, build, (number, Reason::Pinned), state);
+        rollback::return_to(supervisor, destination, build, (number, Reason::Pinned), state);
     Ok(returned.await?.map(|()| number).map_err(|why| unusable(pin, &why.message)))
 }
 
@@ -154,7 +156,7 @@ fn unusable(pin: &str, why: &str) -> Failure {
 /// Holds the objects to their releases, and returns the failure of the newest build.
 pub async fn after_failure(
     supervisor: &mut InstanceSupervisor<'_>,
-    failure: Failure,
+    mut failure: Failure,
     build: Option<&Newest>,
     state: &mut InstanceState,
     progress: &mut Progress,
@@ -162,10 +164,9 @@ pub async fn after_failure(
     plan::clear(supervisor, &mut state.releases).await?;
     let is_told = supervisor.status.shows(&failure, &supervisor.events.secrets)
         && !supervisor.status.has_new_request(supervisor.instance);
-    let destination = match destination(supervisor, build, state).await {
-        Ok(Some(destination)) => destination,
-        Ok(None) | Err(Abort::Failed(_)) => return Err(failure.into()),
-        Err(abort) => return Err(abort),
+    let is_told = std::mem::take(&mut state.releases.has_put_off_rollout) || is_told;
+    let Ok(Some(destination)) = catch_failure(destination(supervisor, build, state).await)? else {
+        return Err(failure.into());
     };
     // A rollout that has begun goes on, so that it is neither stranded nor left unwatched. Its waits
     // may be long, so the failure is told first.
@@ -173,24 +174,26 @@ pub async fn after_failure(
         retry_during_waits(supervisor, &failure, progress);
         let mut unseen = Progress::none();
         let applied = rollout::current(supervisor, &destination, None, state, &mut unseen).await;
-        if let Err(abort @ (Abort::Superseded | Abort::OutdatedRead)) = applied {
-            return Err(abort);
+        // The release's own entry in the status tells of its failure, which needs its retries.
+        if catch_failure(applied)?.is_err_and(|other| other.retry.may_pass())
+            && failure.retry == Retry::RetryInterval
+        {
+            failure.retry = Retry::Backoff;
         }
         progress.triggers.extend(unseen.triggers);
     } else if is_under_way(supervisor) {
+        state.releases.has_put_off_rollout = true;
         progress.triggers.push(at(Instant::now()));
     }
     let held = drift::hold(supervisor, &destination, build, state, progress).await;
     with_held(Err(failure.into()), held)
 }
 
-/// Whether the current release has yet to become healthy, or to fail for good.
+/// Whether the current release has yet to become healthy, and no gate stops it.
 fn is_under_way(supervisor: &InstanceSupervisor<'_>) -> bool {
     let status = supervisor.status.current();
-    let may_roll_back = supervisor.instance.spec.rolls_back() && history::is_unproven(status);
-    let is_gated = status.last_build.as_ref().is_some_and(|build| build.gated);
-    let outcome = status.current_release().map(|release| release.outcome);
-    !is_gated && (outcome == Some(ReleaseOutcome::Applied) || may_roll_back)
+    let is_unfinished = |release: &Release| release.outcome != ReleaseOutcome::Healthy;
+    status.current_release().is_some_and(is_unfinished) && !status.is_gated()
 }
 
 /// A wait for a stored release must give way when the build is worth another attempt.
@@ -214,11 +217,11 @@ async fn destination(
     if let Some(build) = build {
         return Ok(Some(build.destination.clone()));
     }
-    let unlisted = storage::unlisted(supervisor, &mut state.releases).await?;
+    let unlisted = recovery::unlisted(supervisor, &mut state.releases).await?;
     if unlisted.is_empty() && supervisor.status.current().release.is_none() {
         return Ok(None);
     }
     let Some(destination) = Destination::if_unchanged(supervisor).await? else { return Ok(None) };
-    storage::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
+    recovery::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
     Ok(Some(destination))
 }

@@ -1,31 +1,30 @@
 //! Stores, loads and drops an instance's releases. What goes wrong here gives one warning, and fails
 //! nothing that can do without the release.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{Destination, Newest, ReleaseCache};
 use crate::{
     api::{Reason, Release},
-    apply::Owner,
     cluster::Error,
     controller::instance::{
         build::{self, Verdict},
         supervisor::InstanceSupervisor,
     },
     failure::{Abort, Failure},
-    object::{NamespacedName, ObjectId},
+    object::NamespacedName,
     pipeline::Compiled,
     policy::{ValidationCache, ValidationResult},
     redact::Redactor,
     release::{Contents, ReleaseStore, Stored, Subject, Unreadable, history},
     runtime::blocking,
-    text::{Size, short_list},
+    text::Size,
 };
 
 /// A release that has been read and verified.
 pub struct Loaded {
     pub compiled: Arc<Compiled>,
-    secrets: Redactor,
+    pub secrets: Redactor,
     verdict: Option<Verdict>,
     validations: ValidationCache,
 }
@@ -44,7 +43,7 @@ pub fn store(supervisor: &InstanceSupervisor<'_>) -> ReleaseStore {
     store_of(supervisor, &supervisor.instance.name)
 }
 
-fn store_of(supervisor: &InstanceSupervisor<'_>, instance: &NamespacedName) -> ReleaseStore {
+pub fn store_of(supervisor: &InstanceSupervisor<'_>, instance: &NamespacedName) -> ReleaseStore {
     ReleaseStore::new(supervisor.cx.clusters.client(), instance, supervisor.timing.timeout)
 }
 
@@ -86,7 +85,7 @@ async fn read_listed(
     }))
 }
 
-async fn read(
+pub async fn read(
     supervisor: &mut InstanceSupervisor<'_>,
     destination: &Destination,
     number: u32,
@@ -104,7 +103,7 @@ async fn read(
     Ok(blocking(move || signer.open(subject, &stored)).await)
 }
 
-async fn compile(
+pub async fn compile(
     supervisor: &InstanceSupervisor<'_>,
     contents: Contents,
 ) -> Result<Result<Loaded, Unreadable>, Failure> {
@@ -120,7 +119,7 @@ async fn compile(
         secrets.prepare();
         let compiled =
             Compiled::of_objects(manifests, &owner.namespace, &owner, &ignore, &early_kinds);
-        let compiled = Arc::new(compiled?);
+        let compiled = Arc::new(compiled?.dropping(&contents.dropped));
         let validations = ValidationCache::default();
         Ok(Ok(Loaded { compiled, secrets, verdict: None, validations }))
     })
@@ -133,8 +132,8 @@ fn warn(
     what: &str,
     cache: &mut ReleaseCache,
 ) {
-    if cache.warned < Some(number) {
-        cache.warned = Some(number);
+    cache.stored.take_if(|stored| *stored == number);
+    if cache.warned.insert(number) {
         let message = format!(
             "Release {number} {what}. There is no rollback to it, and its objects' drift stays \
              while a newer build is not applied."
@@ -171,7 +170,10 @@ pub async fn save(
     }
     let signer = newest.destination.signer.clone();
     let (compiled, secrets) = (Arc::clone(&newest.compiled), newest.secrets.clone());
-    let seal = move || signer.seal(subject, &compiled.desired.manifest_texts(), &secrets, releases);
+    let seal = move || {
+        let manifests = compiled.desired.manifest_texts();
+        signer.seal(subject, &manifests, compiled.dropped_by_spec(), &secrets, releases)
+    };
     let stored = match blocking(seal).await {
         Ok(stored) if stored.bytes.len() <= Stored::LARGEST => stored,
         Ok(_) => {
@@ -211,9 +213,9 @@ pub async fn restore_current(
     Ok(())
 }
 
-/// Whether a removal need not be tried again. Without the right to it, there is nothing to remove.
-pub fn is_done(removed: &Result<(), Error>) -> bool {
-    removed.as_ref().err().is_none_or(Error::is_forbidden)
+/// Whether a removal need not be tried again. What the server refuses is left to the finalizer.
+fn is_done(removed: &Result<(), Error>) -> bool {
+    removed.as_ref().err().is_none_or(Error::is_refusal)
 }
 
 /// Drops what `historyLimit` has no room for. A release stays listed until its Secrets are gone, so
@@ -233,98 +235,24 @@ pub async fn trim(
     if limit == 0 || is_done(&supervisor.await_work(store.remove_others(&kept, newest)).await?) {
         supervisor.status.edit(|status| history::keep_only(status, &kept));
         cache.loaded.retain(|number, _| kept.contains(number));
+        cache.warned.retain(|number| kept.contains(number));
     }
     Ok(())
 }
 
-/// Returns the numbers of the stored releases, newest first, if the status knows of nothing at all.
-/// That is so for a new instance, and for one that was restored from a backup without its status.
-pub async fn unlisted(
-    supervisor: &mut InstanceSupervisor<'_>,
-    cache: &mut ReleaseCache,
-) -> Result<Vec<u32>, Abort> {
-    let status = supervisor.status.current();
-    let has_inventory = status.inventory.as_ref().is_some_and(|it| !it.entries.is_empty());
-    if cache.has_searched || has_inventory || !status.releases.is_empty() {
-        return Ok(Vec::new());
-    }
-    let numbers = match supervisor.await_answer(store(supervisor).numbers()).await? {
-        Err(error) if error.is_forbidden() => Vec::new(),
-        numbers => numbers?,
-    };
-    cache.has_searched = numbers.is_empty();
-    Ok(numbers)
-}
-
-/// Takes the list of releases from the newest of these that verifies, and the inventory from that
-/// one or from the pinned one.
-pub async fn recover(
-    supervisor: &mut InstanceSupervisor<'_>,
-    destination: &Destination,
-    numbers: &[u32],
-    cache: &mut ReleaseCache,
-) -> Result<(), Abort> {
-    let instance = supervisor.instance;
-    let mut verified = BTreeMap::new();
-    for number in numbers {
-        if verified.is_empty() || instance.pinned_release() == Some(*number) {
-            verified
-                .extend(read(supervisor, destination, *number).await?.ok().map(|it| (*number, it)));
+/// Removes all that the instance has stored. A refusal must not keep the instance from going.
+pub async fn remove_all(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), Abort> {
+    match supervisor.await_answer(store(supervisor).remove_all()).await? {
+        Err(error) if error.is_refusal() => {
+            // The refusal itself may quote the Secrets.
+            let name = &supervisor.instance.name.name;
+            let message = format!(
+                "Left behind, because the server refuses to delete them: any Secrets named \
+                 cue.release.v1.{name}.*"
+            );
+            supervisor.warn(Reason::PruneFailed, message);
+            Ok(())
         }
+        removed => Ok(removed?),
     }
-    let releases = verified.last_key_value().map(|(_, newest)| newest.releases.clone());
-    if let (Some(mut releases), Some((number, contents))) = (releases, verified.pop_first())
-        && let Ok(loaded) = compile(supervisor, contents).await?
-    {
-        supervisor.events.secrets.extend(&loaded.secrets);
-        let applier = destination.applier(supervisor, Owner::of(instance, None));
-        let inventory = supervisor.await_work(applier.recover(&loaded.compiled.desired)).await??;
-        releases.retain(|release| numbers.contains(&release.number));
-        supervisor.status.set_inventory(inventory);
-        supervisor.status.edit(|status| {
-            status.releases = releases;
-            history::make_current(status, number);
-        });
-        tracing::info!(release = number, "took the inventory from a stored release");
-    }
-    cache.has_searched = true;
-    Ok(())
-}
-
-/// Removes one release for each declared Secret that a quota has refused, and says whether there was
-/// any. They may be of any instance in that Secret's namespace.
-pub async fn make_room(
-    supervisor: &mut InstanceSupervisor<'_>,
-    destination: &Destination,
-    refused: &[ObjectId],
-) -> Result<bool, Abort> {
-    let mut wanted = BTreeMap::<&str, usize>::new();
-    for id in refused.iter().filter(|id| id.kind.is_secret() && destination.is_own_cluster) {
-        *wanted.entry(&id.namespace).or_default() += 1;
-    }
-    let mut removed = Vec::new();
-    for (namespace, count) in wanted {
-        let any = store_of(supervisor, &NamespacedName::new(namespace, ""));
-        let mut stored = supervisor.await_work(any.list_namespace()).await?.unwrap_or_default();
-        stored.sort_by_cached_key(|(name, subject)| {
-            let instance = supervisor.cx.instances.get(&NamespacedName::new(namespace, name));
-            history::worth(instance.as_deref(), *subject)
-        });
-        for (name, subject) in stored.into_iter().take(count) {
-            let name = NamespacedName::new(namespace, &name);
-            if supervisor.await_work(store_of(supervisor, &name).remove(subject)).await?.is_ok() {
-                removed.push(format!("{name} {subject}"));
-            }
-        }
-    }
-    if !removed.is_empty() {
-        let message = format!(
-            "A quota has refused {}, so these releases have made room: {}. Raise the quota on \
-             Secrets, or lower spec.historyLimit.",
-            short_list(refused),
-            short_list(&removed)
-        );
-        supervisor.warn(Reason::ReleaseNotStored, message);
-    }
-    Ok(!removed.is_empty())
 }
