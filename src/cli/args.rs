@@ -329,6 +329,9 @@ pub struct Get {
     /// In every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
+    /// Only the instances with these labels, such as team=shop
+    #[arg(short = 'l', long, conflicts_with = "name")]
+    pub selector: Option<String>,
     /// Go on, and print each change
     #[arg(short, long)]
     pub watch: bool,

@@ -35,7 +35,7 @@ impl<'a> StoredReleases<'a> {
     pub async fn read(&mut self, subject: Subject) -> Result<Option<Objects>> {
         let what = match subject {
             Subject::Release(number) => format!("release {number}"),
-            Subject::Plan => "the plan".to_owned(),
+            other => format!("the {other}"),
         };
         let stored = match self.store.read(subject).await {
             Err(error) if error.is_forbidden() => {
@@ -90,6 +90,7 @@ impl<'a> StoredReleases<'a> {
                 let digest = plan_digest(content, spec, status);
                 status.plan.as_ref().is_some_and(|plan| plan.digest == digest)
             }
+            Subject::Rollback => false,
         };
         if matches { Ok(()) } else { Err(Unreadable::OtherContent) }
     }

@@ -70,10 +70,25 @@ pub fn plan_digest(content: &str, spec: &Spec, status: &Status) -> String {
     hex::encode(&blake3::hash(covered.as_bytes()).as_bytes()[..8])
 }
 
+/// What the status said of releases when something was stored. A lost status is made anew from it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Listed {
+    pub releases: Vec<Release>,
+    pub release: Option<u32>,
+    pub rolled_back: Option<u32>,
+}
+
+impl Listed {
+    pub fn of(status: &Status) -> Self {
+        let Status { release, rolled_back, .. } = *status;
+        Self { releases: status.releases.clone(), release, rolled_back }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Contents {
-    /// This is `status.releases` as it was when this release was stored. A plan has none.
-    pub releases: Vec<Release>,
+    pub listed: Listed,
     /// `spec.validate` has dropped these objects, so they are declared and never applied.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub dropped: BTreeSet<String>,
@@ -91,7 +106,7 @@ impl Contents {
         dropped: BTreeSet<String>,
         secrets: &Redactor,
         salt: String,
-        releases: Vec<Release>,
+        listed: Listed,
     ) -> serde_json::Result<Self> {
         let mut masks = BTreeSet::new();
         for manifest in manifests.iter().filter(|_| !secrets.is_empty()) {
@@ -102,7 +117,7 @@ impl Contents {
             find_masks(&object, secrets, &mut masks);
         }
         let objects = manifests.iter().map(|text| RawValue::from_string((*text).to_owned()));
-        Ok(Self { releases, dropped, salt, masks, objects: objects.collect::<Result<_, _>>()? })
+        Ok(Self { listed, dropped, salt, masks, objects: objects.collect::<Result<_, _>>()? })
     }
 
     pub fn digest(&self) -> String {

@@ -109,9 +109,12 @@ pub fn gives_up(failure: &Failure, retries: usize, age: Duration, timeout: Durat
 }
 
 /// Returns the release that was healthy most recently, among those before the one of this number.
+/// One with the same content would be no way back.
 pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
+    let content = status.find_release(before).map(|release| &release.digest);
     let is_candidate = |release: &&Release| {
-        release.number < before
+        Some(&release.digest) != content
+            && release.number < before
             && release.healthy_at.is_some()
             && release.outcome != ReleaseOutcome::Failed
     };
@@ -132,9 +135,14 @@ fn needed(status: &Status, pin: Option<u32>) -> BTreeSet<u32> {
 pub fn kept(status: &Status, limit: usize, pin: Option<u32>) -> Vec<u32> {
     let needed =
         if limit == 0 { status.release.into_iter().collect() } else { needed(status, pin) };
-    let numbers = status.releases.iter().map(|release| release.number).enumerate();
-    let kept = numbers.filter(|(index, number)| *index < limit.max(1) || needed.contains(number));
-    kept.map(|(_, number)| number).collect()
+    let mut numbers: Vec<_> = status.releases.iter().map(|release| release.number).collect();
+    // Failures and repeats must not crowd out the release that `flux-cue rollback` would choose.
+    let way_back = last_healthy(status, status.release.unwrap_or(0)).map(|release| release.number);
+    let way_back = way_back.filter(|number| !needed.contains(number));
+    numbers.sort_by_key(|number| (*number != status.newest_release(), Some(*number) != way_back));
+    let within_limit = &numbers[..limit.max(1).min(numbers.len())];
+    let numbers = status.releases.iter().map(|release| release.number);
+    numbers.filter(|number| within_limit.contains(number) || needed.contains(number)).collect()
 }
 
 /// Takes the other releases off the list, and forgets the creations that no rollback can undo.
@@ -150,7 +158,7 @@ pub fn keep_only(status: &mut Status, kept: &[u32]) {
 pub fn worth(instance: Option<&Instance>, subject: Subject) -> (u8, Subject) {
     let rank = match (instance, subject) {
         (None, _) => 0,
-        (Some(_), Subject::Plan) => 2,
+        (Some(_), Subject::Plan | Subject::Rollback) => 2,
         (Some(instance), Subject::Release(number)) if instance.status.release == Some(number) => 4,
         (Some(instance), Subject::Release(number)) => {
             let is_needed = needed(&instance.status, instance.pinned_release()).contains(&number);
@@ -171,14 +179,17 @@ mod tests {
         Revision { revision: "r".into(), origin_revision: None }
     }
 
-    /// Makes one release for each letter: H becomes healthy, F fails, and A stays applied.
+    /// Makes one release for each letter: H becomes healthy, F fails, and A stays applied. An S
+    /// becomes healthy too, and all of those have the same content.
     fn status(outcomes: &str) -> Status {
         let mut status = Status::default();
         for outcome in outcomes.chars() {
-            let number = add(&mut status, &revision(), String::new(), NOW);
+            let digest =
+                if outcome == 'S' { "same".into() } else { status.releases.len().to_string() };
+            let number = add(&mut status, &revision(), digest, NOW);
             make_current(&mut status, number);
             match outcome {
-                'H' => note_healthy(&mut status, &revision(), NOW),
+                'H' | 'S' => note_healthy(&mut status, &revision(), NOW),
                 'F' => note_failed(&mut status, "why"),
                 _ => {}
             }
@@ -192,6 +203,9 @@ mod tests {
             ("HHHHH", 3, None, &[5, 4, 3][..]),
             ("HHHHH", 2, Some(1), &[5, 4, 1]),
             ("HHFFA", 2, None, &[5, 4, 2]),
+            ("HFFH", 3, None, &[4, 3, 1]),
+            ("HSSS", 3, None, &[4, 3, 1]),
+            ("HH", 1, None, &[2]),
             ("HHF", 0, Some(1), &[3]),
         ] {
             assert_eq!(kept(&status(outcomes), limit, pin), expected, "{outcomes}");

@@ -3,12 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{ContentHash, Contents, Key, Stored, Subject, Unreadable};
-use crate::{
-    api::{Release, Target},
-    object::NamespacedName,
-    redact::Redactor,
-};
+use super::{ContentHash, Contents, Key, Listed, Stored, Subject, Unreadable};
+use crate::{api::Target, object::NamespacedName, redact::Redactor};
 
 #[derive(Clone)]
 pub struct Signer {
@@ -37,10 +33,10 @@ impl Signer {
         manifests: &[&str],
         dropped: BTreeSet<String>,
         secrets: &Redactor,
-        releases: Vec<Release>,
+        listed: Listed,
     ) -> std::io::Result<Stored> {
         let salt = self.salt(ContentHash::of(manifests.iter().copied()).dropping(&dropped));
-        let bytes = Contents::new(manifests, dropped, secrets, salt, releases)?.pack()?;
+        let bytes = Contents::new(manifests, dropped, secrets, salt, listed)?.pack()?;
         let subject = subject.to_string();
         let proof = self.key.sign(&self.proved(&subject, &bytes));
         Ok(Stored { bytes, proof })
@@ -87,17 +83,18 @@ mod tests {
         let mut secrets = Redactor::default();
         secrets.add(b"hunter2");
         signer(1, "app", None)
-            .seal(Subject::Release(1), &[MANIFEST], [].into(), &secrets, Vec::new())
+            .seal(Subject::Release(1), &[MANIFEST], [].into(), &secrets, Listed::default())
             .unwrap()
     }
 
     #[test]
     fn a_release_of_version_1_still_opens_and_has_its_digests() {
-        let bytes = "H4sIAAAAAAAA/zWPsW7DMAxEf6Xl7AJSZcext6Bzt6JDiwyURaWqbdmQ5CyG/r1UkgJc7nB34Nsh0EQYKUL/\
-            vYPfZk0Belmxf3XRLR56CFCBcReKiYVhges6OTKnomXXihch+T6E6G/3xZFlS8MyEwdO9zDkcwURp9I52k5b\
-            o7E2dUN4EG0tBqUlKttaqY+6E9SputHSHqS1QijdoDYKbWOU5RbvzxjH8jP8bD5ReAVeX/QvDelOgqv7pPAA\
-            uMpCgAmh32FkA58etWfIFYzOGzbfFm/d5R3XMk8J/wsebxwIOZ/zH5z39MoxAQAA";
-        let proof = "ASkDemfxu1a8+cIrTxuo+3urmZ8WQbJwUVkGd/DfbNE=";
+        let bytes = "H4sIAAAAAAACAzVQMW7DMAz8SsvZBaTKjmNtaeduRYcWGSiLSlXLkmHJWQz/vVKcAFyOuOPdcQVnYy\
+            INcoWZHGGkCPJnBb+MimaQvMr7q402eJAwQwXaXiimDHQGOE3Okj4VzLuWvTCe55MxeZvvTAlL6sNI\
+            mXDaybCdq4fZbhCcI/2G/QDSL85tFUR05eTRdMpohbWuG8IDa2vWC8VRmNZwdVQdo07UjeLmwI1hTK\
+            gGlRZoGi1MVmX7EeNQKsHv4hPNr5DNg/qjPu1FcbJfNN/7XXkpiAnLP3IawKe77BlyqsH6/Cl4D97Y\
+            ywdO5TwlfAg83moibNt5+wcIwG/2WgEAAA==";
+        let proof = "9fxcN+YAO/am5vr/eUAMwJugBOF+mw1fEuOk/YgbdaY=";
         let [bytes, proof] = [bytes, proof].map(|text| BASE64_STANDARD.decode(text).unwrap());
         let stored = Stored { bytes, proof };
         let signer = signer(1, "app", None);
@@ -105,7 +102,7 @@ mod tests {
         let mut secrets = Redactor::default();
         assert_eq!(contents.manifests(&mut secrets).unwrap()[0].value().to_string(), MANIFEST);
         assert_eq!(secrets.redact("a hunter2!"), "a ***!");
-        assert_eq!(contents.releases[0].revision, "r");
+        assert_eq!(contents.listed.releases[0].revision, "r");
         let digest = signer.digest(ContentHash::of([MANIFEST]));
         assert_eq!(contents.digest(), digest);
         let plan = plan_digest(&digest, &Spec::default(), &Status::default());

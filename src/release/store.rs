@@ -14,7 +14,7 @@ use crate::{
     object::{CONTROLLER, NamespacedName, OWNER_NAME, RELEASE_TYPE},
 };
 
-/// Its value is the number of the release, or `plan`.
+/// Its value is the number of the release, `plan` or `rollback`.
 const LABEL: &str = "cue.contrib.flux.io/release";
 /// A Secret may hold 1 MiB.
 const PART: usize = 960 << 10;
@@ -25,6 +25,8 @@ const MOST_PARTS: usize = 64;
 pub enum Subject {
     Release(u32),
     Plan,
+    /// It has no objects, and says which release is the current one in place of the newest.
+    Rollback,
 }
 
 impl fmt::Display for Subject {
@@ -32,6 +34,7 @@ impl fmt::Display for Subject {
         match self {
             Self::Release(number) => number.fmt(f),
             Self::Plan => f.write_str("plan"),
+            Self::Rollback => f.write_str("rollback"),
         }
     }
 }
@@ -144,8 +147,11 @@ impl ReleaseStore {
         let selection = selection.clone().fields(&of_our_type());
         let secrets = self.in_time(self.api.list_metadata(&selection)).await?;
         let subjects = secrets.iter().filter_map(|secret| {
-            let subject =
-                secret.labels().get(LABEL)?.parse().map_or(Subject::Plan, Subject::Release);
+            let subject = match secret.labels().get(LABEL)?.as_str() {
+                "plan" => Subject::Plan,
+                "rollback" => Subject::Rollback,
+                number => Subject::Release(number.parse().ok()?),
+            };
             Some((secret.labels().get(OWNER_NAME)?.clone(), subject))
         });
         let mut subjects: Vec<_> = subjects.collect();
@@ -170,7 +176,7 @@ impl ReleaseStore {
     }
 
     fn secret_name(&self, subject: Subject, index: usize) -> String {
-        let version = if subject == Subject::Plan { "" } else { "v" };
+        let version = if let Subject::Release(_) = subject { "v" } else { "" };
         let part = if index == 0 { String::new() } else { format!(".{}", index + 1) };
         format!("cue.release.v1.{}.{version}{subject}{part}", self.instance)
     }

@@ -21,44 +21,43 @@ pub fn pending_message(
     let plan = status.plan.as_ref().map(|plan| format!("plan {} ({})", plan.digest, plan.summary));
     let waits = |what: &str| format!("{} waits for {what}", plan.as_deref().unwrap_or("a plan"));
     let command = |verb| format!("`flux-cue {verb} {} -n {}`", name.name, name.namespace);
-    let see = format!("{} shows it", command("plan"));
-    match hold {
+    let (first, second) = match hold {
         Hold::ApprovalRequired => {
-            format!("{}\n{see}, and {} applies it", waits("approval"), command("approve"))
+            (waits("approval"), format!("To review and apply it, run {}", command("approve")))
         }
         Hold::WindowClosed(opening) => {
             let when = match opening {
                 Opening::Open => String::new(),
                 Opening::At(time) => format!(", which opens at {time}"),
-                Opening::NotBefore(time) => format!(", and none opens before {time}"),
+                Opening::NotBefore(time) => format!(", and none is in sight up to {time}"),
                 Opening::Never => ", and none will ever open".to_owned(),
             };
-            format!("{}{when}\n{see}", waits("a change window"))
+            let cure = format!("To apply it now, run {}", command("approve --ignore-windows"));
+            (waits("a change window") + &when, cure)
         }
         Hold::Pinned(number) => {
             let newest = match (failure, &plan) {
                 (Some(failure), _) => {
-                    format!("\nThe source cannot be applied either: {}", failure.message)
+                    format!(".\nThe source cannot be applied: {}", failure.message)
                 }
                 (None, Some(plan)) => format!(", and {plan} waits"),
                 (None, None) => String::new(),
             };
-            format!(
-                "release {number} is pinned{newest}\n{} follows the source again",
-                command("unpin")
-            )
+            let cure = format!("To follow the source again, run {}", command("unpin"));
+            (format!("release {number} is pinned{newest}"), cure)
         }
         Hold::RolledBack(number) => {
             let cause = status.find_release(number).and_then(|failed| failed.message.as_deref());
-            format!(
-                "release {number} has failed, and was rolled back to release {}: {}\n\
-                 A change to its content is applied, and {} tries it again",
-                status.release.unwrap_or_default(),
-                cause.unwrap_or_default(),
-                command("reconcile")
+            let (cause, current) = (cause.unwrap_or_default(), status.release.unwrap_or_default());
+            (
+                format!(
+                    "release {number} has failed, and was rolled back to release {current}: {cause}"
+                ),
+                format!("Commit a fix, or try again with {}", command("reconcile")),
             )
         }
-    }
+    };
+    format!("{first}.\n{second}")
 }
 
 /// Returns what Ready adds to its message while something is pending.

@@ -63,7 +63,12 @@ fn set_ready(conditions: &mut Conditions, outcome: &Outcome, pending: &str) {
     } else {
         conditions.remove(Kind::Stalled);
         let reason = Reason::ProgressingWithRetry;
-        conditions.mark_true(Kind::Reconciling, reason, "Retrying; Ready says why");
+        let is_held = matches!(
+            failure.reason,
+            Reason::ApprovalRequired | Reason::WindowClosed | Reason::RolledBack
+        );
+        let message = if is_held { "Waiting; Ready says why" } else { "Retrying; Ready says why" };
+        conditions.mark_true(Kind::Reconciling, reason, message);
     }
 }
 

@@ -34,7 +34,7 @@ pub async fn run(global: &Global, args: &Approve) -> Result {
     term::step(&format!("approving plan {digest}"));
     let reconciled = reconcile_instance(&kube, &instance, change).await?;
 
-    let status = &reconciled["status"];
+    let (status, ready) = (&reconciled["status"], readiness::ready_condition(&reconciled));
     let has_begun =
         status["releases"][0]["number"].as_u64() > Some(instance.status.newest_release().into());
     match condition(&reconciled, "Pending").filter(|_| !has_begun) {
@@ -48,6 +48,10 @@ pub async fn run(global: &Global, args: &Approve) -> Result {
                 "the plan has changed meanwhile, so nothing was applied: {message}"
             ));
             Ok(Answer::No)
+        }
+        None if !has_begun && ready["reason"] == Reason::DependencyNotReady.to_string() => {
+            term::done(&format!("approved; it waits, as {}", text(&ready["message"])));
+            Ok(Answer::Yes)
         }
         None => Ok(readiness::report(&reconciled)),
     }

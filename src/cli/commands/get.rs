@@ -67,7 +67,8 @@ fn field_selector(args: &Get) -> String {
 
 async fn list(kube: &Kube, args: &Get) -> kube::Result<Vec<Value>> {
     let namespace = namespace(kube, args);
-    let params = ListParams::default().fields(&field_selector(args));
+    let labels = args.selector.as_deref().unwrap_or_default();
+    let params = ListParams::default().fields(&field_selector(args)).labels(labels);
     match args.output {
         GetFormat::Json | GetFormat::Yaml => {
             let objects = kube.api::<CueInstance>(namespace).list(&params).await?;
@@ -109,6 +110,7 @@ async fn follow(kube: &Kube, listed: &[Value], args: &Get) -> Result<()> {
         listed.iter().map(|object| (uid(object), row(object, args))).collect();
     let api = kube.api::<CueInstance>(namespace(kube, args));
     let config = watcher::Config::default().fields(&field_selector(args)).timeout(WATCH_SECONDS);
+    let config = config.labels(args.selector.as_deref().unwrap_or_default());
     let mut changes = watcher(api, config).default_backoff().boxed();
     while !term::is_closed()
         && let Some(change) = changes.next().await

@@ -13,6 +13,10 @@ pub async fn run(global: &Global, name: &str) -> Result {
         show(&kube, &instance, plan).await?;
     } else {
         term::done(&format!("CueInstance {} holds no plan", instance.name));
+        if let Some(ready) = status.condition(ConditionKind::Ready).filter(|it| it.status != "True")
+        {
+            term::warn(&format!("{}: {}", ready.reason, ready.message));
+        }
     }
     if let Some(pending) = status.condition(ConditionKind::Pending) {
         term::show(&term::plain(&format!("{}: {}", pending.reason, pending.message)))?;

@@ -1,6 +1,6 @@
 //! `flux-cue reconcile`: asks the controller to reconcile instances, and reports the results.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
@@ -13,6 +13,7 @@ use crate::{
         readiness::{self, ready_condition},
         term,
     },
+    instances::Instance,
     object::ObjectId,
 };
 
@@ -26,6 +27,13 @@ pub async fn run(global: &Global, args: &Reconcile) -> Result {
         }
     }
     instances.retain(|instance| !instance.spec.suspend);
+    // A request tries failed content again, which must be asked for by name.
+    let is_rolled_back = |instance: &mut Arc<Instance>| {
+        args.selection.name.is_none() && instance.status.rolled_back.is_some()
+    };
+    for skipped in instances.extract_if(.., is_rolled_back) {
+        term::warn(&format!("CueInstance {} was rolled back; name it to try again", skipped.name));
+    }
     let sources = instances.iter().filter(|_| args.with_source).map(|instance| instance.source());
     for id in sources.collect::<BTreeSet<_>>() {
         if id.kind.kind == "ExternalArtifact" {

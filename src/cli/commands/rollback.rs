@@ -3,23 +3,23 @@
 use serde_json::json;
 
 use crate::{
-    api::PIN,
+    api::{Inventory, PIN, Reason},
     cli::{
-        Result,
+        Answer, Result,
         args::{Global, Rollback},
-        kube::{Kube, refuse_suspended},
-        patch::reconcile_instance,
-        readiness,
+        kube::{Kube, text},
+        patch::{merge, reconcile_instance},
+        readiness::{self, ready_condition},
         releases::not_kept,
         term,
     },
     release::history::last_healthy,
+    text::short_list,
 };
 
 pub async fn run(global: &Global, args: &Rollback) -> Result {
     let kube = Kube::connect(global).await?;
     let instance = kube.instance(&args.name).await?;
-    refuse_suspended(&instance)?;
     let (name, status) = (&instance.name, &instance.status);
     if instance.spec.history_limit() == 0 {
         return Err(
@@ -37,6 +37,28 @@ pub async fn run(global: &Global, args: &Rollback) -> Result {
     };
     let (number, revision) = (release.number, &release.revision);
     term::step(&format!("pinning CueInstance {name} to release {number}, of revision {revision}"));
-    let change = json!({"metadata": {"annotations": {PIN: number.to_string()}}});
-    Ok(readiness::report(&reconcile_instance(&kube, &instance, change).await?))
+    let api = kube.instances_in(&name.namespace);
+    let pin = |value| json!({"metadata": {"annotations": {PIN: value}}});
+    let number = number.to_string();
+    if instance.spec.suspend {
+        merge(&api, &name.name, pin(Some(&*number))).await?;
+        term::done("it is suspended, and applies that release once it is resumed");
+        return Ok(Answer::Yes);
+    }
+    let reconciled = reconcile_instance(&kube, &instance, pin(Some(&*number))).await?;
+    if ready_condition(&reconciled)["reason"] == Reason::Pinned.to_string() {
+        let why = text(&ready_condition(&reconciled)["message"]);
+        term::fail(why.rsplit_once('\n').map_or(why, |(cause, _cure)| cause));
+        merge(&api, &name.name, pin(instance.pin())).await?;
+        term::warn("nothing was rolled back, so that pin is taken back");
+        return Ok(Answer::No);
+    }
+    let inventory = serde_json::from_value::<Inventory>(reconciled["status"]["inventory"].clone());
+    let entries = inventory.unwrap_or_default().entries;
+    let left = entries.iter().filter(|(_, entry)| entry.is_written() && entry.release.is_some());
+    let left = short_list(left.map(|(id, _)| id));
+    if !left.is_empty() {
+        term::warn(&format!("not rolled back: {left}; `flux-cue events` has the whole account"));
+    }
+    Ok(readiness::report(&reconciled))
 }

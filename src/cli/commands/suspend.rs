@@ -19,8 +19,8 @@ pub async fn run(global: &Global, args: &Suspend) -> Result {
     let instances = args.selection.instances(&kube).await?;
     let results = for_each(&instances, async |instance| {
         let mut change = json!({"spec": {"suspend": true}});
-        // A suspension that goes on keeps its reason, and a new one never shows an old reason.
-        if args.reason.is_some() || !instance.spec.suspend {
+        // A suspension that goes on keeps its reason, unless that instance is named with another.
+        if !instance.spec.suspend || (args.reason.is_some() && args.selection.name.is_some()) {
             change["metadata"]["annotations"][SUSPEND_REASON] = json!(args.reason);
         }
         let name = &instance.name;

@@ -38,6 +38,9 @@ pub fn show_objects(
             (_, Some(PlanAction::Delete)) => "deleted",
             (_, Some(PlanAction::Replace)) => "recreated",
             (_, Some(PlanAction::Create)) => "created",
+            ([None, _], Some(PlanAction::Change)) => {
+                "configured: it exists already, and `flux-cue diff` shows what it would lose"
+            }
             ([_, None], _) => "no longer declared",
             ([None, _], _) => "declared",
             _ => "configured",

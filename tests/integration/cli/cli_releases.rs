@@ -99,7 +99,7 @@ fn only_ignore_windows_approves_through_a_freeze() {
 }
 
 #[test]
-fn unpinning_does_not_bring_a_failed_release_back() {
+fn only_a_reconcile_by_name_brings_a_failed_release_back() {
     let w = world();
     w.declare(&[&config_map("a", "1")]);
     w.instance("app", json!({"rollback": {"onFailure": true}}));
@@ -109,6 +109,9 @@ fn unpinning_does_not_bring_a_failed_release_back() {
     let cli = Checkout::of(&w, &[]);
     cli.run("rollback app --to 1", 0, &[]);
     cli.run("unpin app", 1, &["release 2 has failed"]);
+    cli.run("suspend app", 0, &[]);
+    cli.run("resume app", 1, &["release 2 has failed"]);
+    cli.run("reconcile --all", 0, &["was rolled back; name it"]);
     cli.run("reconcile app", 1, &["release 3 has failed"]);
 }
 
@@ -123,7 +126,8 @@ fn suspend_resume_and_reconcile_take_several_instances() {
     let cli = Checkout::of(&w, &[]);
     cli.run("reconcile --all", 1, &["$NS/good: Applied", "$NS/bad: BuildFailed"]);
     cli.run("suspend -A -l team=$NS --reason migration", 0, &["$NS/good is suspended"]);
-    cli.run("get", 0, &["Suspended: migration"]);
+    cli.run("suspend -l team=$NS --reason freeze", 0, &[]);
+    assert!(!cli.run("get -l team=$NS", 0, &["Suspended: migration"]).contains("bad"));
     cli.run("reconcile good", 2, &["is suspended (migration)"]);
     cli.run("reconcile --all", 1, &["$NS/good is suspended", "$NS/bad: BuildFailed"]);
     cli.run("resume --all", 0, &["$NS/good: Applied"]);
@@ -132,4 +136,21 @@ fn suspend_resume_and_reconcile_take_several_instances() {
     cli.run("suspend -l team=nobody", 2, &["no CueInstance in namespace $NS is selected"]);
     cli.run("suspend good --all", 2, &["cannot be used with"]);
     cli.run("suspend", 2, &["required"]);
+}
+
+#[test]
+fn rollback_takes_back_a_pin_that_cannot_work_and_pins_a_suspended_instance() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.declare(&[&config_map("a", "2")]);
+    w.ready("app");
+    w.declare(&[&config_map("a", "3"), &volume_claim("data", "1Gi")]);
+    w.ready("app");
+    w.api.delete("Secret/cue.release.v1.app.v1");
+    let cli = Checkout::of(&w, &[]);
+    cli.run("rollback app --to 1", 1, &["release 1 is lost", "pin is taken back"]);
+    w.ready("app");
+    cli.run("suspend app", 0, &[]);
+    cli.run("rollback app", 0, &["once it is resumed"]);
+    cli.run("resume app", 0, &["release 2 is pinned"]);
+    cli.run("rollback app --to 2", 0, &["not rolled back: PersistentVolumeClaim/$NS/data"]);
 }

@@ -251,3 +251,14 @@ fn admission_refuses_what_cannot_work() {
         assert_contains(&format!("{refusal:?}"), &[why]);
     }
 }
+
+#[test]
+fn a_plan_counts_the_deletion_of_an_object_that_a_correction_has_brought_back() {
+    let mut w = world_running(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.controller.kill();
+    w.api.delete("ConfigMap/b");
+    w.instance("app", always());
+    w.declare(&[&config_map("a", "2")]);
+    w.restart();
+    assert_eq!(await_plan(&w, "app", REASON)["summary"]["delete"], 1);
+}

@@ -109,3 +109,27 @@ fn an_instance_from_before_releases_gets_its_first_without_a_write_or_an_approva
     assert_eq!(stored_releases(&w.api), ["v1"]);
     assert!(object_writes(&w).is_empty());
 }
+
+#[test]
+fn a_restore_does_not_bring_back_what_was_rolled_back() {
+    let mut w = world();
+    let spec = json!({"rollback": {"onFailure": true}});
+    w.declare(&[&config_map("a", "good")]);
+    w.instance("app", spec.clone());
+    w.ready("app");
+    w.declare(&[&config_map("a", "bad"), &annotated(&config_map("Refused", "1"), "wave", "1")]);
+    w.failed("app", "RolledBack", "");
+    lose_instance(&mut w, "app");
+    w.instance("app", spec);
+    w.proxy.take();
+    w.restart();
+    w.failed("app", "RolledBack", "release 2 has failed");
+
+    w.declare(&[&config_map("a", "good")]);
+    w.ready("app");
+    lose_instance(&mut w, "app");
+    w.instance("app", json!({"approval": {"required": "Always"}}));
+    w.restart();
+    assert_eq!(releases(&w.ready("app")), ["2 Failed", "1* Healthy"]);
+    assert!(object_writes(&w).is_empty());
+}

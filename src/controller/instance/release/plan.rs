@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Newest, ReleaseCache, storage};
 use crate::{
-    api::{Plan, PlanSummary, PlannedObject, Reason},
+    api::{ConditionKind, Plan, PlanSummary, PlannedObject, Reason},
     apply::{Planned, decide::release::has_leftovers},
     controller::instance::{consent::Step, supervisor::InstanceSupervisor},
     failure::{Abort, Failure, Retry},
@@ -60,9 +60,14 @@ pub async fn review(
         Failure::new(Reason::ReconciliationFailed, Retry::Stalled, error.to_string())
     })?;
     if let Some(failed) = supervisor.status.current().rolled_back {
-        // `flux-cue unpin` makes a request too, which must not bring the failed content back.
-        let is_requested = supervisor.status.has_new_request(instance)
-            && instance.status.pending_reason() != Some(Reason::Pinned);
+        // A request that comes with `unpin` or `resume` must not bring the failed content back.
+        if instance.status.condition(ConditionKind::Pending).is_some_and(|pending| {
+            pending.reason == Reason::Pinned.to_string()
+                || pending.observed_generation != Some(instance.generation())
+        }) {
+            supervisor.status.serve_request(instance);
+        }
+        let is_requested = supervisor.status.has_new_request(instance);
         if instance.spec.rolls_back()
             && !is_requested
             && newest.is_release(supervisor, Some(failed))
@@ -98,7 +103,7 @@ pub async fn show(
     };
     let cached = planned(supervisor, newest, cache).await?;
     if !std::mem::replace(&mut cached.is_stored, true)
-        && let Err(why) = storage::save(supervisor, newest, Subject::Plan, Vec::new()).await?
+        && let Err(why) = storage::save(supervisor, newest, Subject::Plan).await?
     {
         let message = format!("The plan cannot be stored, so `flux-cue plan` has no diff: {why}");
         supervisor.warn(Reason::ReleaseNotStored, message);
@@ -142,9 +147,7 @@ pub async fn remove(
         return Ok(());
     }
     supervisor.status.edit(|status| status.plan = None);
-    if let Some(cached) = &mut cache.plan {
-        cached.is_stored = false;
-    }
+    cache.plan = None;
     // If this fails, the next plan overwrites the Secret, or the finalizer removes it.
     let _ = supervisor.await_work(storage::store(supervisor).remove(Subject::Plan)).await?;
     Ok(())
@@ -165,6 +168,8 @@ async fn planned<'c>(
     let is_stored = earlier.as_ref().is_some_and(|cached| cached.is_stored);
     if let Some(cached) = earlier
         && cached.inventory == inventory
+        // A correction may have brought back an object that the plan deletes.
+        && !supervisor.events.has_corrected()
         && cached.outdated.clone().now_or_never().is_none()
     {
         return Ok(cache.plan.insert(cached));

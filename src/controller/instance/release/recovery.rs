@@ -1,14 +1,14 @@
 //! Gives an instance that has lost its status its releases and its inventory back.
 
-use std::collections::BTreeMap;
-
 use super::{
     Destination, ReleaseCache,
     storage::{compile, read, store},
 };
 use crate::{
-    apply::Owner, controller::instance::supervisor::InstanceSupervisor, failure::Abort,
-    release::history,
+    apply::Owner,
+    controller::instance::supervisor::InstanceSupervisor,
+    failure::Abort,
+    release::{Listed, Subject, history},
 };
 
 /// Returns the numbers of the stored releases, newest first, if the status knows of nothing at all.
@@ -30,8 +30,7 @@ pub async fn unlisted(
     Ok(numbers)
 }
 
-/// Takes the list of releases from the newest of these that verifies, and the inventory from that
-/// one or from the pinned one.
+/// Takes the list of releases from what is stored, and the inventory from the current one of them.
 pub async fn recover(
     supervisor: &mut InstanceSupervisor<'_>,
     destination: &Destination,
@@ -41,30 +40,50 @@ pub async fn recover(
     if numbers.is_empty() {
         return Ok(());
     }
-    let instance = supervisor.instance;
-    let mut verified = BTreeMap::new();
-    for number in numbers {
-        if verified.is_empty() || instance.pinned_release() == Some(*number) {
-            verified
-                .extend(read(supervisor, destination, *number).await?.ok().map(|it| (*number, it)));
-        }
-    }
-    let releases = verified.last_key_value().map(|(_, newest)| newest.releases.clone());
-    if let (Some(mut releases), Some((number, contents))) = (releases, verified.pop_first())
-        && let Ok(loaded) = compile(supervisor, contents).await?
-    {
-        supervisor.events.secrets.extend(&loaded.secrets);
-        let applier = destination.applier(supervisor, Owner::of(instance, None));
-        let inventory = supervisor.await_work(applier.recover(&loaded.compiled.desired)).await??;
-        releases.retain(|release| numbers.contains(&release.number));
-        supervisor.status.set_inventory(inventory);
-        supervisor.status.edit(|status| {
-            status.releases = releases;
-            history::make_current(status, number);
-        });
-        tracing::info!(release = number, "took the inventory from a stored release");
-    } else {
+    let Some(mut listed) = last_listed(supervisor, destination, numbers).await? else {
         cache.has_searched = true;
-    }
+        return Ok(());
+    };
+    listed.releases.retain(|release| numbers.contains(&release.number));
+    let number = listed.release.unwrap_or_default();
+    let loaded = match read(supervisor, destination, Subject::Release(number)).await? {
+        Ok(contents) => compile(supervisor, contents).await?,
+        Err(why) => Err(why),
+    };
+    let Ok(loaded) = loaded else {
+        cache.has_searched = true;
+        return Ok(());
+    };
+    supervisor.events.secrets.extend(&loaded.secrets);
+    let applier = destination.applier(supervisor, Owner::of(supervisor.instance, None));
+    let inventory = supervisor.await_work(applier.recover(&loaded.compiled.desired)).await??;
+    supervisor.status.set_inventory(inventory);
+    supervisor.status.edit(|status| {
+        (status.releases, status.rolled_back) = (listed.releases, listed.rolled_back);
+        history::make_current(status, number);
+    });
+    tracing::info!(release = number, "took the inventory from a stored release");
     Ok(())
+}
+
+/// Returns what the status said at the newest release that verifies, or at a rollback after that.
+/// Higher numbers may be left from another cluster or key.
+async fn last_listed(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    numbers: &[u32],
+) -> Result<Option<Listed>, Abort> {
+    for number in numbers {
+        let Ok(newest) = read(supervisor, destination, Subject::Release(*number)).await? else {
+            continue;
+        };
+        let is_later = |listed: &Listed| {
+            let [ours, theirs] = [listed, &newest.listed].map(|it| it.releases.first());
+            ours.map(|it| (it.number, &it.digest)) == theirs.map(|it| (it.number, &it.digest))
+        };
+        let rollback = read(supervisor, destination, Subject::Rollback).await?;
+        let rollback = rollback.ok().map(|rollback| rollback.listed).filter(is_later);
+        return Ok(Some(rollback.unwrap_or(newest.listed)));
+    }
+    Ok(None)
 }

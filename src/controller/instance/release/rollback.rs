@@ -9,6 +9,7 @@ use super::{
     Destination, Newest,
     drift::HeldReleases,
     rollout::{Applicable, applicable, change_release},
+    storage,
 };
 use crate::{
     api::Reason,
@@ -41,9 +42,13 @@ pub async fn return_to(
     let before = before.borrow();
     if from != number {
         change_release(supervisor, from, number, &compiled, state);
+        if reason == Reason::RolledBack {
+            supervisor.status.edit(|status| status.rolled_back = Some(from));
+        }
         state.failures = 0;
         supervisor.status.progressing(&format!("Returning to release {number}"));
         supervisor.cx.metrics.rolled_back(&supervisor.instance.name, reason);
+        storage::save_rollback(supervisor, destination).await?;
     }
     let applier = destination.applier(supervisor, Owner::of(supervisor.instance, None));
     let Restricted { desired, left, .. } =
@@ -63,7 +68,7 @@ pub async fn if_due(
     failure: Failure,
     state: &mut InstanceState,
 ) -> Result<Failure, Abort> {
-    let Some((failed, healthy)) = rollback_for(supervisor, &failure, state.failures) else {
+    let Some(healthy) = rollback_for(supervisor, &failure, state.failures) else {
         return Ok(failure);
     };
     let to = (healthy, Reason::RolledBack);
@@ -71,19 +76,18 @@ pub async fn if_due(
         let message = format!("{}\nIt is not rolled back: {}", failure.message, why.message);
         return Ok(Failure { message, ..failure });
     }
-    supervisor.status.edit(|status| status.rolled_back = Some(failed));
     // A request that has led to this failure must not count as one to try again.
     supervisor.status.serve_request(supervisor.instance);
     supervisor.send(Event::error(failure.reason, failure.message));
     Err(Abort::OutdatedRead)
 }
 
-/// Returns the number of the release to give up, and that of the one to return to.
+/// Returns the release to return to, if it is time to give the current one up.
 fn rollback_for(
     supervisor: &InstanceSupervisor<'_>,
     failure: &Failure,
     retries: usize,
-) -> Option<(u32, u32)> {
+) -> Option<u32> {
     let instance = supervisor.instance;
     let status = supervisor.status.current();
     let failed = status.current_release()?;
@@ -93,5 +97,5 @@ fn rollback_for(
         && instance.pin().is_none()
         && history::gives_up(failure, retries, age, supervisor.timing.timeout);
     let healthy = history::way_back(status).filter(|_| is_due)?;
-    Some((failed.number, healthy.number))
+    Some(healthy.number)
 }

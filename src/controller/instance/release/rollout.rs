@@ -21,7 +21,7 @@ use crate::{
     failure::{Abort, Failure, Retry, catch_failure},
     pipeline::Compiled,
     policy::ValidationResult,
-    release::history,
+    release::{Subject, history},
     report::{Applied, Reached, Stage, now},
     source::Revision,
 };
@@ -43,6 +43,8 @@ pub async fn begin(
     // An instance from before releases were kept may have applied this very build.
     let from = status.current().release.or((!newest.owner.has_applied_build).then_some(0));
     let was_held = status.stored().status.pending_reason().is_some();
+    let has_rolled_back =
+        status.current().release.is_some_and(|it| it != status.current().newest_release());
     let number = status.edit(|status| history::add(status, &newest.revision, digest, now()));
     change_release(supervisor, from.unwrap_or(number), number, &newest.compiled, state);
     supervisor.status.edit(|status| status.rolled_back = None);
@@ -53,7 +55,12 @@ pub async fn begin(
         supervisor.status.progressing(&format!("Applying release {number}"));
     }
     storage::trim(supervisor, &mut state.releases).await?;
-    storage::save_release(supervisor, newest, number, &mut state.releases).await
+    storage::save_release(supervisor, newest, number, &mut state.releases).await?;
+    if has_rolled_back {
+        // If it stays, it names an older release as the newest, and so counts for nothing.
+        let _ = supervisor.await_work(storage::store(supervisor).remove(Subject::Rollback)).await?;
+    }
+    Ok(())
 }
 
 /// Makes another listed release the current one. `compiled` has its objects.

@@ -148,7 +148,7 @@ async fn take_pin(
 fn unusable(pin: &str, why: &str) -> Failure {
     let pin = head(pin, 40);
     let message = format!(
-        "{PIN} is {pin:?}, but {why}\nNothing new is applied until it is changed or removed"
+        "{PIN} is {pin:?}, but {why}.\nNothing new is applied until it is changed, or removed as by `flux-cue unpin`"
     );
     Failure::new(Reason::Pinned, Retry::RetryInterval, message)
 }

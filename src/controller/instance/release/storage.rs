@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Destination, Newest, ReleaseCache};
 use crate::{
-    api::{Reason, Release},
+    api::Reason,
     cluster::Error,
     controller::instance::{
         build::{self, Verdict},
@@ -16,7 +16,7 @@ use crate::{
     pipeline::Compiled,
     policy::{ValidationCache, ValidationResult},
     redact::Redactor,
-    release::{Contents, ReleaseStore, Stored, Subject, Unreadable, history},
+    release::{Contents, Listed, ReleaseStore, Stored, Subject, Unreadable, history},
     runtime::blocking,
     text::Size,
 };
@@ -80,7 +80,7 @@ async fn read_listed(
         return Ok(Err(Unreadable::Missing));
     };
     // A release of an earlier instance of the same name verifies too.
-    Ok(read(supervisor, destination, number).await?.and_then(|contents| {
+    Ok(read(supervisor, destination, Subject::Release(number)).await?.and_then(|contents| {
         if contents.digest() == digest { Ok(contents) } else { Err(Unreadable::OtherContent) }
     }))
 }
@@ -88,13 +88,12 @@ async fn read_listed(
 pub async fn read(
     supervisor: &mut InstanceSupervisor<'_>,
     destination: &Destination,
-    number: u32,
+    subject: Subject,
 ) -> Result<Result<Contents, Unreadable>, Abort> {
-    let subject = Subject::Release(number);
     let stored = match supervisor.await_answer(store(supervisor).read(subject)).await? {
         Ok(Some(stored)) => stored,
         Err(error) if !error.is_forbidden() => {
-            let message = format!("cannot read release {number}: {error}");
+            let message = format!("cannot read release {subject}: {error}");
             return Err(Failure { message, ..error.into() }.into());
         }
         Ok(None) | Err(_) => return Ok(Err(Unreadable::Missing)),
@@ -150,30 +149,54 @@ pub async fn save_release(
     cache: &mut ReleaseCache,
 ) -> Result<(), Abort> {
     cache.loaded.remove(&number);
-    let releases = supervisor.status.current().releases.clone();
-    match save(supervisor, newest, Subject::Release(number), releases).await? {
+    match save(supervisor, newest, Subject::Release(number)).await? {
         Ok(()) => cache.stored = Some(number),
         Err(why) => warn(supervisor, number, &format!("cannot be stored: {why}"), cache),
     }
     Ok(())
 }
 
-/// The inner error says why it is not stored.
+/// Stores the build. The inner error says why it is not stored.
 pub async fn save(
     supervisor: &mut InstanceSupervisor<'_>,
     newest: &Newest,
     subject: Subject,
-    releases: Vec<Release>,
+) -> Result<Result<(), String>, Abort> {
+    let signer = newest.destination.signer.clone();
+    let (compiled, secrets) = (Arc::clone(&newest.compiled), newest.secrets.clone());
+    let listed = Listed::of(supervisor.status.current());
+    let seal = move || {
+        let manifests = compiled.desired.manifest_texts();
+        signer.seal(subject, &manifests, compiled.dropped_by_spec(), &secrets, listed)
+    };
+    write(supervisor, subject, seal).await
+}
+
+/// Stores which release is the current one now. A restore would otherwise take the newest one, and
+/// so bring back what was rolled back.
+pub async fn save_rollback(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+) -> Result<(), Abort> {
+    let signer = destination.signer.clone();
+    let listed = Listed::of(supervisor.status.current());
+    let seal = move || signer.seal(Subject::Rollback, &[], [].into(), &Redactor::default(), listed);
+    if let Err(why) = write(supervisor, Subject::Rollback, seal).await? {
+        let message =
+            format!("The rollback cannot be stored, so a backup will not know of it: {why}");
+        supervisor.warn(Reason::ReleaseNotStored, message);
+    }
+    Ok(())
+}
+
+async fn write(
+    supervisor: &mut InstanceSupervisor<'_>,
+    subject: Subject,
+    seal: impl FnOnce() -> std::io::Result<Stored> + Send + 'static,
 ) -> Result<Result<(), String>, Abort> {
     if supervisor.instance.spec.history_limit() == 0 {
         return Ok(Ok(()));
     }
-    let signer = newest.destination.signer.clone();
-    let (compiled, secrets) = (Arc::clone(&newest.compiled), newest.secrets.clone());
-    let seal = move || {
-        let manifests = compiled.desired.manifest_texts();
-        signer.seal(subject, &manifests, compiled.dropped_by_spec(), &secrets, releases)
-    };
     let stored = match blocking(seal).await {
         Ok(stored) if stored.bytes.len() <= Stored::LARGEST => stored,
         Ok(_) => {
