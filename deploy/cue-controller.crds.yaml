@@ -925,9 +925,12 @@ spec:
                 description: What applying the newest build would do, while that is
                   held. Pending says why.
                 properties:
+                  deletionsDigest:
+                    description: A digest of the objects that it would delete or recreate.
+                    type: string
                   digest:
                     description: The digest to approve. It covers the current release,
-                      the new content and the cluster.
+                      the new content, the cluster, and `deletionsDigest`.
                     type: string
                   objects:
                     description: The first of those objects. Deletions come first.
@@ -994,6 +997,9 @@ spec:
                       description: A digest of its objects and cluster. It is keyed,
                         so it gives no way to test a guess at them.
                       type: string
+                    force:
+                      description: Whether `spec.force` was set when it was made.
+                      type: boolean
                     healthyAt:
                       description: When it last became healthy.
                       format: date-time
@@ -1026,6 +1032,13 @@ spec:
                         one was made.
                       format: int64
                       type: integer
+                    prune:
+                      description: Whether `spec.prune` was set when it was made.
+                      type: boolean
+                    restored:
+                      description: Whether it comes from a backup, which does not
+                        tell whether it has been healthy.
+                      type: boolean
                     revision:
                       description: The revision that it was built from.
                       type: string

@@ -47,6 +47,15 @@ pub struct Release {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Whether `spec.prune` was set when it was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prune: bool,
+    /// Whether `spec.force` was set when it was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
+    /// Whether it comes from a backup, which does not tell whether it has been healthy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
@@ -57,10 +66,13 @@ pub enum ReleaseOutcome {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Plan {
-    /// The digest to approve. It covers the current release, the new content and the cluster.
+    /// The digest to approve. It covers the current release, the new content, the cluster, and
+    /// `deletionsDigest`.
     pub digest: String,
+    /// A digest of the objects that it would delete or recreate.
+    pub deletions_digest: String,
     /// The revision that it was built from.
     pub revision: String,
     /// How many objects it would create, change, replace and delete.

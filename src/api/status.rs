@@ -261,9 +261,11 @@ mod tests {
             "releases": [{
                 "number": 2, "previous": 1, "revision": "r", "lastRevision": "s", "originRevision": "o",
                 "digest": "00", "appliedAt": time, "healthyAt": time, "outcome": "Failed", "message": "m",
+                "prune": true, "force": true, "restored": true,
             }],
             "plan": {
-                "digest": "00", "revision": "r", "objects": [{"object": "Namespace/a", "action": "delete"}],
+                "digest": "00", "deletionsDigest": "11", "revision": "r",
+                "objects": [{"object": "Namespace/a", "action": "delete"}],
                 "summary": {"create": 1, "change": 2, "replace": 3, "delete": 4},
             },
         });

@@ -93,6 +93,11 @@ impl DesiredObject {
         Self { release, ..self.clone() }
     }
 
+    /// Returns a Job that counts as completed once it is gone.
+    pub(super) fn only_once(&self) -> Self {
+        Self { expires: true, ..self.clone() }
+    }
+
     pub(super) fn only_if_missing(&self) -> Self {
         Self { handling: Handling::IfNotPresent, ..self.clone() }
     }

@@ -1,12 +1,12 @@
 //! Holds each object to the manifest that was last written to it, while a newer one cannot be
 //! applied. It corrects or reports drift, and never creates, changes or prunes anything else.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
 use super::{
-    Applier, LiveCache, Supervisor, Validated,
+    Applier, DesiredState, LiveCache, Supervisor, Validated,
     decide::{self, drift::SyncStatus},
     desired::DesiredObject,
     inspect::{Inspected, Inspection, Inspector, Step},
@@ -88,7 +88,7 @@ async fn correct(
             cache.remove(&object.id);
         }
     }
-    let desired = super::DesiredState::of_objects(objects.to_vec());
+    let desired = DesiredState::of_objects(objects.to_vec());
     let Checked { writes, uncorrectable } =
         stage::check(applier, Validated::all(&desired), objects, cache, tracker).await?;
     if !is_refused {
@@ -99,22 +99,26 @@ async fn correct(
 
 /// The process may have been killed between the write of an object and that of its entry. Such an
 /// object is at the current release, and must not be taken back to an earlier one.
-async fn catch_up_entries(
+pub(super) async fn catch_up_entries(
     applier: &Applier<'_>,
     cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
     let Some(current) = applier.held.get(&None) else { return Ok(()) };
-    let earlier = applier.held.range(Some(0)..).flat_map(|(release, validated)| {
-        validated.desired.objects().iter().map(move |object| ((*release, &object.id), object.hash))
-    });
-    let earlier: HashMap<_, _> = earlier.collect();
-    let may_be_written = |object: &&DesiredObject| {
-        let release = tracker.inventory.entries.get(&object.id).and_then(|entry| entry.release);
-        let cached = cache.get(&object.id).map(|cached| cached.hash);
-        earlier.get(&(release, &object.id)).is_some_and(|hash| cached != Some(*hash))
-    };
-    let objects: Vec<_> = current.desired.objects().iter().filter(may_be_written).collect();
+    let mut objects = Vec::new();
+    for object in current.desired.objects() {
+        let entry = tracker.inventory.entries.get(&object.id);
+        if !entry.is_some_and(|entry| entry.is_written() && entry.release.is_some()) {
+            continue;
+        }
+        match cache.get(&object.id) {
+            None => objects.push(object),
+            Some(cached) if cached.hash == object.hash && cached.status == SyncStatus::Synced => {
+                stage::settle(object, cached.clone(), cache, &mut tracker.inventory);
+            }
+            Some(_) => {}
+        }
+    }
     if objects.is_empty() {
         return Ok(());
     }

@@ -44,7 +44,7 @@ use self::{decide::release::Restricted, report::Stopped, supervisor::Tracker};
 use crate::{
     api::{Entry, Inventory, Reason, Target},
     cluster::Cluster,
-    failure::{Failure, Retry},
+    failure::{Abort, Failure, Retry},
     instances::Peers,
     object::ObjectId,
 };
@@ -96,6 +96,19 @@ impl<'a> Applier<'a> {
         let summary = ApplySummary { drifted, ..ApplySummary::default() };
         let triggers = vec![cache.drift(self.env.store)];
         tracker.into_report(result.map_err(Stopped::from), summary, triggers)
+    }
+
+    /// Returns the inventory with the objects that are found at the current release listed so.
+    pub async fn catch_up(
+        &self,
+        inventory: Inventory,
+        cache: &mut LiveCache,
+        supervisor: &mut impl Supervisor,
+    ) -> Result<Inventory, Abort> {
+        cache.evict_untrusted(&BTreeSet::new(), &inventory, &self.cluster, self.env.store);
+        let mut tracker = Tracker::new(inventory, supervisor);
+        hold::catch_up_entries(self, cache, &mut tracker).await?;
+        Ok(tracker.inventory)
     }
 
     /// Says what applying a new build would do to the inventory's objects. Nothing is written.
@@ -191,7 +204,10 @@ impl<'a> Applier<'a> {
                 pruned.result?;
             }
 
-            check_conflicts(validated.desired, cache)?;
+            // An object of a stored release may have moved to a sibling since, as the source says.
+            if validated.prunable.is_none() {
+                check_conflicts(validated.desired, cache)?;
+            }
             terminating::check(self, validated, cache, &mut tracker).await?;
             summary.health = wait::for_health_checks(self, validated, cache, &mut tracker).await?;
             Ok::<_, Stopped>(())

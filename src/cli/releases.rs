@@ -81,15 +81,14 @@ impl<'a> StoredReleases<'a> {
     }
 
     fn check(&self, subject: Subject, content: &str) -> std::result::Result<(), Unreadable> {
-        let Instance { spec, status, .. } = self.instance;
+        let status = &self.instance.status;
         let matches = match subject {
             Subject::Release(number) => {
                 status.find_release(number).is_some_and(|release| release.digest == content)
             }
-            Subject::Plan => {
-                let digest = plan_digest(content, spec, status);
-                status.plan.as_ref().is_some_and(|plan| plan.digest == digest)
-            }
+            Subject::Plan => status.plan.as_ref().is_some_and(|plan| {
+                plan.digest == plan_digest(content, &plan.deletions_digest, status)
+            }),
             Subject::Rollback => false,
         };
         if matches { Ok(()) } else { Err(Unreadable::OtherContent) }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    api::{Release, Spec, Status},
-    object::{InvalidManifest, Manifest},
+    api::{PlanAction, Release, Status},
+    object::{InvalidManifest, Manifest, ObjectId},
     redact::Redactor,
 };
 
@@ -63,11 +63,23 @@ impl ContentHash {
 }
 
 /// Returns the digest of the plan to apply the content with this digest. The next release changes
-/// it for good, even after a rollback, and so do the two fields that allow deletions.
-pub fn plan_digest(content: &str, spec: &Spec, status: &Status) -> String {
+/// it for good, even after a rollback. So does another set of deletions, which the same content
+/// can have: a sibling may have withdrawn its claim, or someone a mark that protects an object.
+pub fn plan_digest(content: &str, deletions: &str, status: &Status) -> String {
     let (current, newest) = (status.release.unwrap_or(0), status.newest_release());
-    let covered = format!("{content} {current} {newest} {} {}", spec.prune, spec.force);
-    hex::encode(&blake3::hash(covered.as_bytes()).as_bytes()[..8])
+    short_hash(&format!("{content} {deletions} {current} {newest}"))
+}
+
+/// The actions must be sorted.
+pub fn deletions_digest(actions: &[(PlanAction, ObjectId)]) -> String {
+    let deletes = |action| matches!(action, PlanAction::Delete | PlanAction::Replace);
+    let deletions = actions.iter().filter(|(action, _)| deletes(*action));
+    let lines: Vec<_> = deletions.map(|(it, id)| format!("{it} {} {id}", id.kind.group)).collect();
+    short_hash(&lines.join("\n"))
+}
+
+fn short_hash(text: &str) -> String {
+    hex::encode(&blake3::hash(text.as_bytes()).as_bytes()[..8])
 }
 
 /// What the status said of releases when something was stored. A lost status is made anew from it.

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Subject;
 use crate::{
-    api::{Inventory, Reason, Release, ReleaseOutcome, Status},
+    api::{Inventory, Reason, Release, ReleaseOutcome, Spec, Status},
     failure::{Failure, Retry},
     instances::Instance,
     source::Revision,
@@ -20,7 +20,13 @@ const LONGEST_MESSAGE: usize = 600;
 const RETRIES: usize = 2;
 
 /// Lists the next release, and returns its number.
-pub fn add(status: &mut Status, revision: &Revision, digest: String, now: Time) -> u32 {
+pub fn add(
+    status: &mut Status,
+    spec: &Spec,
+    revision: &Revision,
+    digest: String,
+    now: Time,
+) -> u32 {
     let number = status.newest_release().saturating_add(1);
     let release = Release {
         number,
@@ -33,6 +39,9 @@ pub fn add(status: &mut Status, revision: &Revision, digest: String, now: Time) 
         healthy_at: None,
         outcome: ReleaseOutcome::Applied,
         message: None,
+        prune: spec.prune,
+        force: spec.force,
+        restored: false,
     };
     status.releases.insert(0, release);
     number
@@ -71,11 +80,13 @@ pub fn note_healthy(status: &mut Status, revision: &Revision, Time(now): Time) {
     }
 }
 
-/// A release that has become healthy stays so, whatever happens to its objects later. The message
-/// must be redacted.
+/// A release that has been healthy never counts as failed, even if a return to it is slow. The
+/// message must be redacted.
 pub fn note_failed(status: &mut Status, message: &str) {
     if let Some(release) = current_mut(status).filter(|it| it.outcome != ReleaseOutcome::Healthy) {
-        release.outcome = ReleaseOutcome::Failed;
+        if release.healthy_at.is_none() {
+            release.outcome = ReleaseOutcome::Failed;
+        }
         release.message = Some(head(message, LONGEST_MESSAGE));
     }
 }
@@ -96,8 +107,17 @@ pub fn is_fault_of_release(failure: &Failure) -> bool {
 /// is the newest one until it has been healthy.
 pub fn way_back(status: &Status) -> Option<&Release> {
     let newest = status.releases.first()?;
-    let is_new = Some(newest.number) == status.release && newest.healthy_at.is_none();
+    let is_new =
+        Some(newest.number) == status.release && newest.healthy_at.is_none() && !newest.restored;
     last_healthy(status, newest.number).filter(|_| is_new)
+}
+
+/// Whether the spec would let the current release delete more than it could when it was let through.
+pub fn outgrows_its_plan(status: &Status, spec: &Spec) -> bool {
+    status.current_release().filter(|_| spec.holds_plans()).is_some_and(|release| {
+        release.healthy_at.is_none()
+            && ((spec.prune && !release.prune) || (spec.force && !release.force))
+    })
 }
 
 /// Whether it is time to give up on a release that has failed so often before, and is this old. A
@@ -113,10 +133,7 @@ pub fn gives_up(failure: &Failure, retries: usize, age: Duration, timeout: Durat
 pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
     let content = status.find_release(before).map(|release| &release.digest);
     let is_candidate = |release: &&Release| {
-        Some(&release.digest) != content
-            && release.number < before
-            && release.healthy_at.is_some()
-            && release.outcome != ReleaseOutcome::Failed
+        Some(&release.digest) != content && release.number < before && release.healthy_at.is_some()
     };
     let candidates = status.releases.iter().filter(is_candidate);
     candidates.max_by_key(|release| (release.healthy_at.clone(), release.number))
@@ -186,7 +203,7 @@ mod tests {
         for outcome in outcomes.chars() {
             let digest =
                 if outcome == 'S' { "same".into() } else { status.releases.len().to_string() };
-            let number = add(&mut status, &revision(), digest, NOW);
+            let number = add(&mut status, &Spec::default(), &revision(), digest, NOW);
             make_current(&mut status, number);
             match outcome {
                 'H' | 'S' => note_healthy(&mut status, &revision(), NOW),
@@ -226,6 +243,8 @@ mod tests {
         let mut status = status("HH");
         make_current(&mut status, 1);
         assert!(way_back(&status).is_none());
+        note_failed(&mut status, "slow");
+        assert_eq!(target(&status, 2), Some(1));
         note_healthy(&mut status, &revision(), NOW);
         assert_eq!(target(&status, 3), Some(1));
         note_failed(&mut status, "later");

@@ -67,9 +67,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        api::{Spec, Status},
+        api::Status,
         fixtures::name,
-        release::plan_digest,
+        release::{deletions_digest, plan_digest},
     };
 
     const MANIFEST: &str = r#"{"apiVersion":"v1","data":{"k":"a hunter2!"},"kind":"ConfigMap","metadata":{"name":"a"}}"#;
@@ -105,8 +105,8 @@ mod tests {
         assert_eq!(contents.listed.releases[0].revision, "r");
         let digest = signer.digest(ContentHash::of([MANIFEST]));
         assert_eq!(contents.digest(), digest);
-        let plan = plan_digest(&digest, &Spec::default(), &Status::default());
-        assert_eq!([digest, plan], ["8bdf36629a47338bee91678311cf5d60", "b9011fb2acada3d1"]);
+        let plan = plan_digest(&digest, &deletions_digest(&[]), &Status::default());
+        assert_eq!([digest, plan], ["8bdf36629a47338bee91678311cf5d60", "87bff6dd30588211"]);
     }
 
     #[test]

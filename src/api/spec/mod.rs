@@ -225,6 +225,11 @@ impl Spec {
         self.history_limit.unwrap_or(3)
     }
 
+    /// Whether some plan may have to wait for approval or a window.
+    pub fn holds_plans(&self) -> bool {
+        self.approval.is_some() || !self.windows.is_empty()
+    }
+
     pub fn rolls_back(&self) -> bool {
         self.rollback.as_ref().is_some_and(|rollback| rollback.on_failure)
     }

@@ -72,7 +72,9 @@ pub fn rolled_back(
         let entry = inventory.entries.get(id);
         let is_written = entry.is_some_and(Entry::is_written);
         let is_at_release = is_written && entry.is_some_and(|entry| entry.release.is_none());
-        if is_at_release || object.handling == Handling::Skip {
+        if is_at_release && id.kind.is_job() {
+            objects.push(object.only_once());
+        } else if is_at_release || object.handling == Handling::Skip {
             objects.push(object.clone());
         } else if id.kind.is_job() || is_of_a_peer(id) || (id.kind.holds_data() && is_written) {
             left.insert(id.clone());
@@ -95,14 +97,20 @@ pub fn rolled_back(
     Restricted { desired: desired.with_objects(objects), prunable, left }
 }
 
-/// Whether applying the current release's very content would still remove or change something that
-/// no release has: what a rollback has left, or what was claimed for a plan that is gone.
-pub fn has_leftovers(inventory: &Inventory, current: u32, desired: &DesiredState) -> bool {
+/// Whether applying the current release's very content would still do what no release has: touch
+/// what a rollback has left, or prune what was claimed for a plan that is gone.
+pub fn has_leftovers(inventory: &Inventory, is_rolled_back: bool, desired: &DesiredState) -> bool {
     let declared = desired.ids();
-    inventory.entries.iter().any(|(id, entry)| match entry.release {
-        Some(release) => release > current,
+    let is_left = |(id, entry): (&ObjectId, &Entry)| match entry.release {
+        Some(_) => is_rolled_back,
         None => entry.is_pending() && !declared.contains(id),
-    })
+    };
+    let is_left_out = |object: &DesiredObject| {
+        object.handling == Handling::Apply
+            && !inventory.entries.get(&object.id).is_some_and(Entry::is_written)
+    };
+    inventory.entries.iter().any(is_left)
+        || (is_rolled_back && desired.objects().iter().any(is_left_out))
 }
 
 /// Returns the Secrets to which `to` gives other content than `from` has, or may have if it is lost.
@@ -208,9 +216,9 @@ mod tests {
         let current = desired(&[], "");
         let mut inventory = applied(&desired(&[&gone, &back], "1"), None);
         change_current(&mut inventory, 1, 2, &current);
-        assert!(!has_leftovers(&inventory, 2, &current));
+        assert!(!has_leftovers(&inventory, false, &current));
         inventory.set(&claimed, Entry { state: Some(EntryState::Pending), ..Entry::default() });
-        assert!(has_leftovers(&inventory, 2, &current));
+        assert!(has_leftovers(&inventory, false, &current));
         assert_eq!(
             continued(&current, &inventory, Some(&desired(&[&back], "3"))).prunable,
             [gone].into()

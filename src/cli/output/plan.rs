@@ -21,7 +21,7 @@ pub async fn show(kube: &Kube, instance: &Instance, plan: &Plan) -> Result<()> {
     } else {
         term::warn("the plan is not stored, so there is no diff");
     }
-    let Plan { digest, revision, summary, objects } = plan;
+    let Plan { digest, revision, summary, objects, .. } = plan;
     term::show(&paint(BOLD, &format!("Plan {digest}, of revision {revision}: {summary}")))?;
     for planned in objects {
         term::show(&plain(&format!("  {} {}", planned.action, planned.object)))?;

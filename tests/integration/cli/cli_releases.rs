@@ -109,6 +109,9 @@ fn only_a_reconcile_by_name_brings_a_failed_release_back() {
     let cli = Checkout::of(&w, &[]);
     cli.run("rollback app --to 1", 0, &[]);
     cli.run("unpin app", 1, &["release 2 has failed"]);
+    annotate(&w, "app", "pin", Some("7"));
+    w.failed("app", "Pinned", "");
+    cli.run("unpin app", 1, &["release 2 has failed"]);
     cli.run("suspend app", 0, &[]);
     cli.run("resume app", 1, &["release 2 has failed"]);
     cli.run("reconcile --all", 0, &["was rolled back; name it"]);

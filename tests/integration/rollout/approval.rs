@@ -262,3 +262,88 @@ fn a_plan_counts_the_deletion_of_an_object_that_a_correction_has_brought_back() 
     w.restart();
     assert_eq!(await_plan(&w, "app", REASON)["summary"]["delete"], 1);
 }
+
+#[test]
+fn an_approval_does_not_cover_a_deletion_that_its_plan_did_not_show() {
+    let w = world_running(&[&config_map("a", "1"), &config_map("kept", "1")]);
+    let protect = |value: Option<&str>| {
+        let annotations = json!({"cue.contrib.flux.io/prune": value});
+        w.api.patch("ConfigMap/kept", json!({"metadata": {"annotations": annotations}}));
+    };
+    protect(Some("disabled"));
+    w.instance("app", always());
+    w.ready("app");
+    w.declare(&[&config_map("a", "2")]);
+    let plan = await_plan(&w, "app", REASON);
+    assert_eq!(plan["summary"]["delete"], 0);
+    protect(None);
+    approve(&w, &plan);
+    w.await_condition("app", "Pending", "1 to delete");
+    assert_eq!(w.api.names("ConfigMap"), ["a", "kept"]);
+}
+
+#[test]
+fn a_change_that_writes_nothing_now_still_needs_approval() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.api.patch(
+        "ConfigMap/a",
+        json!({"metadata": {"labels": {"cue.contrib.flux.io/reconcile": "disabled"}}}),
+    );
+    w.instance("app", always());
+    w.await_condition("app", "Ready", "1 object is skipped");
+    w.declare(&[&config_map("a", "2")]);
+    await_plan(&w, "app", REASON);
+}
+
+#[test]
+fn force_that_is_turned_on_after_a_failure_makes_a_plan() {
+    let w = world_running(&[&job("j", "one")]);
+    let uid = w.api.uid("Job/j");
+    w.instance("app", json!({"approval": {"required": "OnDelete"}}));
+    w.declare(&[&job("j", "two")]);
+    w.failed("app", "ReconciliationFailed", "set spec.force");
+    w.instance("app", json!({"approval": {"required": "OnDelete"}, "force": true}));
+    let plan = await_plan(&w, "app", REASON);
+    assert_eq!((&plan["summary"]["replace"], w.api.uid("Job/j")), (&json!(1), uid.clone()));
+    approve(&w, &plan);
+    w.ready("app");
+    assert_ne!(w.api.uid("Job/j"), uid);
+}
+
+#[test]
+fn a_job_that_a_rollback_has_left_out_needs_approval_to_run() {
+    let first = [config_map("a", "1"), job("migrate", "one")];
+    let w = world_running(&[&first[0], &first[1]]);
+    w.declare(&[&config_map("a", "2")]);
+    w.settled("app");
+    w.instance("app", always());
+    pin(&w, 1);
+    w.declare(&[&first[0], &first[1]]);
+    await_plan(&w, "app", "Pinned");
+    annotate(&w, "app", "pin", None);
+    assert_eq!(await_plan(&w, "app", REASON)["summary"]["create"], 1);
+    assert!(w.api.names("Job").is_empty());
+}
+
+#[test]
+fn a_held_instance_stays_ready_when_a_sibling_takes_an_object_over() {
+    let w = world();
+    let publish = |app: &[&str], other: &[&str]| {
+        w.publish(&[
+            ("app/x.yaml", &app.join("\n---\n")),
+            ("other/x.yaml", &other.join("\n---\n")),
+        ]);
+    };
+    let [a, b] = ["a", "b"].map(|name| config_map(name, "1"));
+    publish(&[&a, &config_map("moving", "1")], &[&b]);
+    w.instance("app", json!({"path": "app"}));
+    w.instance("other", json!({"path": "other"}));
+    w.ready("app");
+    w.instance("app", json!({"path": "app", "approval": {"required": "Always"}}));
+    w.ready("app");
+    publish(&[&a], &[&b, &config_map("moving", "2")]);
+    w.ready("other");
+    await_plan(&w, "app", REASON);
+    assert_eq!(condition(&w.reconcile("app"), "Ready")["status"], "True");
+    assert_eq!(live_value(&w.api, "moving"), "2");
+}

@@ -148,16 +148,7 @@ fn a_half_applied_release_does_not_flap() {
 #[test]
 fn an_object_whose_entry_was_not_stored_is_not_taken_back() {
     let mut w = world_running(&[&config_map("a", "1")]);
-    let gate = Gate::default();
-    let held = gate.clone();
-    w.proxy.spoil(move |it| {
-        (it.is_write() && it.path.contains("/configmaps/a")).then(|| Fault::Hold(held.clone()))
-    });
-    w.declare(&[&config_map("a", "2")]);
-    gate.await_request();
-    w.controller.kill();
-    gate.open();
-    w.proxy.heal();
+    kill_after_writing(&mut w, "2");
     let version = w.api.object("ConfigMap/a")["metadata"]["resourceVersion"].take();
     w.api.delete("GitRepository/source");
     w.restart();

@@ -175,3 +175,25 @@ fn what_spec_validate_has_dropped_is_not_applied_from_the_stored_release() {
     assert_eq!(live_value(&w.api, "a"), "1");
     assert_eq!(w.api.names("ConfigMap"), ["a"]);
 }
+
+#[test]
+fn a_write_whose_entry_was_not_stored_is_rolled_back_even_under_report() {
+    let mut w = world();
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({"driftPolicy": "Report"}));
+    w.ready("app");
+    kill_after_writing(&mut w, "2");
+    annotate(&w, "app", "pin", Some("1"));
+    w.restart();
+    pin(&w, 1);
+    assert_eq!(live_value(&w.api, "a"), "1");
+}
+
+#[test]
+fn a_job_that_is_deleted_does_not_run_again_while_pinned() {
+    let w = world_running(&[&config_map("a", "1"), &job("migrate", "one")]);
+    pin(&w, 1);
+    w.api.delete("Job/migrate");
+    w.reconcile("app");
+    assert!(w.api.names("Job").is_empty());
+}

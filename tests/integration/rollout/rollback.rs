@@ -169,3 +169,16 @@ fn a_build_that_uses_now_is_one_release_until_it_is_given_up() {
     assert_held(&w.api, "a", &live_value(&w.api, "a"));
     assert_eq!(w.api.object("CueInstance/app")["status"]["releases"][0]["number"], healthy + 1);
 }
+
+#[test]
+fn a_restored_release_that_is_slow_to_start_is_not_rolled_back() {
+    let mut w = healthy();
+    w.declare(&[&deployment("web", 1), &config_map("a", "2")]);
+    w.ready("app");
+    lose_instance(&mut w, "app");
+    w.api.delete("Deployment/web");
+    w.instance("app", json!({"wait": true, "timeout": "2s", "rollback": {"onFailure": true}}));
+    w.restart();
+    w.failed("app", "HealthCheckFailed", "timeout");
+    assert_eq!(live_value(&w.api, "a"), "2");
+}

@@ -1,9 +1,9 @@
 //! Reads and steers an instance's releases.
 
-use kit::{Api, World, condition};
+use kit::{Api, Fault, Gate, World, condition};
 use serde_json::{Value, json};
 
-use super::await_value;
+use super::{await_value, config_map};
 
 pub const RELEASE_TYPE: &str = "cue.contrib.flux.io/release.v1";
 
@@ -65,4 +65,18 @@ pub fn lose_instance(w: &mut World, name: &str) {
     w.controller.kill();
     w.api.patch(&instance, json!({"metadata": {"finalizers": null}}));
     w.api.delete(&instance);
+}
+
+/// Publishes this value for the ConfigMap `a`, and kills the controller as it writes that.
+pub fn kill_after_writing(w: &mut World, value: &str) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    w.proxy.spoil(move |it| {
+        (it.is_write() && it.path.contains("/configmaps/a")).then(|| Fault::Hold(held.clone()))
+    });
+    w.declare(&[&config_map("a", value)]);
+    gate.await_request();
+    w.controller.kill();
+    gate.open();
+    w.proxy.heal();
 }

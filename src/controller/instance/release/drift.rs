@@ -10,7 +10,7 @@ use futures::FutureExt;
 
 use super::{Destination, Newest, storage};
 use crate::{
-    api::{Inventory, Reason},
+    api::{Inventory, Reason, ReleaseOutcome},
     apply::{Held, Owner, Validated},
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
@@ -99,6 +99,28 @@ pub async fn hold(
     progress.triggers.push(drift.clone().boxed());
     state.releases.drift = Some(drift).filter(|_| newest.is_none());
     report.result
+}
+
+/// Finds the objects that an unfinished release has written without storing their entries. Once
+/// another is the current one, our own writes could no longer be told from drift.
+pub async fn catch_up(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    newest: Option<&Newest>,
+    state: &mut InstanceState,
+) -> Result<(), Abort> {
+    let current = supervisor.status.current().current_release();
+    let is_finished = current.is_none_or(|release| release.outcome == ReleaseOutcome::Healthy);
+    if is_finished || other_releases(supervisor).is_empty() {
+        return Ok(());
+    }
+    let held = HeldReleases::load(supervisor, destination, newest, [None], state).await?;
+    let owner = Owner::of(supervisor.instance, None);
+    let applier = destination.applier(supervisor, owner).holding(held.borrow());
+    let inventory =
+        applier.catch_up(supervisor.status.inventory(), &mut state.live, supervisor).await?;
+    supervisor.status.set_inventory(inventory);
+    Ok(())
 }
 
 /// If drift has woken an instance whose build or source fails, corrects that before the next attempt

@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::{Newest, ReleaseCache, storage};
 use crate::{
     api::{ConditionKind, Plan, PlanSummary, PlannedObject, Reason},
-    apply::{Planned, decide::release::has_leftovers},
+    apply::{Owner, Planned, decide::release::has_leftovers},
     controller::instance::{consent::Step, supervisor::InstanceSupervisor},
     failure::{Abort, Failure, Retry},
-    release::{self, Hold, Opening, Subject, Windows, plan_digest},
+    release::{self, Hold, Opening, Subject, Windows, deletions_digest, history, plan_digest},
     report::pending_message,
     runtime::Trigger,
 };
@@ -28,7 +28,7 @@ const SIBLING_GRACE: Duration = Duration::from_secs(3);
 pub struct CachedPlan {
     plan: Plan,
     /// It was made for the inventory that has this hash.
-    inventory: u64,
+    inventory: Option<u64>,
     is_applied: bool,
     is_stored: bool,
     outdated: Shared<Trigger>,
@@ -38,14 +38,12 @@ pub struct CachedPlan {
 pub fn is_new(supervisor: &InstanceSupervisor<'_>, newest: &Newest) -> bool {
     let spec = &supervisor.instance.spec;
     let status = supervisor.status.current();
-    let may_be_held = spec.approval.is_some() || !spec.windows.is_empty();
-    let has_leftovers = || match (&status.inventory, status.release) {
-        (Some(inventory), Some(current)) => {
-            has_leftovers(inventory, current, &newest.compiled.desired)
-        }
-        _ => false,
-    };
-    !newest.is_release(supervisor, status.release) || (may_be_held && has_leftovers())
+    let is_rolled_back = status.release != Some(status.newest_release());
+    let has_leftovers =
+        |inventory| has_leftovers(inventory, is_rolled_back, &newest.compiled.desired);
+    !newest.is_release(supervisor, status.release)
+        || (spec.holds_plans() && status.inventory.as_ref().is_some_and(has_leftovers))
+        || history::outgrows_its_plan(status, spec)
 }
 
 /// Returns what keeps the newest build from being applied, other than a pin. It makes dry runs only
@@ -61,10 +59,11 @@ pub async fn review(
     })?;
     if let Some(failed) = supervisor.status.current().rolled_back {
         // A request that comes with `unpin` or `resume` must not bring the failed content back.
-        if instance.status.condition(ConditionKind::Pending).is_some_and(|pending| {
-            pending.reason == Reason::Pinned.to_string()
-                || pending.observed_generation != Some(instance.generation())
-        }) {
+        let before = &instance.status;
+        let pending = before.condition(ConditionKind::Pending);
+        if [before.pending_reason(), before.ready_reason()].contains(&Some(Reason::Pinned))
+            || pending.is_some_and(|it| it.observed_generation != Some(instance.generation()))
+        {
             supervisor.status.serve_request(instance);
         }
         let is_requested = supervisor.status.has_new_request(instance);
@@ -76,17 +75,23 @@ pub async fn review(
         }
         supervisor.status.edit(|status| status.rolled_back = None);
     }
-    if !is_new(supervisor, newest) {
+    let opening = || windows.opening(Timestamp::now());
+    if !is_new(supervisor, newest)
+        || (instance.spec.approval.is_none() && opening() == Opening::Open)
+    {
         return Ok(None);
     }
-    let digest = plan_digest(&newest.digest(), &instance.spec, supervisor.status.current());
-    let hold =
-        |deletions| release::hold(instance, &digest, deletions, windows.opening(Timestamp::now()));
-    if hold(usize::MAX).is_none() {
-        return Ok(None);
+    // An instance from before releases were kept needs no consent to what it has applied already.
+    let is_first = supervisor.status.current().release.is_none();
+    let hold = |CachedPlan { plan, is_applied, .. }: &CachedPlan| {
+        let hold = release::hold(instance, &plan.digest, plan.summary.deletions(), opening());
+        hold.filter(|_| !(is_first && *is_applied))
+    };
+    // Only a plan that was made just now lets a release begin.
+    if let Some(cached) = cache.plan.as_mut().filter(|cached| hold(cached).is_none()) {
+        cached.inventory = None;
     }
-    let cached = planned(supervisor, newest, cache).await?;
-    Ok(hold(cached.plan.summary.deletions()).filter(|_| !cached.is_applied))
+    Ok(hold(planned(supervisor, newest, cache).await?))
 }
 
 /// Shows the hold, with the build's plan if there is a build and it differs from the release.
@@ -160,11 +165,13 @@ async fn planned<'c>(
     cache: &'c mut ReleaseCache,
 ) -> Result<&'c mut CachedPlan, Abort> {
     let status = supervisor.status.current();
-    let digest = plan_digest(&newest.digest(), &supervisor.instance.spec, status);
+    let content = newest.digest();
     let mut hasher = DefaultHasher::new();
     status.inventory.as_ref().map(|inventory| &inventory.entries).hash(&mut hasher);
-    let inventory = hasher.finish();
-    let earlier = cache.plan.take().filter(|cached| cached.plan.digest == digest);
+    let inventory = Some(hasher.finish());
+    let earlier = cache.plan.take().filter(|CachedPlan { plan, .. }| {
+        plan.digest == plan_digest(&content, &plan.deletions_digest, status)
+    });
     let is_stored = earlier.as_ref().is_some_and(|cached| cached.is_stored);
     if let Some(cached) = earlier
         && cached.inventory == inventory
@@ -175,13 +182,21 @@ async fn planned<'c>(
         return Ok(cache.plan.insert(cached));
     }
     let Planned { actions, is_applied, outdated, .. } = make(supervisor, newest).await?;
+    let deletions_digest = deletions_digest(&actions);
+    let digest = plan_digest(&content, &deletions_digest, supervisor.status.current());
     let mut summary = PlanSummary::default();
     for (action, _) in &actions {
         summary.count(*action);
     }
     let objects = actions.into_iter().take(LISTED_OBJECTS);
     let objects = objects.map(|(action, id)| PlannedObject { object: id.to_string(), action });
-    let plan = Plan { digest, revision: String::new(), summary, objects: objects.collect() };
+    let plan = Plan {
+        digest,
+        deletions_digest,
+        revision: String::new(),
+        summary,
+        objects: objects.collect(),
+    };
     let outdated = outdated.shared();
     Ok(cache.plan.insert(CachedPlan { plan, inventory, is_applied, is_stored, outdated }))
 }
@@ -189,7 +204,11 @@ async fn planned<'c>(
 async fn make(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) -> Result<Planned, Abort> {
     let grace_ends = Instant::now() + SIBLING_GRACE;
     loop {
-        let applier = newest.destination.applier(supervisor, newest.owner.clone());
+        // Once there are releases, the same revision may have other content.
+        let has_applied_build =
+            newest.owner.has_applied_build && supervisor.status.current().release.is_none();
+        let owner = Owner { has_applied_build, ..newest.owner.clone() };
+        let applier = newest.destination.applier(supervisor, owner);
         let planning = applier.plan(&newest.compiled.desired, supervisor.status.inventory());
         let mut planned = supervisor.await_work(Box::pin(planning)).await?;
         if !planned.awaits_siblings || Instant::now() >= grace_ends {

@@ -45,6 +45,9 @@ pub async fn recover(
         return Ok(());
     };
     listed.releases.retain(|release| numbers.contains(&release.number));
+    for release in listed.releases.iter_mut().filter(|it| Some(it.number) == listed.release) {
+        release.restored = true;
+    }
     let number = listed.release.unwrap_or_default();
     let loaded = match read(supervisor, destination, Subject::Release(number)).await? {
         Ok(contents) => compile(supervisor, contents).await?,

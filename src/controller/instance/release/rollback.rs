@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     Destination, Newest,
-    drift::HeldReleases,
+    drift::{self, HeldReleases},
     rollout::{Applicable, applicable, change_release},
     storage,
 };
@@ -41,6 +41,7 @@ pub async fn return_to(
     let before = HeldReleases::load(supervisor, destination, newest, [None], state).await?;
     let before = before.borrow();
     if from != number {
+        drift::catch_up(supervisor, destination, newest, state).await?;
         change_release(supervisor, from, number, &compiled, state);
         if reason == Reason::RolledBack {
             supervisor.status.edit(|status| status.rolled_back = Some(from));

@@ -38,6 +38,8 @@ pub async fn begin(
     newest: &Newest,
     state: &mut InstanceState,
 ) -> Result<(), Abort> {
+    drift::catch_up(supervisor, &newest.destination, Some(newest), state).await?;
+    let spec = &supervisor.instance.spec;
     let status = &mut supervisor.status;
     let digest = newest.digest();
     // An instance from before releases were kept may have applied this very build.
@@ -45,7 +47,7 @@ pub async fn begin(
     let was_held = status.stored().status.pending_reason().is_some();
     let has_rolled_back =
         status.current().release.is_some_and(|it| it != status.current().newest_release());
-    let number = status.edit(|status| history::add(status, &newest.revision, digest, now()));
+    let number = status.edit(|status| history::add(status, spec, &newest.revision, digest, now()));
     change_release(supervisor, from.unwrap_or(number), number, &newest.compiled, state);
     supervisor.status.edit(|status| status.rolled_back = None);
     state.releases.has_searched = false;
@@ -120,8 +122,8 @@ fn creating_release(current: Option<u32>, newest: u32) -> Option<u32> {
     (creating > 1).then_some(creating)
 }
 
-/// Applies the current release in place of the newest build. If that release is lost, it holds what
-/// it still can, and returns false.
+/// Applies the current release in place of the newest build. If that release is lost, or needs a new
+/// plan, it only holds what it can, and returns false.
 pub async fn current(
     supervisor: &mut InstanceSupervisor<'_>,
     destination: &Destination,
@@ -133,6 +135,13 @@ pub async fn current(
         return Ok(false);
     };
     let number = release.number;
+    let is_rollback = number != supervisor.status.current().newest_release()
+        || supervisor.instance.pin().is_some();
+    if !is_rollback
+        && history::outgrows_its_plan(supervisor.status.current(), &supervisor.instance.spec)
+    {
+        return drift::hold(supervisor, destination, newest, state, progress).await.map(|()| false);
+    }
     let Applicable { compiled, validation } =
         match applicable(supervisor, destination, newest, number, state).await? {
             Ok(applicable) => applicable,
@@ -148,13 +157,12 @@ pub async fn current(
         };
     let status = supervisor.status.current();
     let inventory = supervisor.status.inventory();
-    let Restricted { desired, prunable, .. } =
-        if number == status.newest_release() && supervisor.instance.pin().is_none() {
-            continued(&compiled.desired, &inventory, newest.map(|it| &it.compiled.desired))
-        } else {
-            let owner = Owner::of(supervisor.instance, None);
-            destination.applier(supervisor, owner).rollback(&compiled.desired, &inventory)
-        };
+    let Restricted { desired, prunable, .. } = if is_rollback {
+        let owner = Owner::of(supervisor.instance, None);
+        destination.applier(supervisor, owner).rollback(&compiled.desired, &inventory)
+    } else {
+        continued(&compiled.desired, &inventory, newest.map(|it| &it.compiled.desired))
+    };
     let rollout = Rollout {
         destination,
         newest,
