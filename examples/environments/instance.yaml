@@ -10,6 +10,8 @@ spec:
   expressions: [objects]
   manifests: []
   prune: true
+  # Without this, staging would be Ready as soon as it is applied.
+  wait: true
 ---
 apiVersion: cue.contrib.flux.io/v1alpha1
 kind: CueInstance
@@ -23,6 +25,7 @@ spec:
   expressions: [objects]
   manifests: []
   prune: true
-  # Each revision reaches production only after staging has it.
+  wait: true
+  # Each revision reaches production only after it is healthy in staging.
   dependsOn:
     - name: shop-staging

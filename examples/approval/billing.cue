@@ -1,0 +1,8 @@
+package billing
+
+objects: [{
+	apiVersion: "v1"
+	kind:       "ConfigMap"
+	metadata: name: "billing"
+	data: currency: "EUR"
+}]

@@ -1,0 +1,2 @@
+module: "example.com/migration"
+language: version: "v0.16.0"
