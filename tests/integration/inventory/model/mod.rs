@@ -4,6 +4,8 @@
 //! parent instance declares the others, and otherwise the test applies their specs.
 
 mod edits;
+mod history;
+mod holds;
 mod oracle;
 mod replicas;
 mod repository;
@@ -16,12 +18,20 @@ use std::{
 
 use fastrand::Rng;
 
-use self::{oracle::Oracle, replicas::Replicas, repository::Repository};
+use self::{holds::Reason, oracle::Oracle, replicas::Replicas, repository::Repository};
 use crate::support::*;
 
-const ROUNDS: usize = 6;
+/// Each seed plays these in an order of its own. In a round with a reason, an instance is held.
+const ROUNDS: [Option<Reason>; 6] = [
+    None,
+    Some(Reason::ApprovalRequired),
+    Some(Reason::Pinned),
+    Some(Reason::RolledBack),
+    None,
+    None,
+];
 
-/// Counts the faults by kind.
+/// Counts what has happened, by kind.
 #[derive(Clone, Default)]
 struct Tally(Arc<Mutex<BTreeMap<&'static str, usize>>>);
 
@@ -37,12 +47,14 @@ struct Model<'a> {
     replicas: Replicas,
     repository: Repository,
     oracle: Oracle,
-    tally: Tally,
+    faults: Tally,
+    holds: Tally,
 }
 
 impl Model<'_> {
     /// Publishes a revision in which an instance may fail, and then one in which none does.
     fn round(&mut self) {
+        self.repository.guard = None;
         let late = Gate::default();
         for may_fail in [true, false] {
             for _ in 0..self.random.usize(1..6) {
@@ -50,38 +62,52 @@ impl Model<'_> {
             }
             self.repository.choose_failure(&mut self.random, may_fail);
             if self.repository.has_failure() {
-                self.tally.count("failing instance");
+                self.faults.count("failing instance");
             }
-            let has_worked = self.spoil_requests(&late);
-            self.repository.publish(&self.w);
-            for _ in 0..self.random.usize(..3) {
-                self.edit_by_hand();
-            }
-            // An idle controller makes no more requests, so the wait is bounded.
-            let _ = has_worked.recv_timeout(Duration::from_secs(1));
-            self.tally.count(self.replicas.fail_over(&mut self.w, &mut self.random));
-            self.oracle.observe(&self.w);
+            self.disturb(&late, &self.repository.objects(), Self::publish);
         }
         if self.random.bool() {
             self.settle();
         }
-        self.w.proxy.heal();
-        late.open();
-        self.replicas.thaw(&mut self.w);
+        self.heal(&late);
         self.settle();
         // Nothing but a watch can bring these to light.
         for _ in 0..2 {
-            self.edit_by_hand();
+            self.edit_by_hand(&self.repository.objects());
         }
         self.settle();
         self.oracle.accept(&self.w);
+    }
+
+    fn publish(&mut self) {
+        self.repository.publish(&self.w);
+    }
+
+    /// Acts amid spoilt requests and edits to these objects, and then takes the leader away.
+    fn disturb(&mut self, late: &Gate, editable: &[String], act: impl FnOnce(&mut Self)) {
+        let has_worked = self.spoil_requests(late);
+        act(self);
+        for _ in 0..self.random.usize(..3) {
+            self.edit_by_hand(editable);
+        }
+        // An idle controller makes no more requests, so the wait is bounded.
+        let _ = has_worked.recv_timeout(Duration::from_secs(1));
+        self.faults.count(self.replicas.fail_over(&mut self.w, &mut self.random));
+        self.oracle.observe(&self.w);
+    }
+
+    /// Ends the faults, and lets what they have held back reach the server.
+    fn heal(&mut self, late: &Gate) {
+        self.w.proxy.heal();
+        late.open();
+        self.replicas.thaw(&mut self.w);
     }
 
     /// Spoils some requests from now on. The receiver hears when a random number have been made.
     fn spoil_requests(&mut self, late: &Gate) -> mpsc::Receiver<()> {
         let (sender, receiver) = mpsc::channel();
         let mut left = self.random.u32(..60);
-        let (mut random, tally, late) = (self.random.fork(), self.tally.clone(), late.clone());
+        let (mut random, tally, late) = (self.random.fork(), self.faults.clone(), late.clone());
         self.w.proxy.spoil(move |request| {
             left = left.saturating_sub(1);
             if left == 0 {
@@ -103,21 +129,26 @@ impl Model<'_> {
         receiver
     }
 
-    fn edit_by_hand(&mut self) {
-        let Some(object) = self.random.choice(self.repository.objects()) else { return };
-        if let Some(edit) = edits::make(&self.w, &mut self.random, &object) {
-            self.oracle.note(&object, edit);
-            self.tally.count("hand edit");
-        }
+    /// Returns whether an edit was made.
+    fn edit_by_hand(&mut self, objects: &[String]) -> bool {
+        let Some(object) = self.random.choice(objects) else { return false };
+        let Some(edit) = edits::make(&self.w, &mut self.random, object) else { return false };
+        self.oracle.note(object, edit);
+        self.faults.count("hand edit");
+        true
     }
 
     fn settle(&mut self) {
+        self.await_match(Oracle::compare);
+    }
+
+    fn await_match(&mut self, compare: impl Fn(&World, &Repository) -> Result<(), String>) {
         let mut last = String::new();
         until("the cluster to match", || {
             self.replicas.restart_exited(&mut self.w);
-            let Err(difference) = Oracle::compare(&self.w, &self.repository) else { return true };
+            let Err(difference) = compare(&self.w, &self.repository) else { return true };
             if difference != last {
-                println!("  {difference}");
+                println!("  {}: {difference}", self.w.api.namespace);
                 last = difference;
             }
             false
@@ -125,33 +156,44 @@ impl Model<'_> {
         self.oracle.observe(&self.w);
     }
 
-    /// Loses a whole round, while the controller goes on running.
-    fn round_that_is_lost(&mut self) {
+    /// Loses all that `act` does to a restore of etcd, while the controller goes on running.
+    fn lose(&mut self, act: impl FnOnce(&mut Self)) {
         self.w.plane.save_snapshot();
         let saved = (self.repository.clone(), self.oracle.clone());
-        self.round();
+        act(self);
         self.w.plane.restore_snapshot();
-        self.tally.count("etcd restore");
+        self.faults.count("etcd restore");
         (self.repository, self.oracle) = saved;
-        self.edit_by_hand();
+    }
+
+    fn round_that_is_lost(&mut self) {
+        self.lose(Self::round);
+        self.edit_by_hand(&self.repository.objects());
         self.settle();
     }
 }
 
-fn run(plane: &Plane, seed: u64, tally: &Tally) {
+fn run(plane: &Plane, seed: u64, faults: Tally, holds: Tally) {
     let mut random = Rng::with_seed(seed);
     let mut w = World::start(plane, Launch::new(CONTROLLER));
     let replicas = Replicas::start(&mut w, seed % 2 == 1);
     let mut repository = Repository::new(&mut random, !seed.is_multiple_of(3));
     repository.publish(&w);
-    let lost_round = random.usize(1..ROUNDS - 1);
-    let (oracle, tally) = (Oracle::default(), tally.clone());
-    let mut model = Model { w, random, replicas, repository, oracle, tally };
+    let mut rounds: Vec<_> = ROUNDS.into_iter().enumerate().collect();
+    random.shuffle(&mut rounds);
+    // Within eight seeds, each kind of round is lost both with one replica and with two.
+    let lost_round = (seed + seed / 4) as usize % 4;
+    let oracle = Oracle::default();
+    let mut model = Model { w, random, replicas, repository, oracle, faults, holds };
     model.settle();
     model.oracle.accept(&model.w);
-    for round in 0..ROUNDS {
-        println!("seed {seed}, round {round}");
-        if round == lost_round { model.round_that_is_lost() } else { model.round() }
+    for (round, reason) in rounds {
+        println!("seed {seed} in {}, round {round}, held for {reason:?}", model.w.api.namespace);
+        match reason {
+            Some(reason) => model.round_with_hold(reason, round == lost_round),
+            None if round == lost_round => model.round_that_is_lost(),
+            None => model.round(),
+        }
     }
 }
 
@@ -159,12 +201,23 @@ fn run(plane: &Plane, seed: u64, tally: &Tally) {
 fn the_cluster_follows_the_source_whatever_fails() {
     let seeds = std::env::var("MODEL_SEEDS").unwrap_or("0..2".into());
     let (from, to) = seeds.split_once("..").unwrap();
-    // A restore of etcd must not reach other tests.
-    let plane = Plane::start().with_crds();
-    let tally = Tally::default();
-    for seed in from.parse().unwrap()..to.parse().unwrap() {
-        run(&plane, seed, &tally);
-    }
-    let faults = tally.0.lock().unwrap();
+    let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();
+    let (faults, holds) = (Tally::default(), Tally::default());
+    let next = Mutex::new(seeds.clone());
+    let work = || {
+        // A restore of etcd must reach no other seed or test.
+        let plane = Plane::start().with_crds();
+        for seed in std::iter::from_fn(|| next.lock().unwrap().next()) {
+            run(&plane, seed, faults.clone(), holds.clone());
+        }
+    };
+    // A seed mostly waits, so two run at once.
+    std::thread::scope(|scope| {
+        for _ in seeds.take(2) {
+            scope.spawn(work);
+        }
+    });
+    let faults = faults.0.lock().unwrap();
     println!("{} faults: {faults:?}", faults.values().sum::<usize>());
+    println!("holds: {:?}", holds.0.lock().unwrap());
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     edits::Edit,
-    repository::{KINDS, Repository},
+    repository::{Content, Contents, KINDS, Repository, manifest},
 };
 use crate::support::*;
 
@@ -15,11 +15,17 @@ pub struct Oracle {
     removable: BTreeSet<String>,
 }
 
+/// Whether the controller keeps this Secret for itself.
+pub fn is_storage(object: &Value) -> bool {
+    object["type"] == "cue.contrib.flux.io/release.v1"
+        || object["metadata"]["name"] == "cue-controller-release-key"
+}
+
 fn live(w: &World) -> BTreeMap<String, Value> {
     let of_kind = |kind| {
         let named =
             move |it: Value| (format!("{kind}/{}", it["metadata"]["name"].as_str().unwrap()), it);
-        w.api.list(kind).into_iter().map(named)
+        w.api.list(kind).into_iter().filter(|it| !is_storage(it)).map(named)
     };
     KINDS.into_iter().flat_map(of_kind).collect()
 }
@@ -42,7 +48,11 @@ fn content(mut object: Value) -> Value {
     object
 }
 
-fn expect<T: PartialEq + std::fmt::Debug>(what: &str, found: &T, wanted: &T) -> Result<(), String> {
+pub fn expect<T: PartialEq + std::fmt::Debug>(
+    what: &str,
+    found: &T,
+    wanted: &T,
+) -> Result<(), String> {
     if found == wanted { Ok(()) } else { Err(format!("{what}: {found:?}, and not {wanted:?}")) }
 }
 
@@ -90,15 +100,18 @@ impl Oracle {
         for declared in repository.instances(w) {
             let name = &declared["metadata"]["name"];
             let found = instances.iter().find(|instance| instance["metadata"]["name"] == *name);
-            let found = &found.unwrap_or(&Value::Null)["spec"]["expressions"];
-            expect(&format!("the spec of {name}"), found, &declared["spec"]["expressions"])?;
+            let found = &found.unwrap_or(&Value::Null)["spec"];
+            for field in ["expressions", "approval", "rollback"] {
+                expect(&format!("{field} of {name}"), &found[field], &declared["spec"][field])?;
+            }
         }
         for instance in &instances {
             let ready = condition(instance, "Ready");
             let is_settled = ready["status"] == "True"
                 && ready["observedGeneration"] == instance["metadata"]["generation"]
                 && instance["status"]["lastAppliedRevision"] == repository.revision
-                && condition(instance, "PrunePending").is_null();
+                && condition(instance, "PrunePending").is_null()
+                && condition(instance, "Pending").is_null();
             if !is_settled {
                 let pending = &condition(instance, "PrunePending")["message"];
                 return Err(format!(
@@ -107,17 +120,22 @@ impl Oracle {
                 ));
             }
         }
-        let objects = live(w);
-        let declared = repository.objects();
-        expect("the objects", &objects.keys().cloned().collect(), &declared)?;
+        let declared = repository.contents();
+        Self::compare_objects(w, &declared)?;
         let mut entries = listed(&instances);
         entries.sort();
-        let owners = declared.iter().map(|id| (id.clone(), repository.owner(id).to_owned()));
-        expect("the inventories", &entries, &owners.collect())?;
+        let owners = declared.iter().map(|(id, it)| (id.clone(), it.owner.to_owned()));
+        expect("the inventories", &entries, &owners.collect())
+    }
+
+    /// Returns the first way in which the live objects differ from these.
+    pub fn compare_objects(w: &World, contents: &Contents) -> Result<(), String> {
+        let objects = live(w);
+        expect("the objects", &Vec::from_iter(objects.keys()), &contents.keys().collect())?;
         for (name, object) in objects {
             // An apply would leave this label to kubectl.
             expect(&name, &object["metadata"]["labels"]["extra"], &Value::Null)?;
-            let applied = dry_run(w, repository, &name)?;
+            let applied = dry_run(w, &name, contents[&name])?;
             expect(&name, &content(object).to_string(), &content(applied).to_string())?;
         }
         Ok(())
@@ -125,13 +143,12 @@ impl Oracle {
 }
 
 /// Applies as the controller's field manager, so that a field which is no longer declared would go.
-fn dry_run(w: &World, repository: &Repository, name: &str) -> Result<Value, String> {
+fn dry_run(w: &World, name: &str, Content { owner, value }: Content) -> Result<Value, String> {
     let labels = json!({
-        "cue.contrib.flux.io/name": repository.owner(name),
+        "cue.contrib.flux.io/name": owner,
         "cue.contrib.flux.io/namespace": w.api.namespace,
     });
-    let body =
-        merged(&repository.manifest(name), &json!({"metadata": {"labels": labels}}).to_string());
+    let body = merged(&manifest(name, value), &json!({"metadata": {"labels": labels}}).to_string());
     let path = format!("{}?fieldManager=cue-controller&force=true&dryRun=All", w.api.path(name));
     w.api.send("PATCH", &path, "apply-patch+yaml", &body).map_err(|error| format!("{error:?}"))
 }

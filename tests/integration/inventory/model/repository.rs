@@ -11,12 +11,23 @@ const INSTANCES: [&str; 3] = ["a", "b", "c"];
 const GROUPS: usize = 5;
 pub const KINDS: [&str; 4] = ["ConfigMap", "Secret", "Deployment", "Service"];
 
+/// What each `Kind/name` should be.
+pub type Contents = BTreeMap<String, Content>;
+
+#[derive(Clone, Copy)]
+pub struct Content {
+    pub owner: &'static str,
+    pub value: u32,
+}
+
 #[derive(Clone)]
 pub struct Repository {
     /// Each `Kind/name` has a group and a value. No name is used twice.
     objects: BTreeMap<String, (usize, u32)>,
     instance_of_group: [&'static str; GROUPS],
     failure: Option<Failure>,
+    /// This instance has these further fields in its spec.
+    pub guard: Option<(&'static str, Value)>,
     has_parent: bool,
     serial: u32,
     /// The source has had this revision since the last call of `publish`.
@@ -28,6 +39,8 @@ enum Failure {
     Build(&'static str),
     /// The API server refuses one of this instance's objects.
     Apply(&'static str),
+    /// It does so in the second wave, when the first has been written.
+    SecondWave(&'static str),
     /// The account of `b` has lost its rights to all but ConfigMaps.
     Rights,
 }
@@ -36,12 +49,36 @@ fn any_instance(random: &mut Rng) -> &'static str {
     random.choice(INSTANCES).unwrap()
 }
 
+pub fn manifest(id: &str, value: u32) -> String {
+    let (kind, name) = id.split_once('/').unwrap();
+    // The key changes with the value, so that one which is left over shows.
+    let data = json!({"k": value.to_string(), format!("k{value}"): "v"});
+    let init = "initContainers: [{name: one, image: i}, {name: two, image: i}]";
+    let ports = format!("ports: [{{name: one, port: 1}}, {{name: two, port: {}}}]", value + 1);
+    let manifest = match kind {
+        "ConfigMap" => object("v1", kind, name, &json!({"data": data}).to_string()),
+        "Secret" => secret(name, &data),
+        "Deployment" => {
+            merged(&deployment(name, value), &format!("spec: {{template: {{spec: {{{init}}}}}}}"))
+        }
+        _ => object("v1", kind, name, &format!("spec: {{{ports}}}")),
+    };
+    // No Deployment becomes healthy here, so nothing may wait for one.
+    let is_late = kind == "Deployment" || name.ends_with(['0', '5']);
+    let manifest = annotated(&manifest, "wave", if is_late { "1" } else { "0" });
+    // No hand edit touches the annotation, so it tells which manifest was last written.
+    let metadata =
+        json!({"labels": {"declared": "yes"}, "annotations": {"value": value.to_string()}});
+    merged(&manifest, &json!({"metadata": metadata}).to_string())
+}
+
 impl Repository {
     pub fn new(random: &mut Rng, has_parent: bool) -> Self {
         let mut repository = Self {
             objects: BTreeMap::new(),
             instance_of_group: [(); GROUPS].map(|()| any_instance(random)),
             failure: None,
+            guard: None,
             has_parent,
             serial: 0,
             revision: String::new(),
@@ -65,9 +102,56 @@ impl Repository {
     }
 
     fn add(&mut self, random: &mut Rng) {
+        let group = random.usize(..GROUPS);
+        self.add_to(random, group);
+    }
+
+    fn add_to(&mut self, random: &mut Rng, group: usize) {
         self.serial += 1;
         let name = format!("{}/n{}", random.choice(KINDS).unwrap(), self.serial);
-        self.objects.insert(name, (random.usize(..GROUPS), self.serial));
+        self.objects.insert(name, (group, self.serial));
+    }
+
+    fn any_group(&self, random: &mut Rng, is_fit: impl Fn(&str) -> bool) -> Option<usize> {
+        let groups = (0..GROUPS).filter(|group| is_fit(self.instance_of_group[*group]));
+        random.choice(groups.collect::<Vec<_>>())
+    }
+
+    /// Returns an instance that has a group, and so can be given objects.
+    pub fn any_owner(&self, random: &mut Rng) -> &'static str {
+        random.choice(self.instance_of_group).unwrap()
+    }
+
+    /// Changes or removes some of the instance's objects, and adds one. No other instance is affected.
+    pub fn revise(&mut self, random: &mut Rng, instance: &str) {
+        for (name, _) in self.contents().into_iter().filter(|(_, it)| it.owner == instance) {
+            self.serial += 1;
+            match random.u8(..4) {
+                0 => drop(self.objects.remove(&name)),
+                1 => {}
+                _ => self.objects.get_mut(&name).unwrap().1 = self.serial,
+            }
+        }
+        let group = self.any_group(random, |owner| owner == instance).unwrap();
+        self.add_to(random, group);
+    }
+
+    /// Moves one object to the instance and one away from it, as far as there are any.
+    pub fn exchange(&mut self, random: &mut Rng, instance: &str) {
+        let contents = self.contents();
+        for leaves in [true, false] {
+            let objects = contents.iter().filter(|(_, it)| (it.owner == instance) == leaves);
+            if let Some((name, _)) = random.choice(objects.collect::<Vec<_>>())
+                && let Some(group) = self.any_group(random, |owner| (owner == instance) != leaves)
+            {
+                self.objects.get_mut(name).unwrap().0 = group;
+            }
+        }
+    }
+
+    /// Makes the API server refuse the second wave of this instance, or of none.
+    pub fn refuse(&mut self, instance: Option<&'static str>) {
+        self.failure = instance.map(Failure::SecondWave);
     }
 
     pub fn choose_failure(&mut self, random: &mut Rng, may_fail: bool) {
@@ -84,30 +168,11 @@ impl Repository {
         self.objects.keys().cloned().collect()
     }
 
-    pub fn owner(&self, object: &str) -> &'static str {
-        self.instance_of_group[self.objects[object].0]
-    }
-
-    pub fn manifest(&self, id: &str) -> String {
-        let (kind, name) = id.split_once('/').unwrap();
-        let value = self.objects[id].1;
-        // The key changes with the value, so that one which is left over shows.
-        let data = json!({"k": value.to_string(), format!("k{value}"): "v"});
-        let init = "initContainers: [{name: one, image: i}, {name: two, image: i}]";
-        let ports = format!("ports: [{{name: one, port: 1}}, {{name: two, port: {}}}]", value + 1);
-        let manifest = match kind {
-            "ConfigMap" => object("v1", kind, name, &json!({"data": data}).to_string()),
-            "Secret" => secret(name, &data),
-            "Deployment" => merged(
-                &deployment(name, value),
-                &format!("spec: {{template: {{spec: {{{init}}}}}}}"),
-            ),
-            _ => object("v1", kind, name, &format!("spec: {{{ports}}}")),
-        };
-        // No Deployment becomes healthy here, so nothing may wait for one.
-        let is_late = kind == "Deployment" || name.ends_with(['0', '5']);
-        let manifest = annotated(&manifest, "wave", if is_late { "1" } else { "0" });
-        merged(&manifest, "metadata: {labels: {declared: 'yes'}}")
+    pub fn contents(&self) -> Contents {
+        let objects = self.objects.iter().map(|(name, &(group, value))| {
+            (name.clone(), Content { owner: self.instance_of_group[group], value })
+        });
+        objects.collect()
     }
 
     /// Returns the manifest of each instance that the parent or the test applies.
@@ -116,11 +181,14 @@ impl Repository {
             let own = (0..GROUPS).filter(|group| self.instance_of_group[*group] == name);
             let expressions: Vec<_> =
                 own.map(|group| format!("g{group}")).chain(["extra".to_owned()]).collect();
-            let spec = json!({
+            let mut spec = json!({
                 "path": name, "expressions": expressions, "allowEmpty": true, "retryInterval": "1s",
                 "serviceAccountName": (name == "b").then_some("tenant"),
                 "dependsOn": (name == "c").then(|| json!([{"name": "a"}])),
             });
+            if let Some((_, fields)) = self.guard.as_ref().filter(|(guarded, _)| *guarded == name) {
+                kit::merge(&mut spec, fields);
+            }
             w.manifest(name, &spec)
         })
     }
@@ -147,12 +215,16 @@ impl Repository {
     fn package(&self, instance: &'static str) -> String {
         let groups = (0..GROUPS).map(|group| {
             let members = self.objects.iter().filter(|(_, (own, _))| *own == group);
-            let manifests: Vec<_> = members.map(|(name, _)| self.manifest(name)).collect();
+            let manifests: Vec<_> =
+                members.map(|(name, (_, value))| manifest(name, *value)).collect();
             format!("g{group}: [{}]", manifests.join(", "))
         });
         let extra = match self.failure {
             Some(failure) if failure == Failure::Build(instance) => "1 & 2".to_owned(),
             Some(failure) if failure == Failure::Apply(instance) => config_map("Refused", "1"),
+            Some(failure) if failure == Failure::SecondWave(instance) => {
+                annotated(&config_map("Refused", "1"), "wave", "1")
+            }
             _ => String::new(),
         };
         format!("package app\nextra: [{extra}]\n{}", groups.collect::<Vec<_>>().join("\n"))
