@@ -15,7 +15,7 @@ use super::node::{SOCKET, find, tool};
 pub const BUSYBOX: &str = "local.test/busybox:1";
 
 pub fn import_busybox() {
-    let files = ["sh", "sleep"].map(|name| (format!("bin/{name}"), find("busybox")));
+    let files = ["sh", "sleep", "httpd"].map(|name| (format!("bin/{name}"), find("busybox")));
     let entrypoint = ["sh", "-c", "trap exit TERM; sleep 86400 & wait"];
     import(BUSYBOX, &files, &json!({"Env": ["PATH=/bin"], "Entrypoint": entrypoint}));
 }
