@@ -1,8 +1,11 @@
 //! `make demo` and `make up`.
 
-use std::{path::Path, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use kit::{Controller, Flux, Plane, ROOT, condition, pack, read_tree, run};
+use kit::{Controller, Flux, Plane, ROOT, condition, eventually, pack, read_tree, run};
 use sha2::{Digest, Sha256};
 
 type Files = Vec<(String, Vec<u8>)>;
@@ -11,6 +14,7 @@ struct Stage {
     controller: Controller,
     flux: Flux,
     plane: Plane,
+    cli: PathBuf,
 }
 
 impl Stage {
@@ -19,11 +23,14 @@ impl Stage {
             "Starting etcd and kube-apiserver, with Flux's CRDs and ours, and then the controller",
         );
         let plane = Plane::start().with_crds().with_manager();
+        let flux = Flux::start();
         let controller = Controller::start(
-            &mut Command::new(binaries.join("cue-controller")),
+            Command::new(binaries.join("cue-controller"))
+                .arg(format!("--events-addr={}/", flux.url))
+                .env("RUNTIME_NAMESPACE", "default"),
             &plane.kubeconfig(&plane.controller_token),
         );
-        Self { controller, flux: Flux::start(), plane }
+        Self { controller, flux, plane, cli: binaries.join("flux-cue") }
     }
 
     /// Publishes the files, and returns their revision.
@@ -46,14 +53,39 @@ impl Stage {
         );
     }
 
-    fn show(&self, revision: &str) {
-        self.plane.api("default").await_object("CueInstance/hello", |it| {
+    fn flux_cue(&self, arguments: &str) {
+        let mut cli = Command::new(&self.cli);
+        cli.args(arguments.split(' ')).arg("--kubeconfig").arg(self.plane.kubeconfig_file());
+        println!("$ flux-cue {arguments}");
+        assert!(cli.status().unwrap().success(), "flux-cue {arguments} has failed");
+        println!();
+    }
+
+    fn await_ready(&self, instance: &str, revision: &str) {
+        self.plane.api("default").await_object(&format!("CueInstance/{instance}"), |it| {
             condition(it, "Ready")["status"] == "True"
                 && it["status"]["lastAppliedRevision"] == revision
         });
-        self.kubectl("get cueinstances");
+    }
+
+    fn show(&self, revision: &str) {
+        self.await_ready("hello", revision);
         self.kubectl("get deployments,services,ingresses -l cue.contrib.flux.io/name=hello");
     }
+
+    /// Waits for the event with this reason that Flux's notification-controller would pass on.
+    fn show_alert(&self, reason: &str) {
+        let alert = eventually(reason, || {
+            self.flux.notifications().into_iter().find(|alert| alert["reason"] == reason)
+        });
+        let [severity, message] = ["severity", "message"].map(|key| alert[key].as_str().unwrap());
+        println!("Flux gets an alert ({severity}, {reason}):\n{message}\n");
+    }
+}
+
+fn edit(files: &mut Files, name: &str, from: &str, to: &str) {
+    let (_, source) = files.iter_mut().find(|(path, _)| path == name).unwrap();
+    *source = String::from_utf8_lossy(source).replace(from, to).into();
 }
 
 fn step(text: &str) {
@@ -74,20 +106,40 @@ pub fn show(binaries: &Path) {
     let revision = stage.publish(&files);
     stage.kubectl("apply -f examples/app/instance.yaml");
     stage.show(&revision);
+    stage.kubectl("get cueinstances");
 
     step("Update: a commit sets replicas to 5. There is no kubelet, so no pod will run");
-    let (_, source) = files.iter_mut().find(|(name, _)| name == "examples/app/app.cue").unwrap();
-    *source = String::from_utf8_lossy(source).replace("replicas: 2", "replicas: 5").into();
+    edit(&mut files, "examples/app/app.cue", "replicas: 2", "replicas: 5");
     stage.show(&stage.publish(&files));
 
     step("Prune: a commit removes ingress.cue");
     files.retain(|(name, _)| name != "examples/app/ingress.cue");
-    stage.show(&stage.publish(&files));
-    let api = stage.plane.api("default");
-    kit::until("the last event", || {
-        api.list("Event").iter().any(|event| event["message"] == "Ingress/default/hello deleted")
-    });
-    stage.kubectl("get events --field-selector involvedObject.kind=CueInstance -o custom-columns=REASON:.reason,MESSAGE:.message");
+    let revision = stage.publish(&files);
+    stage.show(&revision);
+
+    step("Drift: someone scales the Deployment by hand, and that is undone at once");
+    stage.kubectl("scale deployment hello --replicas=1");
+    stage.show_alert("DriftCorrected");
+    stage.kubectl("get deployment hello");
+
+    step("Rollback: the Ingress was needed after all, so go back one release until Git is mended");
+    stage.flux_cue("history hello");
+    stage.flux_cue("rollback hello");
+    stage.kubectl("get ingresses");
+
+    step("Policy: a second app is plain YAML, and its policy.cue allows only internal Services");
+    stage.kubectl("apply -f examples/yaml-policy/instance.yaml");
+    stage.await_ready("cache", &revision);
+    step("Violation: a commit makes its Service a LoadBalancer, which never reaches the cluster");
+    edit(
+        &mut files,
+        "examples/yaml-policy/manifests/cache.yaml",
+        "spec:",
+        "spec:\n  type: LoadBalancer",
+    );
+    stage.publish(&files);
+    stage.show_alert("ValidationFailed");
+    stage.kubectl("get service cache");
     step("Done; cleaning up. `make up` keeps such a cluster running");
 }
 
