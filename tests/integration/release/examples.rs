@@ -70,7 +70,7 @@ fn image(deployment: &Value) -> &Value {
 #[track_caller]
 fn run_image(api: &kit::Api, name: &str, wanted: &str) {
     let live = api.await_object(&format!("Deployment/{name}"), |it| image(it) == wanted);
-    roll_out(api, name, live["spec"]["replicas"].as_u64().unwrap() as u32);
+    roll_out(api, name, live["spec"]["replicas"].as_u64().unwrap().try_into().unwrap());
 }
 
 #[test]

@@ -22,9 +22,7 @@ impl History {
     /// Checks that each version came from a manifest of one of these.
     #[track_caller]
     pub fn assert_only(&self, w: &World, allowed: &[&Contents]) {
-        if let Some((name, value)) = self.first_other(w, allowed) {
-            panic!("{name} was written with the value {value}");
-        }
+        assert_eq!(self.first_other(w, allowed), None, "this version must never be written");
     }
 
     /// Returns the name and value of a version that came from none of these.

@@ -148,7 +148,7 @@ impl Model<'_> {
                     self.holds.count("created object deleted by a pin");
                 }
                 Some(it) if it.owner != hold.instance => {
-                    self.holds.count("received object kept by a pin")
+                    self.holds.count("received object kept by a pin");
                 }
                 Some(_) => {}
             }

@@ -182,7 +182,7 @@ fn run(plane: &Plane, seed: u64, faults: Tally, holds: Tally) {
     let mut rounds: Vec<_> = ROUNDS.into_iter().enumerate().collect();
     random.shuffle(&mut rounds);
     // Within eight seeds, each kind of round is lost both with one replica and with two.
-    let lost_round = (seed + seed / 4) as usize % 4;
+    let lost_round = usize::try_from((seed + seed / 4) % 4).unwrap();
     let oracle = Oracle::default();
     let mut model = Model { w, random, replicas, repository, oracle, faults, holds };
     model.settle();

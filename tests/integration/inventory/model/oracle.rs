@@ -131,7 +131,7 @@ impl Oracle {
     /// Returns the first way in which the live objects differ from these.
     pub fn compare_objects(w: &World, contents: &Contents) -> Result<(), String> {
         let objects = live(w);
-        expect("the objects", &Vec::from_iter(objects.keys()), &contents.keys().collect())?;
+        expect("the objects", &objects.keys().collect::<Vec<_>>(), &contents.keys().collect())?;
         for (name, object) in objects {
             // An apply would leave this label to kubectl.
             expect(&name, &object["metadata"]["labels"]["extra"], &Value::Null)?;
