@@ -206,8 +206,15 @@ fn the_freeze_holds_all_but_an_urgent_fix_and_the_correction_of_drift() {
     let instance = held(&w, "checkout", "WindowClosed");
     assert_eq!(w.api.get("ConfigMap/checkout"), None);
     let message = condition(&instance, "Pending")["message"].as_str().unwrap();
-    let opens: Timestamp =
-        message.split_once("opens at ").unwrap().1.lines().next().unwrap().parse().unwrap();
+    let opens: Timestamp = message
+        .split_once("opens at ")
+        .unwrap()
+        .1
+        .split_inclusive('Z')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!((now + days(12)..now + days(17)).contains(&opens), "{message}");
     // Nine o'clock in Berlin is seven or eight in UTC.
     let opens = opens.to_zoned(TimeZone::UTC);
