@@ -30,6 +30,12 @@ pub trait Supervisor: Send {
         async { Ok(()) }
     }
 
+    /// The applier calls this before it creates listed objects anew, which saves no inventory. It
+    /// returns `Superseded` if the stored inventory may no longer list them.
+    fn before_recreate(&mut self) -> impl Future<Output = Result<(), Abort>> + Send {
+        async { Ok(()) }
+    }
+
     /// The applier calls this when new objects are listed and about to be created. It returns
     /// `Superseded` if a newer revision should be built first.
     fn before_create(&mut self) -> Result<(), Abort>;
@@ -76,6 +82,10 @@ impl<'a, S: Supervisor> Tracker<'a, S> {
 
     pub async fn before_write(&mut self) -> Result<(), Abort> {
         self.supervisor.before_write().await
+    }
+
+    pub async fn before_recreate(&mut self) -> Result<(), Abort> {
+        self.supervisor.before_recreate().await
     }
 
     pub fn after_waves(&mut self) {

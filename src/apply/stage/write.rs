@@ -10,6 +10,7 @@ use crate::{
     api::{EntryState, Reason},
     apply::{
         Action, Applier, ApplyEvent, Drift, LiveCache, Supervisor,
+        changeset::DriftKind,
         decide::{
             drift::{Cause, SyncStatus},
             prune::has_not_built,
@@ -58,6 +59,9 @@ impl<'a> Writes<'a> {
     ) -> Result<(), Abort> {
         let Self { mut api, writes } = self;
         list_as_pending(applier, &writes, tracker).await?;
+        if writes.iter().any(|(_, write)| write.cause == Cause::Drift(DriftKind::Deleted)) {
+            tracker.before_recreate().await?;
+        }
         if !writes.is_empty() {
             tracker.before_write().await?;
         }

@@ -232,6 +232,13 @@ impl Supervisor for InstanceSupervisor<'_> {
         self.status.flush().await
     }
 
+    /// A restore of etcd takes objects away together with their entries, and the watch of the
+    /// objects may show that before the one of the instances does.
+    async fn before_recreate(&mut self) -> Result<(), Abort> {
+        self.await_work(self.cx.instances.read(&self.instance.name)).await??;
+        self.triggers.cancelled().now_or_never().map_or(Ok(()), |()| Err(Abort::Superseded))
+    }
+
     fn before_create(&mut self) -> Result<(), Abort> {
         if self.give_way == GiveWayToRevision::May && self.triggers.inputs.source_has_changed() {
             self.give_way = GiveWayToRevision::JustDid;

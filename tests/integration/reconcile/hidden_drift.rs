@@ -232,3 +232,26 @@ fn after_a_restore_of_etcd_the_restored_source_is_followed_and_nothing_is_pruned
     assert_eq!(w.api.names("ConfigMap"), ["a", "old"]);
     assert_eq!(w.api.uid("ConfigMap/old"), uid);
 }
+
+#[test]
+fn an_object_that_a_restore_of_etcd_has_taken_with_its_entry_is_not_made_anew() {
+    let plane = Plane::start().with_crds();
+    let w = World::start(&plane, Launch::new(CONTROLLER));
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    plane.save_snapshot();
+    w.declare(&[&config_map("a", "1"), &config_map("lost", "1")]);
+    w.ready("app");
+    // Only the watch of the objects comes back at first.
+    w.proxy.spoil(|request| {
+        let is_list =
+            ["cueinstances?", "gitrepositories?"].iter().any(|it| request.path.contains(it));
+        is_list.then_some(Fault::Refuse(503))
+    });
+    plane.restore_snapshot();
+    w.controller.await_log("a resourceVersion has gone back");
+    w.proxy.heal();
+    w.reconcile("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a"]);
+}
