@@ -8,7 +8,7 @@ NODE := .tools/node/installed
 
 .PHONY: demo up test e2e lint generate bench image rust root
 
-demo: rust $(RUN) ## Show a deploy, an update and a prune on a local control plane
+demo: rust $(RUN) ## Show a deploy, drift, a rollback and a policy violation on a local control plane
 	cargo build --locked --workspace
 	"$(TARGET)/debug/kit" demo
 
