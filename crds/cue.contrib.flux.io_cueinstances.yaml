@@ -810,6 +810,9 @@ spec:
                         id:
                           description: The object's identity, as `<namespace>_<name>_<group>_<kind>`.
                           type: string
+                        k:
+                          description: Whether it is kept, since no approved plan has shown its deletion.
+                          type: boolean
                         "n":
                           description: The object's name, when its underscores make the id ambiguous.
                           type: string
@@ -972,7 +975,7 @@ spec:
                       description: Whether `spec.force` was set when it was made.
                       type: boolean
                     healthyAt:
-                      description: When it last became healthy.
+                      description: When it last became healthy, or was restored from a backup.
                       format: date-time
                       type: string
                     lastRevision:
@@ -1003,9 +1006,6 @@ spec:
                       type: integer
                     prune:
                       description: Whether `spec.prune` was set when it was made.
-                      type: boolean
-                    restored:
-                      description: Whether it comes from a backup, which does not tell whether it has been healthy.
                       type: boolean
                     revision:
                       description: The revision that it was built from.

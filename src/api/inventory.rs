@@ -38,6 +38,8 @@ pub struct Entry {
     pub release: Option<u32>,
     /// This release of ours has created the object, so a rollback to an earlier one may delete it.
     pub created: Option<u32>,
+    /// Whether the release that gave the object up had no approval to delete it.
+    pub is_kept: bool,
 }
 
 impl Entry {
@@ -79,10 +81,12 @@ impl Inventory {
         self.entries.get(id).filter(|entry| entry.is_claim())
     }
 
-    /// Sets the object's entry, and keeps what an earlier one knew of its creation.
+    /// Sets the object's entry, and keeps what an earlier one knew of its creation and deletion.
     pub fn set(&mut self, id: &ObjectId, entry: Entry) {
-        let created = self.entries.get(id).and_then(|earlier| earlier.created);
-        self.entries.insert(id.clone(), Entry { created, ..entry });
+        let earlier = self.entries.get(id);
+        let created = earlier.and_then(|earlier| earlier.created);
+        let is_kept = entry.release.is_some() && earlier.is_some_and(|earlier| earlier.is_kept);
+        self.entries.insert(id.clone(), Entry { created, is_kept, ..entry });
     }
 
     /// Returns the releases, other than the current one, that some object is held to.
@@ -135,6 +139,9 @@ struct StoredEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]
     c: Option<u32>,
+    /// Whether it is kept, since no approved plan has shown its deletion.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    k: bool,
 }
 
 /// Writes an id as Flux does, where a colon in the name of an RBAC object becomes two underscores.
@@ -166,6 +173,7 @@ impl Serialize for Inventory {
                 w: (entry.wave != 0).then_some(entry.wave),
                 r: entry.release,
                 c: entry.created,
+                k: entry.is_kept,
             }
         });
         let entries = stored.chain(self.unreadable.iter().cloned()).collect();
@@ -190,6 +198,7 @@ impl<'de> Deserialize<'de> for Inventory {
                 wave: stored.w.unwrap_or(0),
                 release: stored.r,
                 created: stored.c,
+                is_kept: stored.k,
             };
             inventory.entries.insert(id, entry);
         }
@@ -231,7 +240,7 @@ mod tests {
     #[test]
     fn the_optional_fields_keep_their_stored_names() {
         let stored = json!({"entries": [
-            {"id": "a_b__c_rbac.authorization.k8s.io_Role", "v": "v1", "n": "b__c", "d": "00ff", "s": "stale", "w": -2, "r": 3, "c": 2},
+            {"id": "a_b__c_rbac.authorization.k8s.io_Role", "v": "v1", "n": "b__c", "d": "00ff", "s": "stale", "w": -2, "r": 3, "c": 2, "k": true},
         ]});
         let inventory: Inventory = serde_json::from_value(stored.clone()).unwrap();
         let entry =

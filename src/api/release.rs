@@ -15,6 +15,8 @@ pub const APPROVE: &str = "cue.contrib.flux.io/approve";
 pub const EXPEDITE: &str = "cue.contrib.flux.io/expedite";
 /// Its value is the number of the release to apply in place of the source.
 pub const PIN: &str = "cue.contrib.flux.io/pin";
+/// A request to reconcile tries rolled-back content again, unless its value ends with this.
+pub const KEEP_ROLLBACK: &str = " keep-rollback";
 pub const SUSPEND_REASON: &str = "cue.contrib.flux.io/suspend-reason";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +41,7 @@ pub struct Release {
     pub digest: String,
     /// When it was made, just before its first write.
     pub applied_at: Time,
-    /// When it last became healthy.
+    /// When it last became healthy, or was restored from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<Time>,
     /// Applied while it is rolled out, and then Healthy or Failed.
@@ -53,9 +55,6 @@ pub struct Release {
     /// Whether `spec.force` was set when it was made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
-    /// Whether it comes from a backup, which does not tell whether it has been healthy.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub restored: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]

@@ -261,7 +261,7 @@ mod tests {
             "releases": [{
                 "number": 2, "previous": 1, "revision": "r", "lastRevision": "s", "originRevision": "o",
                 "digest": "00", "appliedAt": time, "healthyAt": time, "outcome": "Failed", "message": "m",
-                "prune": true, "force": true, "restored": true,
+                "prune": true, "force": true,
             }],
             "plan": {
                 "digest": "00", "deletionsDigest": "11", "revision": "r",

@@ -86,7 +86,7 @@ impl DesiredObject {
 
     pub fn entry(&self, state: Option<EntryState>, digest: Option<String>) -> Entry {
         let Self { wave, release, .. } = *self;
-        Entry { version: self.version.clone(), digest, state, wave, release, created: None }
+        Entry { version: self.version.clone(), digest, state, wave, release, ..Entry::default() }
     }
 
     pub(super) fn of_release(&self, release: Option<u32>) -> Self {

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -23,7 +24,8 @@ use super::{
 use crate::{
     api::{EntryState, Inventory, PlanAction, Reason},
     failure::Failure,
-    object::{ObjectDirective, ObjectId},
+    instances::Instance,
+    object::{NamespacedName, ObjectDirective, ObjectId},
     runtime::{Trigger, any_of, at, concurrently},
 };
 
@@ -33,6 +35,9 @@ const RETRY: Duration = Duration::from_secs(30);
 pub struct Planned {
     /// These are sorted by action, with deletions first.
     pub actions: Vec<(PlanAction, ObjectId)>,
+    /// It would delete or recreate these. One that has gone meanwhile still counts, so that the
+    /// clean-up of a Job does not make it another plan.
+    pub deletable: BTreeSet<ObjectId>,
     /// Whether the inventory shows this very build as applied, so that there is nothing to hold.
     pub is_applied: bool,
     /// Whether a sibling has yet to build, and may take over what counts as deleted now.
@@ -64,11 +69,16 @@ pub(super) async fn actions(
     let previews = concurrently(applier.env.settings.concurrency, previews).await;
 
     let mut actions = Vec::new();
+    let mut deletable = BTreeSet::new();
     let mut is_certain = true;
     let mut declared = HashSet::new();
     for (object, previewed) in objects.into_iter().zip(previews) {
         let action = action(applier, object, &previewed, &inventory);
         actions.extend(action.map(|action| (action, object.id.clone())));
+        let is_rerun = object.expires && inventory.entries.contains_key(&object.id);
+        if action == Some(PlanAction::Replace) || (is_rerun && action == Some(PlanAction::Create)) {
+            deletable.insert(object.id.clone());
+        }
         match previewed {
             Ok(Previewed { uid, status, .. }) => {
                 decide::inventory::set_entry(&mut inventory, object, &status, uid.as_deref());
@@ -86,20 +96,27 @@ pub(super) async fn actions(
     let mut siblings = None;
     if applier.options.prune && !removed.is_empty() {
         let survey = siblings::survey(applier, &stale, Timestamp::now()).await;
-        siblings = (!survey.lagging.is_empty()).then_some(survey.trigger);
         let decisions = Sweep::new(applier, survey.peers, declared).preview(stale, inventory).await;
-        for (id, decided) in decisions {
-            is_certain &= decided.is_ok();
-            if removed.contains(&id) && decided.ok().is_none_or(|(it, _)| may_delete(&it)) {
-                actions.push((PlanAction::Delete, id));
+        is_certain &= decisions.values().all(Result::is_ok);
+        let mut deleted = Vec::new();
+        for id in removed {
+            match decisions.get(&id) {
+                Some(Ok((decision, _))) if !may_delete(decision) => continue,
+                Some(_) => deleted.push(id.clone()),
+                None => {}
             }
+            deletable.insert(id);
         }
+        if !survey.lagging.is_empty() && !deleted.is_empty() {
+            siblings = Some(any_of([survey.trigger, claimed(applier, &survey.lagging, &deleted)]));
+        }
+        actions.extend(deleted.into_iter().map(|id| (PlanAction::Delete, id)));
     }
     actions.sort();
     let awaits_siblings = siblings.is_some();
     let retry = (!is_certain).then(|| at(Instant::now() + RETRY));
     let outdated = any_of(siblings.into_iter().chain(retry));
-    Planned { actions, is_applied, awaits_siblings, outdated }
+    Planned { actions, deletable, is_applied, awaits_siblings, outdated }
 }
 
 fn action(
@@ -134,10 +151,23 @@ fn action(
     }
 }
 
+/// Ends when one of the siblings claims one of the objects anew. Another may never build.
+fn claimed(applier: &Applier<'_>, siblings: &[NamespacedName], ids: &[ObjectId]) -> Trigger {
+    let ids: Arc<[ObjectId]> = ids.into();
+    any_of(siblings.iter().map(|name| {
+        let ids = Arc::clone(&ids);
+        let claims = move |it: Option<&Instance>| {
+            ids.iter().filter(|id| it.is_some_and(|it| it.claim(id).is_some())).count()
+        };
+        let before = claims(applier.env.store.get(name).as_deref());
+        applier.env.store.until(name, move |now| claims(now) > before)
+    }))
+}
+
 /// An object that is blocked now is deleted later, with no further approval.
 fn may_delete(decision: &PruneDecision) -> bool {
     match decision {
-        PruneDecision::Delete => true,
+        PruneDecision::Delete | PruneDecision::Unapproved => true,
         PruneDecision::Blocked(blocker) => *blocker != Blocker::Terminating,
         PruneDecision::Forget
         | PruneDecision::Spare

@@ -143,7 +143,8 @@ pub(super) async fn all(
         let sweep = Sweep::new(applier, peers, declared);
         for (id, decided) in sweep.preview(stale_ids, inventory).await {
             match decided {
-                Ok((PruneDecision::Delete, live)) => {
+                // A new plan would show the deletion.
+                Ok((PruneDecision::Delete | PruneDecision::Unapproved, live)) => {
                     let action = PlannedAction::Delete;
                     differences.push(Difference { id, action, before: Some(live), after: None });
                 }

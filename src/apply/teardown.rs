@@ -31,6 +31,10 @@ pub(super) async fn delete_all(
     applier: &Applier<'_>,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
+    // Deleting the owner needs no plan.
+    for entry in tracker.inventory.entries.values_mut() {
+        entry.is_kept = false;
+    }
     let timeout = applier.cluster.timeout();
     // This is taken first, since the other instances of a cycle may soon be gone.
     let DeletionOrder { dependants, dependencies } =

@@ -18,7 +18,12 @@ use super::{
     readiness::ready_condition,
     term::Spinner,
 };
-use crate::{api::Reason, instances::Instance, object::REQUESTED_AT, text::Pretty};
+use crate::{
+    api::{KEEP_ROLLBACK, Reason},
+    instances::Instance,
+    object::REQUESTED_AT,
+    text::Pretty,
+};
 
 pub const FIELD_MANAGER: &str = "flux-cue";
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -46,9 +51,12 @@ pub async fn merge_and_reconcile(
     awaiting.result(api, name).await
 }
 
+/// Does the same for a command that is not meant to try rolled-back content again.
 pub async fn reconcile_instance(kube: &Kube, instance: &Instance, change: Value) -> Result<Value> {
-    let name = &instance.name;
-    merge_and_reconcile(&kube.instances_in(&name.namespace), &name.name, change, kube.timeout).await
+    let (api, name) = (kube.instances_in(&instance.name.namespace), &instance.name.name);
+    let awaiting = Awaiting::new(kube.timeout).keeping_rollback();
+    awaiting.request(&api, name, change).await?;
+    awaiting.result(&api, name).await
 }
 
 /// One request to reconcile, which any number of objects may get. They share its deadline.
@@ -62,6 +70,11 @@ impl Awaiting {
     pub fn new(timeout: Duration) -> Self {
         let token = jiff::Timestamp::now().to_string();
         Self { token, timeout, deadline: Instant::now() + timeout }
+    }
+
+    #[must_use]
+    pub fn keeping_rollback(self) -> Self {
+        Self { token: self.token + KEEP_ROLLBACK, ..self }
     }
 
     pub async fn request(

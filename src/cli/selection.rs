@@ -44,7 +44,7 @@ impl Selection {
             let reconciled = patch::reconcile_instance(kube, instance, change.clone()).await?;
             return Ok(readiness::report(&reconciled));
         }
-        let awaiting = Awaiting::new(kube.timeout);
+        let awaiting = Awaiting::new(kube.timeout).keeping_rollback();
         let api = |instance: &Instance| kube.instances_in(&instance.name.namespace);
         let asked = for_each(instances, async |instance| {
             awaiting.request(&api(instance), &instance.name.name, change.clone()).await

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    api::{PlanAction, Release, Status},
+    api::{Release, Status},
     object::{InvalidManifest, Manifest, ObjectId},
     redact::Redactor,
 };
@@ -70,11 +70,8 @@ pub fn plan_digest(content: &str, deletions: &str, status: &Status) -> String {
     short_hash(&format!("{content} {deletions} {current} {newest}"))
 }
 
-/// The actions must be sorted.
-pub fn deletions_digest(actions: &[(PlanAction, ObjectId)]) -> String {
-    let deletes = |action| matches!(action, PlanAction::Delete | PlanAction::Replace);
-    let deletions = actions.iter().filter(|(action, _)| deletes(*action));
-    let lines: Vec<_> = deletions.map(|(it, id)| format!("{it} {} {id}", id.kind.group)).collect();
+pub fn deletions_digest(deletable: &BTreeSet<ObjectId>) -> String {
+    let lines: Vec<_> = deletable.iter().map(|id| format!("{} {id}", id.kind.group)).collect();
     short_hash(&lines.join("\n"))
 }
 

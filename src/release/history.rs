@@ -41,7 +41,6 @@ pub fn add(
         message: None,
         prune: spec.prune,
         force: spec.force,
-        restored: false,
     };
     status.releases.insert(0, release);
     number
@@ -53,6 +52,15 @@ pub fn make_current(status: &mut Status, number: u32) {
     if let Some(release) = current_mut(status) {
         release.outcome = ReleaseOutcome::Applied;
         release.message = None;
+    }
+}
+
+/// Makes a release from a backup the current one. It was stored before it could become healthy, and
+/// is taken to have been so, since it was not rolled back.
+pub fn make_restored(status: &mut Status, number: u32, now: Time) {
+    make_current(status, number);
+    if let Some(release) = current_mut(status) {
+        release.healthy_at = Some(now);
     }
 }
 
@@ -107,8 +115,7 @@ pub fn is_fault_of_release(failure: &Failure) -> bool {
 /// is the newest one until it has been healthy.
 pub fn way_back(status: &Status) -> Option<&Release> {
     let newest = status.releases.first()?;
-    let is_new =
-        Some(newest.number) == status.release && newest.healthy_at.is_none() && !newest.restored;
+    let is_new = Some(newest.number) == status.release && newest.healthy_at.is_none();
     last_healthy(status, newest.number).filter(|_| is_new)
 }
 

@@ -105,7 +105,7 @@ mod tests {
         assert_eq!(contents.listed.releases[0].revision, "r");
         let digest = signer.digest(ContentHash::of([MANIFEST]));
         assert_eq!(contents.digest(), digest);
-        let plan = plan_digest(&digest, &deletions_digest(&[]), &Status::default());
+        let plan = plan_digest(&digest, &deletions_digest(&[].into()), &Status::default());
         assert_eq!([digest, plan], ["8bdf36629a47338bee91678311cf5d60", "87bff6dd30588211"]);
     }
 

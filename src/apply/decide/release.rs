@@ -21,6 +21,19 @@ pub fn change_current(inventory: &mut Inventory, from: u32, to: u32, desired: &D
     }
 }
 
+/// Marks what a new release gives up, and must not delete because its plan has not shown that. The
+/// plan has left such an object to a sibling or a mark, which may be gone by the time of the prune.
+pub fn limit_deletions(
+    inventory: &mut Inventory,
+    desired: &DesiredState,
+    deletable: Option<&BTreeSet<ObjectId>>,
+) {
+    let declared = desired.ids();
+    for (id, entry) in inventory.entries.iter_mut().filter(|(_, entry)| !entry.is_stale()) {
+        entry.is_kept = !declared.contains(id) && deletable.is_some_and(|it| !it.contains(id));
+    }
+}
+
 /// Whether this is the manifest that was last written to the object. A Job of another release is
 /// not held, since making it anew would run it again.
 pub fn is_held_to(object: &DesiredObject, release: Option<u32>, entry: Option<&Entry>) -> bool {

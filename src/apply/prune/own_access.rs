@@ -112,7 +112,7 @@ pub(super) async fn delete(
 
 fn needs_rights_later(results: &PruneResults, order: WaveOrder) -> bool {
     results.iter().any(|(id, result)| match result {
-        PruneResult::Released | PruneResult::Spared => false,
+        PruneResult::Released | PruneResult::Spared | PruneResult::Unapproved => false,
         PruneResult::Blocked(blocker) => {
             order == WaveOrder::Kept && is_worth_waiting_for(id, blocker, Termination::Awaited)
         }

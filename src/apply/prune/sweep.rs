@@ -140,6 +140,11 @@ impl<'a> Sweep<'a> {
                     tracker.inventory.entries.remove(&id);
                     tracker.record_change(&id, Action::Skipped);
                 }
+                PruneResult::Unapproved => {
+                    tracker.inventory.entries.remove(&id);
+                    let why = "because no plan has shown its deletion; delete it by hand";
+                    tracker.warn(Reason::PruneFailed, format!("{id} is left behind, {why}"));
+                }
                 PruneResult::Blocked(blocker) => {
                     let trigger = self.trigger_for(&blocker, watches.get(&id));
                     swept.blocked.push(Blocked { id, blocker, trigger });

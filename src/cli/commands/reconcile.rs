@@ -1,6 +1,6 @@
 //! `flux-cue reconcile`: asks the controller to reconcile instances, and reports the results.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,6 @@ use crate::{
         readiness::{self, ready_condition},
         term,
     },
-    instances::Instance,
     object::ObjectId,
 };
 
@@ -27,13 +26,6 @@ pub async fn run(global: &Global, args: &Reconcile) -> Result {
         }
     }
     instances.retain(|instance| !instance.spec.suspend);
-    // A request tries failed content again, which must be asked for by name.
-    let is_rolled_back = |instance: &mut Arc<Instance>| {
-        args.selection.name.is_none() && instance.status.rolled_back.is_some()
-    };
-    for skipped in instances.extract_if(.., is_rolled_back) {
-        term::warn(&format!("CueInstance {} was rolled back; name it to try again", skipped.name));
-    }
     let sources = instances.iter().filter(|_| args.with_source).map(|instance| instance.source());
     for id in sources.collect::<BTreeSet<_>>() {
         if id.kind.kind == "ExternalArtifact" {
@@ -49,6 +41,13 @@ pub async fn run(global: &Global, args: &Reconcile) -> Result {
     }
     for instance in &instances {
         term::step(&format!("asking for a run of CueInstance {}", instance.name));
+    }
+    // Rolled-back content is tried again only for an instance that is named.
+    if let Some(name) = &args.selection.name {
+        let api = kube.instances_in(&kube.namespace);
+        return Ok(readiness::report(
+            &merge_and_reconcile(&api, name, json!({}), kube.timeout).await?,
+        ));
     }
     args.selection.reconcile(&kube, &instances, &json!({})).await
 }

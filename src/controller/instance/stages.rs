@@ -1,7 +1,7 @@
 //! One reconcile of an instance that is not being deleted. [`run_stages`] is the whole of it, and
 //! whichever way that ends, [`reconcile`] stores the status once more and reports.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -11,7 +11,11 @@ use super::{
     conclude::{self, Progress},
     consent::{self, Consent},
     inputs, parent,
-    release::{Destination, Newest, ReleaseCache, drift, plan, recovery, rollout, stand_in},
+    release::{
+        Destination, Newest, ReleaseCache, drift,
+        plan::{self, Review},
+        recovery, rollout, stand_in,
+    },
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
     supervisor::InstanceSupervisor,
@@ -22,7 +26,7 @@ use crate::{
     cluster::Cluster,
     failure::{Abort, Failure, Retry, catch_failure},
     instances::{Dependencies, Instance, NotReady},
-    release::Hold,
+    object::ObjectId,
     report::{Event, Reached},
     runtime::{any_of, at},
     source::{Artifact, ReadFrom, Revision},
@@ -53,8 +57,10 @@ async fn run_stages(
     }
     let failure = match passed {
         Ok(newest) => match catch_failure(admit(supervisor, newest, state, progress).await)? {
-            Ok(None) => return release(supervisor, newest, state, progress).await,
-            Ok(Some(hold)) => {
+            Ok(Review::Passed { deletable }) => {
+                return release(supervisor, newest, deletable, state, progress).await;
+            }
+            Ok(Review::Held(hold)) => {
                 return stand_in::while_held(supervisor, hold, newest, state, progress).await;
             }
             Err(failure) => failure,
@@ -106,17 +112,17 @@ async fn build_newest(
     })
 }
 
-/// Returns what holds the build. If nothing does, it must still wait for its dependencies, which
+/// Finds out what holds the build. If nothing does, it must still wait for its dependencies, which
 /// are asked last so that their answer is fresh.
 async fn admit(
     supervisor: &mut InstanceSupervisor<'_>,
     newest: &Newest,
     state: &mut InstanceState,
     progress: &mut Progress,
-) -> Result<Option<Hold>, Abort> {
-    let hold = plan::review(supervisor, newest, &mut state.releases).await?;
-    if hold.is_some() {
-        return Ok(hold);
+) -> Result<Review, Abort> {
+    let review = plan::review(supervisor, newest, &mut state.releases).await?;
+    if let Review::Held(_) = review {
+        return Ok(review);
     }
     plan::clear(supervisor, &mut state.releases).await?;
     if let Some(build) = &mut state.build
@@ -125,13 +131,14 @@ async fn admit(
         progress.triggers.push(not_ready.trigger);
         return Err(not_ready.failure.into());
     }
-    Ok(None)
+    Ok(review)
 }
 
 /// Applies the build, as a new release unless it has the content of the current one.
 async fn release(
     supervisor: &mut InstanceSupervisor<'_>,
     newest: &Newest,
+    deletable: Option<BTreeSet<ObjectId>>,
     state: &mut InstanceState,
     progress: &mut Progress,
 ) -> Result<(), Abort> {
@@ -140,7 +147,7 @@ async fn release(
         supervisor.status.progressing("Applying");
     }
     if plan::is_new(supervisor, newest) {
-        rollout::begin(supervisor, newest, state).await?;
+        rollout::begin(supervisor, newest, deletable.as_ref(), state).await?;
     }
     rollout::newest(supervisor, newest, state, progress).await
 }

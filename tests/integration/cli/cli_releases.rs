@@ -114,7 +114,8 @@ fn only_a_reconcile_by_name_brings_a_failed_release_back() {
     cli.run("unpin app", 1, &["release 2 has failed"]);
     cli.run("suspend app", 0, &[]);
     cli.run("resume app", 1, &["release 2 has failed"]);
-    cli.run("reconcile --all", 0, &["was rolled back; name it"]);
+    cli.run("resume app", 1, &["release 2 has failed"]);
+    cli.run("reconcile --all", 1, &["release 2 has failed"]);
     cli.run("reconcile app", 1, &["release 3 has failed"]);
 }
 

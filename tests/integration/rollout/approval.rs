@@ -347,3 +347,62 @@ fn a_held_instance_stays_ready_when_a_sibling_takes_an_object_over() {
     assert_eq!(condition(&w.reconcile("app"), "Ready")["status"], "True");
     assert_eq!(live_value(&w.api, "moving"), "2");
 }
+
+#[test]
+fn a_release_deletes_only_what_its_plan_has_shown() {
+    let w = world_running(&[&annotated(&config_map("kept", "1"), "prune", "enabled")]);
+    let protect = |value: &str| {
+        let annotations = json!({"cue.contrib.flux.io/prune": value});
+        w.api.patch("ConfigMap/kept", json!({"metadata": {"annotations": annotations}}));
+    };
+    w.instance("app", json!({"approval": {"required": "OnDelete"}, "driftPolicy": "Report"}));
+    w.ready("app");
+    protect("disabled");
+    w.declare(&[&deployment("web", 1), &annotated(&config_map("late", "1"), "wave", "1")]);
+    w.await_condition("app", "Ready", "before wave 1");
+    protect("enabled");
+    roll_out(&w.api, "web", 1);
+    w.settled("app");
+    w.await_event("app", "PruneFailed", "kept is left behind, because no plan has shown");
+    assert_eq!(w.api.names("ConfigMap"), ["kept", "late"]);
+}
+
+#[test]
+fn the_clean_up_of_a_job_that_the_plan_deletes_keeps_its_approval() {
+    let once = |name| merged(&job(name, "one"), "spec: {ttlSecondsAfterFinished: 0}");
+    let w = world_running(&[&once("old")]);
+    w.instance("app", always());
+    w.ready("app");
+    w.declare(&[&once("new")]);
+    let plan = await_plan(&w, "app", REASON);
+    w.api.delete("Job/old");
+    approve(&w, &plan);
+    w.ready("app");
+}
+
+#[test]
+fn a_move_is_no_deletion_although_another_sibling_is_broken() {
+    let w = world();
+    let publish = |files: [&str; 3]| {
+        w.publish(&[
+            ("app/x.yaml", files[0]),
+            ("other/x.yaml", files[1]),
+            ("third/x.yaml", files[2]),
+        ]);
+    };
+    let [a, b, c, moving] = ["a", "b", "c", "moving"].map(|name| config_map(name, "1"));
+    publish([&format!("{a}\n---\n{moving}"), &b, &c]);
+    for name in ["app", "other", "third"] {
+        w.instance(name, json!({"path": name, "approval": {"required": "OnDelete"}}));
+        w.ready(name);
+    }
+    let gate = Gate::default();
+    let held = gate.clone();
+    w.proxy.spoil(move |it| {
+        it.path.contains("/cueinstances/other/status").then(|| Fault::Hold(held.clone()))
+    });
+    publish([&a, &format!("{b}\n---\n{moving}"), "kind: ["]);
+    await_plan(&w, "app", REASON);
+    gate.open();
+    w.ready("app");
+}

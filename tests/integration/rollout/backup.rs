@@ -121,6 +121,7 @@ fn a_restore_does_not_bring_back_what_was_rolled_back() {
     w.failed("app", "RolledBack", "");
     lose_instance(&mut w, "app");
     w.instance("app", spec);
+    w.request_reconcile("app");
     w.proxy.take();
     w.restart();
     w.failed("app", "RolledBack", "release 2 has failed");
@@ -132,4 +133,15 @@ fn a_restore_does_not_bring_back_what_was_rolled_back() {
     w.restart();
     assert_eq!(releases(&w.ready("app")), ["2 Failed", "1* Healthy"]);
     assert!(object_writes(&w).is_empty());
+}
+
+#[test]
+fn a_restored_release_is_the_way_back_from_a_newer_commit() {
+    let mut w = world_running(&[&config_map("a", "1")]);
+    lose_instance(&mut w, "app");
+    w.declare(&[&config_map("a", "2"), &annotated(&config_map("Refused", "1"), "wave", "1")]);
+    w.instance("app", json!({"rollback": {"onFailure": true}}));
+    w.restart();
+    w.failed("app", "RolledBack", "to release 1");
+    assert_eq!(live_value(&w.api, "a"), "1");
 }

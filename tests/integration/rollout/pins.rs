@@ -132,6 +132,9 @@ fn a_pin_is_judged_by_todays_policies() {
     annotate(&w, "app", "pin", Some("1"));
     w.failed("app", "Pinned", "policy violation");
     assert_held(&w.api, "a", "2");
+    apply_policy(&w, "p", &json!({"mode": "Drop"}));
+    w.await_condition("app", "Validated", "Drop: not applied");
+    assert_held(&w.api, "a", "2");
 }
 
 #[test]

@@ -30,6 +30,9 @@ pub enum PruneDecision {
     Spare,
     /// The same goes for a Namespace or CRD that holds this object, which opts out.
     SpareFor(ObjectId),
+    /// It would be deleted, but no approved plan has shown that. It leaves the inventory, with a
+    /// warning.
+    Unapproved,
     /// This peer claims the object, and gets the owner labels.
     HandOver(NamespacedName),
     /// The object stays in the inventory, and is decided on again later.
@@ -42,6 +45,7 @@ pub enum PruneResult {
     /// It is gone, or was never ours, or is now a peer's.
     Released,
     Spared,
+    Unapproved,
     Blocked(Blocker),
     Failed(Failure),
 }
@@ -56,6 +60,7 @@ impl From<PruneDecision> for PruneResult {
                 Self::Released
             }
             PruneDecision::Spare | PruneDecision::SpareFor(_) => Self::Spared,
+            PruneDecision::Unapproved => Self::Unapproved,
             PruneDecision::Blocked(blocker) => Self::Blocked(blocker),
         }
     }
@@ -132,10 +137,10 @@ pub fn prune(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
             PruneDecision::Blocked(Blocker::Terminating)
         };
     }
-    if id.kind.is_namespace() || id.kind.is_crd() {
-        return container(id, live, facts);
-    }
-    PruneDecision::Delete
+    let holds_others = id.kind.is_namespace() || id.kind.is_crd();
+    let decision = if holds_others { container(id, live, facts) } else { PruneDecision::Delete };
+    let is_kept = facts.inventory.entries.get(id).is_some_and(|entry| entry.is_kept);
+    if decision == PruneDecision::Delete && is_kept { PruneDecision::Unapproved } else { decision }
 }
 
 /// Some objects are served by two API groups, and so have two ids.
@@ -166,8 +171,10 @@ fn inside(id: &ObjectId, live: &Value) -> impl Fn(&ObjectId) -> bool {
 fn container(id: &ObjectId, live: &Value, facts: &PruneFacts) -> PruneDecision {
     let is_inside = inside(id, live);
     let own = || facts.inventory.entries.keys().filter(|inner| is_inside(inner));
-    if let Some(inner) = own().find(|inner| facts.results.get(inner) == Some(&PruneResult::Spared))
-    {
+    let stays = |inner: &&ObjectId| {
+        matches!(facts.results.get(inner), Some(PruneResult::Spared | PruneResult::Unapproved))
+    };
+    if let Some(inner) = own().find(stays) {
         return PruneDecision::SpareFor(inner.clone());
     }
     let terminating = PruneResult::Blocked(Blocker::Terminating);

@@ -35,7 +35,7 @@ pub fn deletion_order(
 /// Whether something of the steps so far is still there, and may yet need what comes later.
 pub fn blocks_lower_waves(results: &PruneResults) -> bool {
     results.values().any(|result| match result {
-        PruneResult::Released | PruneResult::Spared => false,
+        PruneResult::Released | PruneResult::Spared | PruneResult::Unapproved => false,
         PruneResult::Blocked(blocker) => blocker.blocks_lower_waves(),
         PruneResult::Failed(_) => true,
     })

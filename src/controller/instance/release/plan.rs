@@ -1,6 +1,7 @@
 //! Finds out whether the newest build is held, and shows its plan in the status.
 
 use std::{
+    collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
@@ -11,10 +12,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Newest, ReleaseCache, storage};
 use crate::{
-    api::{ConditionKind, Plan, PlanSummary, PlannedObject, Reason},
+    api::{KEEP_ROLLBACK, Plan, PlanSummary, PlannedObject, Reason},
     apply::{Owner, Planned, decide::release::has_leftovers},
     controller::instance::{consent::Step, supervisor::InstanceSupervisor},
     failure::{Abort, Failure, Retry},
+    object::ObjectId,
     release::{self, Hold, Opening, Subject, Windows, deletions_digest, history, plan_digest},
     report::pending_message,
     runtime::Trigger,
@@ -29,9 +31,18 @@ pub struct CachedPlan {
     plan: Plan,
     /// It was made for the inventory that has this hash.
     inventory: Option<u64>,
+    deletable: BTreeSet<ObjectId>,
     is_applied: bool,
     is_stored: bool,
     outdated: Shared<Trigger>,
+}
+
+pub enum Review {
+    Held(Hold),
+    /// The build may be applied. Under `spec.approval`, it may delete only what its plan has shown.
+    Passed {
+        deletable: Option<BTreeSet<ObjectId>>,
+    },
 }
 
 /// Whether applying the build would begin a new release.
@@ -46,32 +57,25 @@ pub fn is_new(supervisor: &InstanceSupervisor<'_>, newest: &Newest) -> bool {
         || history::outgrows_its_plan(status, spec)
 }
 
-/// Returns what keeps the newest build from being applied, other than a pin. It makes dry runs only
+/// Says whether anything but a pin keeps the newest build from being applied. It makes dry runs only
 /// if the answer or the status depends on them.
 pub async fn review(
     supervisor: &mut InstanceSupervisor<'_>,
     newest: &Newest,
     cache: &mut ReleaseCache,
-) -> Result<Option<Hold>, Abort> {
+) -> Result<Review, Abort> {
     let instance = supervisor.instance;
     let windows = Windows::new(&instance.spec.windows).map_err(|error| {
         Failure::new(Reason::ReconciliationFailed, Retry::Stalled, error.to_string())
     })?;
     if let Some(failed) = supervisor.status.current().rolled_back {
-        // A request that comes with `unpin` or `resume` must not bring the failed content back.
-        let before = &instance.status;
-        let pending = before.condition(ConditionKind::Pending);
-        if [before.pending_reason(), before.ready_reason()].contains(&Some(Reason::Pinned))
-            || pending.is_some_and(|it| it.observed_generation != Some(instance.generation()))
-        {
-            supervisor.status.serve_request(instance);
-        }
-        let is_requested = supervisor.status.has_new_request(instance);
+        let is_requested = supervisor.status.has_new_request(instance)
+            && !instance.requested_at().is_some_and(|value| value.ends_with(KEEP_ROLLBACK));
         if instance.spec.rolls_back()
             && !is_requested
             && newest.is_release(supervisor, Some(failed))
         {
-            return Ok(Some(Hold::RolledBack(failed)));
+            return Ok(Review::Held(Hold::RolledBack(failed)));
         }
         supervisor.status.edit(|status| status.rolled_back = None);
     }
@@ -79,7 +83,7 @@ pub async fn review(
     if !is_new(supervisor, newest)
         || (instance.spec.approval.is_none() && opening() == Opening::Open)
     {
-        return Ok(None);
+        return Ok(Review::Passed { deletable: None });
     }
     // An instance from before releases were kept needs no consent to what it has applied already.
     let is_first = supervisor.status.current().release.is_none();
@@ -91,7 +95,12 @@ pub async fn review(
     if let Some(cached) = cache.plan.as_mut().filter(|cached| hold(cached).is_none()) {
         cached.inventory = None;
     }
-    Ok(hold(planned(supervisor, newest, cache).await?))
+    let cached = planned(supervisor, newest, cache).await?;
+    let Some(hold) = hold(cached) else {
+        let needs_consent = instance.spec.approval.is_some();
+        return Ok(Review::Passed { deletable: needs_consent.then(|| cached.deletable.clone()) });
+    };
+    Ok(Review::Held(hold))
 }
 
 /// Shows the hold, with the build's plan if there is a build and it differs from the release.
@@ -181,8 +190,8 @@ async fn planned<'c>(
     {
         return Ok(cache.plan.insert(cached));
     }
-    let Planned { actions, is_applied, outdated, .. } = make(supervisor, newest).await?;
-    let deletions_digest = deletions_digest(&actions);
+    let Planned { actions, deletable, is_applied, outdated, .. } = make(supervisor, newest).await?;
+    let deletions_digest = deletions_digest(&deletable);
     let digest = plan_digest(&content, &deletions_digest, supervisor.status.current());
     let mut summary = PlanSummary::default();
     for (action, _) in &actions {
@@ -198,7 +207,14 @@ async fn planned<'c>(
         objects: objects.collect(),
     };
     let outdated = outdated.shared();
-    Ok(cache.plan.insert(CachedPlan { plan, inventory, is_applied, is_stored, outdated }))
+    Ok(cache.plan.insert(CachedPlan {
+        plan,
+        inventory,
+        deletable,
+        is_applied,
+        is_stored,
+        outdated,
+    }))
 }
 
 async fn make(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) -> Result<Planned, Abort> {

@@ -9,6 +9,7 @@ use crate::{
     controller::instance::supervisor::InstanceSupervisor,
     failure::Abort,
     release::{Listed, Subject, history},
+    report::now,
 };
 
 /// Returns the numbers of the stored releases, newest first, if the status knows of nothing at all.
@@ -45,9 +46,6 @@ pub async fn recover(
         return Ok(());
     };
     listed.releases.retain(|release| numbers.contains(&release.number));
-    for release in listed.releases.iter_mut().filter(|it| Some(it.number) == listed.release) {
-        release.restored = true;
-    }
     let number = listed.release.unwrap_or_default();
     let loaded = match read(supervisor, destination, Subject::Release(number)).await? {
         Ok(contents) => compile(supervisor, contents).await?,
@@ -63,8 +61,10 @@ pub async fn recover(
     supervisor.status.set_inventory(inventory);
     supervisor.status.edit(|status| {
         (status.releases, status.rolled_back) = (listed.releases, listed.rolled_back);
-        history::make_current(status, number);
+        history::make_restored(status, number, now());
     });
+    // The backup has kept an old request, which must not try rolled-back content again.
+    supervisor.status.serve_request(supervisor.instance);
     tracing::info!(release = number, "took the inventory from a stored release");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Begins a release, applies the current one, and notes how that went.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use tokio::time::Instant;
 
@@ -13,12 +13,13 @@ use crate::{
     api::Reason,
     apply::{
         Owner, Validated,
-        decide::release::{Restricted, change_current, continued},
+        decide::release::{Restricted, change_current, continued, limit_deletions},
     },
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
     },
     failure::{Abort, Failure, Retry, catch_failure},
+    object::ObjectId,
     pipeline::Compiled,
     policy::ValidationResult,
     release::{Subject, history},
@@ -32,10 +33,12 @@ pub struct Applicable {
     validation: Arc<ValidationResult>,
 }
 
-/// Makes the build the current release. That is stored before the first write to its objects.
+/// Makes the build the current release. That is stored before the first write to its objects. If
+/// `deletable` is given, the release deletes nothing else.
 pub async fn begin(
     supervisor: &mut InstanceSupervisor<'_>,
     newest: &Newest,
+    deletable: Option<&BTreeSet<ObjectId>>,
     state: &mut InstanceState,
 ) -> Result<(), Abort> {
     drift::catch_up(supervisor, &newest.destination, Some(newest), state).await?;
@@ -49,7 +52,12 @@ pub async fn begin(
         status.current().release.is_some_and(|it| it != status.current().newest_release());
     let number = status.edit(|status| history::add(status, spec, &newest.revision, digest, now()));
     change_release(supervisor, from.unwrap_or(number), number, &newest.compiled, state);
-    supervisor.status.edit(|status| status.rolled_back = None);
+    supervisor.status.edit(|status| {
+        status.rolled_back = None;
+        if let Some(inventory) = &mut status.inventory {
+            limit_deletions(inventory, &newest.compiled.desired, deletable);
+        }
+    });
     state.releases.has_searched = false;
     // A build that differs at every attempt must neither make Ready flap, nor escape the backoff.
     if from.is_some() && (newest.inputs.is_none() || was_held) {
@@ -163,6 +171,9 @@ pub async fn current(
     } else {
         continued(&compiled.desired, &inventory, newest.map(|it| &it.compiled.desired))
     };
+    // What policy finds in the release that runs matters more than what it finds in a held build.
+    let is_clean = validation.violations.is_empty();
+    let shown = newest.filter(|_| is_clean).map_or(&validation, |newest| &newest.validation);
     let rollout = Rollout {
         destination,
         newest,
@@ -171,7 +182,7 @@ pub async fn current(
             ..Validated::new(&desired, validation.dropped())
         },
         revision: history::revision_of(&release),
-        validation: Arc::clone(newest.map_or(&validation, |newest| &newest.validation)),
+        validation: Arc::clone(shown),
         creating_release: creating_release(status.release, status.newest_release()),
     };
     rollout.run(supervisor, state, progress).await.map(|()| true)

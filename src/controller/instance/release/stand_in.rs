@@ -43,7 +43,7 @@ pub async fn while_held(
     let applied = catch_failure(applied)?;
     // The release may have done what the plan was held for, or a window may have opened.
     let review = plan::review(supervisor, newest, &mut state.releases).await?;
-    let hold = review.ok_or(Abort::OutdatedRead)?;
+    let plan::Review::Held(hold) = review else { return Err(Abort::OutdatedRead) };
     plan::show(supervisor, hold, Some(newest), &mut state.releases).await?;
 
     let status = supervisor.status.current();
