@@ -142,20 +142,14 @@ fn on_delete_holds_only_a_plan_that_deletes_or_recreates_too_much() {
 #[test]
 fn an_object_that_moves_to_a_sibling_is_no_deletion() {
     let w = world();
-    let publish = |app: &[&str], other: &[&str]| {
-        w.publish(&[
-            ("app/x.yaml", &app.join("\n---\n")),
-            ("other/x.yaml", &other.join("\n---\n")),
-        ]);
-    };
     let [a, b, moving] = ["a", "b", "moving"].map(|name| config_map(name, "1"));
-    publish(&[&a, &moving], &[&b]);
+    declare_siblings(&w, &[&a, &moving], &[&b]);
     w.instance("app", json!({"path": "app", "approval": {"required": "OnDelete"}}));
     w.instance("other", json!({"path": "other"}));
     w.ready("app");
     w.ready("other");
     let uid = w.api.uid("ConfigMap/moving");
-    publish(&[&a], &[&b, &moving]);
+    declare_siblings(&w, &[&a], &[&b, &moving]);
     w.settled("app");
     w.ready("other");
     assert_eq!(
@@ -328,20 +322,14 @@ fn a_job_that_a_rollback_has_left_out_needs_approval_to_run() {
 #[test]
 fn a_held_instance_stays_ready_when_a_sibling_takes_an_object_over() {
     let w = world();
-    let publish = |app: &[&str], other: &[&str]| {
-        w.publish(&[
-            ("app/x.yaml", &app.join("\n---\n")),
-            ("other/x.yaml", &other.join("\n---\n")),
-        ]);
-    };
     let [a, b] = ["a", "b"].map(|name| config_map(name, "1"));
-    publish(&[&a, &config_map("moving", "1")], &[&b]);
+    declare_siblings(&w, &[&a, &config_map("moving", "1")], &[&b]);
     w.instance("app", json!({"path": "app"}));
     w.instance("other", json!({"path": "other"}));
     w.ready("app");
     w.instance("app", json!({"path": "app", "approval": {"required": "Always"}}));
     w.ready("app");
-    publish(&[&a], &[&b, &config_map("moving", "2")]);
+    declare_siblings(&w, &[&a], &[&b, &config_map("moving", "2")]);
     w.ready("other");
     await_plan(&w, "app", REASON);
     assert_eq!(condition(&w.reconcile("app"), "Ready")["status"], "True");

@@ -96,19 +96,21 @@ fn a_rollback_leaves_data_jobs_instances_and_what_it_has_not_created() {
 #[test]
 fn a_rollback_spares_an_object_that_moved_in_and_takes_none_back() {
     let w = world();
-    let publish = |app: &[&str], other: &[&str]| {
-        w.publish(&[
-            ("app/x.yaml", &app.join("\n---\n")),
-            ("other/x.yaml", &other.join("\n---\n")),
-        ]);
-    };
-    publish(&[&config_map("a", "1"), &config_map("out", "1")], &[&config_map("in", "1")]);
+    declare_siblings(
+        &w,
+        &[&config_map("a", "1"), &config_map("out", "1")],
+        &[&config_map("in", "1")],
+    );
     for name in ["app", "other"] {
         w.instance(name, json!({"path": name}));
         w.ready(name);
     }
     let uid = w.api.uid("ConfigMap/in");
-    publish(&[&config_map("a", "2"), &config_map("in", "2")], &[&config_map("out", "2")]);
+    declare_siblings(
+        &w,
+        &[&config_map("a", "2"), &config_map("in", "2")],
+        &[&config_map("out", "2")],
+    );
     w.settled("app");
     w.settled("other");
     pin(&w, 1);

@@ -80,3 +80,8 @@ pub fn kill_after_writing(w: &mut World, value: &str) {
     gate.open();
     w.proxy.heal();
 }
+
+/// Publishes the manifests of the folders `app` and `other`.
+pub fn declare_siblings(w: &World, app: &[&str], other: &[&str]) {
+    w.publish(&[("app/x.yaml", &app.join("\n---\n")), ("other/x.yaml", &other.join("\n---\n"))]);
+}
