@@ -119,28 +119,28 @@ impl ReleaseStore {
         Ok(Some(Stored { bytes, proof }))
     }
 
+    /// A deletion by label makes the server read every Secret of the namespace. So the first part
+    /// goes by its name, and the label is used only if there may be more.
     pub async fn remove(&self, subject: Subject) -> Result<(), Error> {
-        self.remove_selected(&[format!("{LABEL}={subject}")]).await
-    }
-
-    /// Removes every release up to `newest` but those to keep. The bound keeps a request that
-    /// arrives late from removing what has been stored since.
-    pub async fn remove_others(&self, kept: &[u32], newest: u32) -> Result<(), Error> {
-        let others = kept.iter().map(|number| format!("{LABEL}!={number}"));
-        let selectors: Vec<_> =
-            others.chain([format!("{LABEL}<{}", u64::from(newest) + 1)]).collect();
-        self.remove_selected(&selectors).await
+        let selection = self.selection(&[format!("{LABEL}={subject}")]);
+        let name = format!("metadata.name={},{}", self.secret_name(subject, 0), of_our_type());
+        let removed = self.delete(&selection.clone().fields(&name)).await?;
+        let parts = removed.first().and_then(|first| first.data.as_ref()?.get("parts"));
+        if parts.is_none_or(|parts| parts.0 != b"1") {
+            self.delete(&selection.fields(&of_our_type())).await?;
+        }
+        Ok(())
     }
 
     pub async fn remove_all(&self) -> Result<(), Error> {
-        self.remove_selected(&[]).await
+        self.delete(&self.selection(&[]).fields(&of_our_type())).await.map(drop)
     }
 
-    async fn remove_selected(&self, selectors: &[String]) -> Result<(), Error> {
-        let selection = self.selection(selectors).fields(&of_our_type());
-        self.in_time(self.api.delete_collection(&DeleteParams::default(), &selection))
-            .await
-            .map(drop)
+    /// Returns the Secrets that it has deleted.
+    async fn delete(&self, selection: &ListParams) -> Result<Vec<Secret>, Error> {
+        let options = DeleteParams::default();
+        let answer = self.in_time(self.api.delete_collection(&options, selection)).await?;
+        Ok(answer.left().map(|list| list.items).unwrap_or_default())
     }
 
     async fn list_with(&self, selection: &ListParams) -> Result<Vec<(String, Subject)>, Error> {

@@ -244,6 +244,10 @@ fn a_large_release_is_split_and_can_be_returned_to() {
     assert_eq!(stored_releases(&w.api), ["v1", "v1.2", "v2", "v2.2"]);
     pin(&w, 1);
     assert_eq!(live_value(&w.api, "m0"), "1");
+    w.instance("app", json!({"historyLimit": 1}));
+    annotate(&w, "app", "pin", None);
+    w.ready("app");
+    assert_eq!(stored_releases(&w.api), ["v3", "v3.2"]);
 }
 
 #[test]

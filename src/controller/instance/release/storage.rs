@@ -250,16 +250,21 @@ pub async fn trim(
     let instance = supervisor.instance;
     let status = supervisor.status.current();
     let limit = instance.spec.history_limit();
-    let kept = history::kept(status, limit, instance.pinned_release());
-    if kept.len() == status.releases.len() {
+    let mut kept = history::kept(status, limit, instance.pinned_release());
+    let listed = status.releases.iter().map(|release| release.number);
+    let dropped: Vec<_> = listed.filter(|number| !kept.contains(number)).collect();
+    if dropped.is_empty() {
         return Ok(());
     }
-    let (store, newest) = (store(supervisor), status.newest_release());
-    if limit == 0 || is_done(&supervisor.await_work(store.remove_others(&kept, newest)).await?) {
-        supervisor.status.edit(|status| history::keep_only(status, &kept));
-        cache.loaded.retain(|number, _| kept.contains(number));
-        cache.warned.retain(|number| kept.contains(number));
+    let store = store(supervisor);
+    for number in dropped.into_iter().filter(|_| limit > 0) {
+        if !is_done(&supervisor.await_work(store.remove(Subject::Release(number))).await?) {
+            kept.push(number);
+        }
     }
+    supervisor.status.edit(|status| history::keep_only(status, &kept));
+    cache.loaded.retain(|number, _| kept.contains(number));
+    cache.warned.retain(|number| kept.contains(number));
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use kit::Controller;
 use serde_json::json;
 
 use super::{
-    meters::{cpu_seconds, timed},
+    meters::{cpu_seconds, median, timed},
     report::row,
     rig::{ROUNDS, Rig, memory},
     workload::{RESOURCES, app},
@@ -87,6 +87,13 @@ impl Fleet {
             own_cpu: cpu.own * 1e3 / reconciles,
             cue_cpu: cpu.children * 1e3 / reconciles,
         }
+    }
+
+    /// Goes on revising. The history is full by now, so each revision also drops a release.
+    pub fn with_full_history(&self) {
+        let revise = |version| self.rig.revise("CueInstance", self.count, &app(version));
+        let seconds = median((ROUNDS + 1..=2 * ROUNDS).map(revise));
+        row("With a full history of releases", format!("{seconds:.1} s"));
     }
 
     pub fn idle(&self) {
