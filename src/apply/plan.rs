@@ -35,8 +35,8 @@ const RETRY: Duration = Duration::from_secs(30);
 pub struct Planned {
     /// These are sorted by action, with deletions first.
     pub actions: Vec<(PlanAction, ObjectId)>,
-    /// It would delete or recreate these. One that has gone meanwhile still counts, so that the
-    /// clean-up of a Job does not make it another plan.
+    /// It would delete or recreate these. A Job that is gone still counts here, so that its clean-up
+    /// does not make it another plan.
     pub deletable: BTreeSet<ObjectId>,
     /// Whether the inventory shows this very build as applied, so that there is nothing to hold.
     pub is_applied: bool,
@@ -96,14 +96,18 @@ pub(super) async fn actions(
     let mut siblings = None;
     if applier.options.prune && !removed.is_empty() {
         let survey = siblings::survey(applier, &stale, Timestamp::now()).await;
+        let is_written = |id: &&ObjectId| inventory.entries[*id].is_written();
+        let written: BTreeSet<_> = removed.iter().filter(is_written).cloned().collect();
         let decisions = Sweep::new(applier, survey.peers, declared).preview(stale, inventory).await;
         is_certain &= decisions.values().all(Result::is_ok);
         let mut deleted = Vec::new();
         for id in removed {
             match decisions.get(&id) {
                 Some(Ok((decision, _))) if !may_delete(decision) => continue,
-                Some(_) => deleted.push(id.clone()),
-                None => {}
+                None if id.kind.is_job() => {}
+                None if !written.contains(&id) => continue,
+                // One that is missing may be back by the time of the prune.
+                Some(_) | None => deleted.push(id.clone()),
             }
             deletable.insert(id);
         }

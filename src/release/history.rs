@@ -122,7 +122,7 @@ pub fn way_back(status: &Status) -> Option<&Release> {
 /// Whether the spec would let the current release delete more than it could when it was let through.
 pub fn outgrows_its_plan(status: &Status, spec: &Spec) -> bool {
     status.current_release().filter(|_| spec.holds_plans()).is_some_and(|release| {
-        release.healthy_at.is_none()
+        (release.healthy_at.is_none() || release.message.is_some())
             && ((spec.prune && !release.prune) || (spec.force && !release.force))
     })
 }
@@ -136,14 +136,16 @@ pub fn gives_up(failure: &Failure, retries: usize, age: Duration, timeout: Durat
 }
 
 /// Returns the release that was healthy most recently, among those before the one of this number.
-/// One with the same content would be no way back.
+/// One with the same content would be no way back, and one that has failed since comes last.
 pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
     let content = status.find_release(before).map(|release| &release.digest);
     let is_candidate = |release: &&Release| {
         Some(&release.digest) != content && release.number < before && release.healthy_at.is_some()
     };
     let candidates = status.releases.iter().filter(is_candidate);
-    candidates.max_by_key(|release| (release.healthy_at.clone(), release.number))
+    candidates.max_by_key(|release| {
+        (release.message.is_none(), release.healthy_at.clone(), release.number)
+    })
 }
 
 /// Returns the releases that are kept whatever the limit is.
@@ -245,6 +247,12 @@ mod tests {
         let target = |status: &Status, before| last_healthy(status, before).map(|it| it.number);
         assert_eq!(target(&status("HHFA"), 4), Some(2));
         assert_eq!(target(&status("FH"), 2), None);
+
+        let mut restored = status("HA");
+        make_restored(&mut restored, 2, NOW);
+        assert_eq!(target(&restored, 3), Some(2));
+        note_failed(&mut restored, "as before the backup");
+        assert_eq!(target(&restored, 3), Some(1));
 
         // Someone has left release 2 for release 1, although it passed its health check.
         let mut status = status("HH");

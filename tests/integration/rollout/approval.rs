@@ -394,3 +394,13 @@ fn a_move_is_no_deletion_although_another_sibling_is_broken() {
     gate.open();
     w.ready("app");
 }
+
+#[test]
+fn an_object_that_is_missing_counts_as_deleted_since_it_may_come_back() {
+    let w = world_running(&[&config_map("a", "1"), &config_map("data", "1")]);
+    w.instance("app", json!({"approval": {"required": "OnDelete"}, "driftPolicy": "Report"}));
+    w.ready("app");
+    w.api.delete("ConfigMap/data");
+    w.declare(&[&config_map("a", "1")]);
+    assert_eq!(await_plan(&w, "app", REASON)["summary"]["delete"], 1);
+}

@@ -137,6 +137,8 @@ fn a_pin_is_judged_by_todays_policies() {
     apply_policy(&w, "p", &json!({"mode": "Drop"}));
     w.await_condition("app", "Validated", "Drop: not applied");
     assert_held(&w.api, "a", "2");
+    apply_policy(&w, "p", &json!({"mode": "Fail"}));
+    w.await_condition("app", "Validated", "Fail: nothing is applied");
 }
 
 #[test]

@@ -184,7 +184,7 @@ async fn planned<'c>(
     let is_stored = earlier.as_ref().is_some_and(|cached| cached.is_stored);
     if let Some(cached) = earlier
         && cached.inventory == inventory
-        // A correction may have brought back an object that the plan deletes.
+        // A correction may have put our labels back on an object that the plan gives up.
         && !supervisor.events.has_corrected()
         && cached.outdated.clone().now_or_never().is_none()
     {

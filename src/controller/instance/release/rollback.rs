@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{
     Destination, Newest,
     drift::{self, HeldReleases},
-    rollout::{Applicable, applicable, change_release},
+    rollout::{Checked, change_release, check},
     storage,
 };
 use crate::{
@@ -32,11 +32,11 @@ pub async fn return_to(
     (number, reason): (u32, Reason),
     state: &mut InstanceState,
 ) -> Result<Result<(), Failure>, Abort> {
-    let Applicable { compiled, .. } =
-        match applicable(supervisor, destination, newest, number, state).await? {
-            Ok(applicable) => applicable,
-            Err(failure) => return Ok(Err(failure)),
-        };
+    let checked = check(supervisor, destination, newest, number, state).await?;
+    let compiled = match checked.and_then(Checked::pass) {
+        Ok(checked) => checked.compiled,
+        Err(failure) => return Ok(Err(failure)),
+    };
     let from = supervisor.status.current().release.unwrap_or(0);
     let before = HeldReleases::load(supervisor, destination, newest, [None], state).await?;
     let before = before.borrow();

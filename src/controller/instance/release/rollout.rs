@@ -27,10 +27,23 @@ use crate::{
     source::Revision,
 };
 
-/// A release that can be applied: it verifies, and policy lets it pass.
-pub struct Applicable {
+/// A release that verifies, with what today's policies find in it.
+pub struct Checked {
+    number: u32,
     pub compiled: Arc<Compiled>,
     validation: Arc<ValidationResult>,
+}
+
+impl Checked {
+    /// Fails if a policy stops all of it.
+    pub fn pass(self) -> Result<Self, Failure> {
+        if !self.validation.blocks() {
+            return Ok(self);
+        }
+        let violations = self.validation.message().unwrap_or_default();
+        let message = format!("release {}: {violations}", self.number);
+        Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message))
+    }
 }
 
 /// Makes the build the current release. That is stored before the first write to its objects. If
@@ -150,19 +163,18 @@ pub async fn current(
     {
         return drift::hold(supervisor, destination, newest, state, progress).await.map(|()| false);
     }
-    let Applicable { compiled, validation } =
-        match applicable(supervisor, destination, newest, number, state).await? {
-            Ok(applicable) => applicable,
-            Err(failure) => {
-                let held = drift::hold(supervisor, destination, newest, state, progress).await;
-                let is_lost = failure.reason == Reason::ReleaseNotStored;
-                return if is_lost {
-                    held.map(|()| false)
-                } else {
-                    with_held(Err(failure.into()), held)
-                };
-            }
-        };
+    let Ok(checked) = check(supervisor, destination, newest, number, state).await? else {
+        return drift::hold(supervisor, destination, newest, state, progress).await.map(|()| false);
+    };
+    let found = Arc::clone(&checked.validation);
+    let Checked { compiled, validation, .. } = match checked.pass() {
+        Ok(checked) => checked,
+        Err(failure) => {
+            progress.reached = Reached::Validated(history::revision_of(&release), found);
+            let held = drift::hold(supervisor, destination, newest, state, progress).await;
+            return with_held(Err(failure.into()), held);
+        }
+    };
     let status = supervisor.status.current();
     let inventory = supervisor.status.inventory();
     let Restricted { desired, prunable, .. } = if is_rollback {
@@ -188,14 +200,14 @@ pub async fn current(
     rollout.run(supervisor, state, progress).await.map(|()| true)
 }
 
-/// The inner error says why the release cannot be applied.
-pub async fn applicable(
+/// The inner error says why the release is lost.
+pub async fn check(
     supervisor: &mut InstanceSupervisor<'_>,
     destination: &Destination,
     newest: Option<&Newest>,
     number: u32,
     state: &mut InstanceState,
-) -> Result<Result<Applicable, Failure>, Abort> {
+) -> Result<Result<Checked, Failure>, Abort> {
     let (compiled, validation) = match newest {
         Some(newest) if newest.is_release(supervisor, Some(number)) => {
             (Arc::clone(&newest.compiled), Arc::clone(&newest.validation))
@@ -212,11 +224,7 @@ pub async fn applicable(
             }
         },
     };
-    if validation.blocks() {
-        let message = format!("release {number}: {}", validation.message().unwrap_or_default());
-        return Ok(Err(Failure::new(Reason::ValidationFailed, Retry::RetryInterval, message)));
-    }
-    Ok(Ok(Applicable { compiled, validation }))
+    Ok(Ok(Checked { number, compiled, validation }))
 }
 
 /// Adds what holding the other objects has met to the result of a rollout.
