@@ -9,9 +9,9 @@ use kit::Controller;
 use serde_json::json;
 
 use super::{
-    meters::{cpu_seconds, median, timed},
+    meters::{cpu_seconds, timed},
     report::row,
-    rig::{ROUNDS, Rig, memory},
+    rig::{ROUNDS, Rig, UNTIMED, memory},
     workload::{RESOURCES, app},
 };
 
@@ -78,7 +78,7 @@ impl Fleet {
         let rounds = self.rig.rounds(self.count, app);
         let cpu = cpu_seconds(&self.controller.pid().to_string());
         // The first deployment costs about as much as a revision, so it counts as one.
-        let reconciles = ((ROUNDS + 1) * self.count) as f64;
+        let reconciles = ((UNTIMED + ROUNDS) * self.count) as f64;
         Cost {
             count: self.count,
             seconds: rounds.seconds,
@@ -87,13 +87,6 @@ impl Fleet {
             own_cpu: cpu.own * 1e3 / reconciles,
             cue_cpu: cpu.children * 1e3 / reconciles,
         }
-    }
-
-    /// Goes on revising. The history is full by now, so each revision also drops a release.
-    pub fn with_full_history(&self) {
-        let revise = |version| self.rig.revise("CueInstance", self.count, &app(version));
-        let seconds = median((ROUNDS + 1..=2 * ROUNDS).map(revise));
-        row("With a full history of releases", format!("{seconds:.1} s"));
     }
 
     pub fn idle(&self) {
@@ -113,7 +106,7 @@ impl Fleet {
     }
 
     pub fn unrelated_commit(&self) {
-        let unrelated = [app(ROUNDS), vec![("README.md", "text".into())]].concat();
+        let unrelated = [app(UNTIMED + ROUNDS), vec![("README.md", "text".into())]].concat();
         let requests =
             self.rig.requests(|| _ = self.rig.revise("CueInstance", self.count, &unrelated));
         row(

@@ -61,11 +61,8 @@ fn program_in(name: &str) -> Option<PathBuf> {
 
 fn only_fleet(options: &Options) {
     report::header();
-    let fleet = Fleet::start(&options.program, &[], options.count);
-    let ours = fleet.revisions();
+    let ours = Fleet::start(&options.program, &[], options.count).revisions();
     ours.print(OURS);
-    fleet.with_full_history();
-    drop(fleet);
     compare_with_baseline(options, &ours);
 }
 

@@ -21,6 +21,8 @@ use super::{
 pub const CONCURRENT: usize = 4;
 /// Each timing is the median of this many revisions.
 pub const ROUNDS: usize = 3;
+/// These come first and fill the history, so that each timed revision also drops a release.
+pub const UNTIMED: usize = 3;
 
 pub struct Rig {
     pub api: Api,
@@ -131,12 +133,13 @@ impl Rig {
         text[start..].lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// Deploys version 0 untimed, and then measures revisions that change every object.
+    /// Measures revisions that change every object. Their versions count from 1.
     pub fn rounds(&self, count: usize, files: impl Fn(usize) -> Files) -> Rounds {
         let revise = |version| self.revise("CueInstance", count, &files(version));
-        revise(0);
+        (1..=UNTIMED).for_each(|version| _ = revise(version));
+        let timed_versions = UNTIMED + 1..=UNTIMED + ROUNDS;
         let mut seconds = 0.0;
-        let requests = self.requests(|| seconds = median((1..=ROUNDS).map(revise)));
+        let requests = self.requests(|| seconds = median(timed_versions.map(revise)));
         Rounds { seconds, requests: requests.len() as f64 / ROUNDS as f64 }
     }
 }
