@@ -2,8 +2,13 @@
 //!
 //! It only reads, and it goes on after a problem, so that one call shows them all.
 
+use std::collections::BTreeSet;
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
 use crate::{
-    api::{KIND, POLICY_KIND},
+    api::{CueInstance, KIND, POLICY_KIND},
     cli::{
         Answer, Error, Result,
         args::Global,
@@ -15,6 +20,7 @@ use crate::{
     health::assess,
     object::{GROUP, GroupKind, ObjectId},
     sandbox,
+    text::short_list,
 };
 
 /// The group of each kind that the cluster must serve, the kind, and the command that installs it.
@@ -41,6 +47,7 @@ pub async fn run(global: &Global) -> Result {
             None => report.fail(&format!("it does not serve {kind}; run `{cure}`")),
         }
     }
+    check_fields(&cluster).await;
     check_controller(&cluster, &mut report).await;
     for crd in &NOTIFICATION_CRDS {
         check_notification_crd(&cluster, crd, &mut report).await;
@@ -73,6 +80,33 @@ fn check_programs(report: &mut Report) {
     }
 }
 
+/// An older CRD silently drops the fields that it lacks. That is only worth a warning, since the
+/// controller may be as old.
+async fn check_fields(cluster: &ObjectApi) {
+    let Ok(Some(live)) = cluster.look_up(&crd_id(CueInstance::crd_name()), "v1").await else {
+        return;
+    };
+    let missing = short_list(fields(&json!(CueInstance::crd())).difference(&fields(&live)));
+    if !missing.is_empty() {
+        term::warn(&format!(
+            "its CRD of {KIND} is older than this program, and lacks {missing}; run `flux-cue install`"
+        ));
+    }
+}
+
+fn fields(crd: &Value) -> BTreeSet<String> {
+    let parts = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    let fields_of = |part| {
+        let fields = parts[part]["properties"].as_object().into_iter().flatten();
+        fields.map(move |(field, _)| format!("{part}.{field}"))
+    };
+    ["spec", "status"].into_iter().flat_map(fields_of).collect()
+}
+
+fn crd_id(name: &str) -> ObjectId {
+    ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name)
+}
+
 async fn check_controller(cluster: &ObjectApi, report: &mut Report) {
     let id = deployment();
     match cluster.look_up(&id, "v1").await {
@@ -91,8 +125,7 @@ async fn check_controller(cluster: &ObjectApi, report: &mut Report) {
 
 async fn check_notification_crd(cluster: &ObjectApi, crd: &NotificationCrd, report: &mut Report) {
     let name = crd.name;
-    let id = ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name);
-    match cluster.look_up(&id, "v1").await {
+    match cluster.look_up(&crd_id(name), "v1").await {
         Ok(Some(live)) if crd.patch(&live).is_empty() => {
             term::done(&format!("{name} admits our kinds"));
         }

@@ -1,6 +1,6 @@
 //! `flux-cue rollback`: pins an instance to an earlier release, and reports the result.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::{Inventory, PIN, Reason},
@@ -26,6 +26,9 @@ pub async fn run(global: &Global, args: &Rollback) -> Result {
             format!("CueInstance {name} stores no release, as its historyLimit is 0").into()
         );
     }
+    if status.releases.is_empty() {
+        return Err(format!("CueInstance {name} has no release yet").into());
+    }
     let release = match args.to {
         Some(number) => status.find_release(number).ok_or_else(|| not_kept(&instance, number))?,
         None => last_healthy(status, status.release.unwrap_or(0)).ok_or_else(|| {
@@ -46,9 +49,8 @@ pub async fn run(global: &Global, args: &Rollback) -> Result {
         return Ok(Answer::Yes);
     }
     let reconciled = reconcile_instance(&kube, &instance, pin(Some(&*number))).await?;
-    if ready_condition(&reconciled)["reason"] == Reason::Pinned.to_string() {
-        let why = text(&ready_condition(&reconciled)["message"]);
-        term::fail(why.rsplit_once('\n').map_or(why, |(cause, _cure)| cause));
+    if let Some(why) = why_not_pinned(&reconciled, release.number) {
+        term::fail(why);
         merge(&api, &name.name, pin(instance.pin())).await?;
         term::warn("nothing was rolled back, so that pin is taken back");
         return Ok(Answer::No);
@@ -61,4 +63,14 @@ pub async fn run(global: &Global, args: &Rollback) -> Result {
         term::warn(&format!("not rolled back: {left}; `flux-cue events` has the whole account"));
     }
     Ok(readiness::report(&reconciled))
+}
+
+fn why_not_pinned(reconciled: &Value, number: u32) -> Option<&str> {
+    let ready = ready_condition(reconciled);
+    if ready["reason"] == Reason::Pinned.to_string() {
+        let why = text(&ready["message"]);
+        return Some(why.rsplit_once('\n').map_or(why, |(cause, _cure)| cause));
+    }
+    let is_ignored = ready["status"] == "True" && reconciled["status"]["release"] != number;
+    is_ignored.then_some("the controller has ignored the pin; upgrade it")
 }

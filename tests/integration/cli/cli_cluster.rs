@@ -401,7 +401,14 @@ fn check_names_what_install_then_supplies() {
         });
         roll_out(&api, "cue-controller", 1);
     });
-    run("check", 0, &[]);
+    assert!(!run("check", 0, &[]).contains("older"));
+    let mut older = api.object("CustomResourceDefinition/cueinstances.cue.contrib.flux.io");
+    let versions = &mut older["spec"]["versions"];
+    let status = &mut versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+    status["properties"].as_object_mut().unwrap().remove("releases");
+    let patch = json!({"spec": {"versions": versions}});
+    api.patch("CustomResourceDefinition/cueinstances.cue.contrib.flux.io", patch);
+    run("check", 0, &["lacks status.releases"]);
     let alert = object(
         "notification.toolkit.fluxcd.io/v1beta3",
         "Alert",

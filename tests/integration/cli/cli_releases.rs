@@ -24,6 +24,7 @@ fn a_plan_is_shown_approved_rolled_back_and_unpinned_without_a_leak() {
     );
     await_plan(&w, "app", "ApprovalRequired");
     cli.run("history app", 0, &["no release yet"]);
+    cli.run("rollback app", 2, &["no release yet"]);
     cli.run("approve app", 2, &["pass --yes"]);
     cli.run("approve app --yes", 0, &["ConfigMap/$NS/a created", "Applied revision"]);
     cli.run("plan app", 0, &["holds no plan"]);
@@ -157,4 +158,21 @@ fn rollback_takes_back_a_pin_that_cannot_work_and_pins_a_suspended_instance() {
     cli.run("rollback app", 0, &["once it is resumed"]);
     cli.run("resume app", 0, &["release 2 is pinned"]);
     cli.run("rollback app --to 2", 0, &["not rolled back: PersistentVolumeClaim/$NS/data"]);
+}
+
+#[test]
+fn rollback_fails_if_the_controller_knows_no_pins() {
+    let mut w = world_running(&[&config_map("a", "1")]);
+    w.declare(&[&config_map("a", "2")]);
+    w.ready("app");
+    w.controller.kill();
+    let (cli, api) = (Checkout::of(&w, &[]), &w.api);
+    std::thread::scope(|scope| {
+        scope.spawn(|| cli.run("rollback app", 1, &["has ignored the pin", "pin is taken back"]));
+        let request = kit::eventually("the request", || {
+            let annotations = api.object("CueInstance/app")["metadata"]["annotations"].take();
+            annotations.get("reconcile.fluxcd.io/requestedAt").cloned()
+        });
+        api.set_status("CueInstance/app", json!({"lastHandledReconcileAt": request}));
+    });
 }
