@@ -16,6 +16,9 @@ use crate::{
 
 /// Its value is the number of the release, `plan` or `rollback`.
 const LABEL: &str = "cue.contrib.flux.io/release";
+/// The first part has this annotation if further parts may ever have been written.
+const SPLIT: &str = "cue.contrib.flux.io/split";
+const SPLIT_MANAGER: &str = "cue-controller-split";
 /// A Secret may hold 1 MiB.
 const PART: usize = 960 << 10;
 const MOST_PARTS: usize = 64;
@@ -76,6 +79,12 @@ impl ReleaseStore {
     /// The first part is written last, since it says how many there are.
     pub async fn write(&self, subject: Subject, stored: &Stored) -> Result<(), Error> {
         let parts = stored.bytes.chunks(PART);
+        if parts.len() > 1 {
+            // With a manager of its own, the mark outlasts a smaller release that takes this place.
+            let mut marked = self.secret(subject, 0);
+            marked.annotations_mut().insert(SPLIT.into(), "true".into());
+            self.apply(SPLIT_MANAGER, marked).await?;
+        }
         let count = parts.len().to_string();
         for (index, part) in parts.enumerate().rev() {
             let mut data = vec![("release", part)];
@@ -83,20 +92,8 @@ impl ReleaseStore {
                 data.extend([("parts", count.as_bytes()), ("proof", &stored.proof)]);
             }
             let data = data.into_iter().map(|(key, bytes)| (key.into(), ByteString(bytes.into())));
-            let labels = [(OWNER_NAME, self.instance.clone()), (LABEL, subject.to_string())];
-            let name = self.secret_name(subject, index);
-            let secret = Secret {
-                metadata: ObjectMeta {
-                    name: Some(name.clone()),
-                    labels: Some(labels.map(|(key, value)| (key.to_owned(), value)).into()),
-                    ..ObjectMeta::default()
-                },
-                type_: Some(RELEASE_TYPE.into()),
-                data: Some(data.collect()),
-                ..Secret::default()
-            };
-            let options = PatchParams::apply(CONTROLLER).force();
-            self.in_time(self.api.patch_metadata(&name, &options, &Patch::Apply(secret))).await?;
+            let secret = Secret { data: Some(data.collect()), ..self.secret(subject, index) };
+            self.apply(CONTROLLER, secret).await?;
         }
         Ok(())
     }
@@ -125,8 +122,7 @@ impl ReleaseStore {
         let selection = self.selection(&[format!("{LABEL}={subject}")]);
         let name = format!("metadata.name={},{}", self.secret_name(subject, 0), of_our_type());
         let removed = self.delete(&selection.clone().fields(&name)).await?;
-        let parts = removed.first().and_then(|first| first.data.as_ref()?.get("parts"));
-        if parts.is_none_or(|parts| parts.0 != b"1") {
+        if removed.first().is_none_or(|first| first.annotations().contains_key(SPLIT)) {
             self.delete(&selection.fields(&of_our_type())).await?;
         }
         Ok(())
@@ -134,6 +130,13 @@ impl ReleaseStore {
 
     pub async fn remove_all(&self) -> Result<(), Error> {
         self.delete(&self.selection(&[]).fields(&of_our_type())).await.map(drop)
+    }
+
+    async fn apply(&self, manager: &str, secret: Secret) -> Result<(), Error> {
+        let (name, options) = (secret.name_any(), PatchParams::apply(manager).force());
+        self.in_time(self.api.patch_metadata(&name, &options, &Patch::Apply(secret)))
+            .await
+            .map(drop)
     }
 
     /// Returns the Secrets that it has deleted.
@@ -173,6 +176,17 @@ impl ReleaseStore {
     fn selection(&self, selectors: &[String]) -> ListParams {
         let own = [format!("{OWNER_NAME}={}", self.instance)];
         ListParams::default().labels(&[&own, selectors].concat().join(","))
+    }
+
+    /// Returns a part's Secret, with no data.
+    fn secret(&self, subject: Subject, index: usize) -> Secret {
+        let labels = [(OWNER_NAME, self.instance.clone()), (LABEL, subject.to_string())];
+        let metadata = ObjectMeta {
+            name: Some(self.secret_name(subject, index)),
+            labels: Some(labels.map(|(key, value)| (key.to_owned(), value)).into()),
+            ..ObjectMeta::default()
+        };
+        Secret { metadata, type_: Some(RELEASE_TYPE.into()), ..Secret::default() }
     }
 
     fn secret_name(&self, subject: Subject, index: usize) -> String {
