@@ -40,7 +40,11 @@ pub use report::{ApplyReport, ApplySummary, HealthCheckResult};
 pub use ssa::normalize::normalize;
 pub use supervisor::Supervisor;
 
-use self::{decide::release::Restricted, report::Stopped, supervisor::Tracker};
+use self::{
+    decide::{force::Force, release::Restricted},
+    report::Stopped,
+    supervisor::Tracker,
+};
 use crate::{
     api::{Entry, Inventory, Reason, Target},
     cluster::Cluster,
@@ -79,6 +83,15 @@ impl<'a> Applier<'a> {
         Self { held, ..self }
     }
 
+    /// Keeps `spec.force` from recreating anything, since no plan has shown that yet.
+    #[must_use]
+    pub fn before_plan(mut self) -> Self {
+        if self.options.force == Force::BySpec {
+            self.options.force = Force::AwaitsPlan;
+        }
+        self
+    }
+
     /// Corrects or reports the drift of the objects that are [held](Self::holding).
     pub async fn hold(
         &self,
@@ -112,9 +125,15 @@ impl<'a> Applier<'a> {
     }
 
     /// Says what applying a new build would do to the inventory's objects. Nothing is written.
-    pub async fn plan(self, desired: &DesiredState, inventory: Inventory) -> Planned {
+    /// `is_finished` says whether the current release has been seen applied and healthy.
+    pub async fn plan(
+        self,
+        desired: &DesiredState,
+        inventory: Inventory,
+        is_finished: bool,
+    ) -> Planned {
         let read_only = Self { cluster: self.cluster.read_only(), ..self };
-        plan::actions(&read_only, desired, inventory).await
+        plan::actions(&read_only, desired, inventory, is_finished).await
     }
 
     /// Returns the inventory that applying the release would have left. Nothing is written.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::decide::size;
+use super::decide::{force::Force, size};
 use crate::{
     api::{DeletionPolicy, DriftPolicy, HealthRule, Spec},
     health::{CheckedObject, Evaluator},
@@ -115,7 +115,7 @@ pub enum HealthChecks {
 #[derive(Clone)]
 pub struct ApplyOptions {
     pub(super) prune: bool,
-    pub(super) force: bool,
+    pub(super) force: Force,
     pub(super) drift_policy: DriftPolicy,
     pub(super) deletion_policy: DeletionPolicy,
     pub(super) health_checks: HealthChecks,
@@ -137,7 +137,7 @@ impl ApplyOptions {
         };
         Self {
             prune: spec.prune,
-            force: spec.force,
+            force: if spec.force { Force::BySpec } else { Force::Off },
             drift_policy: spec.drift_policy.unwrap_or(DriftPolicy::Correct),
             deletion_policy: spec.on_deletion(),
             health_checks,

@@ -15,6 +15,7 @@ use super::{
     decide::{
         self,
         drift::{SyncStatus, has_digest, was_applied},
+        force::Force,
         prune::{Blocker, PruneDecision},
     },
     desired::{DesiredObject, Handling},
@@ -50,6 +51,7 @@ pub(super) async fn actions(
     applier: &Applier<'_>,
     desired: &DesiredState,
     mut inventory: Inventory,
+    is_finished: bool,
 ) -> Planned {
     // Policy may stop dropping an object after the approval, so the plan covers them all.
     let validated = Validated::all(desired);
@@ -60,8 +62,12 @@ pub(super) async fn actions(
     let skips_the_same = skipped
         .iter()
         .all(|object| entry(object).is_some_and(|it| it.state == Some(EntryState::Skipped)));
+    // An inventory that was made from a backup lists as applied even what the server has refused.
+    let is_in_doubt = !is_finished && applier.options.force == Force::BySpec;
     let may_be_new = |object: &&DesiredObject| {
-        object.id.kind.is_secret() || !has_digest(entry(object), &object.digest(None))
+        is_in_doubt
+            || object.id.kind.is_secret()
+            || !has_digest(entry(object), &object.digest(None))
     };
     let objects: Vec<_> = objects.into_iter().filter(may_be_new).collect();
     let previews =
@@ -73,7 +79,7 @@ pub(super) async fn actions(
     let mut is_certain = true;
     let mut declared = HashSet::new();
     for (object, previewed) in objects.into_iter().zip(previews) {
-        let action = action(applier, object, &previewed, &inventory);
+        let action = action(applier, object, &previewed, &inventory, is_in_doubt);
         actions.extend(action.map(|action| (action, object.id.clone())));
         let is_rerun = object.expires && inventory.entries.contains_key(&object.id);
         if action == Some(PlanAction::Replace) || (is_rerun && action == Some(PlanAction::Create)) {
@@ -102,7 +108,11 @@ pub(super) async fn actions(
         is_certain &= decisions.values().all(Result::is_ok);
         let mut deleted = Vec::new();
         for id in removed {
-            match decisions.get(&id) {
+            // One that is terminating is as good as missing.
+            let decided = decisions.get(&id).filter(|decided| {
+                !matches!(decided, Ok((PruneDecision::Blocked(Blocker::Terminating), _)))
+            });
+            match decided {
                 Some(Ok((decision, _))) if !may_delete(decision) => continue,
                 None if id.kind.is_job() => {}
                 None if !written.contains(&id) => continue,
@@ -128,17 +138,19 @@ fn action(
     object: &DesiredObject,
     previewed: &Result<Previewed, Failure>,
     inventory: &Inventory,
+    is_in_doubt: bool,
 ) -> Option<PlanAction> {
     let entry = inventory.entries.get(&object.id);
+    let is_forced = || {
+        applier.options.force == Force::BySpec || ObjectDirective::Force.is_set_on(&object.body())
+    };
     let Previewed { difference, uid, status } = match previewed {
         Ok(previewed) => previewed,
         Err(failure) if failure.reason == Reason::OwnershipConflict => {
             return Some(PlanAction::Change);
         }
         Err(_) if entry.is_none() => return Some(PlanAction::Create),
-        Err(_) if applier.options.force || ObjectDirective::Force.is_set_on(&object.body()) => {
-            return Some(PlanAction::Replace);
-        }
+        Err(_) if is_forced() => return Some(PlanAction::Replace),
         Err(_) => return Some(PlanAction::Change),
     };
     let is_same = match uid {
@@ -146,9 +158,9 @@ fn action(
         None => was_applied(object, None, entry, &applier.owner),
     };
     match difference.as_ref().map(|difference| &difference.action) {
+        Some(PlannedAction::Recreate) if is_in_doubt || !is_same => Some(PlanAction::Replace),
         _ if is_same => None,
         Some(PlannedAction::Create) => Some(PlanAction::Create),
-        Some(PlannedAction::Recreate) => Some(PlanAction::Replace),
         // It was found in place before, and is left alone as before.
         None if *status == SyncStatus::Skipped && entry.is_some_and(|it| !it.is_claim()) => None,
         _ => Some(PlanAction::Change),
@@ -171,8 +183,7 @@ fn claimed(applier: &Applier<'_>, siblings: &[NamespacedName], ids: &[ObjectId])
 /// An object that is blocked now is deleted later, with no further approval.
 fn may_delete(decision: &PruneDecision) -> bool {
     match decision {
-        PruneDecision::Delete | PruneDecision::Unapproved => true,
-        PruneDecision::Blocked(blocker) => *blocker != Blocker::Terminating,
+        PruneDecision::Delete | PruneDecision::Unapproved | PruneDecision::Blocked(_) => true,
         PruneDecision::Forget
         | PruneDecision::Spare
         | PruneDecision::SpareFor(_)

@@ -8,7 +8,7 @@ use super::{
     desired::{DesiredObject, Handling},
 };
 use crate::{
-    api::Inventory,
+    api::{DriftPolicy, Inventory},
     cluster::{Error, ObjectApi},
     failure::Failure,
     object::NamespacedName,
@@ -26,6 +26,11 @@ pub(super) async fn inventory(
     let objects: Vec<_> = objects.collect();
     let reads = objects.iter().map(|object| writable(&api, object));
     let reads = concurrently(applier.env.settings.concurrency, reads).await;
+    // If nothing is left of the release, the cluster is a new one, and that is no drift to report.
+    let is_left =
+        |live: &Value| NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name);
+    let starts_anew = applier.options.drift_policy == DriftPolicy::Report
+        && !reads.iter().flatten().flatten().any(is_left);
     let mut inventory = Inventory::default();
     for (object, read) in objects.into_iter().zip(reads) {
         let Some(live) = read.map_err(|error| error.about(&object.id, "claim"))? else { continue };
@@ -33,7 +38,7 @@ pub(super) async fn inventory(
             Some(owner) => owner == applier.owner.name,
             None => object.handling == Handling::Apply || live.is_null(),
         };
-        if is_ours {
+        if is_ours && !(starts_anew && live.is_null() && !object.expires) {
             let digest = object.digest(live["metadata"]["uid"].as_str());
             inventory.entries.insert(object.id.clone(), object.entry(None, Some(digest)));
         }

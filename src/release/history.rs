@@ -119,12 +119,15 @@ pub fn way_back(status: &Status) -> Option<&Release> {
     last_healthy(status, newest.number).filter(|_| is_new)
 }
 
+/// Whether the current release has yet to be seen applied and healthy.
+pub fn is_unfinished(status: &Status) -> bool {
+    status.current_release().is_some_and(|release| release.outcome != ReleaseOutcome::Healthy)
+}
+
 /// Whether the spec would let the current release delete more than it could when it was let through.
 pub fn outgrows_its_plan(status: &Status, spec: &Spec) -> bool {
-    status.current_release().filter(|_| spec.holds_plans()).is_some_and(|release| {
-        (release.healthy_at.is_none() || release.message.is_some())
-            && ((spec.prune && !release.prune) || (spec.force && !release.force))
-    })
+    let has_grown = |it: &Release| (spec.prune && !it.prune) || (spec.force && !it.force);
+    spec.holds_plans() && is_unfinished(status) && status.current_release().is_some_and(has_grown)
 }
 
 /// Whether it is time to give up on a release that has failed so often before, and is this old. A
@@ -152,6 +155,9 @@ pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
 fn needed(status: &Status, pin: Option<u32>) -> BTreeSet<u32> {
     let mut needed = status.inventory.as_ref().map(Inventory::other_releases).unwrap_or_default();
     needed.extend(last_healthy(status, u32::MAX).map(|release| release.number));
+    // A release from a backup is only taken to have been healthy.
+    let seen_healthy = status.releases.iter().find(|it| it.outcome == ReleaseOutcome::Healthy);
+    needed.extend(seen_healthy.map(|release| release.number));
     needed.extend([status.release, pin].into_iter().flatten());
     needed
 }
@@ -236,6 +242,10 @@ mod tests {
         ] {
             assert_eq!(kept(&status(outcomes), limit, pin), expected, "{outcomes}");
         }
+        let mut restored = status("HA");
+        make_restored(&mut restored, 2, NOW);
+        assert_eq!(kept(&restored, 1, None), [2, 1]);
+
         let mut status = status("FFH");
         let entry = Entry { digest: Some("d".into()), release: Some(1), ..Entry::default() };
         status.inventory.get_or_insert_default().set(&config_map("apps", "a"), entry);

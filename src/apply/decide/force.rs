@@ -16,6 +16,8 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Force {
     Off,
+    /// The spec allows it, but did not when the release's plan was let through.
+    AwaitsPlan,
     BySpec,
     /// The object itself has the `force` key.
     ByObject,
@@ -65,6 +67,7 @@ pub enum ForceDecision {
     ManifestIsInvalid,
     TryAgain,
     NotForced,
+    AwaitsPlan,
     WouldLoseData,
     Protected,
     NotOursAlone,
@@ -100,6 +103,7 @@ pub fn force(force: Force, replacement: Replacement, old: Replaced) -> ForceDeci
         Replacement::Valid if old.is_protected && !has_own_key => ForceDecision::Protected,
         Replacement::Valid if old.belongs != Belongs::ToUsAlone => ForceDecision::NotOursAlone,
         Replacement::Valid if force == Force::Off => ForceDecision::NotForced,
+        Replacement::Valid if force == Force::AwaitsPlan => ForceDecision::AwaitsPlan,
         Replacement::Valid => ForceDecision::Recreate,
     }
 }
@@ -163,6 +167,7 @@ mod tests {
             (&volume, ByObject, Valid, ToOthersToo, NotOursAlone),
             (&GroupKind::new("", "PersistentVolume"), BySpec, Valid, ToUsAlone, WouldLoseData),
             (&job, Off, Valid, ToUsAlone, NotForced),
+            (&job, Force::AwaitsPlan, Valid, ToUsAlone, AwaitsPlan),
         ] {
             let old = Replaced { kind, belongs, is_protected: false, is_as_applied: false };
             assert_eq!(force(by, replacement, old), expected, "{by:?} {replacement:?} {old:?}");

@@ -34,10 +34,8 @@ pub(super) async fn check_replacement(
         Force::Off
     } else if ObjectDirective::Force.is_set_on(live) || ObjectDirective::Force.is_set_on(&body) {
         Force::ByObject
-    } else if applier.options.force {
-        Force::BySpec
     } else {
-        Force::Off
+        applier.options.force
     };
     let in_place = match repair {
         Outcome::Refused => InPlace::Refused,
@@ -71,6 +69,9 @@ pub(super) async fn check_replacement(
         ForceDecision::ManifestIsInvalid => return Err(refusal.about_new(id, "dry-run")),
         ForceDecision::TryAgain => return Err(refused),
         ForceDecision::NotForced => format!("to have it recreated, set spec.force or {own_key}"),
+        ForceDecision::AwaitsPlan => {
+            "spec.force is newer than the release, so recreating it waits for a new plan".to_owned()
+        }
         ForceDecision::WouldLoseData => {
             format!("recreating it would lose data, so that needs {own_key}")
         }

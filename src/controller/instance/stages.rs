@@ -14,7 +14,7 @@ use super::{
     release::{
         Destination, Newest, ReleaseCache, drift,
         plan::{self, Review},
-        recovery, rollout, stand_in,
+        recovery, rollout, stand_in, storage,
     },
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
@@ -47,6 +47,7 @@ async fn run_stages(
     let instance = supervisor.instance;
     let depth = state.depth(instance);
     preflight(supervisor, depth).await?;
+    storage::keep_nothing(supervisor, &mut state.releases).await?;
     drift::hold_first(supervisor, state).await?;
 
     let outcome = catch_failure(build_newest(supervisor, depth, state, progress).await)?;

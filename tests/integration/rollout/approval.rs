@@ -404,3 +404,15 @@ fn an_object_that_is_missing_counts_as_deleted_since_it_may_come_back() {
     w.declare(&[&config_map("a", "1")]);
     assert_eq!(await_plan(&w, "app", REASON)["summary"]["delete"], 1);
 }
+
+#[test]
+fn a_plan_stays_the_same_while_an_object_that_it_deletes_is_terminating() {
+    let w = world_running(&[&config_map("a", "1"), &config_map("data", "1")]);
+    w.instance("app", json!({"approval": {"required": "OnDelete"}}));
+    w.ready("app");
+    w.declare(&[&config_map("a", "1")]);
+    let plan = await_plan(&w, "app", REASON);
+    w.api.patch("ConfigMap/data", json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    w.api.delete("ConfigMap/data");
+    assert_eq!(w.reconcile("app")["status"]["plan"], plan);
+}

@@ -145,3 +145,68 @@ fn a_restored_release_is_the_way_back_from_a_newer_commit() {
     w.failed("app", "RolledBack", "to release 1");
     assert_eq!(live_value(&w.api, "a"), "1");
 }
+
+#[test]
+fn a_restored_release_that_was_refused_recreates_nothing_without_a_plan() {
+    let mut w = world_running(&[&config_map("a", "1")]);
+    let uid = w.api.uid("ConfigMap/a");
+    w.api.patch("ConfigMap/a", json!({"immutable": true}));
+    w.declare(&[&config_map("a", "2")]);
+    w.failed("app", "ReconciliationFailed", "set spec.force");
+    lose_instance(&mut w, "app");
+    w.instance("app", json!({"approval": {"required": "OnDelete"}, "force": true}));
+    w.restart();
+    w.failed("app", "ReconciliationFailed", "waits for a new plan");
+    let replaced =
+        json!([{"action": "replace", "object": format!("ConfigMap/{}/a", w.api.namespace)}]);
+    assert_eq!(w.reconcile("app")["status"]["plan"]["objects"], replaced);
+
+    w.publish(&[("app.yaml", "kind: [")]);
+    w.failed("app", "BuildFailed", "");
+    w.reconcile("app");
+    w.declare(&[&config_map("a", "2"), &config_map("other", "1")]);
+    let held = w.await_instance("app", |it| it["status"]["plan"]["revision"] == w.revision());
+    let plan = &held["status"]["plan"];
+    assert_eq!((&plan["objects"][0], w.api.uid("ConfigMap/a")), (&replaced[0], uid));
+    annotate(&w, "app", "approve", plan["digest"].as_str());
+    w.ready("app");
+    assert_eq!(live_value(&w.api, "a"), "2");
+}
+
+#[test]
+fn force_that_is_newer_than_a_restored_release_needs_no_approval_to_do_nothing() {
+    let mut w = world_running(&[&config_map("a", "1"), &secret("s", &json!({"k": "v"}))]);
+    lose_instance(&mut w, "app");
+    w.instance("app", json!({"approval": {"required": "Always"}, "force": true}));
+    w.proxy.take();
+    w.restart();
+    assert_eq!(condition(&w.ready("app"), "Pending"), &Value::Null);
+    assert!(object_writes(&w).is_empty());
+}
+
+#[test]
+fn a_new_cluster_gets_its_objects_although_drift_is_only_reported() {
+    let once = merged(&job("once", "one"), "spec: {ttlSecondsAfterFinished: 0}");
+    let mut w = world_running(&[&config_map("a", "1"), &once]);
+    lose_instance(&mut w, "app");
+    w.api.delete("ConfigMap/a");
+    w.api.delete("Job/once");
+    w.instance("app", json!({"driftPolicy": "Report", "approval": {"required": "Always"}}));
+    w.restart();
+    assert_eq!(releases(&w.ready("app")), ["1* Healthy"]);
+    assert_eq!((w.api.names("ConfigMap"), w.api.names("Job").len()), (vec!["a".to_owned()], 0));
+}
+
+#[test]
+fn a_restored_plan_goes_if_it_is_no_longer_held() {
+    let mut w = world_running(&[&config_map("a", "1")]);
+    w.instance("app", json!({"approval": {"required": "Always"}}));
+    w.ready("app");
+    w.declare(&[&config_map("a", "2")]);
+    await_plan(&w, "app", "ApprovalRequired");
+    lose_instance(&mut w, "app");
+    w.instance("app", json!({}));
+    w.restart();
+    w.ready("app");
+    assert_eq!(stored_releases(&w.api), ["v1", "v2"]);
+}

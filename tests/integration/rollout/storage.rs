@@ -251,6 +251,42 @@ fn a_large_release_is_split_and_can_be_returned_to() {
 }
 
 #[test]
+fn the_parts_of_a_large_plan_go_with_a_small_one_that_has_replaced_it() {
+    let w = world_running(&[&config_map("a", "1")]);
+    w.instance("app", json!({"approval": {"required": "Always"}}));
+    w.ready("app");
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noise = || (0..700_000).map(|_| random.alphanumeric()).collect::<String>();
+    w.declare(&[&config_map("a", &noise()), &config_map("b", &noise())]);
+    await_plan(&w, "app", "ApprovalRequired");
+    assert_eq!(stored_releases(&w.api), ["plan", "plan.2", "v1"]);
+    w.declare(&[&config_map("a", "2")]);
+    annotate(&w, "app", "approve", await_plan(&w, "app", "ApprovalRequired")["digest"].as_str());
+    w.ready("app");
+    assert_eq!(stored_releases(&w.api), ["v1", "v2"]);
+}
+
+#[test]
+fn a_limit_of_zero_removes_the_releases_whatever_keeps_the_build_from_being_applied() {
+    let w = world();
+    for (manifest, reason) in
+        [(&*config_map("a", "3"), "ApprovalRequired"), ("kind: [", "BuildFailed")]
+    {
+        w.declare(&[&config_map("a", "1")]);
+        w.instance("app", json!({}));
+        w.ready("app");
+        release(&w, "2");
+        w.instance("app", json!({"approval": {"required": "Always"}}));
+        w.ready("app");
+        w.declare(&[manifest]);
+        w.await_instance("app", |it| it["status"]["conditions"].to_string().contains(reason));
+        w.instance("app", json!({"approval": {"required": "Always"}, "historyLimit": 0}));
+        w.reconcile("app");
+        assert_eq!(stored_releases(&w.api), [""; 0], "{reason}");
+    }
+}
+
+#[test]
 fn a_diff_masks_a_live_value_that_only_the_release_knows_to_be_secret() {
     let w = world();
     w.api.apply(&secret("input", &json!({"k": "from-a-secret"})));

@@ -10,7 +10,7 @@ use futures::FutureExt;
 
 use super::{Destination, Newest, storage};
 use crate::{
-    api::{Inventory, Reason, ReleaseOutcome},
+    api::{Inventory, Reason},
     apply::{Held, Owner, Validated},
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
@@ -18,6 +18,7 @@ use crate::{
     failure::{Abort, catch_failure},
     object::ObjectId,
     pipeline::Compiled,
+    release::history,
     runtime::any_of,
 };
 
@@ -91,7 +92,10 @@ pub async fn hold(
         held.report_only();
     }
     let owner = Owner::of(supervisor.instance, None);
-    let applier = destination.applier(supervisor, owner).holding(held.borrow());
+    let mut applier = destination.applier(supervisor, owner).holding(held.borrow());
+    if history::outgrows_its_plan(status, &supervisor.instance.spec) {
+        applier = applier.before_plan();
+    }
     let report = applier.hold(supervisor.status.inventory(), &mut state.live, supervisor).await;
     supervisor.status.set_inventory(report.inventory);
     progress.held_drift = Some(report.summary.drifted).filter(|_| !held.0.is_empty());
@@ -109,9 +113,8 @@ pub async fn catch_up(
     newest: Option<&Newest>,
     state: &mut InstanceState,
 ) -> Result<(), Abort> {
-    let current = supervisor.status.current().current_release();
-    let is_finished = current.is_none_or(|release| release.outcome == ReleaseOutcome::Healthy);
-    if is_finished || other_releases(supervisor).is_empty() {
+    if !history::is_unfinished(supervisor.status.current()) || other_releases(supervisor).is_empty()
+    {
         return Ok(());
     }
     let held = HeldReleases::load(supervisor, destination, newest, [None], state).await?;

@@ -39,6 +39,8 @@ pub struct ReleaseCache {
     loaded: BTreeMap<u32, Result<Loaded, Arc<Unreadable>>>,
     /// This release has been stored, or found to be, since the last full check.
     stored: Option<u32>,
+    /// Whether all that was stored has been removed since the last full check, as the limit is 0.
+    is_emptied: bool,
     /// A warning has said that these releases are lost or cannot be stored.
     warned: BTreeSet<u32>,
     /// Whether a search has found no release to recover a lost status from.

@@ -85,11 +85,12 @@ pub async fn review(
     {
         return Ok(Review::Passed { deletable: None });
     }
-    // An instance from before releases were kept needs no consent to what it has applied already.
-    let is_first = supervisor.status.current().release.is_none();
+    // What is applied already needs no consent, if it is the current release or there is none yet.
+    let current = supervisor.status.current().release;
+    let may_be_applied = current.is_none() || newest.is_release(supervisor, current);
     let hold = |CachedPlan { plan, is_applied, .. }: &CachedPlan| {
         let hold = release::hold(instance, &plan.digest, plan.summary.deletions(), opening());
-        hold.filter(|_| !(is_first && *is_applied))
+        hold.filter(|_| !(may_be_applied && *is_applied))
     };
     // Only a plan that was made just now lets a release begin.
     if let Some(cached) = cache.plan.as_mut().filter(|cached| hold(cached).is_none()) {
@@ -225,7 +226,9 @@ async fn make(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) -> Resul
             newest.owner.has_applied_build && supervisor.status.current().release.is_none();
         let owner = Owner { has_applied_build, ..newest.owner.clone() };
         let applier = newest.destination.applier(supervisor, owner);
-        let planning = applier.plan(&newest.compiled.desired, supervisor.status.inventory());
+        let is_finished = !history::is_unfinished(supervisor.status.current());
+        let planning =
+            applier.plan(&newest.compiled.desired, supervisor.status.inventory(), is_finished);
         let mut planned = supervisor.await_work(Box::pin(planning)).await?;
         if !planned.awaits_siblings || Instant::now() >= grace_ends {
             return Ok(planned);

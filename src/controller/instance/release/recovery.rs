@@ -58,6 +58,8 @@ pub async fn recover(
     supervisor.events.secrets.extend(&loaded.secrets);
     let applier = destination.applier(supervisor, Owner::of(supervisor.instance, None));
     let inventory = supervisor.await_work(applier.recover(&loaded.compiled.desired)).await??;
+    // The status will not know of the backup's plan. One that is still held is stored anew.
+    let _ = supervisor.await_work(store(supervisor).remove(Subject::Plan)).await?;
     supervisor.status.set_inventory(inventory);
     supervisor.status.edit(|status| {
         (status.releases, status.rolled_back) = (listed.releases, listed.rolled_back);

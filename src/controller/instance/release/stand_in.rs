@@ -10,7 +10,7 @@ use super::{
     rollout::{self, with_held},
 };
 use crate::{
-    api::{ConditionKind, PIN, Reason, Release, ReleaseOutcome},
+    api::{ConditionKind, PIN, Reason, ReleaseOutcome},
     controller::instance::{
         conclude::Progress, state::InstanceState, supervisor::InstanceSupervisor,
     },
@@ -192,8 +192,7 @@ pub async fn after_failure(
 /// Whether the current release has yet to become healthy, and no gate stops it.
 fn is_under_way(supervisor: &InstanceSupervisor<'_>) -> bool {
     let status = supervisor.status.current();
-    let is_unfinished = |release: &Release| release.outcome != ReleaseOutcome::Healthy;
-    status.current_release().is_some_and(is_unfinished) && !status.is_gated()
+    history::is_unfinished(status) && !status.is_gated()
 }
 
 /// A wait for a stored release must give way when the build is worth another attempt.

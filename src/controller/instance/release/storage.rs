@@ -221,17 +221,24 @@ pub async fn restore_current(
     cache: &mut ReleaseCache,
 ) -> Result<(), Abort> {
     let current = supervisor.status.current().release;
-    let Some(number) = current.filter(|_| cache.stored != current) else { return Ok(()) };
-    if supervisor.instance.spec.history_limit() == 0 {
-        let removed = supervisor.await_work(store(supervisor).remove_all()).await?;
-        cache.stored = current.filter(|_| is_done(&removed));
-        return Ok(());
-    }
+    let is_due = cache.stored != current && supervisor.instance.spec.history_limit() > 0;
+    let Some(number) = current.filter(|_| is_due) else { return Ok(()) };
     match read_listed(supervisor, &newest.destination, number).await {
         Ok(Ok(_)) => cache.stored = current,
         Ok(Err(_)) => save_release(supervisor, newest, number, cache).await?,
         Err(Abort::Failed(_)) => {}
         Err(abort) => return Err(abort),
+    }
+    Ok(())
+}
+
+/// Under a `historyLimit` of 0, removes whatever is stored, once for each full check.
+pub async fn keep_nothing(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cache: &mut ReleaseCache,
+) -> Result<(), Abort> {
+    if supervisor.instance.spec.history_limit() == 0 && !cache.is_emptied {
+        cache.is_emptied = is_done(&supervisor.await_work(store(supervisor).remove_all()).await?);
     }
     Ok(())
 }
@@ -257,7 +264,7 @@ pub async fn trim(
         return Ok(());
     }
     let store = store(supervisor);
-    for number in dropped.into_iter().filter(|_| limit > 0) {
+    for number in dropped.into_iter().filter(|_| !cache.is_emptied) {
         if !is_done(&supervisor.await_work(store.remove(Subject::Release(number))).await?) {
             kept.push(number);
         }
