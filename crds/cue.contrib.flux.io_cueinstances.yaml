@@ -975,7 +975,7 @@ spec:
                       description: Whether `spec.force` was set when it was made.
                       type: boolean
                     healthyAt:
-                      description: When it last became healthy, or was restored from a backup.
+                      description: When its content last became healthy, or it was restored from a backup.
                       format: date-time
                       type: string
                     lastRevision:

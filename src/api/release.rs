@@ -41,7 +41,7 @@ pub struct Release {
     pub digest: String,
     /// When it was made, just before its first write.
     pub applied_at: Time,
-    /// When it last became healthy, or was restored from a backup.
+    /// When its content last became healthy, or it was restored from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<Time>,
     /// Applied while it is rolled out, and then Healthy or Failed.

@@ -27,8 +27,11 @@ pub(super) async fn inventory(
     let reads = objects.iter().map(|object| writable(&api, object));
     let reads = concurrently(applier.env.settings.concurrency, reads).await;
     // If nothing is left of the release, the cluster is a new one, and that is no drift to report.
-    let is_left =
-        |live: &Value| NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name);
+    // A Namespace does not count, since the instance may have needed it in order to be restored.
+    let is_left = |live: &Value| {
+        live["kind"] != "Namespace"
+            && NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name)
+    };
     let starts_anew = applier.options.drift_policy == DriftPolicy::Report
         && !reads.iter().flatten().flatten().any(is_left);
     let mut inventory = Inventory::default();

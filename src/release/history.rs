@@ -28,6 +28,9 @@ pub fn add(
     now: Time,
 ) -> u32 {
     let number = status.newest_release().saturating_add(1);
+    // Content that has been healthy is not new, even if it needs a new plan, and is not given up.
+    let repeated = status.current_release().filter(|current| current.digest == digest);
+    let healthy_at = repeated.and_then(|current| current.healthy_at.clone());
     let release = Release {
         number,
         previous: status.release,
@@ -36,7 +39,7 @@ pub fn add(
         origin_revision: revision.origin_revision.clone(),
         digest,
         applied_at: now,
-        healthy_at: None,
+        healthy_at,
         outcome: ReleaseOutcome::Applied,
         message: None,
         prune: spec.prune,
@@ -274,6 +277,17 @@ mod tests {
         assert_eq!(target(&status, 3), Some(1));
         note_failed(&mut status, "later");
         assert_eq!(status.current_release().unwrap().outcome, ReleaseOutcome::Healthy);
+    }
+
+    #[test]
+    fn a_release_that_repeats_healthy_content_is_not_given_up() {
+        for (outcomes, expected) in [("HH", None), ("HF", Some(1))] {
+            let mut status = status(outcomes);
+            let same = status.releases[0].digest.clone();
+            let number = add(&mut status, &Spec::default(), &revision(), same, NOW);
+            make_current(&mut status, number);
+            assert_eq!(way_back(&status).map(|it| it.number), expected, "{outcomes}");
+        }
     }
 
     #[test]

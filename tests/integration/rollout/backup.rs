@@ -185,9 +185,29 @@ fn force_that_is_newer_than_a_restored_release_needs_no_approval_to_do_nothing()
 }
 
 #[test]
+fn a_restored_release_is_not_rolled_back_although_it_has_needed_a_new_plan() {
+    let mut w = world_running(&[&config_map("a", "1")]);
+    w.declare(&[&config_map("a", "2"), &job("slow", "one")]);
+    w.ready("app");
+    lose_instance(&mut w, "app");
+    let spec = json!({
+        "approval": {"required": "OnDelete"}, "force": true,
+        "rollback": {"onFailure": true}, "wait": true, "timeout": "5s",
+    });
+    w.instance("app", spec);
+    w.restart();
+    w.failed("app", "HealthCheckFailed", "Job/$NS/slow");
+    assert_eq!(w.api.object("CueInstance/app")["status"]["rolledBack"], Value::Null);
+    assert_eq!(live_value(&w.api, "a"), "2");
+}
+
+#[test]
 fn a_new_cluster_gets_its_objects_although_drift_is_only_reported() {
     let once = merged(&job("once", "one"), "spec: {ttlSecondsAfterFinished: 0}");
-    let mut w = world_running(&[&config_map("a", "1"), &once]);
+    let mut w = world();
+    w.declare(&[&namespace(&format!("{}-own", w.api.namespace)), &config_map("a", "1"), &once]);
+    w.instance("app", json!({}));
+    w.ready("app");
     lose_instance(&mut w, "app");
     w.api.delete("ConfigMap/a");
     w.api.delete("Job/once");
