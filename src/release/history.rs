@@ -115,11 +115,12 @@ pub fn is_fault_of_release(failure: &Failure) -> bool {
 }
 
 /// Returns the release to go back to if the current one fails. Only a new release is given up, which
-/// is the newest one until it has been healthy.
+/// is the newest one until it has been healthy. A revert to the last healthy content is itself the
+/// way back, and must not lead to something older.
 pub fn way_back(status: &Status) -> Option<&Release> {
     let newest = status.releases.first()?;
     let is_new = Some(newest.number) == status.release && newest.healthy_at.is_none();
-    last_healthy(status, newest.number).filter(|_| is_new)
+    last_healthy(status, u32::MAX).filter(|healthy| is_new && healthy.digest != newest.digest)
 }
 
 /// Whether the current release has yet to be seen applied and healthy.
@@ -150,8 +151,14 @@ pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
     };
     let candidates = status.releases.iter().filter(is_candidate);
     candidates.max_by_key(|release| {
-        (release.message.is_none(), release.healthy_at.clone(), release.number)
+        (!has_failed_since(status, release), release.healthy_at.clone(), release.number)
     })
+}
+
+/// Whether the release has failed since it was healthy, or a repeat that took its `healthyAt` has.
+fn has_failed_since(status: &Status, release: &Release) -> bool {
+    let same_content = status.releases.iter().filter(|it| it.digest == release.digest);
+    same_content.filter(|it| it.healthy_at >= release.healthy_at).any(|it| it.message.is_some())
 }
 
 /// Returns the releases that are kept whatever the limit is.
@@ -288,6 +295,30 @@ mod tests {
             make_current(&mut status, number);
             assert_eq!(way_back(&status).map(|it| it.number), expected, "{outcomes}");
         }
+    }
+
+    #[test]
+    fn a_revert_is_given_up_only_for_content_that_was_healthy_later() {
+        for (outcomes, expected) in [("HSA", None), ("HSF", None), ("HSH", Some(3))] {
+            let mut status = status(outcomes);
+            let number = add(&mut status, &Spec::default(), &revision(), "same".into(), NOW);
+            make_current(&mut status, number);
+            note_failed(&mut status, "slow");
+            assert_eq!(way_back(&status).map(|it| it.number), expected, "{outcomes}");
+        }
+    }
+
+    #[test]
+    fn the_failure_of_a_repeat_counts_against_the_release_that_it_repeats() {
+        let target = |status: &Status| last_healthy(status, 4).map(|it| it.number);
+        let mut status = status("HS");
+        let number = add(&mut status, &Spec::default(), &revision(), "same".into(), NOW);
+        make_current(&mut status, number);
+        note_failed(&mut status, "why");
+        assert_eq!(target(&status), Some(1));
+        make_current(&mut status, 2);
+        note_healthy(&mut status, &revision(), NOW);
+        assert_eq!(target(&status), Some(2));
     }
 
     #[test]

@@ -68,6 +68,25 @@ fn await_plan_of_rollback(w: &World) {
 }
 
 #[test]
+fn a_revert_to_the_last_healthy_content_is_not_rolled_back_further() {
+    let w = healthy();
+    let good = [deployment("web", 1), config_map("a", "2")];
+    let good = good.each_ref().map(String::as_str);
+    w.declare(&good);
+    w.ready("app");
+    w.declare(&[&deployment("web", 2), &config_map("a", "3")]);
+    await_replicas(&w, 2);
+    w.declare(&good);
+    await_replicas(&w, 1);
+    w.instance("app", json!({"wait": true, "timeout": "2s", "rollback": {"onFailure": true}}));
+    let failed = w.await_instance("app", |it| releases(it)[0].ends_with("Failed"));
+    assert_eq!(releases(&failed)[0], "4* Failed");
+    roll_out(&w.api, "web", 1);
+    assert_eq!(releases(&w.ready("app"))[0], "4* Healthy");
+    assert_eq!(live_value(&w.api, "a"), "2");
+}
+
+#[test]
 fn a_request_tries_the_content_once_more() {
     let w = healthy();
     w.declare(&[&deployment("web", 2), &config_map("a", "1")]);
