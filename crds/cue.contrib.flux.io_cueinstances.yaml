@@ -1007,6 +1007,9 @@ spec:
                     prune:
                       description: Whether `spec.prune` was set when it was made.
                       type: boolean
+                    restored:
+                      description: Whether its content comes from a backup, and has yet to be seen healthy.
+                      type: boolean
                     revision:
                       description: The revision that it was built from.
                       type: string

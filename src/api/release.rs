@@ -44,6 +44,9 @@ pub struct Release {
     /// When its content last became healthy, or it was restored from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<Time>,
+    /// Whether its content comes from a backup, and has yet to be seen healthy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored: bool,
     /// Applied while it is rolled out, and then Healthy or Failed.
     pub outcome: ReleaseOutcome,
     /// Why it failed.

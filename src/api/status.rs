@@ -260,7 +260,8 @@ mod tests {
             "release": 1, "rolledBack": 2, "heldInputs": {"digest": "00", "now": time},
             "releases": [{
                 "number": 2, "previous": 1, "revision": "r", "lastRevision": "s", "originRevision": "o",
-                "digest": "00", "appliedAt": time, "healthyAt": time, "outcome": "Failed", "message": "m",
+                "digest": "00", "appliedAt": time, "healthyAt": time, "restored": true,
+                "outcome": "Failed", "message": "m",
                 "prune": true, "force": true,
             }],
             "plan": {

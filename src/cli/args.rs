@@ -411,7 +411,7 @@ pub struct Approve {
 pub struct Rollback {
     /// The instance
     pub name: String,
-    /// The release [default: the last healthy one before the current one]
+    /// The release [default: the last healthy one before the current one that has other content]
     #[arg(long, value_name = "NUMBER")]
     pub to: Option<u32>,
 }

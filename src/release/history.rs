@@ -30,7 +30,6 @@ pub fn add(
     let number = status.newest_release().saturating_add(1);
     // Content that has been healthy is not new, even if it needs a new plan, and is not given up.
     let repeated = status.current_release().filter(|current| current.digest == digest);
-    let healthy_at = repeated.and_then(|current| current.healthy_at.clone());
     let release = Release {
         number,
         previous: status.release,
@@ -39,7 +38,8 @@ pub fn add(
         origin_revision: revision.origin_revision.clone(),
         digest,
         applied_at: now,
-        healthy_at,
+        healthy_at: repeated.and_then(|current| current.healthy_at.clone()),
+        restored: repeated.is_some_and(|current| current.restored),
         outcome: ReleaseOutcome::Applied,
         message: None,
         prune: spec.prune,
@@ -63,6 +63,7 @@ pub fn make_current(status: &mut Status, number: u32) {
 pub fn make_restored(status: &mut Status, number: u32, now: Time) {
     make_current(status, number);
     if let Some(release) = current_mut(status) {
+        release.restored |= release.healthy_at.is_none();
         release.healthy_at = Some(now);
     }
 }
@@ -87,6 +88,7 @@ pub fn note_healthy(status: &mut Status, revision: &Revision, Time(now): Time) {
     if release.outcome != ReleaseOutcome::Healthy {
         release.outcome = ReleaseOutcome::Healthy;
         release.healthy_at = Some(Time(healthy_at));
+        release.restored = false;
         release.message = None;
     }
 }
@@ -143,7 +145,7 @@ pub fn gives_up(failure: &Failure, retries: usize, age: Duration, timeout: Durat
 }
 
 /// Returns the release that was healthy most recently, among those before the one of this number.
-/// One with the same content would be no way back, and one that has failed since comes last.
+/// One with the same content would be no way back, and a restored one that fails comes last.
 pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
     let content = status.find_release(before).map(|release| &release.digest);
     let is_candidate = |release: &&Release| {
@@ -151,14 +153,15 @@ pub fn last_healthy(status: &Status, before: u32) -> Option<&Release> {
     };
     let candidates = status.releases.iter().filter(is_candidate);
     candidates.max_by_key(|release| {
-        (!has_failed_since(status, release), release.healthy_at.clone(), release.number)
+        (!fails_after_restore(status, release), release.healthy_at.clone(), release.number)
     })
 }
 
-/// Whether the release has failed since it was healthy, or a repeat that took its `healthyAt` has.
-fn has_failed_since(status: &Status, release: &Release) -> bool {
-    let same_content = status.releases.iter().filter(|it| it.digest == release.digest);
-    same_content.filter(|it| it.healthy_at >= release.healthy_at).any(|it| it.message.is_some())
+/// Whether the release was only taken to be healthy, and it or a repeat of it has then failed. One
+/// that was seen to be healthy is not distrusted, since a return to it may just be slow.
+fn fails_after_restore(status: &Status, release: &Release) -> bool {
+    let mut same_content = status.releases.iter().filter(|it| it.digest == release.digest);
+    release.restored && same_content.any(|it| it.restored && it.message.is_some())
 }
 
 /// Returns the releases that are kept whatever the limit is.
@@ -309,10 +312,27 @@ mod tests {
     }
 
     #[test]
-    fn the_failure_of_a_repeat_counts_against_the_release_that_it_repeats() {
+    fn a_slow_return_leaves_a_release_the_way_back() {
+        for (content, expected) in [("new", Some(2)), ("same", None)] {
+            let mut status = status("HSF");
+            make_current(&mut status, 2);
+            note_failed(&mut status, "slow");
+            let number = add(&mut status, &Spec::default(), &revision(), "other".into(), NOW);
+            make_current(&mut status, number);
+            let number = add(&mut status, &Spec::default(), &revision(), content.into(), NOW);
+            make_current(&mut status, number);
+            assert_eq!(way_back(&status).map(|it| it.number), expected, "{content}");
+            assert_eq!(kept(&status, 1, None), [5, 2, 1], "{content}");
+        }
+    }
+
+    #[test]
+    fn the_failure_of_a_repeat_counts_against_the_restored_release() {
         let target = |status: &Status| last_healthy(status, 4).map(|it| it.number);
-        let mut status = status("HS");
-        let number = add(&mut status, &Spec::default(), &revision(), "same".into(), NOW);
+        let mut status = status("HA");
+        make_restored(&mut status, 2, NOW);
+        let same = status.releases[0].digest.clone();
+        let number = add(&mut status, &Spec::default(), &revision(), same, NOW);
         make_current(&mut status, number);
         note_failed(&mut status, "why");
         assert_eq!(target(&status), Some(1));
