@@ -1041,8 +1041,8 @@ spec:
                       description: Whether `spec.prune` was set when it was made.
                       type: boolean
                     restored:
-                      description: Whether its content comes from a backup, and has
-                        yet to be seen healthy.
+                      description: Whether it has yet to be seen healthy since it,
+                        or the release it repeats, was restored.
                       type: boolean
                     revision:
                       description: The revision that it was built from.

@@ -44,7 +44,7 @@ pub struct Release {
     /// When its content last became healthy, or it was restored from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<Time>,
-    /// Whether its content comes from a backup, and has yet to be seen healthy.
+    /// Whether it has yet to be seen healthy since it, or the release it repeats, was restored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restored: bool,
     /// Applied while it is rolled out, and then Healthy or Failed.
