@@ -28,12 +28,11 @@ pub(super) async fn inventory(
     let reads = concurrently(applier.env.settings.concurrency, reads).await;
     // If nothing is left of the release, the cluster is a new one, and that is no drift to report.
     // A Namespace does not count, since the instance may have needed it in order to be restored.
-    let is_left = |live: &Value| {
-        live["kind"] != "Namespace"
-            && NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name)
-    };
+    let is_left =
+        |live: &Value| NamespacedName::owner_of(live).as_ref() == Some(&applier.owner.name);
+    let counted = objects.iter().zip(&reads).filter(|(object, _)| !object.id.kind.is_namespace());
     let starts_anew = applier.options.drift_policy == DriftPolicy::Report
-        && !reads.iter().flatten().flatten().any(is_left);
+        && !counted.flat_map(|(_, read)| read).flatten().any(is_left);
     let mut inventory = Inventory::default();
     for (object, read) in objects.into_iter().zip(reads) {
         let Some(live) = read.map_err(|error| error.about(&object.id, "claim"))? else { continue };
