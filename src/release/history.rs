@@ -224,6 +224,12 @@ mod tests {
         Revision { revision: "r".into(), origin_revision: None }
     }
 
+    /// Makes a new release of this content the current one.
+    fn begin(status: &mut Status, digest: String) {
+        let number = add(status, &Spec::default(), &revision(), digest, NOW);
+        make_current(status, number);
+    }
+
     /// Makes one release for each letter: H becomes healthy, F fails, and A stays applied. An S
     /// becomes healthy too, and all of those have the same content.
     fn status(outcomes: &str) -> Status {
@@ -231,8 +237,7 @@ mod tests {
         for outcome in outcomes.chars() {
             let digest =
                 if outcome == 'S' { "same".into() } else { status.releases.len().to_string() };
-            let number = add(&mut status, &Spec::default(), &revision(), digest, NOW);
-            make_current(&mut status, number);
+            begin(&mut status, digest);
             match outcome {
                 'H' | 'S' => note_healthy(&mut status, &revision(), NOW),
                 'F' => note_failed(&mut status, "why"),
@@ -294,8 +299,7 @@ mod tests {
         for (outcomes, expected) in [("HH", None), ("HF", Some(1))] {
             let mut status = status(outcomes);
             let same = status.releases[0].digest.clone();
-            let number = add(&mut status, &Spec::default(), &revision(), same, NOW);
-            make_current(&mut status, number);
+            begin(&mut status, same);
             assert_eq!(way_back(&status).map(|it| it.number), expected, "{outcomes}");
         }
     }
@@ -304,8 +308,7 @@ mod tests {
     fn a_revert_is_given_up_only_for_content_that_was_healthy_later() {
         for (outcomes, expected) in [("HSA", None), ("HSF", None), ("HSH", Some(3))] {
             let mut status = status(outcomes);
-            let number = add(&mut status, &Spec::default(), &revision(), "same".into(), NOW);
-            make_current(&mut status, number);
+            begin(&mut status, "same".into());
             note_failed(&mut status, "slow");
             assert_eq!(way_back(&status).map(|it| it.number), expected, "{outcomes}");
         }
@@ -317,10 +320,8 @@ mod tests {
             let mut status = status("HSF");
             make_current(&mut status, 2);
             note_failed(&mut status, "slow");
-            let number = add(&mut status, &Spec::default(), &revision(), "other".into(), NOW);
-            make_current(&mut status, number);
-            let number = add(&mut status, &Spec::default(), &revision(), content.into(), NOW);
-            make_current(&mut status, number);
+            begin(&mut status, "other".into());
+            begin(&mut status, content.into());
             assert_eq!(way_back(&status).map(|it| it.number), expected, "{content}");
             assert_eq!(kept(&status, 1, None), [5, 2, 1], "{content}");
         }
@@ -332,8 +333,7 @@ mod tests {
         let mut status = status("HA");
         make_restored(&mut status, 2, NOW);
         let same = status.releases[0].digest.clone();
-        let number = add(&mut status, &Spec::default(), &revision(), same, NOW);
-        make_current(&mut status, number);
+        begin(&mut status, same);
         note_failed(&mut status, "why");
         assert_eq!(target(&status), Some(1));
         make_current(&mut status, 2);
