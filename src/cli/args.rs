@@ -196,6 +196,9 @@ pub struct BuildArgs {
     /// The output of `terraform output -json`, or a state file, as values
     #[arg(long, value_name = "FILE")]
     pub values_from_terraform: Vec<PathBuf>,
+    /// A variable for `${NAME}` in the objects
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub substitute: Vec<String>,
     /// An expression that must be true
     #[arg(long, value_name = "EXPR")]
     pub gate: Vec<String>,

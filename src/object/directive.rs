@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::GROUP;
+use super::{FLUX_GROUP, GROUP};
 
 const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const TIMONI_PRUNE: &str = "action.timoni.sh/prune";
@@ -42,6 +42,13 @@ impl ObjectDirective {
             Self::DecryptDisabled => has("decrypt", "disabled"),
         }
     }
+}
+
+/// Whether the object turns `spec.postBuild` off for itself. As in Flux, the case matters here.
+pub fn skips_substitution(object: &Value) -> bool {
+    let is_disabled =
+        |group| values(object, &format!("{group}/substitute")).any(|it| it == "disabled");
+    [GROUP, FLUX_GROUP].into_iter().any(is_disabled)
 }
 
 /// Whether a live object must outlast a prune, also that of its Namespace or CRD. No build has

@@ -5,7 +5,7 @@ use std::fmt;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{GROUP, OWNER_NAME, OWNER_NAMESPACE};
+use super::{FLUX_GROUP, GROUP, OWNER_NAME, OWNER_NAMESPACE};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct GroupKind {
@@ -55,7 +55,7 @@ impl GroupKind {
         self.is_instance()
             || matches!(
                 self.pair(),
-                ("kustomize.toolkit.fluxcd.io", "Kustomization")
+                (FLUX_GROUP, "Kustomization")
                     | ("helm.toolkit.fluxcd.io", "HelmRelease")
                     | ("fluxcd.controlplane.io", "ResourceSet")
             )

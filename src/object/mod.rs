@@ -10,7 +10,7 @@ mod manifest;
 use std::collections::BTreeMap;
 
 pub use crd::{defined_by, defined_group};
-pub use directive::{ObjectDirective, is_protected};
+pub use directive::{ObjectDirective, is_protected, skips_substitution};
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::FieldManagers;
 pub use manifest::{InvalidManifest, MAX_DEPTH, Manifest, is_name, split_api_version};
@@ -20,6 +20,8 @@ pub type Labels = BTreeMap<String, String>;
 
 /// Our API group, which also starts the keys of our labels and annotations.
 pub const GROUP: &str = "cue.contrib.flux.io";
+/// The API group of Flux's Kustomization, which starts the keys of its labels and annotations too.
+pub const FLUX_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 /// The field manager of applied objects, and the source of events.
 pub const CONTROLLER: &str = "cue-controller";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

@@ -5,7 +5,9 @@
 
 use std::{collections::BTreeSet, io, path::PathBuf, process::ExitStatus, time::Duration};
 
-use super::{Declared, Origin, Referrer, cue, documents, files, inputs, objects, overlay, sops};
+use super::{
+    Draft, Origin, Referrer, cue, documents, files, inputs, objects, overlay, sops, substitute,
+};
 use crate::{
     api::{DataKind, InvalidNamespaceSelector, Reason, Spec},
     failure::{Failure, Retry},
@@ -102,6 +104,8 @@ pub enum Error {
     #[error(transparent)]
     Objects(#[from] Box<objects::Error>),
     #[error(transparent)]
+    Substitute(#[from] Box<substitute::Error>),
+    #[error(transparent)]
     Sops(#[from] sops::Error),
     #[error(transparent)]
     Selector(#[from] InvalidNamespaceSelector),
@@ -120,7 +124,7 @@ pub enum Empty {
 
 impl Empty {
     /// Objects from files do not make up for CUE that gave none, since CUE's would still be pruned.
-    pub(super) fn of(spec: &Spec, from_cue: &[Declared], from_files: &[Declared]) -> Option<Self> {
+    pub(super) fn of(spec: &Spec, from_cue: &[Draft], from_files: &[Draft]) -> Option<Self> {
         if !from_cue.is_empty() {
             None
         } else if spec.command.is_some() {

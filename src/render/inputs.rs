@@ -10,9 +10,10 @@ use serde_json::{Map, Value};
 use super::{
     documents,
     lexer::{TokenKind, tokens, unquote},
+    substitute::{Variable, Variables},
 };
 use crate::{
-    api::{DataKind, Spec, Tag, ValuesRef},
+    api::{DataKind, PostBuild, Spec, Tag, ValuesRef},
     object::{MAX_DEPTH, NamespacedName},
     redact::Redactor,
     render,
@@ -46,6 +47,8 @@ pub enum Referrer {
     Tag { name: String },
     #[strum(to_string = "spec.valuesFrom")]
     ValuesFrom,
+    #[strum(to_string = "spec.postBuild.substituteFrom")]
+    SubstituteFrom,
     #[strum(to_string = "spec.registry")]
     Registry,
     #[strum(to_string = "spec.decryption")]
@@ -96,6 +99,8 @@ pub struct Inputs {
     pub variables: Vec<Setting>,
     /// What the package's `values` field is unified with.
     pub values: Option<Value>,
+    /// The variables of `spec.postBuild`.
+    pub substitutes: Variables,
     /// The content of a Docker `config.json`.
     pub registry_credentials: Option<Vec<u8>>,
     /// The data of the Secret with the keys for SOPS. `None` turns decryption off.
@@ -172,6 +177,9 @@ impl Inputs {
             }
         }
 
+        if let Some(post_build) = &spec.post_build {
+            inputs.substitutes = reader.substitutes(post_build)?;
+        }
         inputs.registry_credentials = reader.registry_credentials(spec)?;
         inputs.keys = reader.decryption_keys(spec)?;
         Ok(inputs)
@@ -250,6 +258,31 @@ impl<'a> ReferenceReader<'a> {
             Some(path) => Ok(nest(value, path)?),
             None => Ok(value),
         }
+    }
+
+    fn substitutes(&mut self, post_build: &PostBuild) -> Result<Variables, render::Error> {
+        let mut variables = Variables::new();
+        for reference in &post_build.substitute_from {
+            let data = match self.object(Referrer::SubstituteFrom, reference.kind, &reference.name)
+            {
+                Err(_) if reference.optional => continue,
+                data => data?,
+            };
+            let is_secret = reference.kind == DataKind::Secret;
+            for (name, bytes) in data {
+                if is_secret {
+                    self.secrets.add(bytes);
+                }
+                // Flux reads no `binaryData`, and a value that is not text fits in no manifest.
+                if let Ok(value) = str::from_utf8(bytes) {
+                    variables.insert(name.clone(), Variable::new(value, is_secret));
+                }
+            }
+        }
+        for (name, value) in &post_build.substitute {
+            variables.insert(name.clone(), Variable::new(value, false));
+        }
+        Ok(variables)
     }
 
     fn registry_credentials(&mut self, spec: &Spec) -> Result<Option<Vec<u8>>, render::Error> {

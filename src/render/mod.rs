@@ -21,6 +21,7 @@ mod place;
 mod prepare;
 mod schema;
 mod sops;
+mod substitute;
 mod temp;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ pub use self::overlay::BadLocation;
 use self::{
     cue::Program,
     job::{Job, Tools},
+    objects::Draft,
     prepare::{Prepared, prepare},
 };
 pub use self::{
@@ -114,9 +116,10 @@ impl Renderer {
             prepare(&job, &request.tree, secrets).await?;
 
         let mut build = Build::default();
+        let mut drafts = Vec::new();
         if let Some(program) = program {
             let evaluated = cue::evaluate(&job, &program).await?;
-            build.objects = match &spec.command {
+            drafts = match &spec.command {
                 Some(name) => cue::command(&job, &program, name).await?,
                 None => evaluated.objects,
             };
@@ -124,14 +127,15 @@ impl Renderer {
             build.variables.clone_from(&program.variables);
             build.program = Some(program);
         }
-        let from_files = files::read(&job, overlay, manifests, &build.objects, secrets).await?;
+        let from_files = files::read(&job, overlay, manifests, &drafts, secrets).await?;
 
-        let emptiness = Empty::of(spec, &build.objects, &from_files);
-        if spec.manifests.is_none() && !build.objects.is_empty() {
+        let emptiness = Empty::of(spec, &drafts, &from_files);
+        if spec.manifests.is_none() && !drafts.is_empty() {
             build.implicit_files = files::names(&from_files);
         }
-        build.objects.extend(from_files);
-        build.objects = sops::decrypt_objects(&job, build.objects, secrets).await?;
+        drafts.extend(from_files);
+        let drafts = substitute::variables(&job, drafts, secrets).await?;
+        build.objects = sops::decrypt_objects(&job, check(drafts).await?, secrets).await?;
 
         // An empty build would prune everything. Behind a closed gate, nothing is applied or pruned.
         match emptiness {
@@ -175,6 +179,11 @@ impl Build {
         let selected = self.objects.iter().filter(|object| object.is_among(subjects));
         selected.map(|object| &object.manifest).collect()
     }
+}
+
+async fn check(drafts: Vec<Draft>) -> Result<Vec<Declared>, objects::Error> {
+    let weight = drafts.iter().map(|draft| draft.weight).sum();
+    documents::weight::walk(weight, || drafts.into_iter().map(Draft::check).collect()).await
 }
 
 /// If a step has failed on a full disk, removes the unused artifacts, so that it can be tried again.

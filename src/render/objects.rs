@@ -41,6 +41,30 @@ pub enum Error {
     Duplicate { id: Box<ObjectId>, first: Box<Origin>, second: Box<Origin> },
 }
 
+/// An object as an engine has found it. It is not checked yet, since its name or namespace may still
+/// be a variable.
+#[derive(Debug)]
+pub struct Draft {
+    pub value: Value,
+    pub origin: Origin,
+    pub side: Side,
+    /// The memory that the object took when it was found.
+    pub weight: usize,
+}
+
+impl Draft {
+    pub fn check(self) -> Result<Declared, Error> {
+        let Self { value, origin, side, weight } = self;
+        if depth(&value) > MAX_DEPTH {
+            return Err(Error::TooDeep(origin));
+        }
+        match Manifest::new(value) {
+            Ok(manifest) => Ok(Declared { manifest, origin, side, weight }),
+            Err(problem) => Err(Error::Malformed { origin, problem }),
+        }
+    }
+}
+
 /// An object of a build, with the place where it is declared.
 #[derive(Debug)]
 pub struct Declared {
@@ -52,7 +76,7 @@ pub struct Declared {
 
 /// Whether CUE or a manifest file declares an object, which decides if `spec.validate` selects it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Side {
+pub enum Side {
     Cue,
     File,
     Both,
@@ -90,14 +114,14 @@ impl Declared {
 }
 
 /// Searches the value of the expression at `path`, through any depth of lists and structs.
-pub fn in_value(value: Value, path: &str) -> Result<Vec<Declared>, Error> {
+pub fn in_value(value: Value, path: &str) -> Result<Vec<Draft>, Error> {
     let mut found = Vec::new();
     search(value, path, &mut found)?;
     Ok(found)
 }
 
 /// Searches a whole package, skipping its `values` and its scalar fields. Paths start with `prefix`.
-pub fn in_package(mut value: Value, prefix: &str) -> Result<Vec<Declared>, Error> {
+pub fn in_package(mut value: Value, prefix: &str) -> Result<Vec<Draft>, Error> {
     if !is_object(&value)
         && let Some(fields) = value.as_object_mut()
     {
@@ -107,7 +131,7 @@ pub fn in_package(mut value: Value, prefix: &str) -> Result<Vec<Declared>, Error
 }
 
 /// Returns the objects in a document of a manifest file, which may also hold other data.
-pub fn in_document(document: Document, file: &Path) -> Result<Vec<Declared>, Error> {
+pub fn in_document(document: Document, file: &Path) -> Result<Vec<Draft>, Error> {
     let origin = Origin::file(file, document.line);
     // Almost any text is a YAML string, so this may be all that has arrived of a manifest.
     if document.value.is_string() {
@@ -116,7 +140,7 @@ pub fn in_document(document: Document, file: &Path) -> Result<Vec<Declared>, Err
     let mut found = Vec::new();
     for item in items_of(document.value) {
         if resembles_object(&item) && !configures_tool(&item) {
-            add(item, &origin, Side::File, &mut found)?;
+            add(item, &origin, Side::File, &mut found);
         }
     }
     Ok(found)
@@ -124,22 +148,25 @@ pub fn in_document(document: Document, file: &Path) -> Result<Vec<Declared>, Err
 
 /// Returns the objects in a document that a command printed. It may hold nothing else, because a
 /// stray line could be all that is left of an object.
-pub fn in_output(document: Document, command: &str) -> Result<Vec<Declared>, Error> {
+pub fn in_output(document: Document, command: &str) -> Result<Vec<Draft>, Error> {
     let origin = Origin::command(command, document.line);
     let mut found = Vec::new();
     for item in items_of(document.value) {
         if !item.is_object() {
             return Err(Error::NotAnObject(origin));
         }
-        add(item, &origin, Side::Cue, &mut found)?;
+        add(item, &origin, Side::Cue, &mut found);
     }
     Ok(found)
 }
 
-fn search(value: Value, path: &str, found: &mut Vec<Declared>) -> Result<(), Error> {
+fn search(value: Value, path: &str, found: &mut Vec<Draft>) -> Result<(), Error> {
     match value {
         Value::Null => Ok(()),
-        value if is_object(&value) => add(value, &Origin::cue_path(path), Side::Cue, found),
+        value if is_object(&value) => {
+            add(value, &Origin::cue_path(path), Side::Cue, found);
+            Ok(())
+        }
         Value::Array(items) => items
             .into_iter()
             .enumerate()
@@ -190,35 +217,20 @@ fn item_kind(value: &Value) -> Option<String> {
 }
 
 /// Adds an object, or the items of a list object.
-fn add(
-    mut value: Value,
-    origin: &Origin,
-    side: Side,
-    found: &mut Vec<Declared>,
-) -> Result<(), Error> {
-    if let Some(kind) = item_kind(&value) {
-        let Value::Array(items) = value["items"].take() else { return Ok(()) };
-        for (index, mut item) in items.into_iter().enumerate() {
-            // The items of a typed list, such as a ConfigMapList, may leave out their type.
-            if item.is_object() && !is_object(&item) && !kind.is_empty() {
-                item["apiVersion"] = value["apiVersion"].clone();
-                item["kind"] = kind.as_str().into();
-            }
-            add(item, &origin.item(index), side, found)?;
-        }
-        return Ok(());
-    }
-    let origin = origin.clone();
-    if depth(&value) > MAX_DEPTH {
-        return Err(Error::TooDeep(origin));
-    }
-    let manifest = match Manifest::new(value) {
-        Ok(manifest) => manifest,
-        Err(problem) => return Err(Error::Malformed { origin, problem }),
+fn add(mut value: Value, origin: &Origin, side: Side, found: &mut Vec<Draft>) {
+    let Some(kind) = item_kind(&value) else {
+        found.push(Draft { weight: weight::of(&value), value, origin: origin.clone(), side });
+        return;
     };
-    let weight = weight::of(manifest.value());
-    found.push(Declared { manifest, origin, side, weight });
-    Ok(())
+    let Value::Array(items) = value["items"].take() else { return };
+    for (index, mut item) in items.into_iter().enumerate() {
+        // The items of a typed list, such as a ConfigMapList, may leave out their type.
+        if item.is_object() && !is_object(&item) && !kind.is_empty() {
+            item["apiVersion"] = value["apiVersion"].clone();
+            item["kind"] = kind.as_str().into();
+        }
+        add(item, &origin.item(index), side, found);
+    }
 }
 
 fn depth(value: &Value) -> usize {
@@ -248,7 +260,9 @@ mod tests {
     }
 
     fn origins(value: Value) -> Result<Vec<String>, String> {
-        let found = in_value(value, "out").map_err(|error| error.to_string())?;
+        let found: Result<Vec<_>, _> =
+            in_value(value, "out").and_then(|found| found.into_iter().map(Draft::check).collect());
+        let found = found.map_err(|error| error.to_string())?;
         Ok(found.into_iter().map(|object| object.origin.to_string()).collect())
     }
 

@@ -5,6 +5,7 @@
 
 mod apply;
 mod build;
+mod kustomize;
 mod release;
 
 use std::{collections::BTreeSet, time::Duration};
@@ -14,7 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::{apply::*, build::*, release::*};
+pub use self::{apply::*, build::*, kustomize::*, release::*};
 use super::{GoDuration, Status, duration::InvalidDuration};
 
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -115,6 +116,8 @@ pub struct Spec {
     pub values_from: Vec<ValuesRef>,
     /// Where the module's dependencies come from. Defaults to the controller's CUE_REGISTRY.
     pub registry: Option<Registry>,
+    /// Substitutes `${var}` in every object, as a Kustomization does. Policy judges the result.
+    pub post_build: Option<PostBuild>,
     /// CUE expressions that must all be true before anything is applied.
     #[serde(default)]
     pub gates: Vec<Gate>,
@@ -239,6 +242,8 @@ impl Spec {
         let keys =
             self.tags.iter().chain(&self.tag_vars).filter_map(|tag| tag.value_from.as_ref()?.key());
         let values = self.values_from.iter().map(|reference| (reference.kind, &*reference.name));
+        let variables = self.post_build.iter().flat_map(|post_build| &post_build.substitute_from);
+        let values = values.chain(variables.map(|reference| (reference.kind, &*reference.name)));
         let registry = self.registry.as_ref().and_then(|registry| registry.secret_ref.as_ref());
         let decryption =
             self.decryption.as_ref().and_then(|decryption| decryption.secret_ref.as_ref());

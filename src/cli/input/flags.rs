@@ -30,6 +30,10 @@ pub fn apply(spec: &mut Spec, args: &BuildArgs) -> Result<()> {
         spec.manifests.get_or_insert_default().extend(patterns.cloned());
     }
     apply_tags(spec, args)?;
+    for flag in &args.substitute {
+        let (name, value) = flag.split_once('=').ok_or("--substitute takes NAME=VALUE")?;
+        spec.post_build.get_or_insert_default().substitute.insert(name.into(), value.into());
+    }
     spec.gates.extend(args.gate.iter().map(|expr| Gate { name: expr.clone(), expr: expr.clone() }));
     spec.validate = validation(spec.validate.as_ref(), args)?;
     if args.command.is_some() {

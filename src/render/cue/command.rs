@@ -10,7 +10,7 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
-    render::{self, Declared, documents, job::Job, objects, temp::TempTree},
+    render::{self, Draft, documents, job::Job, objects, temp::TempTree},
     runtime::blocking,
     sandbox::{self, Output, Sandbox},
 };
@@ -20,7 +20,7 @@ pub async fn command(
     job: &Job,
     program: &Program,
     name: &str,
-) -> Result<Vec<Declared>, render::Error> {
+) -> Result<Vec<Draft>, render::Error> {
     check_allowed(job, name).await?;
     let environment = Environment::create(job, program, Workspace::writable).await?;
     let output = run(job, program, name, &environment).await;
@@ -98,7 +98,7 @@ fn parse(
     program: &Program,
     name: &str,
     environment: &Environment,
-) -> Result<Vec<Declared>, render::Error> {
+) -> Result<Vec<Draft>, render::Error> {
     if !output.status.success() {
         return Err(failure(program, name, &environment.diagnostics(output)).into());
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::Spec,
     render::{
-        self, Declared,
+        self, Draft,
         documents::weight,
         job::Job,
         lexer::{Token, TokenKind, is_one_expression, tokens},
@@ -23,7 +23,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Evaluated {
-    pub objects: Vec<Declared>,
+    pub objects: Vec<Draft>,
     /// One message for each gate that is not open.
     pub closed_gates: Vec<String>,
 }
@@ -119,7 +119,7 @@ fn prefixes(program: &Program) -> Vec<String> {
     }
 }
 
-fn read_packages(program: &Program, output: EvalOutput) -> Result<Vec<Declared>, render::Error> {
+fn read_packages(program: &Program, output: EvalOutput) -> Result<Vec<Draft>, render::Error> {
     if !output.succeeded {
         return Err(Error::failed(program, "", &output.diagnostics).into());
     }

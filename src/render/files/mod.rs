@@ -15,7 +15,7 @@ pub use choose::choose;
 pub use kustomization::Difference;
 
 use super::{
-    Declared, Error,
+    Draft, Error,
     documents::{self, weight},
     job::Job,
     objects,
@@ -30,14 +30,14 @@ pub async fn read(
     job: &Job,
     overlay: Overlay,
     files: BTreeSet<PathBuf>,
-    others: &[Declared],
+    others: &[Draft],
     secrets: &mut Redactor,
-) -> Result<Vec<Declared>, Error> {
+) -> Result<Vec<Draft>, Error> {
     let mut reader = Reader {
         overlay,
         unread: files.into_iter().collect(),
         encrypted: None,
-        weight: others.iter().map(Declared::weight).sum(),
+        weight: others.iter().map(|draft| draft.weight).sum(),
         objects: Vec::new(),
     };
     while !reader.unread.is_empty() {
@@ -51,7 +51,7 @@ pub async fn read(
 }
 
 /// Returns the names of the files from which [`read`] took these objects.
-pub fn names(objects: &[Declared]) -> Vec<String> {
+pub fn names(objects: &[Draft]) -> Vec<String> {
     let mut files: Vec<_> =
         objects.iter().filter_map(|object| Some(object.origin.file_and_line()?.0)).collect();
     files.dedup();
@@ -66,7 +66,7 @@ struct Reader {
     encrypted: Option<(PathBuf, Arc<[u8]>)>,
     /// The memory that the whole build's values take so far.
     weight: usize,
-    objects: Vec<Declared>,
+    objects: Vec<Draft>,
 }
 
 impl Reader {
