@@ -1,9 +1,11 @@
 ARG RUST_IMAGE=rust:1.95-bookworm
 # The versions that the tests run; see tools/run.txt.
 ARG CUE_IMAGE=cuelang/cue:0.16.1
+ARG KUSTOMIZE_IMAGE=registry.k8s.io/kustomize/kustomize:v5.8.1
 ARG SOPS_IMAGE=ghcr.io/getsops/sops:v3.13.1-alpine
 
 FROM ${CUE_IMAGE} AS cue
+FROM ${KUSTOMIZE_IMAGE} AS kustomize
 FROM ${SOPS_IMAGE} AS sops
 
 FROM ${RUST_IMAGE} AS build
@@ -11,8 +13,9 @@ WORKDIR /src
 COPY . .
 RUN cargo build --locked --release --bin cue-controller
 COPY --from=cue /usr/bin/cue /image/usr/bin/
+COPY --from=kustomize /app/kustomize /image/usr/bin/
 COPY --from=sops /usr/local/bin/sops /image/usr/bin/
-# The three programs, the libraries that they load, and the certificate authorities. No shell.
+# The four programs, the libraries that they load, and the certificate authorities. No shell.
 RUN cp target/release/cue-controller /image/usr/bin/ \
  && { ldd /image/usr/bin/* | grep -oE '[[:space:]]/[^ ]+' | sort -u; echo /etc/ssl/certs/ca-certificates.crt; } \
   | xargs cp --parents --dereference --target-directory=/image \

@@ -326,8 +326,102 @@ spec:
                 required:
                 - secretRef
                 type: object
+              kustomize:
+                description: >-
+                  Runs kustomize, as a Kustomization does. The objects from CUE and from
+                  `manifests` join as further resources.
+                properties:
+                  buildMetadata:
+                    description: The annotations by which kustomize tells where each object comes from.
+                    items:
+                      enum:
+                      - originAnnotations
+                      - transformerAnnotations
+                      type: string
+                    type: array
+                  components:
+                    description: Kustomize components to add, relative to that folder.
+                    items:
+                      minLength: 1
+                      type: string
+                    type: array
+                  ignoreMissingComponents:
+                    description: Passes over those of `components` that do not exist.
+                    type: boolean
+                  images:
+                    description: Changes to the names, tags and digests of images.
+                    items:
+                      properties:
+                        digest:
+                          description: The digest to use instead.
+                          type: string
+                        name:
+                          description: The name of the image, without a tag.
+                          type: string
+                        newName:
+                          description: The name to use instead.
+                          type: string
+                        newTag:
+                          description: The tag to use instead.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  namePrefix:
+                    description: A prefix for the name of every object. It replaces the folder's own.
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                  nameSuffix:
+                    description: A suffix for the name of every object. It replaces the folder's own.
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                  patches:
+                    description: Patches to apply after the folder's own.
+                    items:
+                      properties:
+                        patch:
+                          description: A strategic merge patch or a JSON 6902 patch, as YAML or JSON.
+                          type: string
+                        target:
+                          description: The objects to patch. Defaults to the one that a strategic merge patch names.
+                          properties:
+                            annotationSelector:
+                              description: A selector of the same form, for annotations.
+                              type: string
+                            group:
+                              description: A regular expression for the whole API group.
+                              type: string
+                            kind:
+                              description: A regular expression for the whole kind.
+                              type: string
+                            labelSelector:
+                              description: A label selector, as `kubectl -l` takes it.
+                              type: string
+                            name:
+                              description: A regular expression for the whole name.
+                              type: string
+                            namespace:
+                              description: A regular expression for the whole namespace.
+                              type: string
+                            version:
+                              description: A regular expression for the whole API version.
+                              type: string
+                          type: object
+                      required:
+                      - patch
+                      type: object
+                    type: array
+                  path:
+                    description: >-
+                      The folder to build, relative to `spec.path`. One without a kustomization gets
+                      one that lists its YAML files, at any depth. When unset, no folder is built.
+                    type: string
+                type: object
               manifests:
-                description: "Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and without `inputs` or `command`: the YAML files in `path` and, if a CUE package is in play, in each parent up to `root`."
+                description: "Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and without `inputs`, `command` or `kustomize`: the YAML files in `path` and, if a CUE package is in play, in each parent up to `root`."
                 items:
                   minLength: 1
                   type: string
@@ -338,6 +432,54 @@ spec:
               path:
                 description: The directory to build, relative to `root`. Defaults to `root`.
                 type: string
+              postBuild:
+                description: >-
+                  Substitutes `${var}` in every object, as a Kustomization does. Policy judges
+                  the result.
+                properties:
+                  substitute:
+                    additionalProperties:
+                      type: string
+                    description: The values of variables. They win over those of `substituteFrom`.
+                    maxProperties: 4096
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a variable's name has only letters, digits and _, and starts with no digit
+                      rule: self.all(name, name.matches('^[_A-Za-z][_A-Za-z0-9]*$'))
+                  substituteFrom:
+                    description: >-
+                      ConfigMaps and Secrets whose keys are variables. A later one wins over an
+                      earlier one.
+                    items:
+                      properties:
+                        kind:
+                          description: The kind of the object.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: The name of the object, in the instance's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        optional:
+                          description: Passes over this entry when the object is missing.
+                          type: boolean
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  substituteStrategy:
+                    description: >-
+                      WithVariables, the default, substitutes nothing while there is no variable at
+                      all. Always fills in the defaults of expressions then too.
+                    enum:
+                    - WithVariables
+                    - Always
+                    type: string
+                type: object
               prune:
                 description: Deletes objects that the source no longer declares.
                 type: boolean
@@ -547,7 +689,9 @@ spec:
                     rule: "!(has(self.value) && has(self.valueFrom))"
                 type: array
               targetNamespace:
-                description: Sets or overrides the namespace of every namespaced object. It is not created.
+                description: >-
+                  Sets or overrides the namespace of every namespaced object. It is not created.
+                  With `kustomize`, it replaces the `namespace` of the folder's kustomization.
                 maxLength: 63
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$

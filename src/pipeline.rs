@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    api::{IgnoreRule, Mode, Reason, Spec},
+    api::{Mode, Reason, Spec},
     apply::{DesiredState, Validated},
     cluster::Scopes,
     failure::{Failure, Retry},
@@ -70,11 +70,15 @@ pub struct Compiled {
     pub closed_gates: Vec<String>,
     /// The default rule for manifests added these files to the objects from CUE.
     pub implicit_files: Vec<String>,
+    /// This says which keys of other tools the objects have in vain.
+    pub ignored_marks: Option<String>,
     pub namespaces: Arc<TargetNamespaces>,
     pub reads: BuildReads,
     /// This is what `spec.validate` found, if it is set.
     own_violations: Option<Vec<PolicyViolation>>,
     validation_warning: Option<&'static str>,
+    /// These are kept only of a build with kustomize, where a name does not tell which file to edit.
+    origins: Origins,
 }
 
 /// What a build depends on besides its spec, its files and its references.
@@ -121,6 +125,7 @@ pub async fn compile<D: Driver>(
     }
 
     let validation_warning = build.validation_warning(spec);
+    let ignored_marks = build.ignored_marks(spec);
     let Build { objects, closed_gates, implicit_files, .. } = build;
     let mut origins = Origins::new();
     let mut manifests = Vec::with_capacity(objects.len());
@@ -130,13 +135,15 @@ pub async fn compile<D: Driver>(
     }
     let home = request.namespace.to_owned();
     let owner = request.owner.clone();
-    let ignore = spec.ignore.clone();
+    let applying = spec.clone();
     let early_kinds = request.early_kinds.to_vec();
     let of_objects =
-        blocking(move || Compiled::of_objects(manifests, &home, &owner, &ignore, &early_kinds));
+        blocking(move || Compiled::of_objects(manifests, &home, &owner, &applying, &early_kinds));
     let mut compiled = Compiled {
         closed_gates,
         implicit_files,
+        ignored_marks,
+        origins: if spec.kustomize.is_some() { origins.clone() } else { Origins::new() },
         reads,
         own_violations,
         validation_warning,
@@ -161,7 +168,13 @@ pub async fn validate(
         let objects = blocking(move || policy::hashed(compiled.desired.manifests())).await;
         found = Some(policy::validate(renderer, policies, &objects, cache, timeout).await);
     }
-    ValidationResult::new(compiled.own_violations.clone(), found, compiled.validation_warning)
+    let own = compiled.own_violations.clone();
+    let mut result = ValidationResult::new(own, found, compiled.validation_warning);
+    for found in &mut result.violations {
+        let id = found.violation.as_ref().ok().map(|violation| &violation.id);
+        found.origin = id.and_then(|id| compiled.origins.get(id)).cloned();
+    }
+    result
 }
 
 impl Compiled {
@@ -171,17 +184,19 @@ impl Compiled {
         manifests: Vec<Manifest>,
         home: &str,
         owner: &NamespacedName,
-        ignore: &[IgnoreRule],
+        spec: &Spec,
         early_kinds: &[GroupKind],
     ) -> Result<Self, Failure> {
         let namespaces = Arc::new(TargetNamespaces::new(home, &manifests));
-        let desired = DesiredState::new(manifests, owner, ignore, early_kinds)?;
+        let desired = DesiredState::new(manifests, owner, &spec.ignore, spec.marks(), early_kinds)?;
         Ok(Self {
             content: ContentHash::of(desired.manifest_texts()),
             desired,
             namespaces,
             closed_gates: Vec::new(),
             implicit_files: Vec::new(),
+            ignored_marks: None,
+            origins: Origins::new(),
             reads: BuildReads::default(),
             own_violations: None,
             validation_warning: None,

@@ -198,6 +198,7 @@ pub enum Reason {
     DriftCorrected,
     DriftDetected,
     ServerWarning,
+    KeyIgnored,
     PruneWaitExpired,
     ApprovalRequired,
     WindowClosed,

@@ -20,7 +20,7 @@ use crate::{
     failure::Failure,
     health::CheckedObject,
     object::{
-        GroupKind, Manifest, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectDirective,
+        GroupKind, Manifest, Marks, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectDirective,
         ObjectId, defined_by,
     },
 };
@@ -139,6 +139,7 @@ impl DesiredState {
         manifests: Vec<Manifest>,
         owner: &NamespacedName,
         ignore: &[IgnoreRule],
+        marks: Marks,
         early_kinds: &[GroupKind],
     ) -> Result<Self, Failure> {
         let rules = ignore::Rules::new(ignore)?;
@@ -162,7 +163,7 @@ impl DesiredState {
                 version: manifest.version().to_owned(),
                 wave: manifest.wave(),
                 position: Position::of(&id.kind, early_kinds),
-                handling: handling(&normalized),
+                handling: handling(&normalized, marks),
                 ignored,
                 expires: id.kind.is_job()
                     && !normalized["spec"]["ttlSecondsAfterFinished"].is_null(),
@@ -295,10 +296,10 @@ fn content_hash(normalized: &Value) -> ContentHash {
     hash
 }
 
-fn handling(manifest: &Value) -> Handling {
-    if ObjectDirective::Ignored.is_set_on(manifest) {
+fn handling(manifest: &Value, marks: Marks) -> Handling {
+    if ObjectDirective::Ignored.is_set_on(manifest, marks) {
         Handling::Skip
-    } else if ObjectDirective::IfNotPresent.is_set_on(manifest) {
+    } else if ObjectDirective::IfNotPresent.is_set_on(manifest, marks) {
         Handling::IfNotPresent
     } else {
         Handling::Apply
@@ -337,7 +338,7 @@ pub(super) mod tests {
 
     pub fn desired(objects: &[(&ObjectId, Value)]) -> DesiredState {
         let manifests = objects.iter().map(|(id, fields)| manifest(id, fields)).collect();
-        DesiredState::new(manifests, &name("us"), &[], &[]).unwrap()
+        DesiredState::new(manifests, &name("us"), &[], Marks::default(), &[]).unwrap()
     }
 
     pub fn in_wave(wave: i32) -> Value {

@@ -9,7 +9,7 @@ use crate::{
     api::{DeletionPolicy, DriftPolicy, HealthRule, Spec},
     health::{CheckedObject, Evaluator},
     instances::{Instance, InstanceStore, ReferenceDigests},
-    object::{GroupKind, NamespacedName, ObjectId},
+    object::{GroupKind, Marks, NamespacedName, ObjectId},
     source::{Artifact, Sources},
 };
 
@@ -116,6 +116,7 @@ pub enum HealthChecks {
 pub struct ApplyOptions {
     pub(super) prune: bool,
     pub(super) force: Force,
+    pub(super) marks: Marks,
     pub(super) drift_policy: DriftPolicy,
     pub(super) deletion_policy: DeletionPolicy,
     pub(super) health_checks: HealthChecks,
@@ -138,6 +139,7 @@ impl ApplyOptions {
         Self {
             prune: spec.prune,
             force: if spec.force { Force::BySpec } else { Force::Off },
+            marks: spec.marks(),
             drift_policy: spec.drift_policy.unwrap_or(DriftPolicy::Correct),
             deletion_policy: spec.on_deletion(),
             health_checks,

@@ -142,7 +142,8 @@ fn action(
 ) -> Option<PlanAction> {
     let entry = inventory.entries.get(&object.id);
     let is_forced = || {
-        applier.options.force == Force::BySpec || ObjectDirective::Force.is_set_on(&object.body())
+        applier.options.force == Force::BySpec
+            || ObjectDirective::Force.is_set_on(&object.body(), applier.options.marks)
     };
     let Previewed { difference, uid, status } = match previewed {
         Ok(previewed) => previewed,

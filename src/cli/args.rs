@@ -181,6 +181,9 @@ pub struct BuildArgs {
     /// YAML or JSON files to apply; '' for none
     #[arg(long, value_name = "GLOB")]
     pub manifests: Vec<String>,
+    /// The folder to build with kustomize, relative to the path
+    #[arg(long, value_name = "PATH")]
+    pub kustomize: Option<String>,
     /// A tag
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     pub tag: Vec<String>,

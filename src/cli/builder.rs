@@ -62,6 +62,7 @@ impl<'a> Builder<'a> {
             sops_vault_addresses: std::env::var("VAULT_ADDR").into_iter().collect(),
             sops_own_identity: true,
             allow_commands: true,
+            trusts_source: true,
         };
         let renderer = Renderer::new(scratch.path().into(), options)
             .ok_or("cue is not on the PATH; install it from cuelang.org")?;
@@ -143,6 +144,10 @@ impl<'a> Builder<'a> {
         let (compiled, origins) =
             pipeline::compile(&self.renderer, &compile, &mut driver, &mut self.secrets).await?;
 
+        if let Some(warning) = &compiled.ignored_marks {
+            term::warn(&self.secrets.redact(warning));
+        }
+
         let policies = self.policies.select(&compiled.namespaces, request, self.kube).await?;
         let cache = &mut ValidationCache::default();
         let validation =
@@ -180,6 +185,7 @@ impl Driver for Local<'_> {
             objects.filter(|object| object.manifest.id().kind.pair() == (GROUP, KIND));
         if self.request.is_from_flags
             && spec.manifests.is_none()
+            && spec.kustomize.is_none()
             && let Some((file, _)) = instances.find_map(|object| object.origin.file_and_line())
         {
             return Err(format!(

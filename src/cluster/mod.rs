@@ -1,7 +1,6 @@
 //! Access to a cluster: connections, discovery, requests and watches. Every request is made as one
 //! identity and has a deadline. What to do with an object is decided elsewhere.
 
-mod apply_body;
 mod client;
 mod connect;
 mod connection;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Cluster, Error, ObjectWatch, ServedKind, apply_body,
+    Cluster, Error, ObjectWatch, ServedKind,
     client::Access,
     errors::live_only,
     nulls,
@@ -23,6 +23,7 @@ use super::{
 use crate::{
     api::Target,
     object::{CONTROLLER, ObjectId},
+    text::json_for_yaml,
 };
 
 /// This is several times the largest object that etcd stores.
@@ -237,7 +238,7 @@ impl ObjectApi {
     ) -> Result<Value, Error> {
         let mut body = Cow::Borrowed(body);
         loop {
-            let encoded = apply_body::encode(&body).map_err(kube::Error::SerdeError)?;
+            let encoded = json_for_yaml(&body).map_err(kube::Error::SerdeError)?;
             let mut request =
                 collection(kind, id).patch(&id.name, options, &Patch::Apply(encoded))?;
             let sink = WarningSink::default();

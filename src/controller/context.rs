@@ -144,6 +144,7 @@ fn render_options(flags: &Flags) -> render::Options {
         modules: None,
         sops_vault_addresses: flags.sops_vault_address.iter().map(ToString::to_string).collect(),
         allow_commands: flags.allow_commands,
+        trusts_source: false,
         sops_own_identity: flags.sops_controller_credentials,
     }
 }

@@ -63,7 +63,7 @@ async fn serve(flags: Flags, scratch: &Scratch) -> Result<(), Error> {
     server::start(&cx.flags, move || scraped.render_metrics()).await?;
     if !sandbox::is_enforced() {
         tracing::info!(
-            "this kernel has no Landlock, so cue and sops are not confined to their files"
+            "this kernel has no Landlock, so cue, kustomize and sops are not confined to their files"
         );
     }
     match election {

@@ -12,6 +12,22 @@ const HELM_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 /// By these keys of other tools, an object opts out of pruning.
 pub(super) const PROTECTIONS: [&str; 4] = [FLUX_PRUNE, TIMONI_PRUNE, HELM_POLICY, ARGO_OPTIONS];
+/// These keys of Flux count for an instance that builds as a Kustomization does.
+pub(super) const FLUX_MARKS: [&str; 4] = [
+    "kustomize.toolkit.fluxcd.io/decrypt",
+    "kustomize.toolkit.fluxcd.io/force",
+    "kustomize.toolkit.fluxcd.io/reconcile",
+    "kustomize.toolkit.fluxcd.io/ssa",
+];
+/// These keys change when or how their tool applies an object, and never count here.
+const FOREIGN_MARKS: [&str; 6] = [
+    "action.timoni.sh/force",
+    "action.timoni.sh/one-off",
+    "action.timoni.sh/wait",
+    "argocd.argoproj.io/hook",
+    "argocd.argoproj.io/sync-wave",
+    "helm.sh/hook",
+];
 
 /// A per-object setting, given as a label or an annotation.
 #[derive(Clone, Copy, Debug)]
@@ -30,9 +46,28 @@ pub enum ObjectDirective {
     DecryptDisabled,
 }
 
+/// Says which other tools' keys count as ours do. Those that keep an object from deletion always do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marks {
+    pub flux: bool,
+}
+
+impl Marks {
+    pub const WITH_FLUX: Self = Self { flux: true };
+
+    /// Returns the object's keys that ask another tool for something that we will not do.
+    pub fn ignored_on(self, object: &Value) -> impl Iterator<Item = &'static str> {
+        let of_flux = FLUX_MARKS.into_iter().filter(move |_| !self.flux);
+        of_flux.chain(FOREIGN_MARKS).filter(|key| values(object, key).next().is_some())
+    }
+}
+
 impl ObjectDirective {
-    pub fn is_set_on(self, object: &Value) -> bool {
-        let has = |key: &str, wanted: &str| has_value(object, &format!("{GROUP}/{key}"), wanted);
+    pub fn is_set_on(self, object: &Value, marks: Marks) -> bool {
+        let has = |key: &str, wanted: &str| {
+            let has = |group: &str| has_value(object, &format!("{group}/{key}"), wanted);
+            has(GROUP) || (marks.flux && has(FLUX_GROUP))
+        };
         match self {
             Self::PruneDisabled => has("prune", "disabled") || is_kept_by_another_tool(object),
             Self::Ignored => has("reconcile", "disabled") || has("ssa", "Ignore"),
@@ -56,8 +91,8 @@ pub fn skips_substitution(object: &Value) -> bool {
 pub fn is_protected(live: &Value) -> bool {
     let is_not_enabled =
         |key| values(live, &format!("{GROUP}/{key}")).any(|value| !is_one_of(value, &["enabled"]));
-    ObjectDirective::PruneDisabled.is_set_on(live)
-        || ObjectDirective::Ignored.is_set_on(live)
+    ObjectDirective::PruneDisabled.is_set_on(live, Marks::WITH_FLUX)
+        || ObjectDirective::Ignored.is_set_on(live, Marks::WITH_FLUX)
         || ["prune", "reconcile"].into_iter().any(is_not_enabled)
 }
 
@@ -100,9 +135,9 @@ mod tests {
         let label = json!({"metadata": {"labels": {"cue.contrib.flux.io/prune": "Disabled"}}});
         let annotation =
             json!({"metadata": {"annotations": {"cue.contrib.flux.io/ssa": "ignore"}}});
-        assert!(ObjectDirective::PruneDisabled.is_set_on(&label));
-        assert!(ObjectDirective::Ignored.is_set_on(&annotation));
-        assert!(!ObjectDirective::Ignored.is_set_on(&label));
+        assert!(ObjectDirective::PruneDisabled.is_set_on(&label, Marks::default()));
+        assert!(ObjectDirective::Ignored.is_set_on(&annotation, Marks::default()));
+        assert!(!ObjectDirective::Ignored.is_set_on(&label, Marks::default()));
     }
 
     #[test]
@@ -111,6 +146,9 @@ mod tests {
         for (key, value, expected) in [
             ("kustomize.toolkit.fluxcd.io/prune", "disabled", true),
             ("kustomize.toolkit.fluxcd.io/prune", "enabled", false),
+            ("kustomize.toolkit.fluxcd.io/reconcile", "disabled", true),
+            ("kustomize.toolkit.fluxcd.io/ssa", "Ignore", true),
+            ("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent", false),
             ("action.timoni.sh/prune", "Disabled", true),
             ("helm.sh/resource-policy", " Keep\n", true),
             ("helm.sh/resource-policy", "delete", false),

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{CONTROLLER, GROUP, OWNER_NAME, OWNER_NAMESPACE, REQUESTED_AT, directive::PROTECTIONS};
+use super::{
+    CONTROLLER, GROUP, OWNER_NAME, OWNER_NAMESPACE, REQUESTED_AT,
+    directive::{FLUX_MARKS, PROTECTIONS},
+};
 
 /// The fields of these managers, and of those whose names start so, are always adopted.
 const TAKEN_OVER: [&str; 2] = ["kubectl", "before-first-apply"];
@@ -93,7 +96,9 @@ fn is_left(path: &[String]) -> bool {
     match path[..] {
         ["metadata", "labels", OWNER_NAME | OWNER_NAMESPACE] => false,
         ["metadata", "labels" | "annotations", key]
-            if key.starts_with(GROUP) || PROTECTIONS.contains(&key) =>
+            if key.starts_with(GROUP)
+                || PROTECTIONS.contains(&key)
+                || FLUX_MARKS.contains(&key) =>
         {
             true
         }

@@ -10,7 +10,7 @@ mod manifest;
 use std::collections::BTreeMap;
 
 pub use crd::{defined_by, defined_group};
-pub use directive::{ObjectDirective, is_protected, skips_substitution};
+pub use directive::{Marks, ObjectDirective, is_protected, skips_substitution};
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::FieldManagers;
 pub use manifest::{InvalidManifest, MAX_DEPTH, Manifest, is_name, split_api_version};

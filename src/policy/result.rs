@@ -3,7 +3,11 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use crate::{api::Mode, object::ObjectId, render::Violation};
+use crate::{
+    api::Mode,
+    object::ObjectId,
+    render::{Origin, Violation},
+};
 
 #[derive(Clone)]
 pub struct PolicyViolation {
@@ -12,6 +16,8 @@ pub struct PolicyViolation {
     pub mode: Mode,
     /// A policy that could not be evaluated counts as violated, in a mode that lets the build pass.
     pub violation: Result<Violation, NotEvaluated>,
+    /// The object comes from here, if that is worth showing.
+    pub origin: Option<Origin>,
 }
 
 /// Why a CuePolicy could not say whether objects satisfy it.
@@ -35,7 +41,7 @@ pub struct FailedClosed {
 
 impl PolicyViolation {
     pub fn own(mode: Mode, violation: Violation) -> Self {
-        Self { policy: None, mode, violation: Ok(violation) }
+        Self { policy: None, mode, violation: Ok(violation), origin: None }
     }
 }
 
@@ -51,9 +57,10 @@ impl fmt::Display for PolicyViolation {
             write!(f, "CuePolicy {name}: ")?;
         }
         match &self.violation {
-            Ok(violation) => violation.fmt(f),
-            Err(not_evaluated) => not_evaluated.fmt(f),
+            Ok(violation) => violation.fmt(f)?,
+            Err(not_evaluated) => not_evaluated.fmt(f)?,
         }
+        self.origin.iter().try_for_each(|origin| write!(f, "; from {origin}"))
     }
 }
 
@@ -173,8 +180,12 @@ mod tests {
     #[test]
     fn a_policy_that_was_not_evaluated_is_tried_again_and_is_not_counted_as_violated() {
         let why = NotEvaluated::NotLoaded("no source".into());
-        let audit =
-            PolicyViolation { policy: Some("p".into()), mode: Audit, violation: Err(why.clone()) };
+        let audit = PolicyViolation {
+            policy: Some("p".into()),
+            mode: Audit,
+            violation: Err(why.clone()),
+            origin: None,
+        };
         for (found, blocks) in [
             (Ok(vec![audit]), false),
             (Err(FailedClosed { policy: "p".into(), why, refused: [].into() }), true),

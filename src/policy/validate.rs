@@ -67,8 +67,12 @@ pub async fn validate(
             SchemaState::Failed(message) => Err(NotEvaluated::NotLoaded(message.clone())),
         };
         let mode = policy.spec.mode;
-        let of_policy =
-            |violation| PolicyViolation { policy: Some(policy.name.clone()), mode, violation };
+        let of_policy = |violation| PolicyViolation {
+            policy: Some(policy.name.clone()),
+            mode,
+            violation,
+            origin: None,
+        };
         match found {
             Ok(violations) => all.extend(violations.into_iter().map(Ok).map(of_policy)),
             Err(why) if mode >= Mode::Drop => {

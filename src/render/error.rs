@@ -6,7 +6,8 @@
 use std::{collections::BTreeSet, io, path::PathBuf, process::ExitStatus, time::Duration};
 
 use super::{
-    Draft, Origin, Referrer, cue, documents, files, inputs, objects, overlay, sops, substitute,
+    Declared, Origin, Referrer, cue, documents, files, inputs, kustomize, objects, overlay, sops,
+    substitute,
 };
 use crate::{
     api::{DataKind, InvalidNamespaceSelector, Reason, Spec},
@@ -23,7 +24,7 @@ pub const MISSING_FILE_NOTE: &str = "note: Flux leaves symlinks and ignored file
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// `spec.root` or `spec.path` is not a directory that the build may use.
+    /// A field such as `spec.path` is not a directory that the build may use.
     #[error("spec.{field} {text:?} {problem}")]
     Location { field: &'static str, text: String, problem: overlay::BadLocation },
     #[error(
@@ -44,8 +45,8 @@ pub enum Error {
     )]
     NoManifests { pattern: String },
     #[error(
-        "{} {difference}, and kustomize is not run, so the files beside it may be patches or only a \
-         part of the whole; list the files to apply as they are in spec.manifests",
+        "{} {difference}, so the files beside it may be patches or only a part of the whole; build \
+         it with spec.kustomize.path, or list the files to apply as they are in spec.manifests",
         file.display()
     )]
     Kustomization { file: PathBuf, difference: files::Difference },
@@ -104,6 +105,8 @@ pub enum Error {
     #[error(transparent)]
     Objects(#[from] Box<objects::Error>),
     #[error(transparent)]
+    Kustomize(#[from] kustomize::Error),
+    #[error(transparent)]
     Substitute(#[from] Box<substitute::Error>),
     #[error(transparent)]
     Sops(#[from] sops::Error),
@@ -120,19 +123,21 @@ pub enum Empty {
     Expressions,
     #[error("the build has no objects: spec.expressions is empty, and no manifest file holds one")]
     Files,
+    #[error("spec.kustomize gives no objects")]
+    Kustomize,
 }
 
 impl Empty {
     /// Objects from files do not make up for CUE that gave none, since CUE's would still be pruned.
-    pub(super) fn of(spec: &Spec, from_cue: &[Draft], from_files: &[Draft]) -> Option<Self> {
-        if !from_cue.is_empty() {
-            None
-        } else if spec.command.is_some() {
+    pub(super) fn of(spec: &Spec, has_cue_objects: bool, all: &[Declared]) -> Option<Self> {
+        if !has_cue_objects && spec.command.is_some() {
             Some(Self::Command)
-        } else if !spec.expressions.is_empty() {
+        } else if !has_cue_objects && !spec.expressions.is_empty() {
             Some(Self::Expressions)
+        } else if spec.kustomize.is_some() {
+            all.is_empty().then_some(Self::Kustomize)
         } else {
-            from_files.is_empty().then_some(Self::Files)
+            all.is_empty().then_some(Self::Files)
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Options {
     pub sops_own_identity: bool,
     /// Lets an instance set `spec.command`.
     pub allow_commands: bool,
+    /// Whether the files are the user's own, and so no attack on this machine.
+    pub trusts_source: bool,
 }
 
 /// Returns this process's `CUE_REGISTRY`. Unlike in `cue`, the default is no registry at all.
@@ -45,6 +47,7 @@ pub fn own_registry() -> String {
 /// The programs and the disk space that builds use.
 pub struct Tools {
     pub cue: PathBuf,
+    pub kustomize: Option<PathBuf>,
     pub sops: Option<PathBuf>,
     /// The parent of every temporary directory.
     pub directory: PathBuf,

@@ -2,17 +2,19 @@
 //!
 //! Objects come from three engines: CUE expressions and `cue cmd` (both in [`cue`]), and manifest
 //! files ([`files`]). The engines share [`sops`] and [`documents`](mod@documents), and do not know
-//! of each other.
+//! of each other. What they find goes through [`kustomize`] and [`substitute`], if the spec says so.
 //!
 //! Nothing here talks to a cluster or changes the tree. Whatever reads the disk or walks a large
 //! build runs off the async runtime.
 
+mod copy;
 mod cue;
 mod documents;
 mod error;
 mod files;
 mod inputs;
 mod job;
+mod kustomize;
 mod lexer;
 mod objects;
 mod origin;
@@ -26,7 +28,12 @@ mod temp;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 #[cfg(test)]
 pub use self::overlay::BadLocation;
@@ -48,10 +55,11 @@ pub use self::{
 };
 use crate::{
     api::{Spec, Subjects},
-    object::Manifest,
+    object::{FLUX_GROUP, Manifest},
     redact::Redactor,
     sandbox,
     source::Tree,
+    text::short_list,
 };
 
 /// Runs builds. It keeps no state between them, so one serves the whole process.
@@ -88,8 +96,8 @@ impl Renderer {
     /// Builds link files from their trees into `directory`, so it should be on the same file system.
     pub fn new(directory: PathBuf, options: Options) -> Option<Self> {
         let cue = sandbox::find("cue")?;
-        let sops = sandbox::find("sops");
-        Some(Self { tools: Arc::new(Tools { cue, sops, directory, options }) })
+        let [kustomize, sops] = ["kustomize", "sops"].map(sandbox::find);
+        Some(Self { tools: Arc::new(Tools { cue, kustomize, sops, directory, options }) })
     }
 
     /// Builds the objects. Each secret value that it meets is added to `secrets`, even if it fails.
@@ -127,18 +135,19 @@ impl Renderer {
             build.variables.clone_from(&program.variables);
             build.program = Some(program);
         }
-        let from_files = files::read(&job, overlay, manifests, &drafts, secrets).await?;
+        let from_files = files::read(&job, overlay.clone(), manifests, &drafts, secrets).await?;
 
-        let emptiness = Empty::of(spec, &drafts, &from_files);
-        if spec.manifests.is_none() && !drafts.is_empty() {
+        let has_cue_objects = !drafts.is_empty();
+        if spec.manifests.is_none() && has_cue_objects {
             build.implicit_files = files::names(&from_files);
         }
         drafts.extend(from_files);
+        let drafts = kustomize::build(&job, overlay, drafts, secrets).await?;
         let drafts = substitute::variables(&job, drafts, secrets).await?;
         build.objects = sops::decrypt_objects(&job, check(drafts).await?, secrets).await?;
 
         // An empty build would prune everything. Behind a closed gate, nothing is applied or pruned.
-        match emptiness {
+        match Empty::of(spec, has_cue_objects, &build.objects) {
             Some(cause) if !spec.allow_empty && build.closed_gates.is_empty() => {
                 Err(Error::Empty(cause))
             }
@@ -173,6 +182,26 @@ impl Build {
         let subjects = self.subjects(spec.validate.as_ref()?.subjects);
         (subjects.is_empty() && !self.objects.is_empty())
             .then_some("spec.validate judges none of the objects; set its type to all")
+    }
+
+    /// Returns a warning if objects have keys of other tools that will not be honoured.
+    pub fn ignored_marks(&self, spec: &Spec) -> Option<String> {
+        let mut marked = BTreeMap::<_, Vec<_>>::new();
+        for Declared { manifest, .. } in &self.objects {
+            for key in spec.marks().ignored_on(manifest.value()) {
+                marked.entry(key).or_default().push(manifest.id());
+            }
+        }
+        let lines = marked.into_iter().map(|(key, ids)| {
+            let why = if key.starts_with(FLUX_GROUP) {
+                "counts only with spec.kustomize or spec.postBuild; set one, or use that key under \
+                 cue.contrib.flux.io"
+            } else {
+                "means nothing here, and the object is applied like any other"
+            };
+            format!("{}: the key {key} {why}", short_list(ids))
+        });
+        Some(lines.collect::<Vec<_>>().join("\n")).filter(|warning| !warning.is_empty())
     }
 
     fn subjects(&self, subjects: Subjects) -> Vec<&Manifest> {

@@ -7,12 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::text::short_list;
+
 /// Where an object is declared, such as `out.web[0]` or `apps/web.yaml:12.items[3]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     location: Location,
     /// The object's index in each `List` object around it, outermost first.
     items: Vec<usize>,
+    /// These patches and kustomizations have changed the object since, in this order.
+    changed_by: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +24,7 @@ enum Location {
     CuePath(String),
     File { file: PathBuf, line: usize },
     Command { name: String, line: usize },
+    Kustomize,
 }
 
 impl Origin {
@@ -38,6 +43,16 @@ impl Origin {
         Self::at(Location::Command { name: name.to_owned(), line })
     }
 
+    /// An object that kustomize has printed, and that cannot be traced to one file.
+    pub fn kustomize() -> Self {
+        Self::at(Location::Kustomize)
+    }
+
+    #[must_use]
+    pub fn changed_by(self, changed_by: Vec<String>) -> Self {
+        Self { changed_by, ..self }
+    }
+
     /// An item of the `List` object that is declared here.
     pub fn item(&self, index: usize) -> Self {
         let mut item = self.clone();
@@ -49,12 +64,12 @@ impl Origin {
     pub fn file_and_line(&self) -> Option<(&Path, usize)> {
         match &self.location {
             Location::File { file, line } => Some((file, *line)),
-            Location::CuePath(_) | Location::Command { .. } => None,
+            Location::CuePath(_) | Location::Command { .. } | Location::Kustomize => None,
         }
     }
 
     fn at(location: Location) -> Self {
-        Self { location, items: Vec::new() }
+        Self { location, items: Vec::new(), changed_by: Vec::new() }
     }
 }
 
@@ -66,7 +81,12 @@ impl fmt::Display for Origin {
             Location::Command { name, line } => {
                 write!(f, "the output of command {name}, line {line}")?;
             }
+            Location::Kustomize => f.write_str("the output of kustomize")?,
         }
-        self.items.iter().try_for_each(|index| write!(f, ".items[{index}]"))
+        self.items.iter().try_for_each(|index| write!(f, ".items[{index}]"))?;
+        if self.changed_by.is_empty() {
+            return Ok(());
+        }
+        write!(f, ", changed by {}", short_list(&self.changed_by))
     }
 }

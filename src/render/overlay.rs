@@ -25,7 +25,7 @@ pub enum Error {
     BadGlob { field: &'static str, pattern: String, problem: globset::ErrorKind },
 }
 
-/// What is wrong with `spec.root` or `spec.path`.
+/// What is wrong with `spec.root`, `spec.path` or `spec.kustomize.path`.
 #[derive(Debug, thiserror::Error)]
 pub enum BadLocation {
     #[error("leads out of the source")]
@@ -56,18 +56,17 @@ pub struct Overlay {
 
 impl Overlay {
     pub fn new(tree: Arc<Tree>, spec: &Spec) -> Result<Self, render::Error> {
-        let locate = |field, base: &Path, text: &str| {
-            find_directory(&tree, base, text).map_err(|problem| render::Error::Location {
-                field,
-                text: text.to_owned(),
-                problem,
-            })
-        };
-        let root = locate("root", Path::new(""), &spec.root)?;
-        let path = locate("path", &root, &spec.path)?;
+        let top = Path::new("");
+        let root = locate(&tree, "root", top, top, &spec.root)?;
+        let path = locate(&tree, "path", &root, &root, &spec.path)?;
         let exclude = spec.exclude.iter().map(|pattern| glob("spec.exclude", &root, pattern));
         let exclude = exclude.collect::<Result<_, _>>()?;
         Ok(Self { tree, root, path, exclude, edits: BTreeMap::new() })
+    }
+
+    /// Finds the directory that a field of the spec names, relative to `spec.path`.
+    pub fn locate(&self, field: &'static str, text: &str) -> Result<PathBuf, render::Error> {
+        locate(&self.tree, field, &self.root, &self.path, text)
     }
 
     /// Returns the files at any depth below a directory.
@@ -124,10 +123,28 @@ impl Overlay {
     }
 }
 
-fn find_directory(tree: &Tree, base: &Path, relative: &str) -> Result<PathBuf, BadLocation> {
-    let Some(directory) = join(base, relative).filter(|directory| directory.starts_with(base))
-    else {
-        let is_top = base.as_os_str().is_empty();
+/// `text` is relative to `base`, and must stay within `bound`.
+fn locate(
+    tree: &Tree,
+    field: &'static str,
+    bound: &Path,
+    base: &Path,
+    text: &str,
+) -> Result<PathBuf, render::Error> {
+    find_directory(tree, bound, join(base, text)).map_err(|problem| render::Error::Location {
+        field,
+        text: text.to_owned(),
+        problem,
+    })
+}
+
+fn find_directory(
+    tree: &Tree,
+    bound: &Path,
+    path: Option<PathBuf>,
+) -> Result<PathBuf, BadLocation> {
+    let Some(directory) = path.filter(|directory| directory.starts_with(bound)) else {
+        let is_top = bound.as_os_str().is_empty();
         return Err(if is_top { BadLocation::OutsideSource } else { BadLocation::OutsideRoot });
     };
     if tree.has_directory(&directory) {

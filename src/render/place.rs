@@ -19,10 +19,12 @@ pub fn place(
     spec: &Spec,
     is_namespaced: impl Fn(&GroupKind) -> Option<bool>,
 ) -> Result<Vec<Declared>, Error> {
+    // kustomize has set the namespace by its own rules, which a patch or a variable may override.
+    let target_namespace = spec.target_namespace.as_deref().filter(|_| spec.kustomize.is_none());
     let mut placed = BTreeMap::<ObjectId, Declared>::new();
     for mut object in objects {
         let id = object.manifest.id().clone();
-        let namespace = spec.target_namespace.as_deref().unwrap_or(&id.namespace);
+        let namespace = target_namespace.unwrap_or(&id.namespace);
         match is_namespaced(&id.kind) {
             Some(false) => object.manifest.set_namespace(""),
             Some(true) if namespace.is_empty() => {

@@ -2,6 +2,7 @@
 
 mod duration;
 mod error;
+mod json;
 mod list;
 mod quote;
 mod selector;
@@ -9,6 +10,7 @@ mod size;
 
 pub use duration::Pretty;
 pub use error::describe;
+pub use json::json_for_yaml;
 pub use list::short_list;
 pub use quote::head;
 pub use selector::{InvalidSelector, Selector};

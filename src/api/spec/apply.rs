@@ -57,12 +57,12 @@ pub struct IgnoreRule {
     #[schemars(length(min = 1), inner(regex(pattern = "^/.+")))]
     pub paths: Vec<String>,
     /// The objects that the rule is for. Defaults to all.
-    pub target: Option<IgnoreTarget>,
+    pub target: Option<TargetSelector>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-pub struct IgnoreTarget {
+pub struct TargetSelector {
     /// A regular expression for the whole API group.
     pub group: String,
     /// A regular expression for the whole API version.

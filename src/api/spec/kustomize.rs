@@ -7,7 +7,68 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DataKind;
+use super::{DataKind, TargetSelector};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kustomize {
+    /// The folder to build, relative to `spec.path`. One without a kustomization gets one that
+    /// lists its YAML files, at any depth. When unset, no folder is built.
+    pub path: Option<String>,
+    /// Kustomize components to add, relative to that folder.
+    #[serde(default)]
+    #[schemars(inner(length(min = 1)))]
+    pub components: Vec<String>,
+    /// Passes over those of `components` that do not exist.
+    #[serde(default)]
+    pub ignore_missing_components: bool,
+    /// Patches to apply after the folder's own.
+    #[serde(default)]
+    pub patches: Vec<Patch>,
+    /// Changes to the names, tags and digests of images.
+    #[serde(default)]
+    pub images: Vec<Image>,
+    /// A prefix for the name of every object. It replaces the folder's own.
+    #[schemars(length(min = 1, max = 200))]
+    pub name_prefix: Option<String>,
+    /// A suffix for the name of every object. It replaces the folder's own.
+    #[schemars(length(min = 1, max = 200))]
+    pub name_suffix: Option<String>,
+    /// The annotations by which kustomize tells where each object comes from.
+    #[serde(default)]
+    pub build_metadata: Vec<BuildMetadata>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Patch {
+    /// A strategic merge patch or a JSON 6902 patch, as YAML or JSON.
+    pub patch: String,
+    /// The objects to patch. Defaults to the one that a strategic merge patch names.
+    pub target: Option<TargetSelector>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    /// The name of the image, without a tag.
+    pub name: String,
+    /// The name to use instead.
+    #[serde(default)]
+    pub new_name: String,
+    /// The tag to use instead.
+    #[serde(default)]
+    pub new_tag: String,
+    /// The digest to use instead.
+    #[serde(default)]
+    pub digest: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum BuildMetadata {
+    OriginAnnotations,
+    TransformerAnnotations,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

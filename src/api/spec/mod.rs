@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 
 pub use self::{apply::*, build::*, kustomize::*, release::*};
 use super::{GoDuration, Status, duration::InvalidDuration};
+use crate::object::Marks;
 
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -96,8 +97,8 @@ pub struct Spec {
     #[schemars(length(max = 253), regex(pattern = "^[A-Za-z][-_A-Za-z0-9]*$"))]
     pub command: Option<String>,
     /// Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and
-    /// without `inputs` or `command`: the YAML files in `path` and, if a CUE package is in play, in
-    /// each parent up to `root`.
+    /// without `inputs`, `command` or `kustomize`: the YAML files in `path` and, if a CUE package is
+    /// in play, in each parent up to `root`.
     #[schemars(inner(length(min = 1)))]
     pub manifests: Option<Vec<String>>,
     /// Values for `@tag(name)` attributes. A tag without a value serves `@if(name)` and `short=`.
@@ -116,6 +117,9 @@ pub struct Spec {
     pub values_from: Vec<ValuesRef>,
     /// Where the module's dependencies come from. Defaults to the controller's CUE_REGISTRY.
     pub registry: Option<Registry>,
+    /// Runs kustomize, as a Kustomization does. The objects from CUE and from `manifests` join as
+    /// further resources.
+    pub kustomize: Option<Kustomize>,
     /// Substitutes `${var}` in every object, as a Kustomization does. Policy judges the result.
     pub post_build: Option<PostBuild>,
     /// CUE expressions that must all be true before anything is applied.
@@ -123,7 +127,8 @@ pub struct Spec {
     pub gates: Vec<Gate>,
     /// A CUE schema that each object must satisfy.
     pub validate: Option<Validate>,
-    /// Sets or overrides the namespace of every namespaced object. It is not created.
+    /// Sets or overrides the namespace of every namespaced object. It is not created. With
+    /// `kustomize`, it replaces the `namespace` of the folder's kustomization.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
     pub target_namespace: Option<String>,
     /// Labels and annotations for every object. They override the object's own.
@@ -235,6 +240,10 @@ impl Spec {
 
     pub fn rolls_back(&self) -> bool {
         self.rollback.as_ref().is_some_and(|rollback| rollback.on_failure)
+    }
+
+    pub fn marks(&self) -> Marks {
+        Marks { flux: self.kustomize.is_some() || self.post_build.is_some() }
     }
 
     /// Returns the ConfigMaps and Secrets that a build reads.

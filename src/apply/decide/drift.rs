@@ -14,7 +14,7 @@ use crate::{
         options::Owner,
     },
     cluster::Error,
-    object::{NamespacedName, ObjectDirective},
+    object::{Marks, NamespacedName, ObjectDirective},
     runtime::backoff,
 };
 
@@ -118,8 +118,8 @@ pub fn has_digest(entry: Option<&Entry>, digest: &str) -> bool {
 }
 
 /// Whether an object that exists is never written.
-pub fn is_left_alone(handling: Handling, live: &Value) -> bool {
-    handling == Handling::IfNotPresent || ObjectDirective::Ignored.is_set_on(live)
+pub fn is_left_alone(handling: Handling, live: &Value, marks: Marks) -> bool {
+    handling == Handling::IfNotPresent || ObjectDirective::Ignored.is_set_on(live, marks)
 }
 
 /// `driftPolicy: Report` holds back only corrections. A new manifest is always written.

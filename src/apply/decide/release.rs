@@ -146,7 +146,14 @@ mod tests {
 
     fn desired(ids: &[&ObjectId], value: &str) -> DesiredState {
         let manifests = ids.iter().map(|id| manifest(id, &json!({"data": {"k": value}})));
-        DesiredState::new(manifests.collect(), &name("app"), &[], &[]).unwrap()
+        DesiredState::new(
+            manifests.collect(),
+            &name("app"),
+            &[],
+            crate::object::Marks::default(),
+            &[],
+        )
+        .unwrap()
     }
 
     /// Lists the objects as applied, and as created by this release.

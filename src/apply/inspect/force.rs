@@ -32,7 +32,10 @@ pub(super) async fn check_replacement(
     let refused = refusal.about(id, "dry-run");
     let force = if is_only_reported(*was_applied, applier.options.drift_policy) {
         Force::Off
-    } else if ObjectDirective::Force.is_set_on(live) || ObjectDirective::Force.is_set_on(&body) {
+    } else if [live, &body]
+        .iter()
+        .any(|it| ObjectDirective::Force.is_set_on(it, applier.options.marks))
+    {
         Force::ByObject
     } else {
         applier.options.force

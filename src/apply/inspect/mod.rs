@@ -220,7 +220,8 @@ impl<'a> Inspector<'a> {
         };
         let was_applied = self.was_applied_to(object, &live);
         let existing = Existing { kind, watch, live, was_applied, editors: Vec::new() };
-        if decide::drift::is_left_alone(object.handling, &existing.live) {
+        if decide::drift::is_left_alone(object.handling, &existing.live, self.applier.options.marks)
+        {
             return Ok(Inspected::Done(existing.keep(object, SyncStatus::Skipped)));
         }
         if let Some(owner) = self.other_owner(id, &existing.live).await? {
@@ -368,7 +369,8 @@ impl<'a> Inspector<'a> {
     }
 
     fn adopted_managers(&self, declared: &Value, live: &Value) -> FieldManagers {
-        if ObjectDirective::Merge.is_set_on(live) || ObjectDirective::Merge.is_set_on(declared) {
+        let marks = self.applier.options.marks;
+        if [live, declared].iter().any(|it| ObjectDirective::Merge.is_set_on(it, marks)) {
             FieldManagers::only_ours()
         } else {
             self.applier.cluster.field_managers().clone()

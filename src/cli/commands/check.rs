@@ -72,6 +72,12 @@ fn check_programs(report: &mut Report) {
         Some(_) => term::done("cue is on the PATH"),
         None => report.fail("cue is not on the PATH; install it from cuelang.org"),
     }
+    if sandbox::find("kustomize").is_none() {
+        term::warn(
+            "kustomize is not on the PATH, so spec.kustomize cannot be built here; \
+             install it from kustomize.io",
+        );
+    }
     if sandbox::find("sops").is_none() {
         term::warn(
             "sops is not on the PATH, so encrypted files cannot be built here; \

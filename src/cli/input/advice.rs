@@ -30,7 +30,8 @@ pub fn advice(error: &Error, args: &BuildArgs) -> String {
         }
         Error::Encrypted(file) => format!("{file} is encrypted with SOPS; pass --decrypt"),
         Error::Kustomization { .. } => {
-            error.to_string().replace("in spec.manifests", "with --manifests")
+            let message = error.to_string().replace("spec.kustomize.path", "--kustomize");
+            message.replace("in spec.manifests", "with --manifests")
         }
         Error::Empty(cause) => format!("{cause}; if that is intended, set --allow-empty"),
         Error::NoManifests { pattern } => format!(

@@ -29,6 +29,9 @@ pub fn apply(spec: &mut Spec, args: &BuildArgs) -> Result<()> {
         let patterns = args.manifests.iter().filter(|pattern| !pattern.is_empty());
         spec.manifests.get_or_insert_default().extend(patterns.cloned());
     }
+    if args.kustomize.is_some() {
+        spec.kustomize.get_or_insert_default().path.clone_from(&args.kustomize);
+    }
     apply_tags(spec, args)?;
     for flag in &args.substitute {
         let (name, value) = flag.split_once('=').ok_or("--substitute takes NAME=VALUE")?;

@@ -9,7 +9,7 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
-use crate::object::{FieldManagers, GROUP, managers};
+use crate::object::{FLUX_GROUP, FieldManagers, GROUP, managers};
 
 /// Larger metadata is not parsed.
 const LARGEST_METADATA: usize = 4 << 20;
@@ -20,8 +20,8 @@ pub struct Fingerprint {
     /// This covers what our applies set, as far as metadata shows it. A foreign edit raises the
     /// generation, or takes fields from our entry in `managedFields`.
     applied: u64,
-    /// This covers what only people set, and an apply leaves alone: kubectl's fields, our own keys
-    /// where we do not declare them, and the deletion mark.
+    /// This covers what only people set, and an apply leaves alone: kubectl's fields, our keys and
+    /// Flux's where we do not declare them, and the deletion mark.
     by_hand: u64,
     /// This covers the entries of all other managers. An object with a generation needs none.
     others: Option<u64>,
@@ -47,7 +47,7 @@ impl Fingerprint {
             for entry @ (key, _) in metadata[map].as_object().into_iter().flatten() {
                 if ours[owned].get(format!("f:{key}")).is_some() {
                     entry.hash(&mut applied);
-                } else if key.starts_with(GROUP) {
+                } else if key.starts_with(GROUP) || key.starts_with(FLUX_GROUP) {
                     entry.hash(&mut by_hand);
                 }
             }

@@ -72,11 +72,11 @@ pub async fn build<'c>(
             return Ok(cache.insert(CachedBuild { references_digest, ..cached }));
         }
         // The old build is dropped here, so that two are never held at once.
-        previous => previous.map(|cached| cached.compiled.implicit_files.clone()),
+        previous => previous.map(|cached| announcements(&cached.compiled)),
     };
     let given = time_and_chance(key, &supervisor.instance.name, &inputs);
     let compiled = compile(supervisor, artifact, cluster, &references, given).await?;
-    announce_implicit_files(supervisor, &compiled.implicit_files, announced);
+    announce(supervisor, announcements(&compiled), announced.as_deref());
     let secrets = supervisor.events.secrets.clone();
     let build = CachedBuild {
         compiled,
@@ -244,23 +244,30 @@ fn inputs_digest(key: &Key, spec: &Spec, artifact: &Artifact, references: &Refer
     hex::encode(&key.sign(&[b"inputs", hasher.finalize().as_bytes()])[..16])
 }
 
-/// `announced` holds the files of the previous build, if that was still cached.
-fn announce_implicit_files(
-    supervisor: &InstanceSupervisor<'_>,
-    files: &[String],
-    announced: Option<Vec<String>>,
-) {
-    let instance = supervisor.instance;
-    let is_news = match announced {
-        Some(announced) => announced != files,
-        // A generation that has been Ready has announced them before.
-        None => instance.status.observed_generation != Some(instance.generation()),
-    };
-    if is_news && !files.is_empty() {
+/// Returns the events that tell of what a user may not expect of the build.
+fn announcements(compiled: &Compiled) -> Vec<Event> {
+    let files = (!compiled.implicit_files.is_empty()).then(|| {
         let message = format!(
             "Also applying {}, as spec.manifests is unset; set it to [] to apply only CUE's objects",
-            short_list(files)
+            short_list(&compiled.implicit_files)
         );
-        supervisor.send(Event::info(Reason::Progressing, message));
+        Event::info(Reason::Progressing, message)
+    });
+    let marks = compiled.ignored_marks.clone().map(|text| Event::error(Reason::KeyIgnored, text));
+    files.into_iter().chain(marks).collect()
+}
+
+/// `announced` holds the events of the previous build, if that was still cached.
+fn announce(supervisor: &InstanceSupervisor<'_>, events: Vec<Event>, announced: Option<&[Event]>) {
+    let instance = supervisor.instance;
+    for event in events {
+        let is_news = match announced {
+            Some(announced) => announced.iter().all(|old| old.message != event.message),
+            // A generation that has been Ready has announced them before.
+            None => instance.status.observed_generation != Some(instance.generation()),
+        };
+        if is_news {
+            supervisor.send(event);
+        }
     }
 }

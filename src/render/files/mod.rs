@@ -22,7 +22,7 @@ use super::{
     overlay::Overlay,
     sops,
 };
-use crate::{redact::Redactor, runtime::blocking};
+use crate::{object::Marks, redact::Redactor, runtime::blocking};
 
 /// Returns the objects in `files`. The objects that the build already has, `others`, count towards
 /// its memory limit.
@@ -35,6 +35,7 @@ pub async fn read(
 ) -> Result<Vec<Draft>, Error> {
     let mut reader = Reader {
         overlay,
+        marks: job.spec.marks(),
         unread: files.into_iter().collect(),
         encrypted: None,
         weight: others.iter().map(|draft| draft.weight).sum(),
@@ -61,6 +62,7 @@ pub fn names(objects: &[Draft]) -> Vec<String> {
 /// The progress through the files. Its methods take it by value, to run on a blocking thread.
 struct Reader {
     overlay: Overlay,
+    marks: Marks,
     unread: VecDeque<PathBuf>,
     /// The file at which reading has stopped, with its encrypted content.
     encrypted: Option<(PathBuf, Arc<[u8]>)>,
@@ -73,7 +75,7 @@ impl Reader {
     fn read_until_encrypted(mut self) -> Result<Self, Error> {
         while let Some(file) = self.unread.pop_front() {
             let content = self.overlay.read(&file)?;
-            if sops::is_encrypted(&content) && !sops::opts_out(&content) {
+            if sops::is_encrypted(&content) && !sops::opts_out(&content, self.marks) {
                 self.encrypted = Some((file, content));
                 break;
             }

@@ -4,7 +4,10 @@
 
 use serde_json::Value;
 
-use crate::{object::ObjectDirective, render::documents};
+use crate::{
+    object::{Marks, ObjectDirective},
+    render::documents,
+};
 
 /// The start of every value that SOPS has encrypted.
 pub const CIPHERTEXT: &str = "ENC[AES256_GCM,data:";
@@ -46,8 +49,8 @@ pub fn is_encrypted(bytes: &[u8]) -> bool {
 }
 
 /// Whether every document of a file has the annotation that turns decryption off.
-pub fn opts_out(bytes: &[u8]) -> bool {
+pub fn opts_out(bytes: &[u8], marks: Marks) -> bool {
     documents::values("", bytes).is_ok_and(|documents| {
-        documents.iter().all(|document| ObjectDirective::DecryptDisabled.is_set_on(document))
+        documents.iter().all(|document| ObjectDirective::DecryptDisabled.is_set_on(document, marks))
     })
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Error, ciphertext, decrypt, format::is_encrypted};
 use crate::{
-    object::{Manifest, ObjectDirective},
+    object::{Manifest, Marks, ObjectDirective},
     redact::Redactor,
     render::{self, Declared, documents::weight, job::Job, objects},
     runtime::blocking,
@@ -27,9 +27,10 @@ pub async fn decrypt_objects(
         objects = decrypt_secret_data(job, objects, secrets).await?;
     }
     let common_metadata = json!(job.spec.common_metadata);
+    let marks = job.spec.marks();
     let (found, checked) = weight::walk(weight, move || {
         let mut found = Redactor::default();
-        let checked = check(objects, &common_metadata, &mut found);
+        let checked = check(objects, &common_metadata, marks, &mut found);
         found.prepare();
         (found, checked)
     })
@@ -76,7 +77,9 @@ async fn decrypt_secret_data(
     objects: Vec<Declared>,
     secrets: &mut Redactor,
 ) -> Result<Vec<Declared>, render::Error> {
-    let (encrypted, mut objects) = blocking(move || (encrypted_values(&objects), objects)).await;
+    let marks = job.spec.marks();
+    let (encrypted, mut objects) =
+        blocking(move || (encrypted_values(&objects, marks), objects)).await;
     for EncryptedValue { object, field, key, content } in encrypted {
         let secret = &mut objects[object];
         let name = format!("{} key {key}", secret.manifest.id());
@@ -91,10 +94,10 @@ async fn decrypt_secret_data(
     Ok(objects)
 }
 
-fn encrypted_values(objects: &[Declared]) -> Vec<EncryptedValue> {
+fn encrypted_values(objects: &[Declared], marks: Marks) -> Vec<EncryptedValue> {
     let mut found = Vec::new();
     for (object, secret) in objects.iter().enumerate() {
-        if !is_secret(secret) || opts_out(secret) {
+        if !is_secret(secret) || opts_out(secret, marks) {
             continue;
         }
         for field in [DataField::Data, DataField::StringData] {
@@ -121,11 +124,12 @@ fn encrypted_values(objects: &[Declared]) -> Vec<EncryptedValue> {
 fn check(
     objects: Vec<Declared>,
     common_metadata: &Value,
+    marks: Marks,
     secrets: &mut Redactor,
 ) -> Result<Vec<Declared>, Error> {
     let is_in_all = ciphertext::is_in_value(common_metadata);
     for object in &objects {
-        if !opts_out(object) && (is_in_all || holds_ciphertext(&object.manifest)) {
+        if !opts_out(object, marks) && (is_in_all || holds_ciphertext(&object.manifest)) {
             return Err(Error::Ciphertext {
                 origin: object.origin.clone().into(),
                 id: object.manifest.id().clone().into(),
@@ -143,8 +147,8 @@ fn is_secret(object: &Declared) -> bool {
     object.manifest.id().kind.kind == "Secret"
 }
 
-fn opts_out(object: &Declared) -> bool {
-    ObjectDirective::DecryptDisabled.is_set_on(object.manifest.value())
+fn opts_out(object: &Declared, marks: Marks) -> bool {
+    ObjectDirective::DecryptDisabled.is_set_on(object.manifest.value(), marks)
 }
 
 fn holds_ciphertext(manifest: &Manifest) -> bool {

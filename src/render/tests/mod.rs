@@ -30,6 +30,7 @@ impl Options {
             sops_vault_addresses: vec![],
             sops_own_identity: false,
             allow_commands: false,
+            trusts_source: false,
         }
     }
 }

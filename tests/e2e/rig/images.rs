@@ -20,7 +20,7 @@ pub fn import_busybox() {
     import(BUSYBOX, &files, &json!({"Env": ["PATH=/bin"], "Entrypoint": entrypoint}));
 }
 
-/// It has what the Dockerfile's has: three programs, their libraries, and certificate authorities.
+/// It has what the Dockerfile's has: four programs, their libraries, and certificate authorities.
 pub fn import_controller(name: &str) {
     let controller = PathBuf::from(env!("CARGO_BIN_EXE_cue-controller"));
     let libraries = run(Command::new("ldd").arg(&controller), "");
@@ -30,7 +30,7 @@ pub fn import_controller(name: &str) {
         .map(|file| (file.to_owned(), PathBuf::from("/").join(file)))
         .collect();
     files.push(("usr/bin/cue-controller".into(), controller));
-    files.extend(["cue", "sops"].map(|name| (format!("usr/bin/{name}"), find(name))));
+    files.extend(["cue", "kustomize", "sops"].map(|name| (format!("usr/bin/{name}"), find(name))));
     let config = json!({"Env": ["PATH=/usr/bin"], "User": "65534:65534", "Entrypoint": ["/usr/bin/cue-controller"]});
     import(name, &files, &config);
 }

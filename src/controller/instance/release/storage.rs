@@ -107,7 +107,7 @@ pub async fn compile(
     contents: Contents,
 ) -> Result<Result<Loaded, Unreadable>, Failure> {
     let owner = supervisor.instance.name.clone();
-    let ignore = supervisor.instance.spec.ignore.clone();
+    let spec = supervisor.instance.spec.clone();
     let early_kinds = supervisor.cx.settings.early_kinds.clone();
     blocking(move || {
         let mut secrets = Redactor::default();
@@ -117,7 +117,7 @@ pub async fn compile(
         };
         secrets.prepare();
         let compiled =
-            Compiled::of_objects(manifests, &owner.namespace, &owner, &ignore, &early_kinds);
+            Compiled::of_objects(manifests, &owner.namespace, &owner, &spec, &early_kinds);
         let compiled = Arc::new(compiled?.dropping(&contents.dropped));
         let validations = ValidationCache::default();
         Ok(Ok(Loaded { compiled, secrets, verdict: None, validations }))

@@ -1,4 +1,4 @@
-//! Writes the body of a server-side apply, which the API server reads as YAML.
+//! Writes JSON for a reader of YAML, such as kustomize, or the API server in a server-side apply.
 
 use std::fmt::Write;
 
@@ -14,7 +14,7 @@ fn needs_escape(character: char) -> bool {
 
 /// Returns JSON that means the same as YAML. Other characters stay as they are, since an escape is
 /// longer, and the server limits the size of a request.
-pub fn encode(body: &Value) -> serde_json::Result<Box<RawValue>> {
+pub fn json_for_yaml(body: &Value) -> serde_json::Result<Box<RawValue>> {
     let json = serde_json::value::to_raw_value(body)?;
     if !json.get().contains(needs_escape) {
         return Ok(json);
@@ -45,7 +45,7 @@ mod tests {
             text in r#"(\PC|[\x00-\xa0\u{2028}\u{2029}\u{feff}\u{ffff}"\\])*"#,
         ) {
             let body = json!({&text: [&text]});
-            let encoded = encode(&body).unwrap();
+            let encoded = json_for_yaml(&body).unwrap();
             prop_assert!(!encoded.get().contains(needs_escape));
             prop_assert_eq!(serde_json::from_str::<Value>(encoded.get()).unwrap(), body);
         }
