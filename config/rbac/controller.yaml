@@ -16,6 +16,10 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [buckets, externalartifacts, gitrepositories, ocirepositories]
     verbs: [get, list, watch]
+  # The fields of a Kustomization are adopted only if it is gone or suspended.
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get]
   - apiGroups: [""]
     resources: [configmaps, namespaces, secrets]
     verbs: [get, list, watch]

@@ -24,7 +24,7 @@ use crate::{
     cluster::{Cluster, ObjectWatch},
     health::assess,
     instances::InstanceStore,
-    object::ObjectId,
+    object::{ObjectId, managers::has_kustomization},
     runtime::{Trigger, any_of, at},
 };
 
@@ -64,6 +64,8 @@ pub struct LiveEntry {
     pub is_current: bool,
     /// Whether it is being deleted, though it is ours to keep.
     pub is_terminating: bool,
+    /// Whether a Kustomization holds fields of it, which may be ours to adopt by the next change.
+    pub has_kustomization: bool,
     /// These have made it drift, if it is left so.
     pub editors: Box<[Editor]>,
 }
@@ -80,6 +82,7 @@ impl LiveEntry {
         let opts_out = status == SyncStatus::Skipped && object.handling != Handling::IfNotPresent;
         Self {
             is_terminating: is_deleted && !opts_out && !object.expires,
+            has_kustomization: live.is_some_and(has_kustomization),
             editors: Box::default(),
             hash: object.hash,
             handling: object.handling,
@@ -123,6 +126,11 @@ impl LiveEntry {
 }
 
 impl LiveCache {
+    /// Whether no object has been read yet, as after a restart.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// Makes the next apply read every object.
     pub fn invalidate(&mut self) {
         self.entries.clear();

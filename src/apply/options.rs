@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::decide::{force::Force, size};
 use crate::{
     api::{DeletionPolicy, DriftPolicy, HealthRule, Spec},
+    cluster::Clusters,
     health::{CheckedObject, Evaluator},
     instances::{Instance, InstanceStore, ReferenceDigests},
     object::{GroupKind, Marks, NamespacedName, ObjectId},
@@ -32,6 +33,7 @@ pub struct Settings {
 #[derive(Clone, Copy)]
 pub struct ApplyEnv<'a> {
     pub settings: &'a Settings,
+    pub clusters: &'a Clusters,
     pub store: &'a InstanceStore,
     pub evaluator: &'a Evaluator,
     /// A prune waits for siblings only if it has these.

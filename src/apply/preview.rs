@@ -22,7 +22,7 @@ use crate::{
     api::{Inventory, Reason},
     cluster::ObjectApi,
     failure::{Failure, Retry},
-    object::{NamespacedName, ObjectId},
+    object::{FLUX_OWNER_NAME, NamespacedName, ObjectId},
     runtime::concurrently,
     text::short_list,
 };
@@ -66,7 +66,7 @@ pub struct Difference {
 
 pub enum PlannedAction {
     Create,
-    /// The object is changed in place, and loses these fields that kubectl has added.
+    /// The object is changed in place, and loses these fields that we adopt from other managers.
     Configure {
         removed: Vec<String>,
     },
@@ -80,7 +80,9 @@ impl fmt::Display for PlannedAction {
             Self::Create => f.write_str("created"),
             Self::Configure { removed } if removed.is_empty() => f.write_str("configured"),
             Self::Configure { removed } => {
-                write!(f, "configured, and loses what kubectl added: {}", short_list(removed))
+                let has_flux = removed.iter().any(|field| field.ends_with(FLUX_OWNER_NAME));
+                let adder = if has_flux { "its Kustomization" } else { "kubectl" };
+                write!(f, "configured, and loses what {adder} added: {}", short_list(removed))
             }
             Self::Recreate => f.write_str("recreated"),
             Self::Delete => f.write_str("deleted"),
@@ -182,9 +184,9 @@ pub(super) async fn preview(
     };
     let objects = validated.desired.objects();
     match inspected {
-        Ok(Inspected::Done(inspection)) => describe(&inspector, object, inspection),
+        Ok(Inspected::Done(inspection)) => describe(object, inspection),
         Ok(Inspected::NeedsMigration(migration)) => {
-            describe(&inspector, object, inspector.without_migration(object, *migration).await?)
+            describe(object, inspector.without_migration(object, *migration).await?)
         }
         Err(InspectError::CannotCreate(refusal))
             if decide::waves::lacks_earlier_object(object, &refusal, objects, inventory) =>
@@ -200,9 +202,8 @@ pub(super) async fn preview(
 }
 
 fn describe(
-    inspector: &Inspector<'_>,
     object: &DesiredObject,
-    Inspection { step, before, after }: Inspection,
+    Inspection { step, before, after, undeclared }: Inspection,
 ) -> Result<Previewed, Failure> {
     let id = object.id.clone();
     let uid = before.as_ref().and_then(|live| live["metadata"]["uid"].as_str()).map(str::to_owned);
@@ -219,11 +220,7 @@ fn describe(
     let difference = match after {
         _ if write.cause == Cause::FieldOwnership => None,
         Some(after) => {
-            let removed = match (&write.adoption, &before) {
-                (Some(_), Some(live)) => inspector.undeclared(object, live, &after),
-                _ => Vec::new(),
-            };
-            let action = PlannedAction::Configure { removed };
+            let action = PlannedAction::Configure { removed: undeclared };
             Some(Difference { id, action, before, after: Some(after) })
         }
         None if write.replaces.is_some() => {

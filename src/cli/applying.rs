@@ -39,7 +39,13 @@ const ATTEMPTS: usize = 12;
 const BRIEF_WAIT: Duration = Duration::from_millis(200);
 
 pub fn env<'a>(kube: &'a Kube, evaluator: &'a Evaluator) -> ApplyEnv<'a> {
-    ApplyEnv { settings: &SETTINGS, store: &kube.store, evaluator, inputs: None }
+    ApplyEnv {
+        settings: &SETTINGS,
+        clusters: &kube.clusters,
+        store: &kube.store,
+        evaluator,
+        inputs: None,
+    }
 }
 
 pub struct TerminalSupervisor<'a> {

@@ -114,6 +114,7 @@ impl Context {
     ) -> Applier<'_> {
         let env = ApplyEnv {
             settings: &self.settings,
+            clusters: &self.clusters,
             store: &self.instances,
             evaluator: &self.evaluator,
             inputs: Some(BuildInputs { sources: &self.sources, references: &self.references }),

@@ -5,7 +5,9 @@ use std::fmt;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{FLUX_GROUP, GROUP, OWNER_NAME, OWNER_NAMESPACE};
+use super::{
+    FLUX_GROUP, FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE, GROUP, OWNER_NAME, OWNER_NAMESPACE, is_name,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct GroupKind {
@@ -94,6 +96,10 @@ impl ObjectId {
         Self::new("", "Namespace", "", name)
     }
 
+    pub fn kustomization(name: &NamespacedName) -> Self {
+        Self::new(FLUX_GROUP, "Kustomization", &name.namespace, &name.name)
+    }
+
     pub fn service_account(account: &NamespacedName) -> Self {
         Self::new("", "ServiceAccount", &account.namespace, &account.name)
     }
@@ -134,6 +140,12 @@ impl NamespacedName {
     pub fn owner_of(object: &Value) -> Option<Self> {
         let labels = &object["metadata"]["labels"];
         Some(Self::new(labels[OWNER_NAMESPACE].as_str()?, labels[OWNER_NAME].as_str()?))
+    }
+
+    /// Returns the Kustomization that an object's labels name.
+    pub fn kustomization_of(object: &Value) -> Option<Self> {
+        let label = |key| object["metadata"]["labels"][key].as_str().filter(|it| is_name(it));
+        Some(Self::new(label(FLUX_OWNER_NAMESPACE)?, label(FLUX_OWNER_NAME)?))
     }
 }
 

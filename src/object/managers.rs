@@ -9,8 +9,12 @@ use super::{
     directive::{FLUX_MARKS, PROTECTIONS},
 };
 
-/// The fields of these managers, and of those whose names start so, are always adopted.
-const TAKEN_OVER: [&str; 2] = ["kubectl", "before-first-apply"];
+/// The field manager of every Flux Kustomization.
+pub const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller";
+/// The API server gives this manager all fields of an object that had no managers.
+pub const BEFORE_FIRST_APPLY: &str = "before-first-apply";
+/// The fields of every manager whose name starts so are adopted, by Flux too.
+pub const KUBECTL: &str = "kubectl";
 
 /// These annotations ask for something to be done once. Removing one cancels that, or repeats it.
 const ACTIONS: [&str; 4] = [
@@ -20,22 +24,53 @@ const ACTIONS: [&str; 4] = [
     "reconcile.fluxcd.io/resetAt",
 ];
 
+/// How much of a manager's entry becomes ours. What we then do not declare is removed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Adopted {
+    #[default]
+    Nothing,
+    /// Only the fields that we declare, or have declared until now.
+    Declared,
+    Everything,
+}
+
 /// Says whose fields become ours, so that what they added by hand is removed as drift.
 #[derive(Clone, Default)]
 pub struct FieldManagers {
     overridden: Arc<[String]>,
     only_ours: bool,
+    earlier: Arc<Earlier>,
+}
+
+/// What is known of one object's past.
+#[derive(Default)]
+pub struct Earlier {
+    /// This is the set of fields that our applies own, or null if we have never applied the object.
+    pub fields: Value,
+    /// A stored release has this manifest for the object, if it is known and is another one.
+    pub manifest: Value,
+    /// This much is adopted from a Kustomization that has applied the object.
+    pub kustomization: Adopted,
 }
 
 impl FieldManagers {
     /// `overridden` names further managers to treat like kubectl.
     pub fn new(overridden: &[String]) -> Self {
-        Self { overridden: overridden.into(), only_ours: false }
+        Self { overridden: overridden.into(), ..Self::default() }
     }
 
     /// Adopts nothing but what our own patches have written, as `ssa: Merge` asks.
     pub fn only_ours() -> Self {
         Self { only_ours: true, ..Self::default() }
+    }
+
+    /// Returns the rules for one object.
+    pub fn after(&self, earlier: Earlier) -> Self {
+        Self { earlier: Arc::new(earlier), ..self.clone() }
+    }
+
+    pub fn earlier(&self) -> &Earlier {
+        &self.earlier
     }
 
     pub fn adopts_others(&self) -> bool {
@@ -44,15 +79,46 @@ impl FieldManagers {
 
     /// Our own entries of another operation than Apply count too, such as that of a hand-over.
     /// An entry does not if all that it holds is left to its manager.
-    pub fn is_adopted(&self, entry: &Value) -> bool {
-        let manager = entry["manager"].as_str().unwrap_or_default();
-        let mut prefixes = self.overridden.iter().map(String::as_str).chain(TAKEN_OVER);
-        entry["subresource"].is_null()
-            && !is_ours(entry)
-            && (manager == CONTROLLER
-                || (self.adopts_others() && prefixes.any(|prefix| manager.starts_with(prefix))))
-            && !is_all_left(&entry["fieldsV1"])
+    pub fn adopted(&self, entry: &Value) -> Adopted {
+        let adopted = match entry["manager"].as_str().unwrap_or_default() {
+            CONTROLLER => Adopted::Everything,
+            _ if self.only_ours => Adopted::Nothing,
+            _ if self.is_restore(entry) => Adopted::Declared,
+            _ if self.is_like_kubectl(entry) => Adopted::Everything,
+            KUSTOMIZE_CONTROLLER => self.earlier.kustomization,
+            _ => Adopted::Nothing,
+        };
+        if adopted == Adopted::Nothing || is_ours(entry) || !holds_content(entry) {
+            return Adopted::Nothing;
+        }
+        adopted
     }
+
+    /// Whether the manager has come by all of an object's fields at once, also by its replicas and
+    /// generated keys. kubectl has only if it has made the object anew from a copy.
+    pub fn is_restore(&self, entry: &Value) -> bool {
+        let labels = &entry["fieldsV1"]["f:metadata"]["f:labels"];
+        let is_copy = labels.get(format!("f:{OWNER_NAME}")).is_some()
+            && entry["manager"] != KUSTOMIZE_CONTROLLER
+            && (self.earlier.fields.is_null() || !self.is_like_kubectl(entry));
+        is_copy || entry["manager"] == BEFORE_FIRST_APPLY
+    }
+
+    pub fn is_like_kubectl(&self, entry: &Value) -> bool {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        let mut prefixes = self.overridden.iter().map(String::as_str).chain([KUBECTL]);
+        prefixes.any(|prefix| manager.starts_with(prefix))
+    }
+}
+
+/// Whether kustomize-controller holds fields of the object.
+pub fn has_kustomization(live: &Value) -> bool {
+    entries(&live["metadata"])
+        .any(|entry| entry["manager"] == KUSTOMIZE_CONTROLLER && holds_content(entry))
+}
+
+fn holds_content(entry: &Value) -> bool {
+    entry["subresource"].is_null() && !is_all_left(&entry["fieldsV1"])
 }
 
 /// Takes those fields out of a set that stay with whoever has set them by hand, and returns them.

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 pub use crd::{defined_by, defined_group};
 pub use directive::{Marks, ObjectDirective, is_protected, skips_substitution};
 pub use id::{GroupKind, NamespacedName, ObjectId};
-pub use managers::FieldManagers;
+pub use managers::{Adopted, FieldManagers};
 pub use manifest::{InvalidManifest, MAX_DEPTH, Manifest, is_name, split_api_version};
 use serde_json::Value;
 
@@ -29,6 +29,8 @@ pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 pub const FORWARDED_PREFIX: &str = "event.toolkit.fluxcd.io/";
 pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
 pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
+pub const FLUX_OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
+pub const FLUX_OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";
 /// The type of the Secrets in which releases and plans are stored.
 pub const RELEASE_TYPE: &str = "cue.contrib.flux.io/release.v1";

@@ -54,7 +54,7 @@ impl Inspector<'_> {
         let other = Box::new(OtherOwner::of(&owner, id));
         let dry_run = ignored::dry_run(self, object, &existing).await;
         if other.declares(&digest) {
-            return self.shared(object, existing, other, dry_run);
+            return Self::shared(object, existing, other, dry_run);
         }
         let effect = match &dry_run {
             Ok(dry_run)
@@ -77,7 +77,7 @@ impl Inspector<'_> {
                         _ => return Err(refusal.about(id, "dry-run")),
                     },
                 };
-                let adoption = self.adopt_fields(object, &existing.live);
+                let adoption = existing.adoption(object);
                 Ok(existing.write(dry_run, Cause::Changed, adoption, Some(owner)))
             }
         }
@@ -86,7 +86,6 @@ impl Inspector<'_> {
     /// Inspects an object whose owner has applied our very manifest. That owner may be suspended or
     /// failing, so its digest is no proof that the object still matches.
     fn shared(
-        &self,
         object: &DesiredObject,
         mut existing: Existing,
         owner: Box<OtherOwner>,
@@ -94,7 +93,7 @@ impl Inspector<'_> {
     ) -> Result<Inspection, Failure> {
         let drift = match dry_run {
             Ok(dry_run) => {
-                let fields = self.compare(object, &mut existing, &dry_run);
+                let fields = existing.compare(object, &dry_run);
                 (!fields.is_empty()).then_some(DriftKind::Fields(fields))
             }
             Err(error) if error.blames_fields() => Some(DriftKind::ImmutableFields),

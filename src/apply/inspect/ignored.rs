@@ -68,7 +68,7 @@ impl IgnoredFields {
 pub(super) async fn dry_run(
     inspector: &Inspector<'_>,
     object: &DesiredObject,
-    Existing { kind, live, .. }: &Existing,
+    existing @ Existing { kind, live, .. }: &Existing,
 ) -> Result<DryRun, Error> {
     let api = inspector.api;
     let declared = object.body();
@@ -82,7 +82,7 @@ pub(super) async fn dry_run(
     let left_out = api.dry_run_apply(kind, &object.id, &ignored.laid_over(declared.clone())).await;
 
     // Adopting kubectl's fields makes us their only holder, so none of them would stay.
-    let adopts_fields = inspector.adopt_fields(object, live).is_some();
+    let adopts_fields = existing.adoption(object).is_some();
     let outcome = left_out.as_ref().ok().filter(|_| !adopts_fields);
     differing.retain(|(pointer, now)| {
         outcome.is_none_or(|applied| counterpart(&declared, applied, pointer) != *now)

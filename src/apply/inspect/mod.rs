@@ -1,15 +1,17 @@
 //! Finds out what one object needs, by a read and dry runs. It writes nothing, so an apply and a
 //! diff both start from it.
 
+mod adoption;
 mod contested;
 mod force;
 mod ignored;
 mod repair;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use json_patch::Patch;
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 pub use self::repair::Repair;
 use self::{
@@ -21,6 +23,7 @@ use super::{
     changeset::{DriftKind, Editor},
     decide::{
         self,
+        adoption::Kustomization,
         drift::{Cause, Comparison, OwnerLabels, SyncAction, SyncStatus},
     },
     desired::DesiredObject,
@@ -36,7 +39,7 @@ use crate::{
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
     failure::{Failure, Retry},
     instances::Instance,
-    object::{FieldManagers, ObjectDirective, ObjectId},
+    object::{FieldManagers, NamespacedName, ObjectId},
 };
 
 pub enum Step {
@@ -53,7 +56,7 @@ pub struct Write {
     pub uid: Option<Box<str>>,
     pub editors: Vec<Editor>,
     pub ignored: Option<IgnoredFields>,
-    /// This patch comes first, and makes kubectl's fields ours.
+    /// This patch comes first, and makes other managers' fields ours.
     pub adoption: Option<Patch>,
     pub repair: Option<Repair>,
     /// The live object with this metadata must be deleted first.
@@ -90,6 +93,8 @@ pub struct Inspection {
     pub before: Option<Value>,
     /// The live object would become this, unless it is kept or replaced.
     pub after: Option<Value>,
+    /// It would also lose these fields, which we adopt and do not declare.
+    pub undeclared: Vec<String>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
@@ -132,6 +137,7 @@ struct Existing {
     kind: Arc<ServedKind>,
     watch: ObjectWatch,
     live: Value,
+    adopted: FieldManagers,
     /// Whether this very manifest was applied before, so that a difference is drift.
     was_applied: bool,
     /// These have made it drift, as far as a dry run has shown.
@@ -139,10 +145,35 @@ struct Existing {
 }
 
 impl Existing {
+    /// Returns the patch that makes other managers' fields ours, if there is anything to adopt.
+    fn adoption(&self, object: &DesiredObject) -> Option<Patch> {
+        managers::adopt_fields(&self.live, &object.body(), &self.adopted)
+    }
+
+    /// Returns the fields that a write would change or remove, and notes who has set them.
+    fn compare(&mut self, object: &DesiredObject, dry_run: &DryRun) -> Vec<String> {
+        let applied = &dry_run.applied;
+        let mut fields = diff::fields(&self.live, applied, &object.ignored);
+        if dry_run.repair.is_none() && self.adoption(object).is_some() {
+            let undeclared = managers::undeclared(applied, &self.adopted);
+            let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
+            fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
+        }
+        if !fields.is_empty() {
+            self.editors = editors(&self.live, applied, &self.adopted);
+        }
+        fields
+    }
+
     fn keep(self, object: &DesiredObject, status: SyncStatus) -> Inspection {
         let entry = LiveEntry::new(object, self.watch, Some(&self.live), status);
         let entry = entry.edited_by(self.editors);
-        Inspection { step: Step::Keep(entry), before: Some(self.live), after: None }
+        Inspection {
+            step: Step::Keep(entry),
+            before: Some(self.live),
+            after: None,
+            undeclared: Vec::new(),
+        }
     }
 
     fn write(
@@ -156,10 +187,12 @@ impl Existing {
         let DryRun { applied, ignored, repair } = dry_run;
         // A repair ends with an adoption of its own.
         let adoption = adoption.filter(|_| repair.is_none());
+        let undeclared = adoption.as_ref().map(|_| managers::undeclared(&applied, &self.adopted));
+        let undeclared = undeclared.unwrap_or_default();
         let uid = self.live["metadata"]["uid"].as_str().map(Box::from);
         let editors = self.editors;
         let write = Write { uid, editors, ignored, adoption, repair, taken_from, ..write };
-        Inspection { step: write.into(), before: Some(self.live), after: Some(applied) }
+        Inspection { step: write.into(), before: Some(self.live), after: Some(applied), undeclared }
     }
 
     fn replace(self) -> Inspection {
@@ -169,7 +202,12 @@ impl Existing {
             if self.was_applied { Cause::Drift(DriftKind::ImmutableFields) } else { Cause::New };
         let editors = content_editors(&self.live);
         let write = Write { editors, replaces, ..Write::new(self.kind, self.watch, cause) };
-        Inspection { step: write.into(), before: Some(self.live), after: None }
+        Inspection {
+            step: write.into(),
+            before: Some(self.live),
+            after: None,
+            undeclared: Vec::new(),
+        }
     }
 }
 
@@ -191,6 +229,8 @@ pub struct Inspector<'a> {
     api: &'a ObjectApi,
     inventory: &'a Inventory,
     cache: &'a LiveCache,
+    /// Each Kustomization is read once, however many of the objects it has applied.
+    kustomizations: Mutex<BTreeMap<NamespacedName, Vec<Kustomization>>>,
 }
 
 impl<'a> Inspector<'a> {
@@ -200,7 +240,7 @@ impl<'a> Inspector<'a> {
         inventory: &'a Inventory,
         cache: &'a LiveCache,
     ) -> Self {
-        Self { applier, api, inventory, cache }
+        Self { applier, api, inventory, cache, kustomizations: Mutex::default() }
     }
 
     pub fn claims(&self, id: &ObjectId) -> bool {
@@ -219,7 +259,9 @@ impl<'a> Inspector<'a> {
             return self.missing(object, kind, watch).await.map(Inspected::Done);
         };
         let was_applied = self.was_applied_to(object, &live);
-        let existing = Existing { kind, watch, live, was_applied, editors: Vec::new() };
+        let adopted = self.adopted_managers(object, &live).await;
+        let adopted = adopted.map_err(|error| error.about(id, "owner check"))?;
+        let existing = Existing { kind, watch, live, adopted, was_applied, editors: Vec::new() };
         if decide::drift::is_left_alone(object.handling, &existing.live, self.applier.options.marks)
         {
             return Ok(Inspected::Done(existing.keep(object, SyncStatus::Skipped)));
@@ -275,28 +317,7 @@ impl<'a> Inspector<'a> {
                 Write::new(kind, watch, cause).into()
             }
         };
-        Ok(Inspection { step, before: None, after: None })
-    }
-
-    /// Returns the fields that a write would change or remove, and notes who has set them.
-    fn compare(
-        &self,
-        object: &DesiredObject,
-        existing: &mut Existing,
-        dry_run: &DryRun,
-    ) -> Vec<String> {
-        let live = &existing.live;
-        let applied = &dry_run.applied;
-        let mut fields = diff::fields(live, applied, &object.ignored);
-        if dry_run.repair.is_none() && self.adopt_fields(object, live).is_some() {
-            let undeclared = self.undeclared(object, live, applied);
-            let is_ignored = |field: &String| ignore::covers(&object.ignored, field);
-            fields.extend(undeclared.into_iter().filter(|field| !is_ignored(field)));
-        }
-        if !fields.is_empty() {
-            existing.editors = editors(live, applied, &self.adopted_managers(&object.body(), live));
-        }
-        fields
+        Ok(Inspection { step, before: None, after: None, undeclared: Vec::new() })
     }
 
     /// Inspects an object that no other instance holds.
@@ -323,10 +344,10 @@ impl<'a> Inspector<'a> {
                 }
             },
         };
-        let fields = self.compare(object, &mut existing, &dry_run);
+        let fields = existing.compare(object, &dry_run);
         let live = &existing.live;
         let applied = &dry_run.applied;
-        let adoption = self.adopt_fields(object, live);
+        let adoption = existing.adoption(object);
         let comparison = Comparison {
             fields,
             was_applied: existing.was_applied,
@@ -356,24 +377,5 @@ impl<'a> Inspector<'a> {
         }
         managers::migrate(&existing.live)
             .filter(|_| refusal.refusal() == Refusal::OutdatedManagedFields)
-    }
-
-    fn adopt_fields(&self, object: &DesiredObject, live: &Value) -> Option<Patch> {
-        let declared = object.body();
-        managers::adopt_fields(live, &declared, &self.adopted_managers(&declared, live))
-    }
-
-    /// Names the fields that an adoption would remove, given the result of a dry run.
-    pub fn undeclared(&self, object: &DesiredObject, live: &Value, applied: &Value) -> Vec<String> {
-        managers::undeclared(applied, &self.adopted_managers(&object.body(), live))
-    }
-
-    fn adopted_managers(&self, declared: &Value, live: &Value) -> FieldManagers {
-        let marks = self.applier.options.marks;
-        if [live, declared].iter().any(|it| ObjectDirective::Merge.is_set_on(it, marks)) {
-            FieldManagers::only_ours()
-        } else {
-            self.applier.cluster.field_managers().clone()
-        }
     }
 }

@@ -41,15 +41,14 @@ pub(super) enum Outcome {
 pub(super) async fn find(
     inspector: &Inspector<'_>,
     object: &DesiredObject,
-    Existing { kind, live, .. }: &Existing,
+    Existing { kind, live, adopted, .. }: &Existing,
     refusal: &Error,
 ) -> Result<Outcome, Failure> {
     if !refusal.blames_fields() {
         return Ok(Outcome::Unproved);
     }
     let declared = object.body();
-    let adopted = inspector.adopted_managers(&declared, live);
-    let merged = Merged::new(live, &declared, &object.ignored, &adopted);
+    let merged = Merged::new(live, &declared, &object.ignored, adopted);
     let blames = refusal.blames();
     let mut search = Search::new(&merged, blames.clone());
     let refused = refusal.about(&object.id, "dry-run");
@@ -86,7 +85,7 @@ pub(super) async fn find(
             if !diff::fields(live, &applied, &object.ignored).is_empty() =>
         {
             let ignored = IgnoredFields::copied(object, &declared, live);
-            let repair = Some(Repair { patch, adopted });
+            let repair = Some(Repair { patch, adopted: adopted.clone() });
             Ok(Outcome::Repairable(Box::new(DryRun { applied, ignored, repair })))
         }
         (Verdict::InTheWay(parts), _) => Err(because(format!(

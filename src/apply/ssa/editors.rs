@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     apply::changeset::Editor,
-    object::{CONTROLLER, FieldManagers, managers::entries},
+    object::{Adopted, CONTROLLER, FieldManagers, managers::entries},
 };
 
 /// Returns the managers that lose a field to our apply, whose dry run has given `applied`.
@@ -18,8 +18,9 @@ pub fn editors(live: &Value, applied: &Value, managers: &FieldManagers) -> Vec<E
         };
         entries(&applied["metadata"]).any(is_same)
     };
-    let mut found: Vec<_> =
-        others().filter(|entry| managers.is_adopted(entry) || !keeps_all(entry)).collect();
+    let mut found: Vec<_> = others()
+        .filter(|entry| managers.adopted(entry) == Adopted::Everything || !keeps_all(entry))
+        .collect();
     // Applying a Secret's `stringData` changes its `data`, and yet owns none of that.
     if found.is_empty() {
         found.extend(others().filter(|entry| entry["fieldsV1"].get("f:stringData").is_some()));

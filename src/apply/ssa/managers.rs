@@ -1,13 +1,16 @@
-//! Edits `managedFields`, so that fields which kubectl has set become ours. The next apply then
-//! removes those that we do not declare.
+//! Edits `managedFields`, so that fields which kubectl, a Kustomization or a restore has set become
+//! ours. The next apply then removes those that we do not declare.
+
+use std::collections::BTreeSet;
 
 use json_patch::{Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use jsonptr::PointerBuf;
 use serde_json::{Value, json};
 
+use super::sets::{is_leaf, overlap, take_declared, unite};
 use crate::object::{
-    CONTROLLER, FieldManagers,
-    managers::{entries, is_ours, take_left_fields},
+    Adopted, CONTROLLER, FieldManagers,
+    managers::{BEFORE_FIRST_APPLY, KUSTOMIZE_CONTROLLER, entries, is_ours, take_left_fields},
 };
 
 /// Earlier appliers leave these marks, and they go when we adopt an object.
@@ -32,7 +35,8 @@ pub fn adopt_fields(live: &Value, declared: &Value, managers: &FieldManagers) ->
         .filter(|(map, key)| managers.adopts_others() && metadata[map].get(key).is_some());
     let mut operations: Vec<_> =
         leftovers.map(|(map, key)| remove(&["metadata", map, key])).collect();
-    if let Some(theirs) = entries(metadata).find(|entry| managers.is_adopted(entry)) {
+    if let Some(theirs) = entries(metadata).find(|entry| split(entry, declared, managers).is_some())
+    {
         let (fields, mut all) = after_adoption(live, declared, managers);
         let mut ours = entries(metadata).find(|entry| is_ours(entry)).unwrap_or(theirs).clone();
         ours["manager"] = CONTROLLER.into();
@@ -52,15 +56,70 @@ pub fn after_adoption(
 ) -> (Value, Vec<Value>) {
     let mut fields = their_fields(live, declared, managers);
     unite(&mut fields, our_fields(live));
-    let others = entries(&live["metadata"]).filter(|entry| !is_ours(entry)).filter_map(|entry| {
-        let mut entry = entry.clone();
-        // A field without a manager would go when we stop declaring the map that holds it.
-        if managers.is_adopted(&entry) {
-            entry["fieldsV1"] = take_left_fields(&mut entry["fieldsV1"], declared)?;
-        }
-        Some(entry)
+    let others = entries(&live["metadata"]).filter(|entry| !is_ours(entry));
+    let others = others.filter_map(|entry| {
+        split(entry, declared, managers).map_or_else(|| Some(entry.clone()), |(_, rest)| rest)
     });
     (fields, others.collect())
+}
+
+/// Returns the fields that we adopt from an entry and what remains of it, unless we adopt none.
+fn split(
+    entry: &Value,
+    declared: &Value,
+    managers: &FieldManagers,
+) -> Option<(Value, Option<Value>)> {
+    let adopted = managers.adopted(entry);
+    let mut rest = (adopted != Adopted::Nothing).then(|| entry.clone())?;
+    let taken = if adopted == Adopted::Everything {
+        let mut taken = rest["fieldsV1"].take();
+        // A field without a manager would go when we stop declaring the map that holds it.
+        rest["fieldsV1"] = take_left_fields(&mut taken, declared).unwrap_or_default();
+        taken
+    } else {
+        let earlier = managers.earlier();
+        let manifests = [declared, &earlier.manifest];
+        Some(take_declared(&mut rest["fieldsV1"], &earlier.fields, &manifests))
+            .filter(|taken| !is_leaf(taken))?
+    };
+    if adopted == Adopted::Declared && managers.is_restore(entry) {
+        // The rest of a spec is mostly defaults. They stay without a manager, as on an object that we
+        // create. With one, they would keep a probe or a strategy that we no longer declare.
+        rest["fieldsV1"].as_object_mut().map(|set| set.remove("f:spec"));
+        // Without our labels, kubectl's entry would be taken for edits by hand.
+        if managers.is_like_kubectl(entry) {
+            rest["manager"] = BEFORE_FIRST_APPLY.into();
+        }
+    }
+    Some((taken, Some(rest).filter(|rest| !is_leaf(&rest["fieldsV1"]))))
+}
+
+/// Returns the patch that gives all our fields to kustomize-controller, if we have any.
+pub fn give_to_kustomization(live: &Value) -> Option<Patch> {
+    let is_given = |entry: &Value| {
+        let is_theirs = entry["manager"] == KUSTOMIZE_CONTROLLER && entry["operation"] == "Apply";
+        (is_theirs || entry["manager"] == CONTROLLER) && entry["subresource"].is_null()
+    };
+    let mut theirs = entries(&live["metadata"]).find(|entry| is_ours(entry))?.clone();
+    let (given, mut all): (Vec<_>, Vec<_>) =
+        entries(&live["metadata"]).cloned().partition(is_given);
+    theirs["manager"] = KUSTOMIZE_CONTROLLER.into();
+    for entry in given {
+        unite(&mut theirs["fieldsV1"], &entry["fieldsV1"]);
+    }
+    all.push(theirs);
+    guarded(live, vec![replace(&["metadata", "managedFields"], all.into())])
+}
+
+/// Names the managers that hold a field of ours too, and that we will not take it from.
+pub fn sharers<'a>(applied: &'a Value, managers: &FieldManagers) -> BTreeSet<&'a str> {
+    let shares = |entry: &&Value| {
+        entry["manager"] != CONTROLLER
+            && entry["subresource"].is_null()
+            && overlap(&entry["fieldsV1"], our_fields(applied))
+            && managers.adopted(entry) == Adopted::Nothing
+    };
+    entries(&applied["metadata"]).filter(shares).filter_map(|it| it["manager"].as_str()).collect()
 }
 
 /// Returns the patch that moves every entry to the object's API version. Entries of an older
@@ -99,8 +158,8 @@ pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
 /// Returns the set of fields that adopting them would give us.
 fn their_fields(object: &Value, declared: &Value, managers: &FieldManagers) -> Value {
     let mut fields = json!({});
-    for entry in entries(&object["metadata"]).filter(|entry| managers.is_adopted(entry)) {
-        unite(&mut fields, &entry["fieldsV1"]);
+    for (taken, _) in entries(&object["metadata"]).filter_map(|it| split(it, declared, managers)) {
+        unite(&mut fields, &taken);
     }
     take_left_fields(&mut fields, declared);
     let is_leftover = |key: &str| LEFTOVERS.iter().any(|(_, leftover)| *leftover == key);
@@ -135,27 +194,11 @@ fn replace(path: &[&str], value: Value) -> PatchOperation {
     PatchOperation::Replace(ReplaceOperation { path, value })
 }
 
-pub(super) fn is_leaf(set: &Value) -> bool {
-    set.as_object().is_none_or(serde_json::Map::is_empty)
-}
-
 fn remove_if_empty(set: &mut Value, key: &str) {
     if let Some(set) = set.as_object_mut()
         && set.get(key).is_some_and(is_leaf)
     {
         set.remove(key);
-    }
-}
-
-fn unite(into: &mut Value, from: &Value) {
-    let (Some(into), Some(from)) = (into.as_object_mut(), from.as_object()) else { return };
-    for (key, below) in from {
-        let existing = into.entry(key).or_insert_with(|| below.clone());
-        // A member that also has children is marked by a dot.
-        if is_leaf(existing) != is_leaf(below) {
-            unite(existing, &json!({".": {}}));
-        }
-        unite(existing, below);
     }
 }
 

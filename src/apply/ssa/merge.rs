@@ -12,7 +12,8 @@ use serde_json::{Map, Value, json};
 use super::{
     diff::COMPARED_METADATA,
     ignore::{self, Counterpart},
-    managers::{self, is_leaf},
+    managers,
+    sets::is_leaf,
 };
 use crate::object::FieldManagers;
 

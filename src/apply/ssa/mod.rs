@@ -7,3 +7,4 @@ pub mod managers;
 pub mod merge;
 pub mod normalize;
 pub mod order;
+mod sets;

@@ -142,6 +142,7 @@ async fn check_object(
     let id = &object.id;
     if let Some(cached) = cached
         && cached.status == SyncStatus::Synced
+        && !cached.has_kustomization
         && !cached.watch.may_have_drifted()
         && object.handling == Handling::Apply
         && object.ignored.is_empty()

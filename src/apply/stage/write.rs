@@ -18,12 +18,14 @@ use crate::{
         desired::{DesiredObject, Handling},
         inspect::Write,
         live_cache::LiveEntry,
+        ssa::managers,
         supervisor::Tracker,
     },
     cluster::{Deletion, Error, ObjectApi, Version, next_look},
     failure::{Abort, Failure, Retry},
+    object::{NamespacedName, ObjectDirective, managers::KUSTOMIZE_CONTROLLER},
     runtime::{any_of, at, concurrently},
-    text::Pretty,
+    text::{Pretty, short_list},
 };
 
 pub struct Writes<'a> {
@@ -36,6 +38,8 @@ struct Written {
     entry: LiveEntry,
     /// The server makes no new version for an apply that changes nothing.
     has_new_version: bool,
+    /// This warns of another applier that holds fields of ours too.
+    shared: Option<String>,
 }
 
 impl<'a> Writes<'a> {
@@ -114,7 +118,7 @@ async fn write_rank(
     cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Abort> {
-    let writes = rank.iter().map(|(object, write)| write_object(api, object, write));
+    let writes = rank.iter().map(|(object, write)| write_object(applier, api, object, write));
     let results = concurrently(applier.env.settings.concurrency, writes).await;
     let mut failures = Vec::new();
     let mut needs_inspection = false;
@@ -126,6 +130,9 @@ async fn write_rank(
                 if matches!(write.cause, Cause::New | Cause::Changed | Cause::Unread) {
                     for warning in api.take_warnings(&object.id) {
                         tracker.warn(Reason::ServerWarning, format!("{}: {warning}", object.id));
+                    }
+                    if let Some(warning) = written.shared {
+                        tracker.warn(Reason::OwnershipConflict, warning);
                     }
                 }
                 settle(object, written.entry, cache, &mut tracker.inventory);
@@ -150,6 +157,7 @@ async fn write_rank(
 }
 
 async fn write_object(
+    applier: &Applier<'_>,
     api: &ObjectApi,
     object: &DesiredObject,
     write: &Write,
@@ -184,7 +192,26 @@ async fn write_object(
     Ok(Written {
         entry: LiveEntry::new(object, watch, Some(&live), status),
         has_new_version: Version::of_object(&live) != before,
+        shared: shared_fields(applier, object, &live),
     })
+}
+
+/// With `ssa: Merge`, the user means to share the object.
+fn shared_fields(applier: &Applier<'_>, object: &DesiredObject, live: &Value) -> Option<String> {
+    let sharers = managers::sharers(live, applier.cluster.field_managers());
+    if sharers.is_empty() || ObjectDirective::Merge.is_set_on(live, applier.options.marks) {
+        return None;
+    }
+    let names = sharers.into_iter().map(|manager| match NamespacedName::kustomization_of(live) {
+        Some(name) if manager == KUSTOMIZE_CONTROLLER => format!("Kustomization {name}"),
+        _ => format!("the field manager {manager}"),
+    });
+    Some(format!(
+        "{} shares fields with {}, so those stay when they leave the source; stop that applier, \
+         and name any but a Kustomization in --override-manager",
+        object.id,
+        short_list(names)
+    ))
 }
 
 fn record(

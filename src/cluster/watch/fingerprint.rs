@@ -9,7 +9,7 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
-use crate::object::{FLUX_GROUP, FieldManagers, GROUP, managers};
+use crate::object::{Adopted, FLUX_GROUP, FieldManagers, GROUP, managers};
 
 /// Larger metadata is not parsed.
 const LARGEST_METADATA: usize = 4 << 20;
@@ -37,7 +37,7 @@ impl Fingerprint {
             if managers::is_ours(entry) {
                 entry.hash(&mut applied);
                 ours = &entry["fieldsV1"]["f:metadata"];
-            } else if field_managers.is_adopted(entry) {
+            } else if field_managers.adopted(entry) != Adopted::Nothing {
                 entry["fieldsV1"].hash(&mut by_hand);
             } else {
                 entry.hash(&mut others);

@@ -288,8 +288,11 @@ impl Rollout<'_> {
         state: &mut InstanceState,
         progress: &mut Progress,
     ) -> Result<(), Abort> {
-        // Earlier releases are read only if a wait could come before some object has left them.
-        let is_direct = self.validated.prunable.is_none() && self.validated.is_one_step();
+        // Earlier releases are read only if a wait could come before some object has left them, or if
+        // the objects may have been restored, and their fields are to be adopted.
+        let is_direct = self.validated.prunable.is_none()
+            && self.validated.is_one_step()
+            && !state.live.is_empty();
         let others = if is_direct { Vec::new() } else { drift::other_releases(supervisor) };
         let others =
             HeldReleases::load(supervisor, self.destination, self.newest, others, state).await?;
