@@ -11,6 +11,7 @@ pub mod decide;
 mod desired;
 mod hold;
 mod inspect;
+pub mod kustomization;
 mod live_cache;
 mod options;
 mod plan;

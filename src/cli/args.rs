@@ -123,6 +123,13 @@ pub enum Command {
         /// The instance
         name: String,
     },
+    /// Turn a Flux Kustomization into a CueInstance, or go back
+    #[command(after_help = "Examples:\
+        \n  flux-cue migrate apps -n flux-system            # print the instance\
+        \n  flux-cue migrate -f clusters/prod/apps.yaml     # the same, without a cluster\
+        \n  flux-cue migrate apps -n flux-system --apply    # hand the objects over\
+        \n  flux-cue migrate apps -n flux-system --revert   # and hand them back")]
+    Migrate(Migrate),
     /// Write a module, a policy and a CueInstance to start from
     #[command(after_help = "Example:\n  flux-cue init my-app")]
     Init {
@@ -420,6 +427,22 @@ pub struct Rollback {
     /// The release [default: the last healthy one before the current one that has other content]
     #[arg(long, value_name = "NUMBER")]
     pub to: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Migrate {
+    /// The Kustomization. With -f, the default is all of them
+    #[arg(required_unless_present = "file")]
+    pub name: Option<String>,
+    /// A manifest that holds Kustomizations; - for standard input
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["apply", "revert"])]
+    pub file: Vec<PathBuf>,
+    /// Prove that both give the same objects, suspend the Kustomization, and let the instance take over
+    #[arg(long, conflicts_with = "revert")]
+    pub apply: bool,
+    /// Give the instance's objects back to the Kustomization
+    #[arg(long)]
+    pub revert: bool,
 }
 
 #[derive(Args)]

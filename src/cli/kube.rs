@@ -82,11 +82,11 @@ impl Kube {
         dynamic_api(self.clusters.client(), namespace, &ApiResource::erase::<K>(&()))
     }
 
-    /// Returns the API of an object of any kind, at the best version.
+    /// Returns the API of an object of any kind, at the best version. Without a namespace, it covers all.
     pub async fn api_of(&self, id: &ObjectId) -> Result<Api<DynamicObject>> {
         let found = self.reader().find(&id.kind, "").await?;
         let kind = found.ok_or_else(|| format!("the cluster does not serve {}", id.kind.kind))?;
-        let namespace = kind.is_namespaced.then_some(id.namespace.as_str());
+        let namespace = Some(&*id.namespace).filter(|it| kind.is_namespaced && !it.is_empty());
         Ok(dynamic_api(self.clusters.client(), namespace, &kind.resource))
     }
 
@@ -132,15 +132,23 @@ impl Kube {
 
     /// Returns, for reading only, the cluster that an instance applies to.
     pub async fn cluster_of(&self, instance: &Instance, secrets: &mut Redactor) -> Result<Cluster> {
+        Ok(self.writable_cluster_of(instance, secrets).await?.read_only())
+    }
+
+    pub async fn writable_cluster_of(
+        &self,
+        instance: &Instance,
+        secrets: &mut Redactor,
+    ) -> Result<Cluster> {
         let Some(reference) = instance.spec.kube_config.as_ref().map(|config| &config.secret_ref)
         else {
-            return Ok(self.read_only());
+            return Ok(self.clusters.own(self.timeout));
         };
         let id = DataKind::Secret.id(&instance.name.namespace, &reference.name);
         let secret = self.reader().look_up(&id, "v1").await?.unwrap_or_default();
         let data = render::data_of(DataKind::Secret, &secret);
         match self.clusters.remote(reference, &data, None, self.timeout, secrets).await {
-            Ok(cluster) => Ok(cluster.read_only()),
+            Ok(cluster) => Ok(cluster),
             Err(ConnectError::NoKey(_)) => Err(format!("{id} holds no kubeconfig").into()),
             Err(error) => Err(format!("the kubeconfig in {id} cannot be used: {error}").into()),
         }

@@ -9,6 +9,7 @@ mod input;
 mod installation;
 mod inventory;
 mod kube;
+mod migration;
 mod output;
 mod patch;
 mod readiness;
@@ -21,7 +22,8 @@ use self::{
     args::{Cli, Command},
     commands::{
         apply, approve, build, check, complete, completion, delete, diff, events, get, history,
-        init, install, plan, reconcile, resume, rollback, suspend, trace, tree, unpin, vet,
+        init, install, migrate, plan, reconcile, resume, rollback, suspend, trace, tree, unpin,
+        vet,
     },
 };
 use crate::{
@@ -174,6 +176,7 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Approve(args) => approve::run(global, args).await,
         Command::Rollback(args) => rollback::run(global, args).await,
         Command::Unpin { name } => unpin::run(global, name).await,
+        Command::Migrate(args) => migrate::run(global, args).await,
         Command::Init { directory } => init::run(directory),
         Command::Install(args) => install::run(global, args).await,
         Command::Check => check::run(global).await,

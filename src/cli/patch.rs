@@ -87,12 +87,50 @@ impl Awaiting {
         merge(api, name, change).await
     }
 
+    /// Returns the object once its controller has seen the request, and so has ended any earlier
+    /// reconcile. A controller that is silent for `patience` and shows no work is taken to be stopped.
+    pub async fn rest(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+        patience: Duration,
+    ) -> Result<Value> {
+        let silent_since = Instant::now();
+        self.poll(api, name, |object| {
+            let is_stopped = silent_since.elapsed() >= patience
+                && ready_condition(object)["status"] != "Unknown";
+            let has_seen = object["status"]["lastHandledReconcileAt"] == self.token;
+            awaited(object, name, &self.token).filter(|_| !has_seen && !is_stopped)
+        })
+        .await
+    }
+
     /// Returns the object once its reconcile has ended.
     pub async fn result(&self, api: &Api<DynamicObject>, name: &str) -> Result<Value> {
+        self.result_unless(api, name, |_| false).await
+    }
+
+    /// Does the same, or returns the object earlier, once `is_enough` holds for it.
+    pub async fn result_unless(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+        is_enough: fn(&Value) -> bool,
+    ) -> Result<Value> {
+        self.poll(api, name, |it| awaited(it, name, &self.token).filter(|_| !is_enough(it))).await
+    }
+
+    /// Returns the object once `awaited` no longer says what it waits for.
+    pub async fn poll(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+        awaited: impl Fn(&Value) -> Option<String>,
+    ) -> Result<Value> {
         let mut progress = Spinner::default();
         loop {
             let object = json!(api.get(name).await?);
-            let Some(awaited) = awaited(&object, name, &self.token) else { return Ok(object) };
+            let Some(awaited) = awaited(&object) else { return Ok(object) };
             if Instant::now() >= self.deadline {
                 let timeout = Pretty(self.timeout);
                 return Err(

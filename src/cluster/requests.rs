@@ -126,7 +126,18 @@ impl ObjectApi {
         id: &ObjectId,
         body: &Value,
     ) -> Result<Value, Error> {
-        let options = PatchParams::apply(CONTROLLER).force().dry_run();
+        self.dry_run_apply_as(CONTROLLER, kind, id, body).await
+    }
+
+    /// Returns what the object would become if another field manager applied this.
+    pub async fn dry_run_apply_as(
+        &self,
+        manager: &str,
+        kind: &ServedKind,
+        id: &ObjectId,
+        body: &Value,
+    ) -> Result<Value, Error> {
+        let options = PatchParams::apply(manager).force().dry_run();
         self.send_apply(kind, id, body, &options).await
     }
 

@@ -136,6 +136,19 @@ pub fn migrate(live: &Value) -> Option<Patch> {
 
 /// Names the fields that adopting them would remove, given the result of a dry run.
 pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
+    missing_from(our_fields(applied), &their_fields(applied, &Value::Null, managers))
+}
+
+/// Does the same, given the result of a dry run as kustomize-controller.
+pub fn added_by_hand(applied: &Value, managers: &FieldManagers) -> Vec<String> {
+    let mut declared = json!({});
+    for entry in entries(&applied["metadata"]).filter(|it| it["manager"] == KUSTOMIZE_CONTROLLER) {
+        unite(&mut declared, &entry["fieldsV1"]);
+    }
+    missing_from(&declared, &their_fields(applied, &Value::Null, managers))
+}
+
+fn missing_from(ours: &Value, theirs: &Value) -> Vec<String> {
     fn walk(theirs: &Value, ours: &Value, path: &str, found: &mut Vec<String>) {
         let children = theirs.as_object().into_iter().flatten().filter(|(key, _)| *key != ".");
         for (key, below) in children {
@@ -151,7 +164,7 @@ pub fn undeclared(applied: &Value, managers: &FieldManagers) -> Vec<String> {
         }
     }
     let mut found = Vec::new();
-    walk(&their_fields(applied, &Value::Null, managers), our_fields(applied), "", &mut found);
+    walk(theirs, ours, "", &mut found);
     found
 }
 

@@ -13,6 +13,7 @@ pub mod get;
 pub mod history;
 pub mod init;
 pub mod install;
+pub mod migrate;
 pub mod plan;
 pub mod reconcile;
 pub mod resume;

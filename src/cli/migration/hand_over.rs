@@ -1,0 +1,225 @@
+//! `flux-cue migrate --apply`: lets an instance take over the objects of a Kustomization.
+//!
+//! The instance begins on trial, where it needs approval and so only shows its plan. The proof is thus
+//! about the controller's own build, made with its keys and under its policies, and the approval lets
+//! exactly that content through.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{ON_TRIAL, Pair, dependants, is_on_trial, parent_of, revert, suspension};
+use crate::{
+    api::{APPROVE, Inventory, KIND},
+    apply::{DesiredState, kustomization::differences},
+    cli::{
+        Answer, Error, Result,
+        kube::text,
+        patch::{Awaiting, merge_and_reconcile},
+        readiness::{self, ready_condition},
+        releases::StoredReleases,
+        term,
+    },
+    instances::Instance,
+    object::{Manifest, ObjectId},
+    release::Subject,
+};
+
+/// How a trial ends.
+enum Trial {
+    /// The instance has begun its first release.
+    Passed,
+    /// It has not, for this reason.
+    Stopped(String),
+}
+
+pub async fn run(pair: &Pair<'_>) -> Result {
+    let name = &pair.name;
+    let kustomization = pair.kustomization().await?;
+    let converted = pair.convert(&kustomization).await?;
+    let instance = pair.find(&pair.instances).await?;
+    let instance = pair.unless_deleted(instance).await?;
+
+    if instance.as_ref().is_none_or(|it| is_on_trial(it) && !has_release(it)) {
+        let mut refusals: Vec<_> = converted.losses().collect();
+        refusals.extend(dependants::stranded(&kustomization, &pair.all_kustomizations().await?));
+        refusals.extend(unfit(&kustomization));
+        if !refusals.is_empty() {
+            refusals.iter().for_each(|refusal| term::fail(refusal));
+            return Ok(Answer::No);
+        }
+        suspension::fields(&kustomization, KIND)?;
+        let stopped = match trial(pair, &converted.object).await {
+            Ok(Trial::Passed) => None,
+            Ok(Trial::Stopped(why)) => Some((why, Ok(Answer::No))),
+            Err(Error(why)) => Some((why, Err("the hand-over has failed".into()))),
+        };
+        if let Some((why, result)) = stopped {
+            term::fail(&why);
+            revert::undo(pair).await?;
+            term::done(&format!(
+                "Kustomization {name} keeps its objects, and there is no instance"
+            ));
+            return result;
+        }
+    } else if !suspension::is_ours(&kustomization)
+        || instance.as_ref().is_some_and(suspension::has_our_mark)
+    {
+        return Err(format!(
+            "CueInstance {name} exists already, and has not taken over from the Kustomization; if \
+             --revert was interrupted, run that again, and else delete it with deletionPolicy: Orphan"
+        )
+        .into());
+    }
+    finish(pair, &converted.object).await
+}
+
+fn has_release(instance: &Value) -> bool {
+    !instance["status"]["release"].is_null()
+}
+
+/// Says why the Kustomization cannot be compared with anything.
+fn unfit(kustomization: &Value) -> Option<String> {
+    let why = if suspension::is_foreign(kustomization) {
+        "is suspended, and an instance would not be; resume it first"
+    } else if !kustomization["metadata"]["deletionTimestamp"].is_null() {
+        "is being deleted"
+    } else if !kustomization["status"]["inventory"].is_object() {
+        "has applied nothing yet; wait until it has, or commit the instance in its place"
+    } else {
+        return None;
+    };
+    Some(format!("Kustomization {} {why}", text(&kustomization["metadata"]["name"])))
+}
+
+async fn trial(pair: &Pair<'_>, wanted: &Value) -> Result<Trial> {
+    let name = &pair.name;
+    let mut on_trial = wanted.clone();
+    on_trial["metadata"]["annotations"][ON_TRIAL] = "true".into();
+    on_trial["spec"]["approval"] = json!({"required": "Always"});
+    on_trial["spec"]["deletionPolicy"] = "Orphan".into();
+
+    term::step(&format!(
+        "having the controller build CueInstance {name}, which applies nothing yet"
+    ));
+    let built = reconciled(pair, &on_trial).await?;
+    if has_release(&built) {
+        // An earlier run has approved it just before it was interrupted, or there are no objects.
+        return passed(pair).await;
+    }
+    let instance = pair.kube.instance(&name.name).await?;
+    let Some(plan) = &instance.status.plan else { return Ok(Trial::Stopped(not_ready(&built))) };
+
+    let is_working = |it: &Value| {
+        (ready_condition(it)["status"] == "Unknown")
+            .then(|| format!("Waiting for Kustomization {name}"))
+    };
+    let awaiting = Awaiting::new(pair.kube.timeout);
+    let kustomization = awaiting.poll(&pair.kustomizations, &name.name, is_working).await?;
+    if let Some(why) = disproof(pair, &instance, &kustomization).await? {
+        return Ok(Trial::Stopped(why));
+    }
+    term::done(&format!("both give the same objects at revision {}", plan.revision));
+
+    term::step(&format!("suspending Kustomization {name}"));
+    let kustomization = pair.suspend(&pair.kustomizations, &kustomization, KIND).await?;
+    // It may have been edited, or have applied a new revision, before it saw that.
+    if pair.convert(&kustomization).await?.object["spec"] != wanted["spec"] {
+        return Ok(Trial::Stopped("the Kustomization has just been edited; try again".into()));
+    }
+    if let Some(why) = disproof(pair, &instance, &kustomization).await? {
+        return Ok(Trial::Stopped(why));
+    }
+
+    term::step(&format!("letting CueInstance {name} take over"));
+    on_trial["metadata"]["annotations"][APPROVE] = json!(plan.digest);
+    let approved = reconciled(pair, &on_trial).await?;
+    Ok(if has_release(&approved) { Trial::Passed } else { Trial::Stopped(not_ready(&approved)) })
+}
+
+async fn passed(pair: &Pair<'_>) -> Result<Trial> {
+    pair.suspend(&pair.kustomizations, &pair.kustomization().await?, KIND).await?;
+    Ok(Trial::Passed)
+}
+
+/// Writes the instance, and returns it once the controller has dealt with that, or begun a release.
+async fn reconciled(pair: &Pair<'_>, instance: &Value) -> Result<Value> {
+    pair.create(&pair.instances, instance).await?;
+    let awaiting = Awaiting::new(pair.kube.timeout);
+    awaiting.request(&pair.instances, &pair.name.name, json!({})).await?;
+    awaiting.result_unless(&pair.instances, &pair.name.name, has_release).await
+}
+
+fn not_ready(instance: &Value) -> String {
+    let ready = ready_condition(instance);
+    format!(
+        "the instance cannot take over: {}: {}",
+        text(&ready["reason"]),
+        text(&ready["message"])
+    )
+}
+
+/// Says how the instance's plan differs from what the Kustomization has applied, if it does.
+async fn disproof(
+    pair: &Pair<'_>,
+    instance: &Instance,
+    kustomization: &Value,
+) -> Result<Option<String>> {
+    let mut stored = StoredReleases::new(pair.kube, instance);
+    let objects = stored.read(Subject::Plan).await?;
+    let objects =
+        objects.ok_or("the controller could not store the instance's plan; its events say why")?;
+    let manifests = objects.into_iter().map(|(id, value)| Manifest::restore(id, value)).collect();
+    let spec = &instance.spec;
+    let desired = DesiredState::new(manifests, &instance.name, &spec.ignore, spec.marks(), &[])?;
+    let listed = Inventory::deserialize(&kustomization["status"]["inventory"]);
+    let listed =
+        listed.map_err(|error| format!("cannot read the Kustomization's inventory: {error}"))?;
+    let cluster = pair.kube.cluster_of(instance, &mut stored.secrets).await?;
+    let lines = differences(&cluster, &desired, &listed).await;
+    let lines = lines.map_err(|failure| stored.secrets.redact(&failure.message))?;
+    Ok((!lines.is_empty()).then(|| {
+        format!(
+            "the instance would not leave the cluster as the Kustomization has made it:\n{}\nIf the \
+             Kustomization lags behind its source or has drift to correct, run `flux reconcile \
+             kustomization` and try again",
+            stored.secrets.redact(&lines.join("\n"))
+        )
+    }))
+}
+
+/// Ends the trial, waits for the instance, and says what to commit.
+async fn finish(pair: &Pair<'_>, wanted: &Value) -> Result {
+    let name = &pair.name;
+    if pair.find(&pair.instances).await?.is_some_and(|instance| is_on_trial(&instance)) {
+        pair.create(&pair.instances, wanted).await?;
+    }
+    let instance =
+        merge_and_reconcile(&pair.instances, &name.name, json!({}), pair.kube.timeout).await;
+    let answer = instance.map(|instance| readiness::report(&instance));
+    if !matches!(answer, Ok(Answer::Yes)) {
+        term::warn(&format!(
+            "CueInstance {name} has taken over, and is not Ready; run this again when it is, or go back \
+             with --revert"
+        ));
+        return answer;
+    }
+    term::data(&term::yaml(wanted)?)?;
+    let kustomization = pair.kustomization().await?;
+    let delete = format!("`kubectl delete kustomization {} -n {}`", name.name, name.namespace);
+    let advice = match parent_of(&kustomization) {
+        Some(parent) if suspension::is_hidden_from_parent(&kustomization) => {
+            format!("in the files of {parent}. That will not prune it, so then run {delete}")
+        }
+        Some(parent) => format!("in the files of {parent}, which may then prune it"),
+        None => format!("wherever you keep it, and run {delete}"),
+    };
+    term::step(&format!(
+        "Commit the CueInstance above in place of Kustomization {name}, {advice}. It is suspended, so \
+         none of its objects go with it."
+    ));
+    let instances = pair.kube.all_instances().await?;
+    if let Some(advice) = dependants::to_repoint(&ObjectId::kustomization(name), KIND, &instances) {
+        term::warn(&advice);
+    }
+    Ok(Answer::Yes)
+}

@@ -1,0 +1,132 @@
+//! Moves objects between a Flux Kustomization and the CueInstance of the same name.
+//!
+//! At every moment at most one of the two applies them, and deleting the other deletes nothing. All
+//! progress is kept on the two objects, so a command that was interrupted goes on when it is run again.
+
+pub mod convert;
+pub mod dependants;
+pub mod hand_over;
+pub mod revert;
+mod suspension;
+
+use kube::{
+    Api,
+    api::{DynamicObject, ListParams, Patch, PatchParams},
+    runtime::wait::{await_condition, conditions},
+};
+use serde_json::{Value, json};
+
+use self::convert::{Converted, to_instance};
+use super::{
+    Result,
+    kube::{Kube, text},
+    term,
+};
+use crate::{
+    cluster,
+    object::{NamespacedName, ObjectId},
+};
+
+/// An instance has this annotation for as long as it only shows what it would apply.
+const ON_TRIAL: &str = "cue.contrib.flux.io/migrating";
+/// The field manager of what we create. Flux and we take over the fields of a manager whose name starts
+/// with `kubectl`. So once the object is committed, a field that leaves Git leaves the object too.
+const CREATOR: &str = "kubectl-flux-cue";
+
+pub struct Pair<'a> {
+    kube: &'a Kube,
+    name: NamespacedName,
+    kustomizations: Api<DynamicObject>,
+    instances: Api<DynamicObject>,
+}
+
+impl<'a> Pair<'a> {
+    pub async fn new(kube: &'a Kube, name: &str) -> Result<Self> {
+        let name = NamespacedName::new(&kube.namespace, name);
+        let kustomizations = kube.api_of(&ObjectId::kustomization(&name)).await?;
+        Ok(Self { instances: kube.instances_in(&name.namespace), kustomizations, kube, name })
+    }
+
+    pub async fn kustomization(&self) -> Result<Value> {
+        let found = self.find(&self.kustomizations).await?;
+        let name = &self.name;
+        Ok(found.ok_or_else(|| {
+            format!("Kustomization {name} not found; `flux get kustomizations -A` lists them")
+        })?)
+    }
+
+    /// A dependency becomes one on a CueInstance if the cluster has one of that name.
+    pub async fn convert(&self, kustomization: &Value) -> Result<Converted> {
+        let instances = self.kube.all_instances().await?;
+        let original = suspension::without_ours(kustomization);
+        let mut converted = to_instance(&original, |dependency| {
+            let name = dependants::name_of(dependency, &self.name.namespace);
+            instances.iter().any(|it| it.name == name && it.annotation(ON_TRIAL).is_none())
+        });
+        // Flux accepts a build without objects, and we need to be told.
+        if kustomization["status"]["inventory"]["entries"] == json!([]) {
+            converted.object["spec"]["allowEmpty"] = true.into();
+        }
+        Ok(converted)
+    }
+
+    /// A user who may not list them all gets those of the namespace, and a warning.
+    pub async fn all_kustomizations(&self) -> Result<Vec<Value>> {
+        let anywhere = ObjectId::kustomization(&NamespacedName::new("", ""));
+        let listed = match self.kube.api_of(&anywhere).await?.list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => {
+                term::warn(
+                    "you may not list the Kustomizations of other namespaces, so check that none depends on this one",
+                );
+                self.kustomizations.list(&ListParams::default()).await?
+            }
+            listed => listed?,
+        };
+        Ok(listed.items.iter().map(|object| json!(object)).collect())
+    }
+
+    async fn find(&self, api: &Api<DynamicObject>) -> Result<Option<Value>> {
+        Ok(api.get_opt(&self.name.name).await?.map(|object| json!(object)))
+    }
+
+    /// Waits for an instance that is being deleted to go, and returns any other.
+    async fn unless_deleted(&self, instance: Option<Value>) -> Result<Option<Value>> {
+        let is_deleted = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
+        let Some(uid) =
+            instance.as_ref().filter(|it| is_deleted(it)).map(|it| text(&it["metadata"]["uid"]))
+        else {
+            return Ok(instance);
+        };
+        let gone =
+            await_condition(self.instances.clone(), &self.name.name, conditions::is_deleted(uid));
+        match tokio::time::timeout(self.kube.timeout, gone).await {
+            Ok(Ok(_)) => Ok(None),
+            _ => Err(format!(
+                "CueInstance {} is still being deleted; is the controller running?",
+                self.name
+            )
+            .into()),
+        }
+    }
+
+    /// A CRD that is too old to know a field refuses it, where it would otherwise drop it.
+    async fn create(&self, api: &Api<DynamicObject>, object: &Value) -> Result<()> {
+        let params = PatchParams::apply(CREATOR).force().validation_strict();
+        api.patch(&self.name.name, &params, &Patch::Apply(object)).await.map_err(|error| {
+            let kind = text(&object["kind"]);
+            format!("cannot write {kind} {}: {}", self.name, cluster::Error::from(error))
+        })?;
+        Ok(())
+    }
+}
+
+fn is_on_trial(instance: &Value) -> bool {
+    !instance["metadata"]["annotations"][ON_TRIAL].is_null()
+}
+
+/// Names the Kustomization or instance that applies the object from Git, if one does.
+fn parent_of(object: &Value) -> Option<String> {
+    let instance = NamespacedName::owner_of(object).map(|name| format!("CueInstance {name}"));
+    instance
+        .or(NamespacedName::kustomization_of(object).map(|name| format!("Kustomization {name}")))
+}

@@ -1,0 +1,148 @@
+//! Suspends a Kustomization or an instance so that it stays so, and so that deleting it deletes nothing.
+//!
+//! All of that is one server-side apply by our own field manager. An empty one undoes exactly it.
+
+use std::time::Duration;
+
+use kube::{
+    Api,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::Pair;
+use crate::{
+    cli::{
+        Result,
+        kube::text,
+        patch::{Awaiting, FIELD_MANAGER},
+    },
+    object::{
+        CONTROLLER, FLUX_GROUP, GROUP,
+        managers::{KUBECTL, KUSTOMIZE_CONTROLLER, entries},
+    },
+};
+
+/// This annotation tells our suspension from a user's. It names the kind that applies the objects now.
+const HANDED_TO: &str = "cue.contrib.flux.io/handed-to";
+/// A controller that has not answered by then, and shows no work, is taken to be stopped.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Whether the object is suspended because it has handed its objects over.
+pub fn is_ours(object: &Value) -> bool {
+    object["spec"]["suspend"] == true && has_our_mark(object)
+}
+
+/// Whether a user has suspended it.
+pub fn is_foreign(object: &Value) -> bool {
+    object["spec"]["suspend"] == true && !has_our_mark(object)
+}
+
+pub fn has_our_mark(object: &Value) -> bool {
+    !object["metadata"]["annotations"][HANDED_TO].is_null()
+}
+
+/// Whether we have told the object's parent to leave it alone, which also keeps that from pruning it.
+pub fn is_hidden_from_parent(object: &Value) -> bool {
+    our_keys(object, &["metadata", "annotations"]).any(|key| key.ends_with("/reconcile"))
+}
+
+/// Returns the object as it was before we suspended it.
+pub fn without_ours(object: &Value) -> Value {
+    let mut original = object.clone();
+    for path in [&["metadata", "annotations"][..], &["spec"]] {
+        let map =
+            original.pointer_mut(&format!("/{}", path.join("/"))).and_then(Value::as_object_mut);
+        if let Some(map) = map {
+            our_keys(object, path).for_each(|key| drop(map.remove(key)));
+        }
+    }
+    original
+}
+
+/// Returns the keys of the map at `path` that our suspension has set.
+fn our_keys<'a>(object: &'a Value, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
+    let is_ours =
+        |entry: &&Value| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply";
+    let set = entries(&object["metadata"]).find(is_ours).map(|entry| &entry["fieldsV1"]);
+    let set = set.map(|set| path.iter().fold(set, |set, field| &set[format!("f:{field}")]));
+    set.and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, _)| key.strip_prefix("f:"))
+}
+
+/// Returns what to apply to the object. It fails if another applier would resume it again.
+pub fn fields(live: &Value, heir: &str) -> Result<Value> {
+    let mut fields = identity(live);
+    fields["metadata"]["annotations"] = json!({HANDED_TO: heir});
+    fields["spec"] = json!({"suspend": true});
+    // This still protects the objects if someone resumes everything, and deletes it afterwards.
+    if without_ours(live)["spec"]["deletionPolicy"].is_null() {
+        fields["spec"]["deletionPolicy"] = "Orphan".into();
+    }
+    let sets_suspend = |entry: &&Value| {
+        entry["operation"] == "Apply" && !entry["fieldsV1"]["f:spec"]["f:suspend"].is_null()
+    };
+    for entry in entries(&live["metadata"]).filter(sets_suspend) {
+        let group = match text(&entry["manager"]) {
+            KUSTOMIZE_CONTROLLER => FLUX_GROUP,
+            CONTROLLER => GROUP,
+            manager if manager == FIELD_MANAGER || manager.starts_with(KUBECTL) => continue,
+            manager => {
+                let kind = text(&live["kind"]);
+                return Err(format!(
+                    "{manager} applies spec.suspend of the {kind}, and would resume it; take that field \
+                     out of its manifest first"
+                )
+                .into());
+            }
+        };
+        fields["metadata"]["annotations"][format!("{group}/reconcile")] = "disabled".into();
+    }
+    Ok(fields)
+}
+
+/// With the UID, an apply never creates the object.
+fn identity(live: &Value) -> Value {
+    let metadata = json!({"name": live["metadata"]["name"], "uid": live["metadata"]["uid"]});
+    json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata})
+}
+
+impl Pair<'_> {
+    /// Returns the object once its controller has stopped working on it.
+    pub(super) async fn suspend(
+        &self,
+        api: &Api<DynamicObject>,
+        live: &Value,
+        heir: &str,
+    ) -> Result<Value> {
+        let name = &self.name.name;
+        if !is_ours(live) {
+            apply(api, name, &fields(live, heir)?).await?;
+        }
+        let awaiting = Awaiting::new(self.kube.timeout);
+        awaiting.request(api, name, json!({})).await?;
+        let rested = awaiting.rest(api, name, PATIENCE).await?;
+        if !is_ours(&rested) {
+            let kind = text(&live["kind"]);
+            return Err(
+                format!("someone has resumed {kind} {} at once; try again", self.name).into()
+            );
+        }
+        Ok(rested)
+    }
+
+    /// Does nothing unless we have suspended the object.
+    pub(super) async fn resume(&self, api: &Api<DynamicObject>, live: &Value) -> Result<()> {
+        if has_our_mark(live) {
+            apply(api, &self.name.name, &identity(live)).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn apply(api: &Api<DynamicObject>, name: &str, fields: &Value) -> Result<()> {
+    api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(fields)).await?;
+    Ok(())
+}
