@@ -71,6 +71,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - kustomize.toolkit.fluxcd.io
+  resources:
+  - kustomizations
+  verbs:
+  - get
+- apiGroups:
   - ""
   resources:
   - configmaps

@@ -39,6 +39,12 @@ const DECISIVE: [&str; 15] = [
 pub async fn run(pair: &Pair<'_>) -> Result {
     let name = &pair.name;
     let instance = pair.unless_deleted(pair.find(&pair.instances).await?).await?;
+    if instance.is_none() && !suspension::has_our_mark(&pair.kustomization().await?) {
+        term::done(&format!(
+            "there is no CueInstance {name}, and the Kustomization has its objects"
+        ));
+        return Ok(Answer::Yes);
+    }
     let mut to_commit = None;
     if let Some(instance) = &instance {
         let live = pair.find(&pair.kustomizations).await?;

@@ -16,7 +16,7 @@ use crate::{
 
 /// A Flux-compatible Kubernetes GitOps controller for CUE.
 ///
-/// It finds its cluster as kubectl does, and `cue` and `sops` on the PATH.
+/// It finds its cluster as kubectl does, and `cue`, `kustomize` and `sops` on the PATH.
 #[derive(Debug, Parser)]
 #[command(name = "cue-controller", version, args_override_self = true, mut_args = as_in_go)]
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]

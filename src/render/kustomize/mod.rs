@@ -12,8 +12,8 @@ mod trace;
 
 use std::path::PathBuf;
 
-use self::reach::Reach;
-use super::{Draft, MISSING_FILE_NOTE, job::Job, overlay::Overlay, sops};
+use self::{file::Role, reach::Reach};
+use super::{Draft, MISSING_FILE_NOTE, documents, job::Job, overlay::Overlay, sops};
 use crate::{redact::Redactor, render, runtime::blocking};
 
 /// The file that holds the objects from CUE and `spec.manifests`, beside the top kustomization.
@@ -74,9 +74,14 @@ pub async fn build(
     })
     .await?;
 
-    for (file, content) in &reach.encrypted {
-        let plain = sops::decrypt(job, &file.to_string_lossy(), content.clone(), secrets).await?;
-        overlay.write(file.clone(), plain);
+    for (file, (role, content)) in reach.encrypted.clone() {
+        let name = file.display().to_string();
+        let plain = sops::decrypt(job, &name, content, secrets).await?;
+        // Only the values of a file that we can read are masked in what kustomize says about it.
+        let is_yaml = role != Role::SecretData;
+        let checked =
+            move || if is_yaml { documents::read(&name, &plain).map(|_| plain) } else { Ok(plain) };
+        overlay.write(file, blocking(checked).await?);
     }
     let (overlay, reach, output) = run::kustomize(job, program, overlay, reach).await?;
     blocking(move || trace::drafts(&overlay, &reach, joined, &output)).await

@@ -30,8 +30,8 @@ pub struct Reach {
     pub kustomizations: BTreeMap<PathBuf, Kustomization>,
     /// All other files that are reached.
     pub files: BTreeSet<PathBuf>,
-    /// Those of them that must be decrypted, with their content.
-    pub encrypted: BTreeMap<PathBuf, Arc<[u8]>>,
+    /// Those of them that must be decrypted, with their role and content.
+    pub encrypted: BTreeMap<PathBuf, (Role, Arc<[u8]>)>,
 }
 
 enum Target {
@@ -98,7 +98,7 @@ impl Reach {
         if may_decrypt {
             let content = overlay.read(&file)?;
             if sops::is_encrypted(&content) && !sops::opts_out(&content, Marks::WITH_FLUX) {
-                self.encrypted.insert(file.clone(), content);
+                self.encrypted.insert(file.clone(), (role, content));
             }
         }
         self.files.insert(file);

@@ -60,6 +60,7 @@ fn lay_out(mut overlay: Overlay, reach: &Reach, parent: &Path) -> io::Result<Tem
     for kustomization in reach.kustomizations.values() {
         overlay.write(kustomization.file.clone(), json_for_yaml(&kustomization.fields)?.get());
     }
+    // A plugin may read any file. A kustomization that was not reached has not been checked.
     let is_needed =
         |file: &&PathBuf| reach.files.contains(*file) || !NAMES.contains(&file_name(file));
     match reach.with_plugins() {
@@ -70,13 +71,17 @@ fn lay_out(mut overlay: Overlay, reach: &Reach, parent: &Path) -> io::Result<Tem
     }
 }
 
-/// Leaves out the warnings, our own directory `top`, and the failed attempt to read each folder on
-/// the way as a file.
+/// Leaves out the warnings and our own directory `top`. kustomize tries each resource as a file and
+/// then as a folder, and the attempt that had to fail is left out too.
 fn message(output: &Output, top: &str) -> String {
     let lines = output.stderr.lines().filter(|line| !line.starts_with("# Warning"));
     let text = lines.collect::<Vec<_>>().join("\n").replace(top, "");
-    let innermost = text.rsplit_once("recursed accumulation of path ").map_or(&*text, |it| it.1);
-    match innermost.trim_start_matches("Error: ") {
+    let text = text.rsplit("is a directory': ").next().unwrap_or_default();
+    let text = text.split("': must build at directory").next().unwrap_or_default();
+    match text
+        .replace("accumulating resources: accumulation err='", "")
+        .trim_start_matches("Error: ")
+    {
         "" => format!("it ended with {}", output.status),
         message => head(message, LONGEST_MESSAGE),
     }

@@ -1,6 +1,7 @@
 //! What is tested on the node, and the workloads that it is tested with.
 
 mod causes;
+mod kustomize;
 mod rollbacks;
 mod rollouts;
 

@@ -78,7 +78,7 @@ fn every_example_becomes_ready_with_exactly_what_the_cli_builds() {
     let w = world_with(&["--allow-commands"]);
     let examples = Examples::publish(&w);
     let instances = examples.apply("");
-    assert_eq!(instances.len(), 11);
+    assert_eq!(instances.len(), 12);
     for environment in ["$NS-staging", "$NS-production"] {
         run_image(&w.api.within(&w.expand(environment)), "shop", "nginx:1.28");
     }
@@ -145,6 +145,24 @@ fn every_example_becomes_ready_with_exactly_what_the_cli_builds() {
             assert_eq!(applied, w.api.send("GET", &path, "json", ""));
         }
     }
+}
+
+#[test]
+fn the_policy_refuses_what_only_the_overlay_of_store_introduces() {
+    let w = world();
+    let mut examples = Examples::publish(&w);
+    examples.apply("overlay");
+    w.ready("store");
+    let before = w.api.object("Deployment/store")["spec"].take();
+    assert_eq!(before["replicas"], 3);
+    let selector = json!({"topology.kubernetes.io/region": "eu-west"});
+    assert_eq!(before["template"]["spec"]["nodeSelector"], selector);
+
+    examples.commit("overlay/production/store.yaml", "hostNetwork: false", "hostNetwork: true");
+    let origin = "; from examples/overlay/base/store.yaml:1, changed by examples/overlay/production/store.yaml";
+    let message = w.failed("store", "ValidationFailed", origin);
+    assert_contains(&message, &["store: spec.template.spec.hostNetwork: "]);
+    assert_eq!(w.api.object("Deployment/store")["spec"], before);
 }
 
 #[test]

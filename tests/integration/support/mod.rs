@@ -3,6 +3,7 @@
 mod checkout;
 mod deployed;
 mod encryption;
+mod kustomization;
 mod live;
 mod manifests;
 mod policies;
@@ -15,8 +16,8 @@ pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
-    checkout::*, deployed::*, encryption::*, live::*, manifests::*, policies::*, rbac::*,
-    refusals::*, releases::*, remote::*,
+    checkout::*, deployed::*, encryption::*, kustomization::*, live::*, manifests::*, policies::*,
+    rbac::*, refusals::*, releases::*, remote::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");

@@ -1,0 +1,274 @@
+//! `flux-cue migrate`. The test does the work of kustomize-controller.
+
+use std::{
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use crate::support::*;
+
+const OBJECTS: [&str; 2] = ["ConfigMap/a", "Deployment/web"];
+
+/// A Kustomization `app` that has applied a ConfigMap and a Deployment.
+struct Running {
+    w: World<'static>,
+    cli: Checkout,
+    manifests: [String; 2],
+    before: Vec<Value>,
+}
+
+impl Running {
+    fn new(fields: &Value) -> Self {
+        let w = world();
+        let manifests = [config_map("a", "1"), deployment("web", 1)];
+        w.declare(&manifests.each_ref().map(String::as_str));
+        w.api.apply(&kustomization("app", fields));
+        let mut running = Self { cli: Checkout::of(&w, &[]), w, manifests, before: Vec::new() };
+        running.reconcile();
+        running.before = running.contents();
+        running
+    }
+
+    fn reconcile(&self) {
+        reconcile_kustomization(&self.w.api, "app", &self.manifests.each_ref().map(String::as_str));
+    }
+
+    /// The Deployment's generation would show any change to its spec, even one that was undone.
+    fn contents(&self) -> Vec<Value> {
+        let content =
+            |it: Value| json!([it["metadata"]["uid"], it["metadata"]["generation"], it["data"]]);
+        OBJECTS.map(|object| content(self.w.api.object(object))).into()
+    }
+
+    /// Answers each request to reconcile the Kustomization for as long as `work` lasts.
+    fn while_serving<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        std::thread::scope(|scope| {
+            let work = scope.spawn(work);
+            until("the command to end", || {
+                let is_asked = |it: Value| {
+                    it["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"]
+                        != it["status"]["lastHandledReconcileAt"]
+                };
+                if self.w.api.get("Kustomization/app").is_some_and(is_asked) {
+                    self.reconcile();
+                }
+                work.is_finished()
+            });
+            work.join().unwrap()
+        })
+    }
+
+    fn migrate(&self, flag: &str, code: i32, parts: &[&str]) -> String {
+        self.while_serving(|| self.cli.run(&format!("migrate app {flag}"), code, parts))
+    }
+
+    /// Kills the command when it has made so many writes. Returns false if it ends before that.
+    fn interrupt(&self, flag: &str, mut writes: usize) -> bool {
+        let proxy = kit::Proxy::start(self.w.plane);
+        let is_stuck = Arc::new(AtomicBool::new(false));
+        let stuck = Arc::clone(&is_stuck);
+        proxy.spoil(move |request| {
+            if request.is_write() {
+                stuck.fetch_or(writes == 0, Relaxed);
+                writes = writes.saturating_sub(1);
+            }
+            stuck.load(Relaxed).then_some(Fault::Hang)
+        });
+        let mut kubeconfig = self.w.plane.kubeconfig(&self.w.plane.admin_token);
+        kubeconfig["clusters"][0]["cluster"] = json!({"server": proxy.url});
+        self.cli.write(&[("proxied", &kubeconfig.to_string())]);
+        let mut command = self.cli.command(&format!("migrate app {flag} --kubeconfig proxied"));
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        self.while_serving(|| {
+            until("the write", || is_stuck.load(Relaxed) || child.try_wait().unwrap().is_some());
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
+        is_stuck.load(Relaxed)
+    }
+
+    #[track_caller]
+    fn assert_applied_by(&self, manager: &str) {
+        assert_eq!(self.contents(), self.before);
+        for object in OBJECTS {
+            assert_eq!(managers(&self.w, object), [manager]);
+            assert_eq!(
+                self.w.api.object(object)["metadata"]["labels"].as_object().unwrap().len(),
+                2
+            );
+        }
+    }
+
+    #[track_caller]
+    fn assert_handed_over(&self) {
+        self.assert_applied_by("cue-controller");
+        let spec = self.w.api.object("Kustomization/app")["spec"].take();
+        assert_eq!((&spec["suspend"], &spec["deletionPolicy"]), (&json!(true), &json!("Orphan")));
+        let spec = self.w.ready("app")["spec"].take();
+        assert!(spec["approval"].is_null() && spec["deletionPolicy"].is_null(), "{spec}");
+    }
+
+    #[track_caller]
+    fn assert_with_flux(&self) {
+        self.assert_applied_by("kustomize-controller");
+        let spec = self.w.api.object("Kustomization/app")["spec"].take();
+        assert!(spec["suspend"] != true && spec["deletionPolicy"].is_null(), "{spec}");
+        assert_eq!(self.w.api.get("CueInstance/app"), None);
+    }
+}
+
+#[test]
+fn objects_go_to_an_instance_and_back_wherever_the_command_is_interrupted() {
+    let running = Running::new(&json!({}));
+    for writes in 1.. {
+        let is_apply_cut = running.interrupt("--apply", writes);
+        running.migrate(
+            "--apply",
+            0,
+            &["kind: CueInstance", "kubectl delete kustomization app -n $NS"],
+        );
+        running.assert_handed_over();
+        let is_revert_cut = running.interrupt("--revert", writes);
+        running.migrate("--revert", 0, &[]);
+        running.reconcile();
+        running.assert_with_flux();
+
+        // An interrupted hand-over can be given up, too.
+        running.interrupt("--apply", writes);
+        running.migrate("--revert", 0, &[]);
+        running.assert_with_flux();
+        if !is_apply_cut && !is_revert_cut {
+            assert!(writes > 6);
+            break;
+        }
+    }
+}
+
+#[test]
+fn any_difference_stops_the_hand_over_and_leaves_nothing_behind() {
+    let running = Running::new(&json!({}));
+    let Running { w, manifests: [map, web], .. } = &running;
+    let other = config_map("other", "1");
+    for (source, expected) in [
+        (vec![&*config_map("a", "2"), web], "ConfigMap/$NS/a: it differs in data.k"),
+        (vec![&*merged(map, "data: null"), web], "ConfigMap/$NS/a: it differs in data"),
+        (vec![web], "ConfigMap/$NS/a: only the Kustomization has it"),
+        (vec![map, web, &other], "ConfigMap/$NS/other: only the instance has it"),
+        (vec!["not: [yaml"], "the instance cannot take over: BuildFailed"),
+    ] {
+        w.declare(&source);
+        running.migrate("--apply", 1, &[expected, "keeps its objects"]);
+        running.assert_with_flux();
+    }
+    w.declare(&[map, web]);
+    let added = json!({"spec": {"template": {"metadata": {"annotations": {"debug": "on"}}}}});
+    w.api.patch_as("kubectl-edit", "Deployment/web", "", added);
+    running.migrate("--apply", 1, &["Deployment/$NS/web: it would lose what kubectl added"]);
+    assert_eq!(w.api.object("Kustomization/app")["metadata"]["generation"], 1);
+}
+
+#[test]
+fn a_dependency_that_is_not_ready_undoes_the_suspension() {
+    let running = Running::new(&json!({"dependsOn": [{"name": "absent"}]}));
+    running.migrate("--apply", 1, &["suspending Kustomization", "DependencyNotReady"]);
+    running.assert_with_flux();
+}
+
+#[test]
+fn a_kustomization_that_depends_on_it_is_named_and_never_stranded() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    w.api.apply(&kustomization("later", &json!({"dependsOn": [{"name": "app"}]})));
+    running.cli.run("migrate app", 0, &["kind: CueInstance", "these depend on $NS/app: $NS/later"]);
+    running.migrate("--apply", 1, &["these depend on $NS/app: $NS/later; migrate them first"]);
+    running.assert_with_flux();
+
+    let moved = running.cli.run("migrate later", 0, &["kind: Kustomization"]);
+    w.api.apply(&merged(&moved, "spec: {suspend: true}"));
+    w.api.delete("Kustomization/later");
+    running.migrate(
+        "--apply",
+        0,
+        &["depend on the CueInstance instead of Kustomization/$NS/app: $NS/later"],
+    );
+}
+
+#[test]
+fn under_a_parent_the_suspension_lasts_and_both_commits_are_safe() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    w.api.delete("Kustomization/app");
+    apply_for_kustomization(
+        &w.api,
+        "parent",
+        &kustomization("app", &json!({"suspend": false, "timeout": "3m"})),
+    );
+    running.reconcile();
+    let advice = "in the files of Kustomization $NS/parent. That will not prune it";
+    let committed = running.migrate("--apply", 0, &[advice]);
+    running.assert_handed_over();
+    let annotations = w.api.object("Kustomization/app")["metadata"]["annotations"].take();
+    assert_eq!(annotations["kustomize.toolkit.fluxcd.io/reconcile"], "disabled");
+    assert_eq!(kit::documents(&committed)[0]["metadata"]["annotations"], Value::Null);
+    assert_eq!(running.cli.run("migrate app", 0, &[]), committed);
+
+    apply_for_kustomization(&w.api, "parent", &committed);
+    w.api.delete("Kustomization/app");
+    let advice = "in place of CueInstance $NS/app, in the files of Kustomization $NS/parent";
+    let restored = running.migrate("--revert", 0, &[advice]);
+    assert_eq!(kit::documents(&restored)[0]["spec"]["timeout"], "3m");
+    // The parent goes on applying the instance until the commit, and then prunes it.
+    apply_for_kustomization(&w.api, "parent", &committed);
+    w.remove("app");
+    running.assert_with_flux();
+}
+
+#[test]
+fn going_back_is_refused_where_the_kustomization_would_apply_something_else() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    running.migrate("--apply", 0, &[]);
+    w.api.patch("CueInstance/app", json!({"spec": {"approval": {"required": "Always"}}}));
+    w.declare(&[&config_map("a", "2")]);
+    await_plan(w, "app", "ApprovalRequired");
+    running.migrate("--revert", 1, &["holds back (ApprovalRequired)"]);
+    w.api.patch("CueInstance/app", json!({"spec": {"kustomize": {"namePrefix": "new-"}}}));
+    running.migrate("--revert", 1, &["they differ in spec.kustomize"]);
+    running.assert_applied_by("cue-controller");
+}
+
+#[test]
+fn a_suspended_kustomization_and_an_instance_of_that_name_are_left_alone() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    w.api.patch("Kustomization/app", json!({"spec": {"suspend": true}}));
+    running.migrate("--apply", 1, &["is suspended, and an instance would not be"]);
+    w.instance("app", json!({"suspend": true}));
+    running.migrate("--apply", 2, &["CueInstance $NS/app exists already"]);
+    running.migrate("--revert", 1, &["they differ in spec.kustomize"]);
+    assert_eq!(w.api.object("CueInstance/app")["metadata"]["generation"], 1);
+    running.cli.run("migrate absent", 2, &["Kustomization $NS/absent not found"]);
+}
+
+#[test]
+fn files_are_converted_without_a_cluster_and_what_is_lost_is_named() {
+    let web = kustomization("web", &json!({"dependsOn": [{"name": "db"}, {"name": "elsewhere"}]}));
+    let db = kustomization(
+        "db",
+        &json!({"decryption": {"provider": "sops", "serviceAccountName": "kms"}}),
+    );
+    let cli = Checkout::new(&[
+        ("web.yaml", &[web, config_map("a", "1")].join("\n---\n")),
+        ("db.yaml", &db),
+    ]);
+    let lost = "db: cannot carry over spec.decryption.serviceAccountName";
+    let printed = kit::documents(&cli.run("migrate -f web.yaml -f db.yaml", 1, &[lost]));
+    let elsewhere = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "name": "elsewhere"});
+    assert_eq!(printed[0]["spec"]["dependsOn"], json!([{"name": "db"}, elsewhere]));
+    assert_eq!(printed.len(), 2);
+    cli.run("migrate db -f web.yaml -f db.yaml", 1, &["these depend on db: web"]);
+    cli.run("migrate db -f web.yaml", 2, &["the files hold no Flux Kustomization named db"]);
+}
