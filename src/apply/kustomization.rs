@@ -9,7 +9,7 @@ use super::{
     DesiredState,
     decide::drift::is_left_alone,
     desired::{DesiredObject, Handling},
-    ssa::{diff, ignore, managers},
+    ssa::{diff, ignore, managers, padding},
 };
 use crate::{
     api::Inventory,
@@ -65,6 +65,9 @@ async fn difference(cluster: &Cluster, object: &DesiredObject) -> Result<Option<
         return Ok(None);
     }
     let mut body = object.unlabelled();
+    if object.id.kind.is_built_in() {
+        padding::add_to(&mut body);
+    }
     for key in [FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE] {
         if let Some(label) = live["metadata"]["labels"].get(key) {
             body["metadata"]["labels"][key] = label.clone();

@@ -36,7 +36,7 @@ pub enum Error {
     #[error("{0}: nested more than {MAX_DEPTH} levels deep")]
     TooDeep(Origin),
     #[error("{origin}: {problem}")]
-    Malformed { origin: Origin, problem: InvalidManifest },
+    Malformed { origin: Box<Origin>, problem: InvalidManifest },
     #[error("{id} is declared twice with different content, at {first} and at {second}")]
     Duplicate { id: Box<ObjectId>, first: Box<Origin>, second: Box<Origin> },
 }
@@ -60,7 +60,7 @@ impl Draft {
         }
         match Manifest::new(value) {
             Ok(manifest) => Ok(Declared { manifest, origin, side, weight }),
-            Err(problem) => Err(Error::Malformed { origin, problem }),
+            Err(problem) => Err(Error::Malformed { origin: origin.into(), problem }),
         }
     }
 }

@@ -34,7 +34,7 @@ pub fn place(
         }
         if let Some(common) = &spec.common_metadata {
             object.manifest = with_metadata(object.manifest, common).map_err(|problem| {
-                objects::Error::Malformed { origin: object.origin.clone(), problem }
+                objects::Error::Malformed { origin: object.origin.clone().into(), problem }
             })?;
         }
         match placed.entry(object.manifest.id().clone()) {

@@ -7,7 +7,10 @@ use json_patch::{Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use jsonptr::PointerBuf;
 use serde_json::{Value, json};
 
-use super::sets::{is_leaf, overlap, take_declared, unite};
+use super::{
+    padding,
+    sets::{is_leaf, overlap, take_declared, unite},
+};
 use crate::object::{
     Adopted, CONTROLLER, FieldManagers,
     managers::{BEFORE_FIRST_APPLY, KUSTOMIZE_CONTROLLER, entries, is_ours, take_left_fields},
@@ -73,6 +76,9 @@ fn split(
     let mut rest = (adopted != Adopted::Nothing).then(|| entry.clone())?;
     let taken = if adopted == Adopted::Everything {
         let mut taken = rest["fieldsV1"].take();
+        if entry["manager"] == KUSTOMIZE_CONTROLLER {
+            padding::remove_from(&mut taken);
+        }
         // A field without a manager would go when we stop declaring the map that holds it.
         rest["fieldsV1"] = take_left_fields(&mut taken, declared).unwrap_or_default();
         taken

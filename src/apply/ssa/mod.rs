@@ -7,4 +7,5 @@ pub mod managers;
 pub mod merge;
 pub mod normalize;
 pub mod order;
+pub mod padding;
 mod sets;

@@ -44,7 +44,7 @@ pub async fn run(pair: &Pair<'_>) -> Result {
         refusals.extend(dependants::stranded(&kustomization, &pair.all_kustomizations().await?));
         refusals.extend(unfit(&kustomization));
         if !refusals.is_empty() {
-            refusals.iter().for_each(|refusal| term::fail(refusal));
+            term::fail(&refusals.join("\n"));
             return Ok(Answer::No);
         }
         suspension::fields(&kustomization, KIND)?;

@@ -53,7 +53,7 @@ pub async fn run(pair: &Pair<'_>) -> Result {
         let mut refusals = Vec::from_iter(refusal(instance, kustomization));
         refusals.extend(unready_dependencies(pair, kustomization).await?);
         if !refusals.is_empty() && !is_on_trial(instance) {
-            refusals.iter().for_each(|refusal| term::fail(refusal));
+            term::fail(&refusals.join("\n"));
             return Ok(Answer::No);
         }
         if !is_on_trial(instance) {

@@ -64,7 +64,7 @@ impl Reach {
                 match resolve(overlay, kustomization.directory(), role, reference) {
                     Ok(Target::File(file)) => reach.add(overlay, file, role, has_keys)?,
                     Ok(Target::Kustomization(file)) if seen.insert(file.clone()) => {
-                        unread.push(file)
+                        unread.push(file);
                     }
                     Ok(Target::Kustomization(_) | Target::Inline) => {}
                     Err(problem) => return Err(refusal(&kustomization, reference, problem).into()),

@@ -87,7 +87,7 @@ async fn decrypt_secret_data(
         let mut value = secret.manifest.value().clone();
         value[field.as_ref()][key] = field.encode(&plain).into();
         secret.manifest = Manifest::new(value).map_err(|problem| objects::Error::Malformed {
-            origin: secret.origin.clone(),
+            origin: secret.origin.clone().into(),
             problem,
         })?;
     }

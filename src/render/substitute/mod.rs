@@ -13,7 +13,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use self::{expand::Expander, scalar::Position};
+use self::{
+    expand::{Expanded, Expander},
+    scalar::Position,
+};
 use super::{Draft, Origin, documents::weight, job::Job};
 use crate::{
     api::SubstituteStrategy, object::skips_substitution, redact::Redactor, render,
@@ -156,13 +159,12 @@ fn in_value(
 
 fn insert(
     fields: &mut Map<String, Value>,
-    mut key: String,
+    key: String,
     field: Value,
     expander: &mut Expander,
 ) -> Result<(), Problem> {
-    if is_affected(&key) {
-        key = in_text(&key, Position::Key, expander)?.as_str().unwrap_or_default().to_owned();
-    }
+    let substituted = is_affected(&key).then(|| in_text(&key, Position::Key, expander));
+    let key = substituted.transpose()?.as_ref().and_then(Value::as_str).map_or(key, str::to_owned);
     fields.insert(key, field).map_or(Ok(()), |_| Err(Problem::SameKey))
 }
 
@@ -171,12 +173,12 @@ fn is_affected(text: &str) -> bool {
 }
 
 fn in_text(text: &str, position: Position, expander: &mut Expander) -> Result<Value, Problem> {
-    let expanded = expander.expand(&scalar::write(text, position))?;
-    let value = scalar::read(&expanded.text, position).ok_or(Problem::NotYaml)?;
+    let Expanded { text, secrets } = expander.expand(&scalar::write(text, position))?;
+    let value = scalar::read(&text, position).ok_or(Problem::NotYaml)?;
     expander.spend(weight::of(&value))?;
     // YAML may have taken a secret apart, or read it as a number or as text with escapes.
     let is_verbatim = |secret: &String| value.as_str().is_some_and(|text| text.contains(secret));
-    if !expanded.secrets.iter().all(is_verbatim) {
+    if !secrets.iter().all(is_verbatim) {
         expander.secrets.add_document(&value);
     }
     Ok(value)

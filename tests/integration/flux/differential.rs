@@ -53,7 +53,7 @@ fn every_fixture_gives_the_same_objects_as_with_flux() {
         let theirs = objects(&kit::run(&mut flux, ""));
         let ours =
             objects(&encrypted.run(&format!("build -f instances.yaml --name {name}"), 0, &[]));
-        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()), "{name}");
+        assert_eq!(ours.keys().collect::<Vec<_>>(), theirs.keys().collect::<Vec<_>>(), "{name}");
         for (id, object) in &ours {
             assert_eq!(*object, theirs[id], "{name}: {id}");
         }

@@ -33,8 +33,9 @@ fn objects_from_cue_and_manifests_join_the_folders_resources() {
         ),
         ("prod/a.yaml", &config_map("a", "1")),
     ];
-    let names =
-        |objects: &[Value]| Vec::from_iter(objects.iter().map(|it| it["metadata"]["name"].clone()));
+    let names = |objects: &[Value]| {
+        objects.iter().map(|it| it["metadata"]["name"].clone()).collect::<Vec<_>>()
+    };
     let kustomize = json!({"path": "prod", "images": [{"name": "app", "newTag": "2"}]});
     let built = build(
         &files,

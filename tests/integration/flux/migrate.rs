@@ -171,6 +171,19 @@ fn any_difference_stops_the_hand_over_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn what_the_server_has_put_into_the_empty_maps_of_kustomize_controller_stays() {
+    let mut running = Running::new(&json!({}));
+    let job = job("once", "one");
+    running.w.declare(&[&running.manifests[0], &job]);
+    running.manifests[1] = merged(&job, "spec: {template: {metadata: {}}}");
+    running.reconcile();
+    let before = running.w.api.object("Job/once")["spec"].take();
+    running.migrate("--apply", 0, &[]);
+    assert_eq!(managers(&running.w, "Job/once"), ["cue-controller"]);
+    assert_eq!(running.w.api.object("Job/once")["spec"], before);
+}
+
+#[test]
 fn a_dependency_that_is_not_ready_undoes_the_suspension() {
     let running = Running::new(&json!({"dependsOn": [{"name": "absent"}]}));
     running.migrate("--apply", 1, &["suspending Kustomization", "DependencyNotReady"]);
