@@ -22,7 +22,7 @@ use crate::{
     api::{Inventory, Reason},
     cluster::ObjectApi,
     failure::{Failure, Retry},
-    object::{FLUX_OWNER_NAME, NamespacedName, ObjectId},
+    object::{FLUX_OWNER_NAME, NamespacedName, ObjectId, is_protected},
     runtime::concurrently,
     text::short_list,
 };
@@ -40,6 +40,7 @@ pub struct Preview {
 pub enum Kept {
     Pending(PendingPrune),
     Spared(ObjectId),
+    AppliedByFlux(ObjectId),
     SparedFor { id: ObjectId, inner: ObjectId },
     HandedOver { id: ObjectId, heir: NamespacedName },
 }
@@ -49,6 +50,9 @@ impl fmt::Display for Kept {
         match self {
             Self::Pending(pending) => write!(f, "not pruned yet: {pending}"),
             Self::Spared(id) => write!(f, "not pruned: {id}: it opts out"),
+            Self::AppliedByFlux(id) => {
+                write!(f, "not pruned: {id}: a Kustomization applies it too")
+            }
             Self::SparedFor { id, inner } => {
                 write!(f, "not pruned: {id}: it holds {inner}, which opts out")
             }
@@ -151,7 +155,10 @@ pub(super) async fn all(
                     differences.push(Difference { id, action, before: Some(live), after: None });
                 }
                 Ok((PruneDecision::Forget, _)) => {}
-                Ok((PruneDecision::Spare, _)) => kept.push(Kept::Spared(id)),
+                Ok((PruneDecision::Spare, live)) if is_protected(&live) => {
+                    kept.push(Kept::Spared(id))
+                }
+                Ok((PruneDecision::Spare, _)) => kept.push(Kept::AppliedByFlux(id)),
                 Ok((PruneDecision::SpareFor(inner), _)) => kept.push(Kept::SparedFor { id, inner }),
                 Ok((PruneDecision::HandOver(heir), _)) => kept.push(Kept::HandedOver { id, heir }),
                 Ok((PruneDecision::Blocked(blocker), _)) => {

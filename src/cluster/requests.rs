@@ -184,7 +184,17 @@ impl ObjectApi {
         id: &ObjectId,
         patch: &Patch<Value>,
     ) -> Result<Value, Error> {
-        let options = PatchParams::apply(CONTROLLER);
+        self.patch_as(CONTROLLER, kind, id, patch).await
+    }
+
+    pub async fn patch_as(
+        &self,
+        manager: &str,
+        kind: &ServedKind,
+        id: &ObjectId,
+        patch: &Patch<Value>,
+    ) -> Result<Value, Error> {
+        let options = PatchParams::apply(manager);
         let answer = self.write(kind, collection(kind, id).patch(&id.name, &options, patch)?).await;
         self.mask_refusal(kind, id, &Value::Null, answer).await
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{FLUX_GROUP, GROUP};
 
-const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+pub const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const TIMONI_PRUNE: &str = "action.timoni.sh/prune";
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -84,6 +84,19 @@ pub fn skips_substitution(object: &Value) -> bool {
     let is_disabled =
         |group| values(object, &format!("{group}/substitute")).any(|it| it == "disabled");
     [GROUP, FLUX_GROUP].into_iter().any(is_disabled)
+}
+
+/// Returns a key of ours that keeps the object from some change, if it lacks Flux's key to match.
+pub fn unknown_to_flux(object: &Value) -> Option<String> {
+    ["decrypt", "prune", "reconcile", "ssa", "substitute"].into_iter().find_map(|name| {
+        let key = format!("{GROUP}/{name}");
+        let is_unmatched = |value: &str| {
+            !is_one_of(value, &["enabled"])
+                && !has_value(object, &format!("{FLUX_GROUP}/{name}"), value)
+        };
+        let is_unknown = values(object, &key).any(is_unmatched);
+        is_unknown.then_some(key)
+    })
 }
 
 /// Whether a live object must outlast a prune, also that of its Namespace or CRD. No build has

@@ -117,7 +117,8 @@ pub fn has_kustomization(live: &Value) -> bool {
         .any(|entry| entry["manager"] == KUSTOMIZE_CONTROLLER && holds_content(entry))
 }
 
-fn holds_content(entry: &Value) -> bool {
+/// Whether the entry is for the object itself, and holds more than actions and guards.
+pub fn holds_content(entry: &Value) -> bool {
     entry["subresource"].is_null() && !is_all_left(&entry["fieldsV1"])
 }
 

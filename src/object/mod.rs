@@ -10,7 +10,9 @@ mod manifest;
 use std::collections::BTreeMap;
 
 pub use crd::{defined_by, defined_group};
-pub use directive::{Marks, ObjectDirective, is_protected, skips_substitution};
+pub use directive::{
+    FLUX_PRUNE, Marks, ObjectDirective, is_protected, skips_substitution, unknown_to_flux,
+};
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::{Adopted, FieldManagers};
 pub use manifest::{InvalidManifest, MAX_DEPTH, Manifest, is_name, split_api_version};

@@ -60,7 +60,7 @@ pub struct Job {
     pub tools: Arc<Tools>,
     pub spec: Arc<Spec>,
     pub inputs: Arc<Inputs>,
-    deadline: Instant,
+    pub deadline: Instant,
 }
 
 impl Job {
@@ -75,6 +75,11 @@ impl Job {
         Self { tools: Arc::clone(tools), spec, inputs, deadline }
     }
 
+    pub fn out_of_time(&self, program: &'static str) -> Error {
+        let Options { time, time_setting, .. } = self.tools.options;
+        Error::Time { program, setting: time_setting, limit: time }
+    }
+
     /// Runs a child in the time that is left. Messages call it `program`.
     pub async fn run(
         &self,
@@ -82,14 +87,14 @@ impl Job {
         sandbox: Sandbox,
         input: &[u8],
     ) -> Result<sandbox::Output, Error> {
-        let Options { time, time_setting, memory, output, .. } = self.tools.options;
+        let Options { memory, output, .. } = self.tools.options;
         let limits = sandbox::Limits {
             time: self.deadline.saturating_duration_since(Instant::now()),
             memory: memory.0,
             output: output.0,
         };
         sandbox.run(input, limits).await.map_err(|error| match error {
-            sandbox::Error::Time => Error::Time { program, setting: time_setting, limit: time },
+            sandbox::Error::Time => self.out_of_time(program),
             sandbox::Error::Memory => Error::Memory { program, limit: memory },
             sandbox::Error::Killed => Error::Killed { program },
             sandbox::Error::Interrupted(status) => Error::Interrupted { program, status },

@@ -7,11 +7,10 @@ mod force;
 mod ignored;
 mod repair;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use json_patch::Patch;
 use serde_json::Value;
-use tokio::sync::Mutex;
 
 pub use self::repair::Repair;
 use self::{
@@ -23,10 +22,10 @@ use super::{
     changeset::{DriftKind, Editor},
     decide::{
         self,
-        adoption::Kustomization,
         drift::{Cause, Comparison, OwnerLabels, SyncAction, SyncStatus},
     },
     desired::DesiredObject,
+    flux::Kustomizations,
     live_cache::LiveEntry,
     ssa::{
         diff,
@@ -39,7 +38,7 @@ use crate::{
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
     failure::{Failure, Retry},
     instances::Instance,
-    object::{FieldManagers, NamespacedName, ObjectId},
+    object::{FieldManagers, ObjectId},
 };
 
 pub enum Step {
@@ -229,8 +228,7 @@ pub struct Inspector<'a> {
     api: &'a ObjectApi,
     inventory: &'a Inventory,
     cache: &'a LiveCache,
-    /// Each Kustomization is read once, however many of the objects it has applied.
-    kustomizations: Mutex<BTreeMap<NamespacedName, Vec<Kustomization>>>,
+    kustomizations: Kustomizations,
 }
 
 impl<'a> Inspector<'a> {
@@ -240,7 +238,7 @@ impl<'a> Inspector<'a> {
         inventory: &'a Inventory,
         cache: &'a LiveCache,
     ) -> Self {
-        Self { applier, api, inventory, cache, kustomizations: Mutex::default() }
+        Self { applier, api, inventory, cache, kustomizations: Kustomizations::default() }
     }
 
     pub fn claims(&self, id: &ObjectId) -> bool {

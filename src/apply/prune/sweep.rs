@@ -15,12 +15,13 @@ use crate::{
     apply::{
         Action, Applier, Supervisor,
         decide::prune::{self, Blocker, PruneDecision, PruneFacts, PruneResult, PruneResults},
+        flux::Kustomizations,
         supervisor::Tracker,
     },
     cluster::{Deletion, Error, ObjectApi, ObjectWatch, ServedKind, next_look},
     failure::{Abort, Failure, Retry},
     instances::{Claims, PeerSnapshot, going_with},
-    object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
+    object::{Adopted, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
     runtime::{Trigger, concurrently},
 };
 
@@ -54,6 +55,7 @@ pub struct Sweep<'a> {
     pub(super) api: ObjectApi,
     peers: PeerSnapshot,
     searcher: Searcher,
+    kustomizations: Kustomizations,
     /// These are the names and UIDs of the objects that are still declared.
     declared: HashSet<(String, String)>,
 }
@@ -87,7 +89,8 @@ impl<'a> Sweep<'a> {
         declared: HashSet<(String, String)>,
     ) -> Self {
         let searcher = Searcher::new(&applier.cluster, applier.env.settings.concurrency);
-        Self { applier, api: applier.cluster.with_timeout(), peers, searcher, declared }
+        let api = applier.cluster.with_timeout();
+        Self { applier, api, peers, searcher, kustomizations: Kustomizations::default(), declared }
     }
 
     /// Deletes what may be deleted, and takes what is settled out of the inventory.
@@ -289,6 +292,11 @@ impl<'a> Sweep<'a> {
             waiting: &self.peers.waiting,
         };
         let mut decision = prune::prune(id, &live, &facts);
+        if decision == PruneDecision::Delete
+            && self.kustomizations.adopted(self.applier, id, &live).await? == Some(Adopted::Nothing)
+        {
+            decision = PruneDecision::Spare;
+        }
         if decision == PruneDecision::Delete {
             // Most objects hold nothing, and must not pay for the size of this future.
             let contents = Box::pin(self.searcher.contents(&self.api, id, &live)).await?;

@@ -100,23 +100,6 @@ fn split(
     Some((taken, Some(rest).filter(|rest| !is_leaf(&rest["fieldsV1"]))))
 }
 
-/// Returns the patch that gives all our fields to kustomize-controller, if we have any.
-pub fn give_to_kustomization(live: &Value) -> Option<Patch> {
-    let is_given = |entry: &Value| {
-        let is_theirs = entry["manager"] == KUSTOMIZE_CONTROLLER && entry["operation"] == "Apply";
-        (is_theirs || entry["manager"] == CONTROLLER) && entry["subresource"].is_null()
-    };
-    let mut theirs = entries(&live["metadata"]).find(|entry| is_ours(entry))?.clone();
-    let (given, mut all): (Vec<_>, Vec<_>) =
-        entries(&live["metadata"]).cloned().partition(is_given);
-    theirs["manager"] = KUSTOMIZE_CONTROLLER.into();
-    for entry in given {
-        unite(&mut theirs["fieldsV1"], &entry["fieldsV1"]);
-    }
-    all.push(theirs);
-    guarded(live, vec![replace(&["metadata", "managedFields"], all.into())])
-}
-
 /// Names the managers that hold a field of ours too, and that we will not take it from.
 pub fn sharers<'a>(applied: &'a Value, managers: &FieldManagers) -> BTreeSet<&'a str> {
     let shares = |entry: &&Value| {
@@ -208,7 +191,7 @@ fn remove(path: &[&str]) -> PatchOperation {
     PatchOperation::Remove(RemoveOperation { path: PointerBuf::from_tokens(path.iter().copied()) })
 }
 
-fn replace(path: &[&str], value: Value) -> PatchOperation {
+pub fn replace(path: &[&str], value: Value) -> PatchOperation {
     let path = PointerBuf::from_tokens(path.iter().copied());
     PatchOperation::Replace(ReplaceOperation { path, value })
 }

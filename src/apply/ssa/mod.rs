@@ -8,4 +8,4 @@ pub mod merge;
 pub mod normalize;
 pub mod order;
 pub mod padding;
-mod sets;
+pub mod sets;

@@ -73,6 +73,17 @@ pub struct Converted {
 }
 
 impl Converted {
+    /// A live object has been through its parent's substitution. Once it is committed, it would go
+    /// through that again, and a `${var}` that is meant for its own objects would be lost.
+    pub fn with_final_values(mut self) -> Self {
+        let text = self.object.to_string();
+        if text.contains("${") || text.contains("$$") {
+            self.object["metadata"]["annotations"][format!("{FLUX_GROUP}/substitute")] =
+                "disabled".into();
+        }
+        self
+    }
+
     pub fn losses(&self) -> impl Iterator<Item = String> {
         let name = text(&self.object["metadata"]["name"]);
         self.lost.iter().map(move |field| format!("{name}: cannot carry over {field}"))

@@ -7,10 +7,13 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ON_TRIAL, Pair, dependants, is_on_trial, parent_of, revert, suspension};
+use super::{ON_TRIAL, Pair, dependants, is_on_trial, parent_of, refusals, revert, suspension};
 use crate::{
     api::{APPROVE, Inventory, KIND},
-    apply::{DesiredState, kustomization::differences},
+    apply::{
+        DesiredState,
+        flux::{Heir, differences},
+    },
     cli::{
         Answer, Error, Result,
         kube::text,
@@ -34,15 +37,18 @@ enum Trial {
 
 pub async fn run(pair: &Pair<'_>) -> Result {
     let name = &pair.name;
+    let instance = pair.unless_deleted(pair.find(&pair.instances).await?).await?;
+    if instance.is_some() && pair.find(&pair.kustomizations).await?.is_none() {
+        term::done(&format!(
+            "CueInstance {name} exists, and there is no Kustomization of that name"
+        ));
+        return Ok(Answer::Yes);
+    }
     let kustomization = pair.kustomization().await?;
     let converted = pair.convert(&kustomization).await?;
-    let instance = pair.find(&pair.instances).await?;
-    let instance = pair.unless_deleted(instance).await?;
 
     if instance.as_ref().is_none_or(|it| is_on_trial(it) && !has_release(it)) {
-        let mut refusals: Vec<_> = converted.losses().collect();
-        refusals.extend(dependants::stranded(&kustomization, &pair.all_kustomizations().await?));
-        refusals.extend(unfit(&kustomization));
+        let refusals = refusals::of_hand_over(pair, &kustomization, &converted).await?;
         if !refusals.is_empty() {
             term::fail(&refusals.join("\n"));
             return Ok(Answer::No);
@@ -61,34 +67,23 @@ pub async fn run(pair: &Pair<'_>) -> Result {
             ));
             return result;
         }
-    } else if !suspension::is_ours(&kustomization)
+    } else if !suspension::has_our_mark(&kustomization)
         || instance.as_ref().is_some_and(suspension::has_our_mark)
     {
         return Err(format!(
             "CueInstance {name} exists already, and has not taken over from the Kustomization; if \
-             --revert was interrupted, run that again, and else delete it with deletionPolicy: Orphan"
+             it builds the same, --revert stops it safely, and else delete it with deletionPolicy: Orphan"
         )
         .into());
+    } else if !suspension::is_ours(&kustomization) {
+        term::step(&format!("suspending Kustomization {name}, which someone has resumed"));
+        pair.suspend(&pair.kustomizations, &kustomization, KIND).await?;
     }
     finish(pair, &converted.object).await
 }
 
 fn has_release(instance: &Value) -> bool {
     !instance["status"]["release"].is_null()
-}
-
-/// Says why the Kustomization cannot be compared with anything.
-fn unfit(kustomization: &Value) -> Option<String> {
-    let why = if suspension::is_foreign(kustomization) {
-        "is suspended, and an instance would not be; resume it first"
-    } else if !kustomization["metadata"]["deletionTimestamp"].is_null() {
-        "is being deleted"
-    } else if !kustomization["status"]["inventory"].is_object() {
-        "has applied nothing yet; wait until it has, or commit the instance in its place"
-    } else {
-        return None;
-    };
-    Some(format!("Kustomization {} {why}", text(&kustomization["metadata"]["name"])))
 }
 
 async fn trial(pair: &Pair<'_>, wanted: &Value) -> Result<Trial> {
@@ -195,6 +190,8 @@ async fn finish(pair: &Pair<'_>, wanted: &Value) -> Result {
     }
     let instance =
         merge_and_reconcile(&pair.instances, &name.name, json!({}), pair.kube.timeout).await;
+    // The controller adopts no object that it skips, and none with `ssa: Merge`.
+    pair.transfer(Heir::Instance).await?;
     let answer = instance.map(|instance| readiness::report(&instance));
     if !matches!(answer, Ok(Answer::Yes)) {
         term::warn(&format!(

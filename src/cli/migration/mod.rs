@@ -6,6 +6,7 @@
 pub mod convert;
 pub mod dependants;
 pub mod hand_over;
+mod refusals;
 pub mod revert;
 mod suspension;
 
@@ -23,8 +24,10 @@ use super::{
     term,
 };
 use crate::{
+    apply::flux::{Heir, transfer},
     cluster,
     object::{NamespacedName, ObjectId},
+    redact::Redactor,
 };
 
 /// An instance has this annotation for as long as it only shows what it would apply.
@@ -67,7 +70,7 @@ impl<'a> Pair<'a> {
         if kustomization["status"]["inventory"]["entries"] == json!([]) {
             converted.object["spec"]["allowEmpty"] = true.into();
         }
-        Ok(converted)
+        Ok(converted.with_final_values())
     }
 
     /// A user who may not list them all gets those of the namespace, and a warning.
@@ -83,6 +86,14 @@ impl<'a> Pair<'a> {
             listed => listed?,
         };
         Ok(listed.items.iter().map(|object| json!(object)).collect())
+    }
+
+    /// Gives the heir the labels and fields of whatever the other one still has.
+    async fn transfer(&self, heir: Heir) -> Result<()> {
+        let instance = self.kube.instance(&self.name.name).await?;
+        let cluster = self.kube.writable_cluster_of(&instance, &mut Redactor::default()).await?;
+        let inventory = instance.status.inventory.clone().unwrap_or_default();
+        Ok(transfer(&cluster, &self.name, &inventory, heir).await?)
     }
 
     async fn find(&self, api: &Api<DynamicObject>) -> Result<Option<Value>> {

@@ -18,7 +18,7 @@ use crate::{
         patch::{Awaiting, FIELD_MANAGER},
     },
     object::{
-        CONTROLLER, FLUX_GROUP, GROUP,
+        CONTROLLER, FLUX_GROUP, FLUX_PRUNE, GROUP, is_protected,
         managers::{KUBECTL, KUSTOMIZE_CONTROLLER, entries},
     },
 };
@@ -133,12 +133,21 @@ impl Pair<'_> {
         Ok(rested)
     }
 
-    /// Does nothing unless we have suspended the object.
-    pub(super) async fn resume(&self, api: &Api<DynamicObject>, live: &Value) -> Result<()> {
-        if has_our_mark(live) {
-            apply(api, &self.name.name, &identity(live)).await?;
+    /// Does nothing unless we have suspended the object. If it `is_kept`, no parent will prune it.
+    pub(super) async fn resume(
+        &self,
+        api: &Api<DynamicObject>,
+        live: &Value,
+        is_kept: bool,
+    ) -> Result<()> {
+        if !has_our_mark(live) {
+            return Ok(());
         }
-        Ok(())
+        let mut fields = identity(live);
+        if is_kept && !is_protected(&without_ours(live)) {
+            fields["metadata"]["annotations"] = json!({FLUX_PRUNE: "disabled"});
+        }
+        apply(api, &self.name.name, &fields).await
     }
 }
 

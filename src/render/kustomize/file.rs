@@ -122,6 +122,6 @@ fn texts_at<'a>(map: &'a Value, name: &'a str) -> impl Iterator<Item = &'a str> 
 }
 
 /// Go matches keys in any case, by Unicode's rules, in which `ſ` is an `s`.
-fn is_key(key: &str, name: &str) -> bool {
+pub fn is_key(key: &str, name: &str) -> bool {
     key.to_uppercase().to_lowercase().eq_ignore_ascii_case(name)
 }

@@ -5,6 +5,7 @@
 //! works out where each object has come from.
 
 mod file;
+mod lenient;
 mod reach;
 mod run;
 mod top;

@@ -32,6 +32,8 @@ pub struct Reach {
     pub files: BTreeSet<PathBuf>,
     /// Those of them that must be decrypted, with their role and content.
     pub encrypted: BTreeMap<PathBuf, (Role, Arc<[u8]>)>,
+    /// These have been searched for ciphertext, which is done once however often a file is named.
+    searched: BTreeSet<PathBuf>,
 }
 
 enum Target {
@@ -51,6 +53,7 @@ impl Reach {
             kustomizations: BTreeMap::new(),
             files: BTreeSet::new(),
             encrypted: BTreeMap::new(),
+            searched: BTreeSet::new(),
         };
         let mut seen = BTreeSet::from([top.file.clone()]);
         let mut unread = Vec::new();
@@ -95,7 +98,7 @@ impl Reach {
             Role::SecretData => has_keys,
             Role::OtherData => false,
         };
-        if may_decrypt {
+        if may_decrypt && self.searched.insert(file.clone()) {
             let content = overlay.read(&file)?;
             if sops::is_encrypted(&content) && !sops::opts_out(&content, Marks::WITH_FLUX) {
                 self.encrypted.insert(file.clone(), (role, content));
@@ -165,7 +168,9 @@ fn has_scheme(reference: &str) -> bool {
 fn is_git_address(reference: &str) -> bool {
     let is_user = |user: &str| user.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     reference.split(['/', ':']).next().is_some_and(|host| host.eq_ignore_ascii_case("github.com"))
-        || reference.split_once('@').is_some_and(|(user, _)| !user.is_empty() && is_user(user))
+        || reference.split_once('@').is_some_and(|(user, rest)| {
+            !user.is_empty() && is_user(user) && rest.trim_end_matches('/').contains(['/', ':'])
+        })
 }
 
 #[cfg(test)]
@@ -179,6 +184,7 @@ mod tests {
             ("outside.yaml", ""),
             ("root/app/user@home.yaml", ""),
             ("root/app/https:/host/a.yaml", ""),
+            ("root/app/base@v1/kustomization.yaml", ""),
             ("root/base/kustomization.yml", ""),
             ("root/plain/a.yaml", ""),
         ]);
@@ -186,6 +192,7 @@ mod tests {
         for (reference, expected) in [
             ("../base/", None),
             ("user@home.yaml", None),
+            ("base@v1", None),
             ("{kind: A}", None),
             ("https://host/a.yaml", Some(BadReference::Remote)),
             ("HTTP:host", Some(BadReference::Remote)),

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::{
     JOINED,
-    file::{self, FIELDS, FromSpec, Kustomization, NAMES},
+    file::{self, FromSpec, Kustomization, NAMES},
+    lenient::lenient,
     reach::is_local,
 };
 use crate::{
@@ -21,20 +22,6 @@ use crate::{
     },
     text::json_for_yaml,
 };
-
-/// Under these keys, Flux takes a number or a boolean for text. kustomize would refuse it.
-const TEXT_KEYS: [&str; 10] = [
-    "annotations",
-    "commonAnnotations",
-    "commonLabels",
-    "labels",
-    "name",
-    "namePrefix",
-    "nameSuffix",
-    "namespace",
-    "newTag",
-    "pairs",
-];
 
 /// Also adds the file with the `joined` objects to the overlay.
 pub fn kustomization(
@@ -110,28 +97,6 @@ fn resources_in(overlay: &Overlay, directory: &Path) -> Vec<String> {
     }
     let relative = resources.into_iter().filter_map(|path| path.strip_prefix(directory).ok());
     relative.map(|path| format!("./{}", path.display())).collect()
-}
-
-/// Flux reads the top kustomization less strictly than kustomize does.
-fn lenient(mut kustomization: Kustomization) -> Kustomization {
-    if let Some(fields) = kustomization.fields.as_object_mut() {
-        fields.retain(|key, _| FIELDS.split_whitespace().any(|known| known == key));
-    }
-    quote_scalars(&mut kustomization.fields, false);
-    kustomization
-}
-
-fn quote_scalars(value: &mut Value, is_text: bool) {
-    match value {
-        Value::Number(_) | Value::Bool(_) if is_text => *value = value.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| quote_scalars(item, false)),
-        Value::Object(fields) => {
-            for (key, field) in fields {
-                quote_scalars(field, is_text || TEXT_KEYS.contains(&key.as_str()));
-            }
-        }
-        _ => {}
-    }
 }
 
 /// CUE may declare an object twice in the same way, which kustomize would refuse.

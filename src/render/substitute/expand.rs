@@ -1,5 +1,7 @@
 //! Replaces the expressions in a text by their results, within one budget for a whole build.
 
+use std::time::Instant;
+
 use super::{
     Problem, Variables,
     syntax::{End, Expression, Operation, Parser, Part, Which},
@@ -9,6 +11,8 @@ use crate::{redact::Redactor, render::documents::weight};
 
 /// A pattern is compiled, which costs as much as reading this many bytes for each of its own.
 const PATTERN_COST: usize = 4096;
+/// Masking a secret takes this many times its size in memory.
+const MASK_COST: usize = 10;
 
 pub struct Expander<'a> {
     /// These are the results that were made from secret values.
@@ -16,6 +20,7 @@ pub struct Expander<'a> {
     variables: &'a Variables,
     /// This many more bytes may be read or made. It runs in our own process, where no sandbox does that.
     budget: usize,
+    deadline: Instant,
 }
 
 #[derive(Default)]
@@ -26,8 +31,8 @@ pub struct Expanded {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(variables: &'a Variables) -> Self {
-        Self { secrets: Redactor::default(), variables, budget: weight::MAX / 2 }
+    pub fn new(variables: &'a Variables, deadline: Instant) -> Self {
+        Self { secrets: Redactor::default(), variables, budget: weight::MAX / 2, deadline }
     }
 
     pub fn expand(&mut self, text: &str) -> Result<Expanded, Problem> {
@@ -37,6 +42,7 @@ impl<'a> Expander<'a> {
             let result = self.part(&part?, &mut is_secret)?;
             expanded.text += &result;
             if is_secret {
+                self.spend(result.len().saturating_mul(MASK_COST))?;
                 self.secrets.add(result.as_bytes());
                 expanded.secrets.push(result);
             }
@@ -46,7 +52,7 @@ impl<'a> Expander<'a> {
 
     pub fn spend(&mut self, bytes: usize) -> Result<(), Problem> {
         self.budget = self.budget.checked_sub(bytes).ok_or(Problem::TooLarge)?;
-        Ok(())
+        if Instant::now() < self.deadline { Ok(()) } else { Err(Problem::OutOfTime) }
     }
 
     /// Sets `is_secret` if it reads a secret value.
@@ -146,6 +152,8 @@ fn replaced(value: &str, which: Which, old: &str, new: Option<&str>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::render::substitute::Variable;
 
@@ -177,7 +185,10 @@ mod tests {
             (&"${#large}".repeat(1000), Problem::TooLarge),
             (&"${v:=".repeat(100_000), Problem::TooLarge),
         ] {
-            assert_eq!(Expander::new(&variables).expand(text).err(), Some(expected), "{text:.30}");
+            let mut expander = Expander::new(&variables, Instant::now() + Duration::from_hours(1));
+            assert_eq!(expander.expand(text).err(), Some(expected), "{text:.30}");
         }
+        let late = Expander::new(&variables, Instant::now()).expand("${v}");
+        assert_eq!(late.err(), Some(Problem::OutOfTime));
     }
 }

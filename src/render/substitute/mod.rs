@@ -9,7 +9,7 @@ mod scalar;
 mod syntax;
 mod trim;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Map, Value};
 
@@ -51,7 +51,7 @@ pub enum Error {
 
 /// Ends the message for a `${` that may be meant for another program, such as a shell.
 const ESCAPE: &str = "write $${ to keep it as it is, or give the object the annotation \
-    cue.contrib.flux.io/substitute: disabled";
+    kustomize.toolkit.fluxcd.io/substitute: disabled";
 
 /// What is wrong with one string. No message quotes a value.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +69,8 @@ pub enum Problem {
     Substring(String),
     #[error("the substitutions are too large or too deeply nested; make them smaller")]
     TooLarge,
+    #[error("the build has run out of time")]
+    OutOfTime,
     #[error(
         "this is not valid YAML once its variables are substituted; a value such as *.example.com \
          or a: b needs quotes, which must be part of the value"
@@ -89,15 +91,19 @@ pub async fn variables(
     if job.inputs.substitutes.is_empty() && !is_always {
         return Ok(drafts);
     }
-    let job = job.clone();
+    let (inputs, deadline) = (Arc::clone(&job.inputs), job.deadline);
     let (found, result) = blocking(move || {
-        let mut expander = Expander::new(&job.inputs.substitutes);
-        let result = in_drafts(&mut drafts, &job.inputs.substitutes, &mut expander);
+        let mut expander = Expander::new(&inputs.substitutes, deadline);
+        let result = in_drafts(&mut drafts, &inputs.substitutes, &mut expander);
+        expander.secrets.prepare();
         (expander.secrets, result.map(|()| drafts))
     })
     .await;
     secrets.extend(&found);
-    Ok(result?)
+    result.map_err(|error| match *error {
+        Error::Field { problem: Problem::OutOfTime, .. } => job.out_of_time("spec.postBuild"),
+        _ => error.into(),
+    })
 }
 
 fn in_drafts(
@@ -186,6 +192,8 @@ fn in_text(text: &str, position: Position, expander: &mut Expander) -> Result<Va
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use proptest::prelude::*;
     use serde_json::json;
 
@@ -193,7 +201,7 @@ mod tests {
 
     fn substituted(mut value: Value, given: &str) -> Result<(Value, Redactor), Problem> {
         let variables = Variables::from([("v".into(), Variable::new(given, true))]);
-        let mut expander = Expander::new(&variables);
+        let mut expander = Expander::new(&variables, Instant::now() + Duration::from_hours(1));
         in_value(&mut value, Position::Field, &mut Vec::new(), &mut expander)?;
         Ok((value, expander.secrets))
     }

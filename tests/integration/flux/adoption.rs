@@ -65,6 +65,23 @@ fn an_active_kustomization_keeps_its_fields_and_is_named_until_it_stops() {
 }
 
 #[test]
+fn an_object_is_not_pruned_while_a_kustomization_applies_it_too() {
+    let w = world();
+    let [shared, left] = ["shared", "left"].map(|name| config_map(name, "1"));
+    w.api.apply(&kustomization("other", &json!({})));
+    reconcile_kustomization(&w.api, "other", &[&shared, &left]);
+    w.declare(&[&config_map("a", "1"), &shared, &left]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    reconcile_kustomization(&w.api, "other", &[&shared]);
+    let cli = Checkout::of(&w, &[("a.yaml", &config_map("a", "1"))]);
+    cli.run("diff app", 1, &["shared: a Kustomization applies it too", "left deleted"]);
+    w.declare(&[&config_map("a", "1")]);
+    w.settled("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a", "shared"]);
+}
+
+#[test]
 fn a_kustomization_beside_us_keeps_its_fields_in_a_remote_cluster() {
     let w = world();
     let remote = remote(&w);

@@ -184,6 +184,64 @@ fn what_the_server_has_put_into_the_empty_maps_of_kustomize_controller_stays() {
 }
 
 #[test]
+fn objects_that_the_controller_does_not_adopt_change_hands_too() {
+    let mut running = Running::new(&json!({}));
+    let with_ssa = |manifest: &str, value: &str| {
+        merged(
+            manifest,
+            &format!("metadata: {{annotations: {{kustomize.toolkit.fluxcd.io/ssa: {value}}}}}"),
+        )
+    };
+    let map = with_ssa(&config_map("a", "1"), "Merge");
+    running.manifests = [map.clone(), with_ssa(&deployment("web", 1), "IfNotPresent")];
+    let w = &running.w;
+    w.declare(&running.manifests.each_ref().map(String::as_str));
+    running.reconcile();
+    running.before = running.contents();
+    running.migrate("--apply", 0, &[]);
+    running.assert_handed_over();
+    running.migrate("--revert", 0, &[]);
+    running.assert_with_flux();
+
+    running.migrate("--apply", 0, &[]);
+    w.declare(&[&merged(&map, "data: {k: null, other: '1'}")]);
+    w.settled("app");
+    assert_eq!(w.api.object("ConfigMap/a")["data"], json!({"other": "1"}));
+    w.api.await_gone("Deployment/web");
+}
+
+#[test]
+fn a_kustomization_that_someone_has_resumed_is_suspended_again() {
+    let running = Running::new(&json!({}));
+    running.migrate("--apply", 0, &[]);
+    running.w.api.patch("Kustomization/app", json!({"spec": {"suspend": false}}));
+    running.reconcile();
+    running.migrate("--apply", 0, &["which someone has resumed"]);
+    running.assert_handed_over();
+    running.w.api.delete("Kustomization/app");
+    running.migrate("--apply", 0, &["there is no Kustomization of that name"]);
+}
+
+#[test]
+fn going_back_hides_a_restart_from_flux_and_survives_a_commit_on_its_way() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    let fields = json!({"postBuild": {"substitute": {"later": "${not_for_the_parent}"}}});
+    apply_for_kustomization(&w.api, "parent", &kustomization("app", &fields));
+    running.migrate("--apply", 0, &["kustomize.toolkit.fluxcd.io/substitute: disabled"]);
+    kit::run(
+        w.plane.kubectl().args(["-n", &w.api.namespace, "rollout", "restart", "deploy/web"]),
+        "",
+    );
+    running.migrate("--revert", 0, &["kustomize.toolkit.fluxcd.io/prune-`"]);
+    assert_eq!(managers(w, "Deployment/web"), ["flux-client-side-apply", "kustomize-controller"]);
+    let annotations = || w.api.object("Kustomization/app")["metadata"]["annotations"].take();
+    assert_eq!(annotations()["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+    assert!(!running.migrate("--apply", 0, &[]).contains("/prune"));
+    assert_eq!(annotations()["kustomize.toolkit.fluxcd.io/prune"], Value::Null);
+}
+
+#[test]
 fn a_dependency_that_is_not_ready_undoes_the_suspension() {
     let running = Running::new(&json!({"dependsOn": [{"name": "absent"}]}));
     running.migrate("--apply", 1, &["suspending Kustomization", "DependencyNotReady"]);
@@ -244,13 +302,16 @@ fn going_back_is_refused_where_the_kustomization_would_apply_something_else() {
     let running = Running::new(&json!({}));
     let w = &running.w;
     running.migrate("--apply", 0, &[]);
+    let keep = json!({"metadata": {"annotations": {"cue.contrib.flux.io/prune": "disabled"}}});
+    w.api.patch("Deployment/web", keep);
+    running.migrate("--revert", 1, &["Deployment/$NS/web (cue.contrib.flux.io/prune); give them"]);
     w.api.patch("CueInstance/app", json!({"spec": {"approval": {"required": "Always"}}}));
     w.declare(&[&config_map("a", "2")]);
     await_plan(w, "app", "ApprovalRequired");
     running.migrate("--revert", 1, &["holds back (ApprovalRequired)"]);
     w.api.patch("CueInstance/app", json!({"spec": {"kustomize": {"namePrefix": "new-"}}}));
     running.migrate("--revert", 1, &["they differ in spec.kustomize"]);
-    running.assert_applied_by("cue-controller");
+    assert_eq!(managers(w, "ConfigMap/a"), ["cue-controller"]);
 }
 
 #[test]

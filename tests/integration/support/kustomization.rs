@@ -61,5 +61,6 @@ pub fn managers(w: &World, object: &str) -> Vec<String> {
     let entries = entries.filter(|entry| entry["subresource"].is_null());
     let mut names: Vec<String> = entries.map(|it| it["manager"].as_str().unwrap().into()).collect();
     names.sort();
+    names.dedup();
     names
 }

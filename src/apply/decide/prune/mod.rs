@@ -26,7 +26,7 @@ pub enum PruneDecision {
     Delete,
     /// The object is not ours, so it just leaves the inventory.
     Forget,
-    /// The object opts out. It leaves the inventory, and an event says so.
+    /// The object opts out, or a Kustomization applies it too. It leaves the inventory, and an event says so.
     Spare,
     /// The same goes for a Namespace or CRD that holds this object, which opts out.
     SpareFor(ObjectId),

@@ -1,31 +1,25 @@
-//! Passes live objects between a Kustomization and an instance, without changing their content.
+//! Compares a desired state with the live objects that a Kustomization has applied.
 
 use std::collections::BTreeSet;
 
-use kube::api::Patch;
-use serde_json::Value;
-
-use super::{
-    DesiredState,
-    decide::drift::is_left_alone,
-    desired::{DesiredObject, Handling},
-    ssa::{diff, ignore, managers, padding},
-};
+use super::CONCURRENT_REQUESTS;
 use crate::{
     api::Inventory,
+    apply::{
+        DesiredState,
+        decide::drift::is_left_alone,
+        desired::{DesiredObject, Handling},
+        ssa::{diff, ignore, managers, padding},
+    },
     cluster::{Cluster, Error},
     failure::Failure,
     object::{
-        FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE, Marks, NamespacedName, ObjectDirective, ObjectId,
+        FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE, Marks, ObjectDirective,
         managers::KUSTOMIZE_CONTROLLER,
     },
     runtime::concurrently,
     text::short_list,
 };
-
-const CONCURRENT_REQUESTS: usize = 8;
-/// An object's own controller may write its status between our read and our patch.
-const ATTEMPTS: usize = 5;
 
 /// Says, a line for each object, how `desired` differs from what a Kustomization has applied. `listed`
 /// is that one's inventory. Nothing is written.
@@ -83,41 +77,4 @@ async fn difference(cluster: &Cluster, object: &DesiredObject) -> Result<Option<
     by_hand.retain(|field| !is_merged.contains(&true) && !ignore::covers(&object.ignored, field));
     Ok((!by_hand.is_empty())
         .then(|| format!("it would lose what kubectl added: {}", short_list(by_hand))))
-}
-
-/// Makes kustomize-controller the manager of the instance's fields. Otherwise both would hold them,
-/// and one that left the source would stay for ever.
-pub async fn give_back(
-    cluster: &Cluster,
-    owner: &NamespacedName,
-    inventory: &Inventory,
-) -> Result<(), Failure> {
-    let patches = inventory.entries.iter().map(async |(id, entry)| {
-        let mut attempts = 1;
-        loop {
-            match give_back_one(cluster, owner, id, &entry.version).await {
-                Err(error) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
-                result => return result.map_err(|error| error.about(id, "hand-over")),
-            }
-        }
-    });
-    let results = concurrently(CONCURRENT_REQUESTS, patches).await;
-    Failure::if_any(results.into_iter().filter_map(Result::err).collect())
-}
-
-async fn give_back_one(
-    cluster: &Cluster,
-    owner: &NamespacedName,
-    id: &ObjectId,
-    version: &str,
-) -> Result<(), Error> {
-    let api = cluster.with_timeout();
-    let Some(kind) = api.find(&id.kind, version).await? else { return Ok(()) };
-    // All instances are one field manager, so only the labels tell whose the fields are.
-    let is_ours = |live: &Value| NamespacedName::owner_of(live).as_ref() == Some(owner);
-    let live = api.get(&kind, id).await?.filter(is_ours);
-    match live.as_ref().and_then(managers::give_to_kustomization) {
-        Some(patch) => api.patch(&kind, id, &Patch::Json(patch)).await.map(drop),
-        None => Ok(()),
-    }
 }
