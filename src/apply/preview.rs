@@ -156,7 +156,7 @@ pub(super) async fn all(
                 }
                 Ok((PruneDecision::Forget, _)) => {}
                 Ok((PruneDecision::Spare, live)) if is_protected(&live) => {
-                    kept.push(Kept::Spared(id))
+                    kept.push(Kept::Spared(id));
                 }
                 Ok((PruneDecision::Spare, _)) => kept.push(Kept::AppliedByFlux(id)),
                 Ok((PruneDecision::SpareFor(inner), _)) => kept.push(Kept::SparedFor { id, inner }),

@@ -12,7 +12,7 @@ use crate::{
     cluster::{ObjectApi, next_look},
     failure::{Failure, Retry},
     health::{Evaluator, kstatus},
-    object::{GROUP, NamespacedName, ObjectId, split_api_version},
+    object::{GROUP, HANDED_TO, NamespacedName, ObjectId, split_api_version},
     runtime::{Trigger, any_of, at},
     text::head,
 };
@@ -131,6 +131,18 @@ impl Dependencies<'_> {
             reason: Reason::DependencyNotReady,
             ..error.about(id, "read")
         })?;
+        // Until the commit that changes `dependsOn` arrives, the instance stands in for its Kustomization.
+        let is_migrated = |live: &Value| {
+            live["spec"]["suspend"] == true && live["metadata"]["annotations"][HANDED_TO] == KIND
+        };
+        if live.as_ref().is_some_and(is_migrated) {
+            let heir = ObjectId::new(GROUP, KIND, &id.namespace, &id.name);
+            let name = NamespacedName::new(&id.namespace, &id.name);
+            return Ok(self.check_instance(&name, &heir).await.map(|not_ready| NotReady {
+                trigger: any_of([not_ready.trigger, next_look(watch.as_ref())]),
+                ..not_ready
+            }));
+        }
         let why = match (live, &dependency.ready_expr) {
             (None, _) if watch.is_none() => Some("the cluster does not serve its kind".to_owned()),
             (None, _) => Some("it does not exist".to_owned()),

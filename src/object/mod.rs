@@ -33,6 +33,8 @@ pub const OWNER_NAME: &str = "cue.contrib.flux.io/name";
 pub const OWNER_NAMESPACE: &str = "cue.contrib.flux.io/namespace";
 pub const FLUX_OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const FLUX_OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
+/// `flux-cue migrate` gives this annotation to what it suspends. It names the kind that applies the objects now.
+pub const HANDED_TO: &str = "cue.contrib.flux.io/handed-to";
 pub const WAVE: &str = "cue.contrib.flux.io/wave";
 /// The type of the Secrets in which releases and plans are stored.
 pub const RELEASE_TYPE: &str = "cue.contrib.flux.io/release.v1";

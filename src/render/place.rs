@@ -4,6 +4,8 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
+use serde_json::Value;
+
 use super::{Declared, Error, objects};
 use crate::{
     api::{CommonMetadata, Spec},
@@ -37,6 +39,12 @@ pub fn place(
                 objects::Error::Malformed { origin: object.origin.clone().into(), problem }
             })?;
         }
+        if spec.marks().flux && id.kind.is_built_in() && !id.kind.is_crd() {
+            let placed_id = object.manifest.id().clone();
+            let mut value = object.manifest.into_value();
+            fill_nulls(&mut value);
+            object.manifest = Manifest::restore(placed_id, value);
+        }
         match placed.entry(object.manifest.id().clone()) {
             Entry::Vacant(vacant) => {
                 vacant.insert(object);
@@ -55,4 +63,32 @@ fn with_metadata(manifest: Manifest, common: &CommonMetadata) -> Result<Manifest
         }
     }
     Manifest::new(value)
+}
+
+/// An empty variable leaves a null. Among the strings of a built-in kind Flux applies that as an empty
+/// one, and leaving it out instead would change a pod template.
+fn fill_nulls(value: &mut Value) {
+    let fill = |item: &mut Value| {
+        if item.is_null() {
+            *item = "".into();
+        }
+    };
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(fill_nulls),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                match (key.as_str(), field) {
+                    (
+                        "annotations" | "labels" | "matchLabels" | "nodeSelector",
+                        Value::Object(map),
+                    ) => {
+                        map.values_mut().for_each(fill);
+                    }
+                    ("args" | "command", Value::Array(items)) => items.iter_mut().for_each(fill),
+                    (_, field) => fill_nulls(field),
+                }
+            }
+        }
+        _ => {}
+    }
 }

@@ -53,7 +53,8 @@ async fn difference(cluster: &Cluster, object: &DesiredObject) -> Result<Option<
     let api = cluster.with_timeout();
     let kind = api.resolve(&object.id.kind, &object.version).await?;
     let Some(live) = api.get(&kind, &object.id).await? else {
-        return Ok(Some("it does not exist, and would be created".into()));
+        // Flux runs a Job that has been cleaned up again at each interval. We run it once more.
+        return Ok((!object.expires).then(|| "it does not exist, and would be created".into()));
     };
     if is_left_alone(object.handling, &live, Marks::WITH_FLUX) {
         return Ok(None);
@@ -67,7 +68,12 @@ async fn difference(cluster: &Cluster, object: &DesiredObject) -> Result<Option<
             body["metadata"]["labels"][key] = label.clone();
         }
     }
-    let applied = api.dry_run_apply_as(KUSTOMIZE_CONTROLLER, &kind, &object.id, &body).await?;
+    let applied = match api.dry_run_apply_as(KUSTOMIZE_CONTROLLER, &kind, &object.id, &body).await {
+        Err(error) if error.blames_fields() => {
+            return Ok(Some(format!("the server refuses it: {error}")));
+        }
+        applied => applied?,
+    };
     let changed = diff::fields(&live, &applied, &object.ignored);
     if !changed.is_empty() {
         return Ok(Some(format!("it differs in {}", short_list(changed))));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::suspension;
 use crate::{
+    api::KIND,
     cli::kube::text,
     instances::Instance,
     object::{NamespacedName, ObjectId},
@@ -49,8 +50,10 @@ pub fn to_repoint(old: &ObjectId, new_kind: &str, instances: &[Arc<Instance>]) -
     };
     let names: Vec<_> = instances.iter().filter(depends).map(|it| it.name.to_string()).collect();
     (!names.is_empty()).then(|| {
+        let how = if new_kind == KIND { "removing" } else { "setting" };
         format!(
-            "In the same commit, make these CueInstances depend on the {new_kind} instead of {old}: {}",
+            "In the same commit, make these CueInstances depend on the {new_kind} instead of {old}: {}. \
+             Do so by {how} apiVersion and kind in their dependsOn.",
             names.join(", ")
         )
     })

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{ON_TRIAL, Pair, dependants, is_on_trial, parent_of, refusals, revert, suspension};
 use crate::{
-    api::{APPROVE, Inventory, KIND},
+    api::{APPROVE, Inventory, KIND, Reason},
     apply::{
         DesiredState,
         flux::{Heir, differences},
@@ -54,6 +54,12 @@ pub async fn run(pair: &Pair<'_>) -> Result {
             return Ok(Answer::No);
         }
         suspension::fields(&kustomization, KIND)?;
+        if ready_condition(&kustomization)["status"] == "False" {
+            let message = text(&ready_condition(&kustomization)["message"]);
+            term::warn(&format!(
+                "the Kustomization is not Ready, so the instance may not be either: {message}"
+            ));
+        }
         let stopped = match trial(pair, &converted.object).await {
             Ok(Trial::Passed) => None,
             Ok(Trial::Stopped(why)) => Some((why, Ok(Answer::No))),
@@ -146,8 +152,12 @@ async fn reconciled(pair: &Pair<'_>, instance: &Value) -> Result<Value> {
 
 fn not_ready(instance: &Value) -> String {
     let ready = ready_condition(instance);
+    let lacks_right = ready["reason"] == Reason::DependencyNotReady.to_string()
+        && text(&ready["message"]).contains("forbidden");
+    let cure =
+        if lacks_right { "; give its account a Role to `get` that Kustomization" } else { "" };
     format!(
-        "the instance cannot take over: {}: {}",
+        "the instance cannot take over: {}: {}{cure}",
         text(&ready["reason"]),
         text(&ready["message"])
     )
@@ -192,6 +202,7 @@ async fn finish(pair: &Pair<'_>, wanted: &Value) -> Result {
         merge_and_reconcile(&pair.instances, &name.name, json!({}), pair.kube.timeout).await;
     // The controller adopts no object that it skips, and none with `ssa: Merge`.
     pair.transfer(Heir::Instance).await?;
+    term::data(&term::yaml(wanted)?)?;
     let answer = instance.map(|instance| readiness::report(&instance));
     if !matches!(answer, Ok(Answer::Yes)) {
         term::warn(&format!(
@@ -200,7 +211,6 @@ async fn finish(pair: &Pair<'_>, wanted: &Value) -> Result {
         ));
         return answer;
     }
-    term::data(&term::yaml(wanted)?)?;
     let kustomization = pair.kustomization().await?;
     let delete = format!("`kubectl delete kustomization {} -n {}`", name.name, name.namespace);
     let advice = match parent_of(&kustomization) {

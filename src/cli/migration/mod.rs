@@ -137,7 +137,11 @@ fn is_on_trial(instance: &Value) -> bool {
 
 /// Names the Kustomization or instance that applies the object from Git, if one does.
 fn parent_of(object: &Value) -> Option<String> {
-    let instance = NamespacedName::owner_of(object).map(|name| format!("CueInstance {name}"));
-    instance
-        .or(NamespacedName::kustomization_of(object).map(|name| format!("Kustomization {name}")))
+    let instance = NamespacedName::owner_of(object).map(|name| ("CueInstance", name));
+    let (kind, name) =
+        instance.or(NamespacedName::kustomization_of(object).map(|name| ("Kustomization", name)))?;
+    let own = &object["metadata"];
+    let is_own_folder =
+        own["name"] == name.name && own["namespace"] == name.namespace && object["kind"] == kind;
+    Some(if is_own_folder { "the folder that it builds".into() } else { format!("{kind} {name}") })
 }

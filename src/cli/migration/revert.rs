@@ -47,10 +47,8 @@ pub async fn run(pair: &Pair<'_>) -> Result {
     }
     let parent = parent_of(&pair.kustomization().await?).filter(|_| may_be_committed);
     resume_and_delete(pair, parent.is_some()).await?;
+    term::done(&format!("Kustomization {name} has its objects again"));
 
-    let resumed =
-        merge_and_reconcile(&pair.kustomizations, &name.name, json!({}), pair.kube.timeout);
-    let answer = readiness::report(&resumed.await?);
     if let Some((parent, kustomization)) = to_commit {
         term::data(&term::yaml(&kustomization)?)?;
         term::step(&format!(
@@ -60,7 +58,7 @@ pub async fn run(pair: &Pair<'_>) -> Result {
     }
     if let Some(parent) = parent {
         term::warn(&format!(
-            "If you have committed the instance, {parent} would prune the Kustomization and so its \
+            "A commit of the instance that is still on its way to {parent} would prune the Kustomization and its \
              objects. It has {FLUX_PRUNE}: disabled against that. When Git has the Kustomization for good, run \
              `kubectl annotate kustomization {} -n {} {FLUX_PRUNE}-`",
             name.name, name.namespace
@@ -72,7 +70,9 @@ pub async fn run(pair: &Pair<'_>) -> Result {
     {
         term::warn(&advice);
     }
-    Ok(answer)
+    let resumed =
+        merge_and_reconcile(&pair.kustomizations, &name.name, json!({}), pair.kube.timeout);
+    Ok(readiness::report(&resumed.await?))
 }
 
 /// Ends a trial that has not passed.

@@ -18,13 +18,11 @@ use crate::{
         patch::{Awaiting, FIELD_MANAGER},
     },
     object::{
-        CONTROLLER, FLUX_GROUP, FLUX_PRUNE, GROUP, is_protected,
+        CONTROLLER, FLUX_GROUP, FLUX_PRUNE, GROUP, HANDED_TO, is_protected,
         managers::{KUBECTL, KUSTOMIZE_CONTROLLER, entries},
     },
 };
 
-/// This annotation tells our suspension from a user's. It names the kind that applies the objects now.
-const HANDED_TO: &str = "cue.contrib.flux.io/handed-to";
 /// A controller that has not answered by then, and shows no work, is taken to be stopped.
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -13,7 +13,11 @@ use super::{
 };
 use crate::{
     api::Reason,
-    apply::Owner,
+    apply::{
+        Owner,
+        decide::adoption::succeeds,
+        flux::{Heir, transfer},
+    },
     failure::{Abort, Failure, Retry},
     object::ObjectId,
     report::Event,
@@ -79,6 +83,17 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
             return Ok(());
         }
     }
+    if has_successor(supervisor).await? {
+        let inventory = supervisor.status.inventory();
+        let giving = transfer(&cluster, &instance.name, &inventory, Heir::Kustomization);
+        supervisor.await_work(Box::pin(giving)).await??;
+        let message = format!(
+            "Its objects pass to Kustomization {}, which builds the same folder",
+            instance.name
+        );
+        supervisor.send(Event::info(Reason::Progressing, message));
+        return Ok(());
+    }
     if instance.status.ready_reason() != Some(Reason::PruneFailed) {
         supervisor.status.progressing("Deleting its objects");
     }
@@ -91,6 +106,18 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
     let report = applier.delete_all(supervisor.status.inventory(), supervisor).await;
     supervisor.status.set_inventory(report.inventory);
     report.result
+}
+
+/// A parent applies the Kustomization that replaces an instance before it prunes that.
+async fn has_successor(supervisor: &mut InstanceSupervisor<'_>) -> Result<bool, Abort> {
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    if instance.spec.kustomize.is_none() {
+        return Ok(false);
+    }
+    let own = cx.clusters.own(supervisor.timing.timeout).with_timeout();
+    let id = ObjectId::kustomization(&instance.name);
+    let live = supervisor.await_answer(own.look_up(&id, "v1")).await??;
+    Ok(live.is_some_and(|live| succeeds(&live, &instance.spec, &instance.name.namespace)))
 }
 
 fn leave_behind(supervisor: &InstanceSupervisor<'_>, why: &str) {

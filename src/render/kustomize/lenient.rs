@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::file::{FIELDS, Kustomization, is_key};
 
 const GENERATOR: &str = "behavior env envs files literals name namespace options";
-const SELECTOR: &str = "annotationSelector group kind labelSelector name namespace version";
 
 pub fn lenient(mut kustomization: Kustomization) -> Kustomization {
     tidy(&mut kustomization.fields, "", false);
@@ -19,7 +18,12 @@ fn known_keys(path: &str) -> Option<&'static [&'static str]> {
         "" => &[FIELDS],
         ".metadata" => &["annotations labels name namespace"],
         ".patches" | ".patchesJson6902" => &["options patch path target"],
-        ".patches.target" | ".patchesJson6902.target" => &[SELECTOR],
+        ".patches.target"
+        | ".patchesJson6902.target"
+        | ".replacements.targets.select"
+        | ".replacements.targets.reject" => {
+            &["annotationSelector group kind labelSelector name namespace version"]
+        }
         ".images" | ".imageTags" => &["digest name newName newTag tagSuffix"],
         ".labels" => &["fields includeSelectors includeTemplates pairs"],
         ".replicas" => &["count name"],
@@ -31,7 +35,6 @@ fn known_keys(path: &str) -> Option<&'static [&'static str]> {
         ".replacements" => &["path source sourceValue targets"],
         ".replacements.source" => &["fieldPath group kind name namespace options version"],
         ".replacements.targets" => &["fieldPaths options reject select"],
-        ".replacements.targets.select" | ".replacements.targets.reject" => &[SELECTOR],
         _ => return None,
     })
 }

@@ -258,13 +258,27 @@ fn a_kustomization_that_depends_on_it_is_named_and_never_stranded() {
     running.assert_with_flux();
 
     let moved = running.cli.run("migrate later", 0, &["kind: Kustomization"]);
-    w.api.apply(&merged(&moved, "spec: {suspend: true}"));
+    w.api.apply(&merged(&moved, "spec: {kustomize: {nameSuffix: -later}}"));
     w.api.delete("Kustomization/later");
     running.migrate(
         "--apply",
         0,
         &["depend on the CueInstance instead of Kustomization/$NS/app: $NS/later"],
     );
+    // Until that commit, the dependant follows the instance.
+    w.declare(&[&config_map("a", "2")]);
+    w.ready("later");
+}
+
+#[test]
+fn reverting_the_commit_alone_deletes_nothing() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    running.migrate("--apply", 0, &[]);
+    w.api.delete("Kustomization/app");
+    w.api.apply(&kustomization("app", &json!({})));
+    w.remove("app");
+    running.assert_with_flux();
 }
 
 #[test]

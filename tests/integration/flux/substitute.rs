@@ -76,6 +76,17 @@ fn a_value_from_a_secret_shows_in_no_message_and_no_diff() {
 }
 
 #[test]
+fn an_empty_variable_is_an_empty_string_in_a_pod_template() {
+    let template = "spec: {template: {metadata: {annotations: {note: '${note}'}}, \
+        spec: {containers: [{name: main, args: ['${note}'], workingDir: '${note}'}]}}}";
+    let cli = Checkout::new(&[("app.yaml", &merged(&deployment("web", 1), template))]);
+    let built = kit::documents(&cli.run("build --target-namespace a --substitute note=", 0, &[]));
+    let template = &built[0]["spec"]["template"];
+    assert_eq!(template["metadata"]["annotations"], json!({"note": ""}));
+    assert_eq!(template["spec"]["containers"], json!([{"name": "main", "args": [""]}]));
+}
+
+#[test]
 fn it_reaches_the_objects_from_cue_and_comes_before_policy() {
     let map = merged(&config_map("${name}", "${value}"), "metadata: {namespace: '${name}'}");
     let cli = Checkout::new(&[("app.cue", &format!("{NO_BAD}\nout: {map}"))]);
