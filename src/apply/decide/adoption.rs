@@ -55,7 +55,7 @@ pub fn from_kustomization(id: &ObjectId, candidates: &[Kustomization], is_ours: 
 }
 
 /// Whether a Kustomization of the instance's own name builds the instance's folder, as it does when the
-/// commit that migrated it is reverted. It may not have applied anything yet.
+/// commit that migrated it is reverted. It may not have applied anything yet, or still be suspended.
 pub fn succeeds(kustomization: &Value, spec: &Spec, namespace: &str) -> bool {
     let theirs = &kustomization["spec"];
     let Some(folder) = spec.kustomize.as_ref().and_then(|it| it.path.as_deref()) else {
@@ -65,10 +65,8 @@ pub fn succeeds(kustomization: &Value, spec: &Spec, namespace: &str) -> bool {
         path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
     };
     let source = SourceRef::deserialize(&theirs["sourceRef"]).map(|source| source.id(namespace));
-    matches!(
-        Kustomization::of(Some(kustomization)),
-        Kustomization::Active | Kustomization::Applies(_)
-    ) && source.is_ok_and(|source| source == spec.source_ref.id(namespace))
+    kustomization["metadata"]["deletionTimestamp"].is_null()
+        && source.is_ok_and(|source| source == spec.source_ref.id(namespace))
         && parts(theirs["path"].as_str().unwrap_or_default().into())
             == parts([&spec.root, &spec.path, folder].join("/"))
         && theirs["targetNamespace"].as_str() == spec.target_namespace.as_deref()
@@ -124,7 +122,7 @@ mod tests {
             (json!({"path": "./apps/prod/"}), true),
             (json!({"path": "apps/prod", "sourceRef": {"namespace": "own"}}), true),
             (json!({"path": "apps"}), false),
-            (json!({"path": "apps/prod", "suspend": true}), false),
+            (json!({"path": "apps/prod", "suspend": true}), true),
             (json!({"path": "apps/prod", "targetNamespace": "other"}), false),
             (json!({"path": "apps/prod", "sourceRef": {"name": "b"}}), false),
         ] {

@@ -88,7 +88,8 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
         let giving = transfer(&cluster, &instance.name, &inventory, Heir::Kustomization);
         supervisor.await_work(Box::pin(giving)).await??;
         let message = format!(
-            "Its objects pass to Kustomization {}, which builds the same folder",
+            "Its objects pass to Kustomization {}, which builds the same folder; if that is still \
+             suspended by the hand-over, `flux-cue migrate --revert` resumes it",
             instance.name
         );
         supervisor.send(Event::info(Reason::Progressing, message));
