@@ -17,6 +17,8 @@ pub const EXPEDITE: &str = "cue.contrib.flux.io/expedite";
 pub const PIN: &str = "cue.contrib.flux.io/pin";
 /// A request to reconcile tries rolled-back content again, unless its value ends with this.
 pub const KEEP_ROLLBACK: &str = " keep-rollback";
+/// `flux-cue migrate --apply` gives an instance this for as long as it only shows what it would apply.
+pub const MIGRATING: &str = "cue.contrib.flux.io/migrating";
 pub const SUSPEND_REASON: &str = "cue.contrib.flux.io/suspend-reason";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

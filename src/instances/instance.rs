@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::{
     api::{
-        APPROVE, DeletionPolicy, EXPEDITE, Entry, FINALIZER, Inventory, KIND, PIN, RawObject,
-        SUSPEND_REASON, Spec, Status, Target, version_of,
+        APPROVE, DeletionPolicy, EXPEDITE, Entry, FINALIZER, Inventory, KIND, MIGRATING, PIN,
+        RawObject, SUSPEND_REASON, Spec, Status, Target, version_of,
     },
     object::{
         FORWARDED_PREFIX, GROUP, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId,
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// These annotations are read, besides those that events forward.
-const KEPT: [&str; 5] = [REQUESTED_AT, APPROVE, EXPEDITE, PIN, SUSPEND_REASON];
+const KEPT: [&str; 6] = [REQUESTED_AT, APPROVE, EXPEDITE, MIGRATING, PIN, SUSPEND_REASON];
 
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -98,6 +98,11 @@ impl Instance {
 
     pub fn pinned_release(&self) -> Option<u32> {
         self.pin()?.parse().ok()
+    }
+
+    /// Whether a hand-over from a Kustomization has created it, and has not ended.
+    pub fn is_on_trial(&self) -> bool {
+        self.annotation(MIGRATING).is_some()
     }
 
     pub fn is_deleting(&self) -> bool {

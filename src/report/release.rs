@@ -6,7 +6,8 @@ use super::Event;
 use crate::{
     api::{ConditionKind, Reason, Status},
     failure::Failure,
-    object::{NamespacedName, ObjectId},
+    instances::Instance,
+    object::ObjectId,
     release::{Hold, Opening},
     text::short_list,
 };
@@ -14,14 +15,19 @@ use crate::{
 /// Returns the message of Pending. Its first line is repeated in that of Ready.
 pub fn pending_message(
     hold: Hold,
-    name: &NamespacedName,
+    instance: &Instance,
     status: &Status,
     failure: Option<&Failure>,
 ) -> String {
     let plan = status.plan.as_ref().map(|plan| format!("plan {} ({})", plan.digest, plan.summary));
     let waits = |what: &str| format!("{} waits for {what}", plan.as_deref().unwrap_or("a plan"));
+    let name = &instance.name;
     let command = |verb| format!("`flux-cue {verb} {} -n {}`", name.name, name.namespace);
     let (first, second) = match hold {
+        Hold::ApprovalRequired if instance.is_on_trial() => {
+            let cure = format!("If that was interrupted, run {}", command("migrate --apply"));
+            (waits("the hand-over from its Kustomization"), cure)
+        }
         Hold::ApprovalRequired => {
             (waits("approval"), format!("To review and apply it, run {}", command("approve")))
         }

@@ -62,6 +62,9 @@ fn approvable<'a>(instance: &'a Instance, args: &Approve) -> Result<&'a Plan> {
     let name = &instance.name;
     let status = &instance.status;
     let refusal = match (status.pending_reason(), &status.plan, &args.digest) {
+        _ if instance.is_on_trial() => {
+            "is taking over from a Kustomization; `flux-cue migrate --apply` approves it".to_owned()
+        }
         (Some(Reason::Pinned), ..) => "is pinned; use `flux-cue unpin`".to_owned(),
         (Some(Reason::RolledBack), ..) => {
             "was rolled back; `flux-cue reconcile` tries that content again".to_owned()

@@ -25,6 +25,9 @@ fn read(file: &Path) -> Result<Vec<u8>> {
     if file == "-" {
         return Ok(STDIN.clone().ok_or("cannot read standard input as text")?);
     }
+    if file.is_dir() {
+        return Err(format!("{} is a folder; name each file by itself", file.display()).into());
+    }
     Ok(std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?)
 }
 

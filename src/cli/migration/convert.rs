@@ -4,9 +4,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::ON_TRIAL;
 use crate::{
-    api::{API_VERSION, APPROVE, KIND},
+    api::{API_VERSION, APPROVE, KIND, MIGRATING},
     cli::kube::text,
     object::{
         FLUX_GROUP, FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE, OWNER_NAME, OWNER_NAMESPACE,
@@ -60,7 +59,7 @@ const NOT_COPIED: [&str; 8] = [
     FLUX_OWNER_NAMESPACE,
     OWNER_NAME,
     OWNER_NAMESPACE,
-    ON_TRIAL,
+    MIGRATING,
     APPROVE,
     REQUESTED_AT,
     "kubectl.kubernetes.io/last-applied-configuration",

@@ -7,9 +7,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ON_TRIAL, Pair, dependants, is_on_trial, parent_of, refusals, revert, suspension};
+use super::{Pair, dependants, is_on_trial, parent_of, refusals, revert, suspension};
 use crate::{
-    api::{APPROVE, Inventory, KIND, Reason},
+    api::{APPROVE, Inventory, KIND, MIGRATING, Reason},
     apply::{
         DesiredState,
         flux::{Heir, differences},
@@ -95,7 +95,7 @@ fn has_release(instance: &Value) -> bool {
 async fn trial(pair: &Pair<'_>, wanted: &Value) -> Result<Trial> {
     let name = &pair.name;
     let mut on_trial = wanted.clone();
-    on_trial["metadata"]["annotations"][ON_TRIAL] = "true".into();
+    on_trial["metadata"]["annotations"][MIGRATING] = "true".into();
     on_trial["spec"]["approval"] = json!({"required": "Always"});
     on_trial["spec"]["deletionPolicy"] = "Orphan".into();
 

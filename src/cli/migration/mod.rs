@@ -24,14 +24,13 @@ use super::{
     term,
 };
 use crate::{
+    api::MIGRATING,
     apply::flux::{Heir, transfer},
     cluster,
     object::{NamespacedName, ObjectId},
     redact::Redactor,
 };
 
-/// An instance has this annotation for as long as it only shows what it would apply.
-const ON_TRIAL: &str = "cue.contrib.flux.io/migrating";
 /// The field manager of what we create. Flux and we take over the fields of a manager whose name starts
 /// with `kubectl`. So once the object is committed, a field that leaves Git leaves the object too.
 const CREATOR: &str = "kubectl-flux-cue";
@@ -64,7 +63,7 @@ impl<'a> Pair<'a> {
         let original = suspension::without_ours(kustomization);
         let mut converted = to_instance(&original, |dependency| {
             let name = dependants::name_of(dependency, &self.name.namespace);
-            instances.iter().any(|it| it.name == name && it.annotation(ON_TRIAL).is_none())
+            instances.iter().any(|it| it.name == name && !it.is_on_trial())
         });
         // Flux accepts a build without objects, and we need to be told.
         if kustomization["status"]["inventory"]["entries"] == json!([]) {
@@ -132,7 +131,7 @@ impl<'a> Pair<'a> {
 }
 
 fn is_on_trial(instance: &Value) -> bool {
-    !instance["metadata"]["annotations"][ON_TRIAL].is_null()
+    !instance["metadata"]["annotations"][MIGRATING].is_null()
 }
 
 /// Names the Kustomization or instance that applies the object from Git, if one does.

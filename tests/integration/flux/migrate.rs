@@ -282,6 +282,29 @@ fn reverting_the_commit_alone_deletes_nothing() {
 }
 
 #[test]
+fn deleting_the_instance_while_the_kustomization_is_still_suspended_deletes_nothing() {
+    let running = Running::new(&json!({}));
+    running.migrate("--apply", 0, &[]);
+    running.w.remove("app");
+    running.assert_applied_by("kustomize-controller");
+    running.migrate("--revert", 0, &[]);
+    running.assert_with_flux();
+}
+
+#[test]
+fn an_instance_on_trial_is_neither_approved_by_hand_nor_depended_on() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    assert!(running.interrupt("--apply", 1));
+    await_plan(w, "app", "ApprovalRequired");
+    running.cli.run("get app", 0, &["waits for the hand-over from its Kustomization"]);
+    running.cli.run("approve app --yes", 2, &["is taking over from a Kustomization"]);
+    w.api.apply(&kustomization("later", &json!({"dependsOn": [{"name": "app"}]})));
+    let later = kit::documents(&running.cli.run("migrate later", 0, &[])).remove(0);
+    assert_eq!(later["spec"]["dependsOn"][0]["kind"], "Kustomization");
+}
+
+#[test]
 fn under_a_parent_the_suspension_lasts_and_both_commits_are_safe() {
     let running = Running::new(&json!({}));
     let w = &running.w;
@@ -358,5 +381,6 @@ fn files_are_converted_without_a_cluster_and_what_is_lost_is_named() {
     assert_eq!(printed[0]["spec"]["dependsOn"], json!([{"name": "db"}, elsewhere]));
     assert_eq!(printed.len(), 2);
     cli.run("migrate db -f web.yaml -f db.yaml", 1, &["these depend on db: web"]);
+    cli.run("migrate -f .", 2, &[". is a folder; name each file"]);
     cli.run("migrate db -f web.yaml", 2, &["the files hold no Flux Kustomization named db"]);
 }

@@ -139,8 +139,7 @@ pub async fn show(
 
 /// Sets the condition Pending. `failure` is that of the newest build, which a pin sets aside.
 pub fn show_reason(supervisor: &mut InstanceSupervisor<'_>, hold: Hold, failure: Option<&Failure>) {
-    let name = &supervisor.instance.name;
-    let message = pending_message(hold, name, supervisor.status.current(), failure);
+    let message = pending_message(hold, supervisor.instance, supervisor.status.current(), failure);
     let message = supervisor.events.secrets.redact(&message);
     supervisor.status.pending(Some((hold.reason(), &message)));
 }
