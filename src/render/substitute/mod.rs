@@ -186,6 +186,12 @@ fn in_text(text: &str, position: Position, expander: &mut Expander) -> Result<Va
     let is_verbatim = |secret: &String| value.as_str().is_some_and(|text| text.contains(secret));
     if !secrets.iter().all(is_verbatim) {
         expander.secrets.add_document(&value);
+        // As an item of a list, a secret with a `: ` in it becomes a map.
+        if let Some((key, _)) =
+            value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next())
+        {
+            expander.secrets.add(key.as_bytes());
+        }
     }
     Ok(value)
 }
@@ -244,8 +250,9 @@ mod tests {
             ("${other:=${v//e/3}}", "hunter-two", "hunt3r-two"),
             ("${v}", "[hunter-one, hunter-two]", "hunter-two"),
             ("${v}", "0x12d687", "1234567"),
+            ("${v}", "hunter-one: hunter-two", "hunter-one"),
         ] {
-            let (_, secrets) = substituted(json!({"k": text}), given).unwrap();
+            let (_, secrets) = substituted(json!([text]), given).unwrap();
             assert_eq!(secrets.redact(made), "***", "{text}");
         }
     }
