@@ -33,7 +33,9 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.id, self.action)?;
         if self.action == Action::Skipped {
-            f.write_str(", as it or an object in it opts out of pruning")?;
+            f.write_str(
+                ", as it or an object in it opts out of pruning, or a Kustomization applies it",
+            )?;
         }
         Ok(())
     }

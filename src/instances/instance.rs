@@ -121,7 +121,9 @@ impl Instance {
 
     /// Whether it will delete its objects when it is deleted itself.
     pub fn deletes_its_objects(&self) -> bool {
-        self.has_finalizer() && self.spec.on_deletion() != DeletionPolicy::Orphan
+        self.has_finalizer()
+            && self.spec.on_deletion() != DeletionPolicy::Orphan
+            && !self.is_on_trial()
     }
 
     /// Returns the id under which an instance that declares this one lists it.

@@ -1,12 +1,13 @@
-//! How much of a Kustomization's fields an instance takes over, and when one takes over from an instance.
+//! How much of a Kustomization's fields an instance takes over, and whether it may delete an object that they share.
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::prune::{Blocker, PruneDecision};
 use crate::{
-    api::{Inventory, SourceRef, Spec},
+    api::Inventory,
     health::kstatus,
-    object::{Adopted, ObjectId},
+    object::{Adopted, NamespacedName, ObjectId},
 };
 
 /// What is known of a Kustomization that an object's labels name.
@@ -54,23 +55,19 @@ pub fn from_kustomization(id: &ObjectId, candidates: &[Kustomization], is_ours: 
     adopted
 }
 
-/// Whether a Kustomization of the instance's own name builds the instance's folder, as it does when the
-/// commit that migrated it is reverted. It may not have applied anything yet, or still be suspended.
-pub fn succeeds(kustomization: &Value, spec: &Spec, namespace: &str) -> bool {
-    let theirs = &kustomization["spec"];
-    let Some(folder) = spec.kustomize.as_ref().and_then(|it| it.path.as_deref()) else {
-        return false;
-    };
-    let parts = |path: String| {
-        path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
-    };
-    let source = SourceRef::deserialize(&theirs["sourceRef"]).map(|source| source.id(namespace));
-    kustomization["metadata"]["deletionTimestamp"].is_null()
-        && source.is_ok_and(|source| source == spec.source_ref.id(namespace))
-        && parts(theirs["path"].as_str().unwrap_or_default().into())
-            == parts([&spec.root, &spec.path, folder].join("/"))
-        && theirs["targetNamespace"].as_str() == spec.target_namespace.as_deref()
-        && theirs["kubeConfig"].is_object() == spec.kube_config.is_some()
+/// Says why a stale object with the labels of the Kustomization `name` is not deleted, if it is not.
+pub fn left_to_kustomization(
+    id: &ObjectId,
+    name: &NamespacedName,
+    candidates: &[Kustomization],
+) -> Option<PruneDecision> {
+    candidates.iter().find_map(|kustomization| match kustomization {
+        Kustomization::Active => Some(PruneDecision::Blocked(Blocker::Kustomization(name.clone()))),
+        Kustomization::Applies(listed) => {
+            listed.entries.contains_key(id).then_some(PruneDecision::Spare)
+        }
+        Kustomization::Suspended | Kustomization::Gone => None,
+    })
 }
 
 #[cfg(test)]
@@ -104,33 +101,6 @@ mod tests {
                 candidates.iter().map(|it| Kustomization::of(it.as_ref())).collect();
             let adopted = from_kustomization(&config_map("apps", "a"), &found, is_ours);
             assert_eq!(adopted, expected, "{candidates:?}");
-        }
-    }
-
-    #[test]
-    fn a_kustomization_succeeds_an_instance_only_if_it_builds_the_same_folder() {
-        let shared =
-            json!({"interval": "1m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
-        let with = |fields: Value| {
-            let mut spec = shared.clone();
-            json_patch::merge(&mut spec, &fields);
-            spec
-        };
-        let spec = with(json!({"root": "./apps/", "kustomize": {"path": "prod"}})).to_string();
-        let spec: Spec = serde_json::from_str(&spec).unwrap();
-        for (fields, expected) in [
-            (json!({"path": "./apps/prod/"}), true),
-            (json!({"path": "apps/prod", "sourceRef": {"namespace": "own"}}), true),
-            (json!({"path": "apps"}), false),
-            (json!({"path": "apps/prod", "suspend": true}), true),
-            (json!({"path": "apps/prod", "targetNamespace": "other"}), false),
-            (json!({"path": "apps/prod", "sourceRef": {"name": "b"}}), false),
-        ] {
-            assert_eq!(
-                succeeds(&json!({"spec": with(fields.clone())}), &spec, "own"),
-                expected,
-                "{fields}"
-            );
         }
     }
 }

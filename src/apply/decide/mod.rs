@@ -10,5 +10,6 @@ pub mod prune;
 pub mod release;
 pub mod repair;
 pub mod size;
+pub mod succession;
 pub mod teardown;
 pub mod waves;

@@ -62,6 +62,7 @@ pub fn is_worth_waiting_for(id: &ObjectId, blocker: &Blocker, termination: Termi
         Blocker::Contains(_)
         | Blocker::Deferred
         | Blocker::HiddenContents(_)
+        | Blocker::Kustomization(_)
         | Blocker::NoRights => false,
     }
 }

@@ -8,7 +8,10 @@ use tokio::sync::Mutex;
 use crate::{
     apply::{
         Applier,
-        decide::adoption::{Kustomization, from_kustomization},
+        decide::{
+            adoption::{Kustomization, from_kustomization, left_to_kustomization},
+            prune::PruneDecision,
+        },
         ssa::managers::our_fields,
     },
     cluster::{Cluster, Error},
@@ -34,16 +37,35 @@ impl Kustomizations {
         let Some(name) = NamespacedName::kustomization_of(live) else {
             return Ok(Some(from_kustomization(id, &[], is_ours)));
         };
+        let adopted = |candidates: &[_]| from_kustomization(id, candidates, is_ours);
+        Ok(Some(self.judge(applier, &name, adopted).await?))
+    }
+
+    /// Says why a stale object is not deleted, if that is for its Kustomization's sake.
+    pub async fn left_to(
+        &self,
+        applier: &Applier<'_>,
+        id: &ObjectId,
+        live: &Value,
+    ) -> Result<Option<PruneDecision>, Error> {
+        let name = NamespacedName::kustomization_of(live).filter(|_| has_kustomization(live));
+        let Some(name) = name else { return Ok(None) };
+        self.judge(applier, &name, |candidates| left_to_kustomization(id, &name, candidates)).await
+    }
+
+    async fn judge<T>(
+        &self,
+        applier: &Applier<'_>,
+        name: &NamespacedName,
+        decide: impl FnOnce(&[Kustomization]) -> T,
+    ) -> Result<T, Error> {
         let mut known = self.0.lock().await;
-        let candidates = match known.entry(name) {
+        let candidates = match known.entry(name.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                // Most objects never get here, and must not pay for the size of this future.
-                let candidates = Box::pin(read(applier, entry.key())).await?;
-                entry.insert(candidates)
-            }
+            // Most objects never get here, and must not pay for the size of this future.
+            Entry::Vacant(entry) => entry.insert(Box::pin(read(applier, name)).await?),
         };
-        Ok(Some(from_kustomization(id, candidates, is_ours)))
+        Ok(decide(candidates))
     }
 }
 

@@ -50,7 +50,8 @@ impl Heir {
     }
 }
 
-/// Gives the heir those objects of the instance's inventory that the other one still has.
+/// Gives the heir those objects of the instance's inventory that the other one still has. A stale object
+/// stays as it is, since it may be on its way to another instance.
 pub async fn transfer(
     cluster: &Cluster,
     name: &NamespacedName,
@@ -66,7 +67,6 @@ pub async fn transfer(
         };
         api.patch_as(heir.manager(), &kind, id, &kube::api::Patch::Json(patch)).await.map(drop)
     };
-    // A stale object may be on its way to another instance.
     let entries = inventory.entries.iter().filter(|(_, entry)| !entry.is_stale());
     let patches = entries.map(async |(id, entry)| {
         let mut attempts = 1;
@@ -99,7 +99,8 @@ fn patch(live: &Value, name: &NamespacedName, heir: Heir) -> Option<Patch> {
     let mut labels = live["metadata"]["labels"].as_object()?.clone();
     labels.retain(|key, _| !former.labels().contains(&key.as_str()));
     for (key, value) in heir.labels().into_iter().zip([&name.namespace, &name.name]) {
-        labels.insert(key.to_owned(), json!(value));
+        // Another Kustomization that applies the object too keeps it.
+        labels.entry(key).or_insert(json!(value));
     }
 
     let mut all: Vec<_> = entries(&live["metadata"]).cloned().collect();

@@ -21,7 +21,7 @@ use crate::{
     cluster::{Deletion, Error, ObjectApi, ObjectWatch, ServedKind, next_look},
     failure::{Abort, Failure, Retry},
     instances::{Claims, PeerSnapshot, going_with},
-    object::{Adopted, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
+    object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
     runtime::{Trigger, concurrently},
 };
 
@@ -293,9 +293,9 @@ impl<'a> Sweep<'a> {
         };
         let mut decision = prune::prune(id, &live, &facts);
         if decision == PruneDecision::Delete
-            && self.kustomizations.adopted(self.applier, id, &live).await? == Some(Adopted::Nothing)
+            && let Some(left) = self.kustomizations.left_to(self.applier, id, &live).await?
         {
-            decision = PruneDecision::Spare;
+            decision = left;
         }
         if decision == PruneDecision::Delete {
             // Most objects hold nothing, and must not pay for the size of this future.
@@ -317,6 +317,7 @@ impl<'a> Sweep<'a> {
             }
             Blocker::Contains(_)
             | Blocker::HiddenContents(_)
+            | Blocker::Kustomization(_)
             | Blocker::NoRights
             | Blocker::Deferred => None,
         }

@@ -31,6 +31,7 @@ pub async fn run(global: &Global, args: &Migrate) -> Result {
     }
     let kustomization = pair.kustomization().await?;
     let answer = print(&[pair.convert(&kustomization).await?])?;
+    pair.warn_of_secret_values(&kustomization).await;
     warn_of_dependants(&kustomization, &pair.all_kustomizations().await?);
     Ok(answer)
 }

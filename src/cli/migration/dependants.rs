@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::suspension;
 use crate::{
-    api::KIND,
+    api::{HealthCheck, KIND},
     cli::kube::text,
     instances::Instance,
     object::{NamespacedName, ObjectId},
@@ -59,7 +60,34 @@ pub fn to_repoint(old: &ObjectId, new_kind: &str, instances: &[Arc<Instance>]) -
     })
 }
 
-fn shown(object: &Value) -> String {
+/// Says whose `healthChecks` name the object, which is about to go, if anyone's do.
+pub fn checking_health(
+    old: &ObjectId,
+    kustomizations: &[Value],
+    instances: &[Arc<Instance>],
+) -> Option<String> {
+    let names_it = |checks: &[HealthCheck], namespace: &str| {
+        checks.iter().any(|check| check.id(namespace) == *old)
+    };
+    let kustomizations = kustomizations.iter().filter(|it| {
+        let checks = Vec::deserialize(&it["spec"]["healthChecks"]).unwrap_or_default();
+        !suspension::is_ours(it) && names_it(&checks, text(&it["metadata"]["namespace"]))
+    });
+    let instances =
+        instances.iter().filter(|it| names_it(&it.spec.health_checks, &it.name.namespace));
+    let names: Vec<_> = kustomizations
+        .map(|it| format!("Kustomization {}", shown(it)))
+        .chain(instances.map(|it| format!("{KIND} {}", it.name)))
+        .collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "In the same commit, change the apiVersion and kind of {old} in the healthChecks of {}.",
+            names.join(", ")
+        )
+    })
+}
+
+pub fn shown(object: &Value) -> String {
     let parts = ["namespace", "name"].map(|field| text(&object["metadata"][field]));
     parts.join("/").trim_start_matches('/').to_owned()
 }

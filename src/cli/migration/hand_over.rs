@@ -7,7 +7,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Pair, dependants, is_on_trial, parent_of, refusals, revert, suspension};
+use super::{Pair, advice, is_on_trial, refusals, revert, suspension};
 use crate::{
     api::{APPROVE, Inventory, KIND, MIGRATING, Reason},
     apply::{
@@ -37,8 +37,17 @@ enum Trial {
 
 pub async fn run(pair: &Pair<'_>) -> Result {
     let name = &pair.name;
-    let instance = pair.unless_deleted(pair.find(&pair.instances).await?).await?;
-    if instance.is_some() && pair.find(&pair.kustomizations).await?.is_none() {
+    let instance = pair.find_unless_deleted(&pair.instances).await?;
+    if let Some(instance) = &instance
+        && pair.find(&pair.kustomizations).await?.is_none()
+    {
+        if is_on_trial(instance) {
+            return Err(format!(
+                "Kustomization {name} was deleted during the hand-over; --revert creates it anew, and \
+                 then --apply can start again"
+            )
+            .into());
+        }
         term::done(&format!(
             "CueInstance {name} exists, and there is no Kustomization of that name"
         ));
@@ -97,7 +106,6 @@ async fn trial(pair: &Pair<'_>, wanted: &Value) -> Result<Trial> {
     let mut on_trial = wanted.clone();
     on_trial["metadata"]["annotations"][MIGRATING] = "true".into();
     on_trial["spec"]["approval"] = json!({"required": "Always"});
-    on_trial["spec"]["deletionPolicy"] = "Orphan".into();
 
     term::step(&format!(
         "having the controller build CueInstance {name}, which applies nothing yet"
@@ -202,8 +210,16 @@ async fn finish(pair: &Pair<'_>, wanted: &Value) -> Result {
         merge_and_reconcile(&pair.instances, &name.name, json!({}), pair.kube.timeout).await;
     // The controller adopts no object that it skips, and none with `ssa: Merge`.
     pair.transfer(Heir::Instance).await?;
+    let kustomization = pair.kustomization().await?;
+    pair.allow_pruning(&kustomization).await?;
     term::data(&term::yaml(wanted)?)?;
-    let answer = instance.map(|instance| readiness::report(&instance));
+    pair.warn_of_secret_values(&kustomization).await;
+    let answer = instance.map(|instance| {
+        if let Some(warning) = advice::unproved_changes(&instance, &kustomization) {
+            term::warn(&warning);
+        }
+        readiness::report(&instance)
+    });
     if !matches!(answer, Ok(Answer::Yes)) {
         term::warn(&format!(
             "CueInstance {name} has taken over, and is not Ready; run this again when it is, or go back \
@@ -212,21 +228,7 @@ async fn finish(pair: &Pair<'_>, wanted: &Value) -> Result {
         return answer;
     }
     let kustomization = pair.kustomization().await?;
-    let delete = format!("`kubectl delete kustomization {} -n {}`", name.name, name.namespace);
-    let advice = match parent_of(&kustomization) {
-        Some(parent) if suspension::is_hidden_from_parent(&kustomization) => {
-            format!("in the files of {parent}. That will not prune it, so then run {delete}")
-        }
-        Some(parent) => format!("in the files of {parent}, which may then prune it"),
-        None => format!("wherever you keep it, and run {delete}"),
-    };
-    term::step(&format!(
-        "Commit the CueInstance above in place of Kustomization {name}, {advice}. It is suspended, so \
-         none of its objects go with it."
-    ));
-    let instances = pair.kube.all_instances().await?;
-    if let Some(advice) = dependants::to_repoint(&ObjectId::kustomization(name), KIND, &instances) {
-        term::warn(&advice);
-    }
+    term::step(&advice::commit(&kustomization, &pair.parent(&kustomization).await));
+    pair.warn_of_references(&ObjectId::kustomization(name), KIND).await?;
     Ok(Answer::Yes)
 }

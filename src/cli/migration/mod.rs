@@ -3,6 +3,7 @@
 //! At every moment at most one of the two applies them, and deleting the other deletes nothing. All
 //! progress is kept on the two objects, so a command that was interrupted goes on when it is run again.
 
+mod advice;
 pub mod convert;
 pub mod dependants;
 pub mod hand_over;
@@ -24,10 +25,10 @@ use super::{
     term,
 };
 use crate::{
-    api::MIGRATING,
+    api::{KIND, MIGRATING},
     apply::flux::{Heir, transfer},
     cluster,
-    object::{NamespacedName, ObjectId},
+    object::{GROUP, NamespacedName, ObjectId},
     redact::Redactor,
 };
 
@@ -87,6 +88,28 @@ impl<'a> Pair<'a> {
         Ok(listed.items.iter().map(|object| json!(object)).collect())
     }
 
+    /// Warns of whatever names the `old` object, and must name the one of the `new_kind` instead.
+    async fn warn_of_references(&self, old: &ObjectId, new_kind: &str) -> Result<()> {
+        let instances = self.kube.all_instances().await?;
+        let kustomizations = self.all_kustomizations().await?;
+        let dependants = dependants::to_repoint(old, new_kind, &instances);
+        let checks = dependants::checking_health(old, &kustomizations, &instances);
+        dependants.iter().chain(&checks).for_each(|warning| term::warn(warning));
+        Ok(())
+    }
+
+    pub async fn warn_of_secret_values(&self, kustomization: &Value) {
+        if let Some(warning) = advice::secret_values(&self.parent(kustomization).await) {
+            term::warn(&warning);
+        }
+    }
+
+    /// Returns null if the object has no parent, or the user may not read it.
+    async fn parent(&self, object: &Value) -> Value {
+        let Some(id) = parent_id(object) else { return Value::Null };
+        self.kube.reader().look_up(&id, "").await.ok().flatten().unwrap_or_default()
+    }
+
     /// Gives the heir the labels and fields of whatever the other one still has.
     async fn transfer(&self, heir: Heir) -> Result<()> {
         let instance = self.kube.instance(&self.name.name).await?;
@@ -99,24 +122,19 @@ impl<'a> Pair<'a> {
         Ok(api.get_opt(&self.name.name).await?.map(|object| json!(object)))
     }
 
-    /// Waits for an instance that is being deleted to go, and returns any other.
-    async fn unless_deleted(&self, instance: Option<Value>) -> Result<Option<Value>> {
-        let is_deleted = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
-        let Some(uid) =
-            instance.as_ref().filter(|it| is_deleted(it)).map(|it| text(&it["metadata"]["uid"]))
-        else {
-            return Ok(instance);
+    /// Waits for an object that is being deleted to go, and returns any other.
+    async fn find_unless_deleted(&self, api: &Api<DynamicObject>) -> Result<Option<Value>> {
+        let live = match self.find(api).await? {
+            Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => live,
+            other => return Ok(other),
         };
-        let gone =
-            await_condition(self.instances.clone(), &self.name.name, conditions::is_deleted(uid));
-        match tokio::time::timeout(self.kube.timeout, gone).await {
-            Ok(Ok(_)) => Ok(None),
-            _ => Err(format!(
-                "CueInstance {} is still being deleted; is the controller running?",
-                self.name
-            )
-            .into()),
+        let is_gone = conditions::is_deleted(text(&live["metadata"]["uid"]));
+        let gone = await_condition(api.clone(), &self.name.name, is_gone);
+        if matches!(tokio::time::timeout(self.kube.timeout, gone).await, Ok(Ok(_))) {
+            return Ok(None);
         }
+        let (kind, name) = (text(&live["kind"]), &self.name);
+        Err(format!("{kind} {name} is still being deleted; is its controller running?").into())
     }
 
     /// A CRD that is too old to know a field refuses it, where it would otherwise drop it.
@@ -134,13 +152,23 @@ fn is_on_trial(instance: &Value) -> bool {
     !instance["metadata"]["annotations"][MIGRATING].is_null()
 }
 
-/// Names the Kustomization or instance that applies the object from Git, if one does.
+/// Returns the Kustomization or instance that applies the object from Git, if one does.
+fn parent_id(object: &Value) -> Option<ObjectId> {
+    let instance = NamespacedName::owner_of(object)
+        .map(|name| ObjectId::new(GROUP, KIND, &name.namespace, &name.name));
+    instance.or(NamespacedName::kustomization_of(object).map(|name| ObjectId::kustomization(&name)))
+}
+
+/// Names that parent, to follow "in the files of".
 fn parent_of(object: &Value) -> Option<String> {
-    let instance = NamespacedName::owner_of(object).map(|name| ("CueInstance", name));
-    let (kind, name) =
-        instance.or(NamespacedName::kustomization_of(object).map(|name| ("Kustomization", name)))?;
-    let own = &object["metadata"];
-    let is_own_folder =
-        own["name"] == name.name && own["namespace"] == name.namespace && object["kind"] == kind;
-    Some(if is_own_folder { "the folder that it builds".into() } else { format!("{kind} {name}") })
+    let parent = parent_id(object)?;
+    let (kind, own) = (parent.kind.pair().1, &object["metadata"]);
+    let is_own_folder = own["name"] == parent.name
+        && own["namespace"] == parent.namespace
+        && object["kind"] == kind;
+    Some(if is_own_folder {
+        "the folder that it builds".into()
+    } else {
+        format!("{kind} {}/{}", parent.namespace, parent.name)
+    })
 }

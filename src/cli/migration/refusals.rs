@@ -73,23 +73,30 @@ fn unfit(kustomization: &Value) -> Option<String> {
     Some(format!("Kustomization {} {why}", text(&kustomization["metadata"]["name"])))
 }
 
-/// Says why the Kustomization would change the objects, if it would.
-fn would_change(instance: &Value, kustomization: &Value) -> Option<String> {
-    let specs = [&to_instance(kustomization, |_| true).object, instance]
-        .map(|object| json!(serde_json::from_str::<Spec>(&object["spec"].to_string()).ok()));
+fn spec_of(instance: &Value) -> Value {
+    json!(serde_json::from_str::<Spec>(&instance["spec"].to_string()).ok())
+}
+
+/// Lists the fields for which the two would give different objects, if there are any.
+pub fn differing_fields(instance: &Value, kustomization: &Value) -> Option<String> {
+    let specs = [&to_instance(kustomization, |_| true).object, instance].map(spec_of);
     let differing = DECISIVE.into_iter().filter(|field| specs[0][field] != specs[1][field]);
     let differing: Vec<_> = differing.map(|field| format!("spec.{field}")).collect();
-    Some(if !differing.is_empty() {
+    (!differing.is_empty()).then(|| differing.join(", "))
+}
+
+/// Says why the Kustomization would change the objects, if it would.
+fn would_change(instance: &Value, kustomization: &Value) -> Option<String> {
+    Some(if let Some(differing) = differing_fields(instance, kustomization) {
         format!(
-            "the Kustomization would not give the instance's objects, as they differ in {}; make them \
-             agree first",
-            differing.join(", ")
+            "the Kustomization would not give the instance's objects, as they differ in {differing}; make \
+             them agree first, and unset a field that only an instance has"
         )
     } else if suspension::is_foreign(instance) || suspension::is_foreign(kustomization) {
         "someone has suspended the instance or the Kustomization; resume that first".into()
     } else if condition(instance, "Drifted").is_some() {
         "the Kustomization would undo the drift that the instance reports; settle that first".into()
-    } else if specs[1]["validate"]["mode"] == "Drop" {
+    } else if instance["spec"]["validate"]["mode"] == "Drop" {
         "the Kustomization would apply what spec.validate drops; change its mode first".into()
     } else {
         let pending = condition(instance, "Pending")?;

@@ -3,31 +3,34 @@
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
-use super::{
-    Pair, convert::to_kustomization, dependants, is_on_trial, parent_of, refusals, suspension,
-};
+use super::{Pair, convert::to_kustomization, is_on_trial, parent_of, refusals, suspension};
 use crate::{
-    api::KIND,
-    apply::flux::Heir,
+    api::{Inventory, KIND},
+    apply::{
+        decide::succession::{unlisted, unlisted_warning},
+        flux::Heir,
+    },
     cli::{Answer, Result, patch::merge_and_reconcile, readiness, term},
     object::{FLUX_PRUNE, GROUP, ObjectId},
 };
 
 pub async fn run(pair: &Pair<'_>) -> Result {
     let name = &pair.name;
-    let instance = pair.unless_deleted(pair.find(&pair.instances).await?).await?;
+    let instance = pair.find_unless_deleted(&pair.instances).await?;
     if instance.is_none() && !suspension::has_our_mark(&pair.kustomization().await?) {
         term::done(&format!(
             "there is no CueInstance {name}, and the Kustomization has its objects"
         ));
         return Ok(Answer::Yes);
     }
-    // Once the instance was printed, a commit may be on its way by which a parent prunes the Kustomization.
-    let may_be_committed =
-        instance.as_ref().is_none_or(|it| !is_on_trial(it) && parent_of(it).is_none());
+    // Once the instance was printed, a parent may get a commit by which it prunes the Kustomization. It
+    // may also have that commit already, and not yet have come to prune.
+    let may_be_committed = !instance.as_ref().is_some_and(is_on_trial);
     let mut to_commit = None;
+    let mut inventory = Inventory::default();
     if let Some(instance) = &instance {
-        let live = pair.find(&pair.kustomizations).await?;
+        // One that is resumed while it is being deleted would delete the objects.
+        let live = pair.find_unless_deleted(&pair.kustomizations).await?;
         let made = to_kustomization(&suspension::without_ours(instance)).with_final_values();
         let kustomization = live.as_ref().unwrap_or(&made.object);
         if !is_on_trial(instance) {
@@ -39,14 +42,16 @@ pub async fn run(pair: &Pair<'_>) -> Result {
             made.losses().for_each(|loss| term::warn(&loss));
         }
         release_objects(pair, instance).await?;
+        inventory =
+            pair.kube.instance(&name.name).await?.status.inventory.clone().unwrap_or_default();
         if live.is_none() {
             term::step(&format!("creating Kustomization {name}"));
             pair.create(&pair.kustomizations, &made.object).await?;
         }
         to_commit = parent_of(instance).map(|parent| (parent, made.object));
     }
-    let parent = parent_of(&pair.kustomization().await?).filter(|_| may_be_committed);
-    resume_and_delete(pair, parent.is_some()).await?;
+    let parent = parent_of(&pair.kustomization().await?);
+    resume_and_delete(pair, may_be_committed && parent.is_some()).await?;
     term::done(&format!("Kustomization {name} has its objects again"));
 
     if let Some((parent, kustomization)) = to_commit {
@@ -56,23 +61,24 @@ pub async fn run(pair: &Pair<'_>) -> Result {
              The instance is suspended, so none of its objects go when it is pruned or deleted."
         ));
     }
-    if let Some(parent) = parent {
+    if let Some(parent) = parent
+        && suspension::is_kept_from_pruning(&pair.kustomization().await?)
+    {
         term::warn(&format!(
-            "A commit of the instance that is still on its way to {parent} would prune the Kustomization and its \
-             objects. It has {FLUX_PRUNE}: disabled against that. When Git has the Kustomization for good, run \
+            "Given a commit of the instance, {parent} would prune the Kustomization and its objects. It has \
+             {FLUX_PRUNE}: disabled against that. When Git has the Kustomization for good, run \
              `kubectl annotate kustomization {} -n {} {FLUX_PRUNE}-`",
             name.name, name.namespace
         ));
     }
     let old = ObjectId::new(GROUP, KIND, &name.namespace, &name.name);
-    if let Some(advice) =
-        dependants::to_repoint(&old, "Kustomization", &pair.kube.all_instances().await?)
-    {
-        term::warn(&advice);
-    }
+    pair.warn_of_references(&old, "Kustomization").await?;
     let resumed =
-        merge_and_reconcile(&pair.kustomizations, &name.name, json!({}), pair.kube.timeout);
-    Ok(readiness::report(&resumed.await?))
+        merge_and_reconcile(&pair.kustomizations, &name.name, json!({}), pair.kube.timeout).await?;
+    if let Some(warning) = unlisted_warning(&unlisted(&inventory, &resumed)) {
+        term::warn(&warning);
+    }
+    Ok(readiness::report(&resumed))
 }
 
 /// Ends a trial that has not passed.
@@ -95,12 +101,12 @@ async fn release_objects(pair: &Pair<'_>, instance: &Value) -> Result<()> {
 
 /// An instance that a parent applies stays, since the parent would bring it back unsuspended.
 async fn resume_and_delete(pair: &Pair<'_>, is_kept: bool) -> Result<()> {
-    pair.resume(&pair.kustomizations, &pair.kustomization().await?, is_kept).await?;
+    pair.resume(&pair.kustomization().await?, is_kept).await?;
     let instance = pair.find(&pair.instances).await?;
     let orphans = |it: &Value| suspension::is_ours(it) || is_on_trial(it);
     if instance.is_some_and(|instance| orphans(&instance) && parent_of(&instance).is_none()) {
         pair.instances.delete(&pair.name.name, &DeleteParams::default()).await?;
-        pair.unless_deleted(pair.find(&pair.instances).await?).await?;
+        pair.find_unless_deleted(&pair.instances).await?;
     }
     Ok(())
 }

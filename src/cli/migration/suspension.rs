@@ -10,8 +10,9 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::Pair;
+use super::{CREATOR, Pair};
 use crate::{
+    api::KIND,
     cli::{
         Result,
         kube::text,
@@ -25,6 +26,8 @@ use crate::{
 
 /// A controller that has not answered by then, and shows no work, is taken to be stopped.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// This annotation keeps the `deletionPolicy` that the suspension has replaced.
+const FORMER_POLICY: &str = "cue.contrib.flux.io/former-deletion-policy";
 
 /// Whether the object is suspended because it has handed its objects over.
 pub fn is_ours(object: &Value) -> bool {
@@ -40,9 +43,9 @@ pub fn has_our_mark(object: &Value) -> bool {
     !object["metadata"]["annotations"][HANDED_TO].is_null()
 }
 
-/// Whether we have told the object's parent to leave it alone, which also keeps that from pruning it.
-pub fn is_hidden_from_parent(object: &Value) -> bool {
-    our_keys(object, &["metadata", "annotations"]).any(|key| key.ends_with("/reconcile"))
+/// Whether we have told the object's parent not to prune it.
+pub fn is_kept_from_pruning(object: &Value) -> bool {
+    our_keys(object, &["metadata", "annotations"]).any(|key| key == FLUX_PRUNE)
 }
 
 /// Returns the object as it was before we suspended it.
@@ -54,6 +57,11 @@ pub fn without_ours(object: &Value) -> Value {
         if let Some(map) = map {
             our_keys(object, path).for_each(|key| drop(map.remove(key)));
         }
+    }
+    if let Some(policy) = object["metadata"]["annotations"].get(FORMER_POLICY)
+        && original["spec"]["deletionPolicy"].is_null()
+    {
+        original["spec"]["deletionPolicy"] = policy.clone();
     }
     original
 }
@@ -70,19 +78,29 @@ fn our_keys<'a>(object: &'a Value, path: &[&str]) -> impl Iterator<Item = &'a st
         .filter_map(|(key, _)| key.strip_prefix("f:"))
 }
 
-/// Returns what to apply to the object. It fails if another applier would resume it again.
+/// Returns what to apply to the object. It fails if another applier would undo that.
 pub fn fields(live: &Value, heir: &str) -> Result<Value> {
     let mut fields = identity(live);
-    fields["metadata"]["annotations"] = json!({HANDED_TO: heir});
-    fields["spec"] = json!({"suspend": true});
-    // This still protects the objects if someone resumes everything, and deletes it afterwards.
-    if without_ours(live)["spec"]["deletionPolicy"].is_null() {
-        fields["spec"]["deletionPolicy"] = "Orphan".into();
+    let mut annotations = json!({HANDED_TO: heir});
+    for key in our_keys(live, &["metadata", "annotations"]) {
+        annotations[key] = live["metadata"]["annotations"][key].clone();
     }
-    let sets_suspend = |entry: &&Value| {
-        entry["operation"] == "Apply" && !entry["fieldsV1"]["f:spec"]["f:suspend"].is_null()
-    };
-    for entry in entries(&live["metadata"]).filter(sets_suspend) {
+    fields["spec"] = json!({"suspend": true});
+    let mut replaced = vec!["suspend"];
+    // This still protects the objects if someone resumes everything, and deletes it afterwards. An
+    // instance would pass them to the Kustomization, so its own policy may stay.
+    let policy = without_ours(live)["spec"]["deletionPolicy"].take();
+    if policy.is_null() {
+        fields["spec"]["deletionPolicy"] = "Orphan".into();
+    } else if policy != "Orphan" && heir == KIND {
+        fields["spec"]["deletionPolicy"] = "Orphan".into();
+        annotations[FORMER_POLICY] = policy;
+        replaced.push("deletionPolicy");
+    }
+    for entry in entries(&live["metadata"]).filter(|entry| entry["operation"] == "Apply") {
+        let is_applied =
+            |field: &&&str| !entry["fieldsV1"]["f:spec"][format!("f:{field}")].is_null();
+        let Some(field) = replaced.iter().find(is_applied) else { continue };
         let group = match text(&entry["manager"]) {
             KUSTOMIZE_CONTROLLER => FLUX_GROUP,
             CONTROLLER => GROUP,
@@ -90,14 +108,15 @@ pub fn fields(live: &Value, heir: &str) -> Result<Value> {
             manager => {
                 let kind = text(&live["kind"]);
                 return Err(format!(
-                    "{manager} applies spec.suspend of the {kind}, and would resume it; take that field \
-                     out of its manifest first"
+                    "{manager} applies spec.{field} of the {kind}, and would undo its suspension; take \
+                     that field out of its manifest first"
                 )
                 .into());
             }
         };
-        fields["metadata"]["annotations"][format!("{group}/reconcile")] = "disabled".into();
+        annotations[format!("{group}/reconcile")] = "disabled".into();
     }
+    fields["metadata"]["annotations"] = annotations;
     Ok(fields)
 }
 
@@ -131,21 +150,36 @@ impl Pair<'_> {
         Ok(rested)
     }
 
-    /// Does nothing unless we have suspended the object. If it `is_kept`, no parent will prune it.
-    pub(super) async fn resume(
-        &self,
-        api: &Api<DynamicObject>,
-        live: &Value,
-        is_kept: bool,
-    ) -> Result<()> {
+    /// Lets the parent prune the suspended Kustomization, if going back had kept it from that.
+    pub(super) async fn allow_pruning(&self, live: &Value) -> Result<()> {
+        if !is_kept_from_pruning(live) || !is_ours(live) {
+            return Ok(());
+        }
+        let mut fields = fields(live, KIND)?;
+        if let Some(annotations) = fields["metadata"]["annotations"].as_object_mut() {
+            annotations.remove(FLUX_PRUNE);
+        }
+        apply(&self.kustomizations, &self.name.name, &fields).await
+    }
+
+    /// Does nothing unless we have suspended the Kustomization. If it `is_kept`, no parent will prune it.
+    pub(super) async fn resume(&self, live: &Value, is_kept: bool) -> Result<()> {
+        let (api, name) = (&self.kustomizations, &self.name.name);
         if !has_our_mark(live) {
             return Ok(());
         }
+        let original = without_ours(live);
+        if !live["metadata"]["annotations"][FORMER_POLICY].is_null() {
+            let params =
+                PatchParams { field_manager: Some(CREATOR.into()), ..PatchParams::default() };
+            let policy = json!({"spec": {"deletionPolicy": original["spec"]["deletionPolicy"]}});
+            api.patch(name, &params, &Patch::Merge(policy)).await?;
+        }
         let mut fields = identity(live);
-        if is_kept && !is_protected(&without_ours(live)) {
+        if (is_kept || is_kept_from_pruning(live)) && !is_protected(&original) {
             fields["metadata"]["annotations"] = json!({FLUX_PRUNE: "disabled"});
         }
-        apply(api, &self.name.name, &fields).await
+        apply(api, name, &fields).await
     }
 }
 

@@ -9,19 +9,16 @@ use super::{
     release::storage,
     requeue::{Finished, Requeue},
     state::InstanceState,
+    successor,
     supervisor::InstanceSupervisor,
 };
 use crate::{
-    api::Reason,
-    apply::{
-        Owner,
-        decide::adoption::succeeds,
-        flux::{Heir, transfer},
-    },
+    api::{Reason, Target},
+    apply::Owner,
+    cluster::Cluster,
     failure::{Abort, Failure, Retry},
     object::ObjectId,
     report::Event,
-    source::ReadFrom,
     text::short_list,
 };
 
@@ -38,10 +35,12 @@ pub async fn finalize(
         return conclude::without_outcome(supervisor, Requeue::Failed(Retry::RetryInterval)).await;
     }
     let result = async {
-        if !orphans && !supervisor.status.inventory().entries.is_empty() {
-            delete_objects(&mut supervisor).await?;
-        }
         if instance.has_finalizer() {
+            match (supervisor.status.inventory().entries.is_empty(), orphans) {
+                (true, _) => {}
+                (false, true) => orphan_objects(&mut supervisor).await?,
+                (false, false) => delete_objects(&mut supervisor).await?,
+            }
             storage::remove_all(&mut supervisor).await?;
         }
         supervisor.events.send_recorded(supervisor.status.stored());
@@ -61,64 +60,76 @@ pub async fn finalize(
         .await
 }
 
-/// Objects that are out of reach for good are left behind with an event, and that is no failure.
+/// Orphaning is the way out of a deletion that fails, so it must not fail itself.
+async fn orphan_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), Abort> {
+    let passing = async {
+        if successor::exists(supervisor).await?
+            && let Some((cluster, _)) = reach_cluster(supervisor).await?
+        {
+            successor::pass_objects(supervisor, &cluster).await?;
+        }
+        Ok(())
+    };
+    match passing.await {
+        Err(Abort::Failed(failure)) => {
+            tracing::warn!(
+                "cannot pass the objects to a Kustomization: {}",
+                supervisor.events.secrets.redact(&failure.message)
+            );
+            Ok(())
+        }
+        other => other,
+    }
+}
+
 async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), Abort> {
-    let cx = supervisor.cx;
-    let instance = supervisor.instance;
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    let Some((cluster, target)) = reach_cluster(supervisor).await? else { return Ok(()) };
+    let has_successor = successor::exists(supervisor).await?;
+    if instance.status.ready_reason() != Some(Reason::PruneFailed) {
+        let work = if has_successor { "Passing its objects on" } else { "Deleting its objects" };
+        supervisor.status.progressing(work);
+    }
+    let mut inventory = supervisor.status.inventory();
+    if has_successor {
+        successor::pass_objects(supervisor, &cluster).await?;
+        inventory = Box::pin(successor::take_back_unlisted(supervisor, &cluster)).await?;
+        if inventory.entries.is_empty() {
+            return Ok(());
+        }
+    }
+    // The siblings are held against the source, whose watch may lag.
+    inputs::newest_revision(supervisor).await;
+    let applier = cx.applier(instance, Owner::of(instance, None), cluster, target);
+    let report = applier.delete_all(inventory, supervisor).await;
+    supervisor.status.set_inventory(report.inventory);
+    report.result
+}
+
+/// Objects that are out of reach for good are left behind with an event, and that is no failure.
+async fn reach_cluster(
+    supervisor: &mut InstanceSupervisor<'_>,
+) -> Result<Option<(Cluster, Target)>, Abort> {
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
     let Some(cluster) = inputs::target_cluster_if_any(supervisor).await? else {
         leave_behind(supervisor, "the Secret of spec.kubeConfig is gone");
-        return Ok(());
+        return Ok(None);
     };
     let api = cluster.without_impersonation().with_timeout();
     let target = supervisor.await_cluster(api.target()).await?;
     if !instance.may_target(&target) {
         leave_behind(supervisor, "spec.kubeConfig now leads to another cluster");
-        return Ok(());
+        return Ok(None);
     }
     if let Some(account) = inputs::account(cx, instance) {
         let id = ObjectId::service_account(&account);
         // If we may not read the account we cannot tell, and so try the deletion.
         if matches!(supervisor.await_answer(api.look_up(&id, "v1")).await?, Ok(None)) {
             leave_behind(supervisor, &format!("{id} is gone"));
-            return Ok(());
+            return Ok(None);
         }
     }
-    if has_successor(supervisor).await? {
-        let inventory = supervisor.status.inventory();
-        let giving = transfer(&cluster, &instance.name, &inventory, Heir::Kustomization);
-        supervisor.await_work(Box::pin(giving)).await??;
-        let message = format!(
-            "Its objects pass to Kustomization {}, which builds the same folder; if that is still \
-             suspended by the hand-over, `flux-cue migrate --revert` resumes it",
-            instance.name
-        );
-        supervisor.send(Event::info(Reason::Progressing, message));
-        return Ok(());
-    }
-    if instance.status.ready_reason() != Some(Reason::PruneFailed) {
-        supervisor.status.progressing("Deleting its objects");
-    }
-    // The siblings are held against the source, whose watch may lag. A newer revision must not
-    // interrupt the deletion, so no trigger is left on it.
-    let watched = supervisor.triggers.inputs.clone();
-    let _ = inputs::artifact(supervisor, ReadFrom::Server).await;
-    supervisor.triggers.inputs = watched;
-    let applier = cx.applier(instance, Owner::of(instance, None), cluster, target);
-    let report = applier.delete_all(supervisor.status.inventory(), supervisor).await;
-    supervisor.status.set_inventory(report.inventory);
-    report.result
-}
-
-/// A parent applies the Kustomization that replaces an instance before it prunes that.
-async fn has_successor(supervisor: &mut InstanceSupervisor<'_>) -> Result<bool, Abort> {
-    let InstanceSupervisor { cx, instance, .. } = *supervisor;
-    if instance.spec.kustomize.is_none() {
-        return Ok(false);
-    }
-    let own = cx.clusters.own(supervisor.timing.timeout).with_timeout();
-    let id = ObjectId::kustomization(&instance.name);
-    let live = supervisor.await_answer(own.look_up(&id, "v1")).await??;
-    Ok(live.is_some_and(|live| succeeds(&live, &instance.spec, &instance.name.namespace)))
+    Ok(Some((cluster, target)))
 }
 
 fn leave_behind(supervisor: &InstanceSupervisor<'_>, why: &str) {

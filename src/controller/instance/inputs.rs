@@ -41,6 +41,14 @@ pub async fn artifact(
     }
 }
 
+/// Reads the source anew, and leaves no trigger on it, so that a newer revision interrupts no deletion.
+pub async fn newest_revision(supervisor: &mut InstanceSupervisor<'_>) -> Option<String> {
+    let watched = supervisor.triggers.inputs.clone();
+    let artifact = artifact(supervisor, ReadFrom::Server).await;
+    supervisor.triggers.inputs = watched;
+    Some(artifact.ok()?.revision)
+}
+
 /// Returns those of the build's ConfigMaps and Secrets that exist, and their digest for the status.
 pub async fn references(
     supervisor: &mut InstanceSupervisor<'_>,

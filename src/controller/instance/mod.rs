@@ -17,6 +17,7 @@ mod slot;
 mod stages;
 mod state;
 mod status;
+mod successor;
 mod supervisor;
 mod triggers;
 mod watch;

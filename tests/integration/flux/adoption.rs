@@ -39,11 +39,7 @@ fn the_fields_of_a_kustomization_that_is_gone_or_suspended_become_ours() {
 fn an_active_kustomization_keeps_its_fields_and_is_named_until_it_stops() {
     let w = world();
     w.api.apply(&kustomization("old", &json!({})));
-    reconcile_kustomization(
-        &w.api,
-        "old",
-        &[&with_data(&json!({"k": "1", "both": "1", "old": "1"}))],
-    );
+    reconcile_kustomization(&w, "old", &[&with_data(&json!({"k": "1", "both": "1", "old": "1"}))]);
     w.declare(&[&with_data(&json!({"k": "1", "both": "1"}))]);
     w.instance("app", json!({}));
     w.ready("app");
@@ -69,16 +65,32 @@ fn an_object_is_not_pruned_while_a_kustomization_applies_it_too() {
     let w = world();
     let [shared, left] = ["shared", "left"].map(|name| config_map(name, "1"));
     w.api.apply(&kustomization("other", &json!({})));
-    reconcile_kustomization(&w.api, "other", &[&shared, &left]);
+    reconcile_kustomization(&w, "other", &[&shared, &left]);
     w.declare(&[&config_map("a", "1"), &shared, &left]);
     w.instance("app", json!({}));
     w.ready("app");
-    reconcile_kustomization(&w.api, "other", &[&shared]);
+    reconcile_kustomization(&w, "other", &[&shared]);
     let cli = Checkout::of(&w, &[("a.yaml", &config_map("a", "1"))]);
     cli.run("diff app", 1, &["shared: a Kustomization applies it too", "left deleted"]);
     w.declare(&[&config_map("a", "1")]);
     w.settled("app");
     assert_eq!(w.api.names("ConfigMap"), ["a", "shared"]);
+}
+
+#[test]
+fn a_prune_waits_for_a_kustomization_that_is_not_ready() {
+    let w = world();
+    let left = config_map("left", "1");
+    w.api.apply(&kustomization("other", &json!({})));
+    apply_for_kustomization(&w.api, "other", &left);
+    w.declare(&[&config_map("a", "1"), &left]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.declare(&[&config_map("a", "1")]);
+    w.await_condition("app", "PrunePending", "left: Kustomization $NS/other may still apply it");
+    reconcile_kustomization(&w, "other", &[]);
+    w.reconcile("app");
+    assert_eq!(w.api.names("ConfigMap"), ["a"]);
 }
 
 #[test]

@@ -1,124 +1,7 @@
-//! `flux-cue migrate`. The test does the work of kustomize-controller.
+//! `flux-cue migrate`, and its `--apply`.
 
-use std::{
-    process::Stdio,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
-
+use super::running::Running;
 use crate::support::*;
-
-const OBJECTS: [&str; 2] = ["ConfigMap/a", "Deployment/web"];
-
-/// A Kustomization `app` that has applied a ConfigMap and a Deployment.
-struct Running {
-    w: World<'static>,
-    cli: Checkout,
-    manifests: [String; 2],
-    before: Vec<Value>,
-}
-
-impl Running {
-    fn new(fields: &Value) -> Self {
-        let w = world();
-        let manifests = [config_map("a", "1"), deployment("web", 1)];
-        w.declare(&manifests.each_ref().map(String::as_str));
-        w.api.apply(&kustomization("app", fields));
-        let mut running = Self { cli: Checkout::of(&w, &[]), w, manifests, before: Vec::new() };
-        running.reconcile();
-        running.before = running.contents();
-        running
-    }
-
-    fn reconcile(&self) {
-        reconcile_kustomization(&self.w.api, "app", &self.manifests.each_ref().map(String::as_str));
-    }
-
-    /// The Deployment's generation would show any change to its spec, even one that was undone.
-    fn contents(&self) -> Vec<Value> {
-        let content =
-            |it: Value| json!([it["metadata"]["uid"], it["metadata"]["generation"], it["data"]]);
-        OBJECTS.map(|object| content(self.w.api.object(object))).into()
-    }
-
-    /// Answers each request to reconcile the Kustomization for as long as `work` lasts.
-    fn while_serving<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        std::thread::scope(|scope| {
-            let work = scope.spawn(work);
-            until("the command to end", || {
-                let is_asked = |it: Value| {
-                    it["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"]
-                        != it["status"]["lastHandledReconcileAt"]
-                };
-                if self.w.api.get("Kustomization/app").is_some_and(is_asked) {
-                    self.reconcile();
-                }
-                work.is_finished()
-            });
-            work.join().unwrap()
-        })
-    }
-
-    fn migrate(&self, flag: &str, code: i32, parts: &[&str]) -> String {
-        self.while_serving(|| self.cli.run(&format!("migrate app {flag}"), code, parts))
-    }
-
-    /// Kills the command when it has made so many writes. Returns false if it ends before that.
-    fn interrupt(&self, flag: &str, mut writes: usize) -> bool {
-        let proxy = kit::Proxy::start(self.w.plane);
-        let is_stuck = Arc::new(AtomicBool::new(false));
-        let stuck = Arc::clone(&is_stuck);
-        proxy.spoil(move |request| {
-            if request.is_write() {
-                stuck.fetch_or(writes == 0, Relaxed);
-                writes = writes.saturating_sub(1);
-            }
-            stuck.load(Relaxed).then_some(Fault::Hang)
-        });
-        let mut kubeconfig = self.w.plane.kubeconfig(&self.w.plane.admin_token);
-        kubeconfig["clusters"][0]["cluster"] = json!({"server": proxy.url});
-        self.cli.write(&[("proxied", &kubeconfig.to_string())]);
-        let mut command = self.cli.command(&format!("migrate app {flag} --kubeconfig proxied"));
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        self.while_serving(|| {
-            until("the write", || is_stuck.load(Relaxed) || child.try_wait().unwrap().is_some());
-        });
-        child.kill().unwrap();
-        child.wait().unwrap();
-        is_stuck.load(Relaxed)
-    }
-
-    #[track_caller]
-    fn assert_applied_by(&self, manager: &str) {
-        assert_eq!(self.contents(), self.before);
-        for object in OBJECTS {
-            assert_eq!(managers(&self.w, object), [manager]);
-            assert_eq!(
-                self.w.api.object(object)["metadata"]["labels"].as_object().unwrap().len(),
-                2
-            );
-        }
-    }
-
-    #[track_caller]
-    fn assert_handed_over(&self) {
-        self.assert_applied_by("cue-controller");
-        let spec = self.w.api.object("Kustomization/app")["spec"].take();
-        assert_eq!((&spec["suspend"], &spec["deletionPolicy"]), (&json!(true), &json!("Orphan")));
-        let spec = self.w.ready("app")["spec"].take();
-        assert!(spec["approval"].is_null() && spec["deletionPolicy"].is_null(), "{spec}");
-    }
-
-    #[track_caller]
-    fn assert_with_flux(&self) {
-        self.assert_applied_by("kustomize-controller");
-        let spec = self.w.api.object("Kustomization/app")["spec"].take();
-        assert!(spec["suspend"] != true && spec["deletionPolicy"].is_null(), "{spec}");
-        assert_eq!(self.w.api.get("CueInstance/app"), None);
-    }
-}
 
 #[test]
 fn objects_go_to_an_instance_and_back_wherever_the_command_is_interrupted() {
@@ -223,25 +106,6 @@ fn a_kustomization_that_someone_has_resumed_is_suspended_again() {
 }
 
 #[test]
-fn going_back_hides_a_restart_from_flux_and_survives_a_commit_on_its_way() {
-    let running = Running::new(&json!({}));
-    let w = &running.w;
-    let fields = json!({"postBuild": {"substitute": {"later": "${not_for_the_parent}"}}});
-    apply_for_kustomization(&w.api, "parent", &kustomization("app", &fields));
-    running.migrate("--apply", 0, &["kustomize.toolkit.fluxcd.io/substitute: disabled"]);
-    kit::run(
-        w.plane.kubectl().args(["-n", &w.api.namespace, "rollout", "restart", "deploy/web"]),
-        "",
-    );
-    running.migrate("--revert", 0, &["kustomize.toolkit.fluxcd.io/prune-`"]);
-    assert_eq!(managers(w, "Deployment/web"), ["flux-client-side-apply", "kustomize-controller"]);
-    let annotations = || w.api.object("Kustomization/app")["metadata"]["annotations"].take();
-    assert_eq!(annotations()["kustomize.toolkit.fluxcd.io/prune"], "disabled");
-    assert!(!running.migrate("--apply", 0, &[]).contains("/prune"));
-    assert_eq!(annotations()["kustomize.toolkit.fluxcd.io/prune"], Value::Null);
-}
-
-#[test]
 fn a_dependency_that_is_not_ready_undoes_the_suspension() {
     let running = Running::new(&json!({"dependsOn": [{"name": "absent"}]}));
     running.migrate("--apply", 1, &["suspending Kustomization", "DependencyNotReady"]);
@@ -268,27 +132,6 @@ fn a_kustomization_that_depends_on_it_is_named_and_never_stranded() {
     // Until that commit, the dependant follows the instance.
     w.declare(&[&config_map("a", "2")]);
     w.ready("later");
-}
-
-#[test]
-fn reverting_the_commit_alone_deletes_nothing() {
-    let running = Running::new(&json!({}));
-    let w = &running.w;
-    running.migrate("--apply", 0, &[]);
-    w.api.delete("Kustomization/app");
-    w.api.apply(&kustomization("app", &json!({})));
-    w.remove("app");
-    running.assert_with_flux();
-}
-
-#[test]
-fn deleting_the_instance_while_the_kustomization_is_still_suspended_deletes_nothing() {
-    let running = Running::new(&json!({}));
-    running.migrate("--apply", 0, &[]);
-    running.w.remove("app");
-    running.assert_applied_by("kustomize-controller");
-    running.migrate("--revert", 0, &[]);
-    running.assert_with_flux();
 }
 
 #[test]
@@ -335,23 +178,6 @@ fn under_a_parent_the_suspension_lasts_and_both_commits_are_safe() {
 }
 
 #[test]
-fn going_back_is_refused_where_the_kustomization_would_apply_something_else() {
-    let running = Running::new(&json!({}));
-    let w = &running.w;
-    running.migrate("--apply", 0, &[]);
-    let keep = json!({"metadata": {"annotations": {"cue.contrib.flux.io/prune": "disabled"}}});
-    w.api.patch("Deployment/web", keep);
-    running.migrate("--revert", 1, &["Deployment/$NS/web (cue.contrib.flux.io/prune); give them"]);
-    w.api.patch("CueInstance/app", json!({"spec": {"approval": {"required": "Always"}}}));
-    w.declare(&[&config_map("a", "2")]);
-    await_plan(w, "app", "ApprovalRequired");
-    running.migrate("--revert", 1, &["holds back (ApprovalRequired)"]);
-    w.api.patch("CueInstance/app", json!({"spec": {"kustomize": {"namePrefix": "new-"}}}));
-    running.migrate("--revert", 1, &["they differ in spec.kustomize"]);
-    assert_eq!(managers(w, "ConfigMap/a"), ["cue-controller"]);
-}
-
-#[test]
 fn a_suspended_kustomization_and_an_instance_of_that_name_are_left_alone() {
     let running = Running::new(&json!({}));
     let w = &running.w;
@@ -383,4 +209,56 @@ fn files_are_converted_without_a_cluster_and_what_is_lost_is_named() {
     cli.run("migrate db -f web.yaml -f db.yaml", 1, &["these depend on db: web"]);
     cli.run("migrate -f .", 2, &[". is a folder; name each file"]);
     cli.run("migrate db -f web.yaml", 2, &["the files hold no Flux Kustomization named db"]);
+}
+
+#[test]
+fn a_resumed_kustomization_deletes_nothing_whatever_its_own_deletion_policy_is() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    let declared = kustomization("app", &json!({"deletionPolicy": "WaitForTermination"}));
+    apply_for_kustomization(&w.api, "parent", &declared);
+    running.reconcile();
+    for _ in 0..2 {
+        let printed = running.migrate("--apply", 0, &["That will not prune it"]);
+        assert_eq!(kit::documents(&printed)[0]["spec"]["deletionPolicy"], "WaitForTermination");
+        w.api.patch("Kustomization/app", json!({"spec": {"suspend": false}}));
+        let live = w.api.object("Kustomization/app");
+        assert_eq!(live["spec"]["deletionPolicy"], "Orphan");
+        assert_eq!(
+            live["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/reconcile"],
+            "disabled"
+        );
+    }
+    running.migrate("--revert", 0, &[]);
+    let live = w.api.object("Kustomization/app");
+    assert_eq!(live["spec"]["deletionPolicy"], "WaitForTermination");
+    assert!(!live["metadata"]["annotations"].to_string().contains("cue.contrib.flux.io"));
+}
+
+#[test]
+fn the_advice_names_what_the_commit_would_break_or_reveal() {
+    let running = Running::new(&json!({}));
+    let w = &running.w;
+    let check = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "name": "app"});
+    let variables = json!({"substituteFrom": [{"kind": "Secret", "name": "variables"}]});
+    let parent = json!({"prune": false, "healthChecks": [check], "postBuild": variables});
+    w.api.apply(&kustomization("parent", &parent));
+    apply_for_kustomization(&w.api, "parent", &kustomization("app", &json!({})));
+    let secret = "Kustomization $NS/parent substitutes values from a Secret";
+    running.cli.run("migrate app", 0, &[secret]);
+    let health = "in the healthChecks of Kustomization $NS/parent";
+    running.migrate("--apply", 0, &[secret, health, "That will not prune it"]);
+    w.api.patch("Kustomization/app", json!({"spec": {"namePrefix": "new-"}}));
+    running.migrate("--apply", 0, &["differs from the live one in spec.kustomize"]);
+}
+
+#[test]
+fn a_trial_whose_kustomization_is_gone_has_a_way_out() {
+    let running = Running::new(&json!({}));
+    assert!(running.interrupt("--apply", 1));
+    await_plan(&running.w, "app", "ApprovalRequired");
+    running.w.api.delete("Kustomization/app");
+    running.migrate("--apply", 2, &["was deleted during the hand-over; --revert creates it anew"]);
+    running.migrate("--revert", 0, &[]);
+    running.assert_with_flux();
 }

@@ -5,4 +5,6 @@ mod differential;
 mod keys;
 mod kustomize;
 mod migrate;
+mod revert;
+mod running;
 mod substitute;

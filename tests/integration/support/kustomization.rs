@@ -36,7 +36,8 @@ pub fn apply_for_kustomization(api: &Api, name: &str, manifest: &str) -> Value {
 }
 
 /// Applies the manifests unless the Kustomization is suspended, and writes its status.
-pub fn reconcile_kustomization(api: &Api, name: &str, manifests: &[&str]) {
+pub fn reconcile_kustomization(w: &World, name: &str, manifests: &[&str]) {
+    let api = &w.api;
     let object = format!("Kustomization/{name}");
     let live = api.object(&object);
     let generation = &live["metadata"]["generation"];
@@ -46,6 +47,7 @@ pub fn reconcile_kustomization(api: &Api, name: &str, manifests: &[&str]) {
         let entries: Vec<_> =
             manifests.iter().map(|it| apply_for_kustomization(api, name, it)).collect();
         status["inventory"] = json!({"entries": entries});
+        status["lastAppliedRevision"] = w.revision().into();
         status["conditions"] = json!([{
             "type": "Ready", "status": "True", "reason": "ReconciliationSucceeded", "message": "Applied",
             "observedGeneration": generation, "lastTransitionTime": "2026-01-01T00:00:00Z",

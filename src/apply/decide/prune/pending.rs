@@ -42,6 +42,8 @@ pub enum Blocker {
     Terminating,
     /// A peer must act first.
     ListedBy(Listing),
+    /// It has the labels of this Kustomization, and we cannot tell whether that still applies it.
+    Kustomization(NamespacedName),
     /// This object of our own is still inside it.
     Contains(ObjectId),
     /// It may hold an object that opts out. The server has refused a listing, with this message.
@@ -76,6 +78,7 @@ impl Blocker {
         match self {
             Self::Terminating => true,
             Self::ListedBy(_)
+            | Self::Kustomization(_)
             | Self::Contains(_)
             | Self::HiddenContents(_)
             | Self::NoRights
@@ -122,6 +125,10 @@ impl fmt::Display for Blocker {
             Self::ListedBy(Listing { peer, object, .. }) => {
                 write!(f, "CueInstance {peer} still lists {object}")
             }
+            Self::Kustomization(name) => write!(
+                f,
+                "Kustomization {name} may still apply it, and is not Ready or cannot be read"
+            ),
             Self::Contains(inner) => write!(f, "it still holds {inner}"),
             Self::HiddenContents(refusal) => write!(
                 f,

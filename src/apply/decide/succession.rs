@@ -1,0 +1,135 @@
+//! When a Kustomization takes over from an instance that is deleted, and what it leaves to prune.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::adoption::Kustomization;
+use crate::{
+    api::{Inventory, SourceRef, Spec},
+    instances::Instance,
+    object::{HANDED_TO, ObjectId},
+    text::short_list,
+};
+
+/// Whether a Kustomization of the instance's own name replaces it, as it does when the commit that migrated
+/// it is reverted. One that is older and builds something else may be the instance's parent.
+pub fn succeeds(kustomization: &Value, instance: &Instance) -> bool {
+    let metadata = &kustomization["metadata"];
+    let created = Time::deserialize(&metadata["creationTimestamp"]).ok();
+    let is_related = created > instance.metadata.creation_timestamp
+        || !metadata["annotations"][HANDED_TO].is_null()
+        || builds_the_same_folder(&kustomization["spec"], &instance.spec, &instance.name.namespace);
+    is_related
+        && metadata["deletionTimestamp"].is_null()
+        && kustomization["spec"]["kubeConfig"].is_object() == instance.spec.kube_config.is_some()
+}
+
+fn builds_the_same_folder(theirs: &Value, spec: &Spec, namespace: &str) -> bool {
+    let Some(folder) = spec.kustomize.as_ref().and_then(|it| it.path.as_deref()) else {
+        return false;
+    };
+    let parts = |path: String| {
+        path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
+    };
+    let source = SourceRef::deserialize(&theirs["sourceRef"]).map(|source| source.id(namespace));
+    source.is_ok_and(|source| source == spec.source_ref.id(namespace))
+        && parts(theirs["path"].as_str().unwrap_or_default().into())
+            == parts([&spec.root, &spec.path, folder].join("/"))
+        && theirs["targetNamespace"].as_str() == spec.target_namespace.as_deref()
+}
+
+/// Returns the objects of the inventory that the Kustomization does not list, and so would never prune.
+pub fn unlisted(inventory: &Inventory, kustomization: &Value) -> BTreeSet<ObjectId> {
+    let listed = Inventory::deserialize(&kustomization["status"]["inventory"]).unwrap_or_default();
+    inventory.entries.keys().filter(|id| !listed.entries.contains_key(id)).cloned().collect()
+}
+
+pub fn unlisted_warning(unlisted: &BTreeSet<ObjectId>) -> Option<String> {
+    (!unlisted.is_empty()).then(|| {
+        format!(
+            "the Kustomization does not list these objects; delete by hand those that it does not come \
+             to apply: {}",
+            short_list(unlisted)
+        )
+    })
+}
+
+/// What becomes of the objects that the successor does not list.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Unlisted {
+    /// It has applied the source's newest revision without them.
+    Prune,
+    Wait,
+    /// It will not apply anything soon.
+    Leave,
+}
+
+/// `revision` is that of the source, if it could be read.
+pub fn fate(kustomization: &Value, revision: Option<&str>) -> Unlisted {
+    let applied = kustomization["status"]["lastAppliedRevision"].as_str();
+    match Kustomization::of(Some(kustomization).filter(|it| !it.is_null())) {
+        Kustomization::Applies(_) if revision.is_some() && applied == revision => Unlisted::Prune,
+        Kustomization::Applies(_) | Kustomization::Active => Unlisted::Wait,
+        Kustomization::Suspended | Kustomization::Gone => Unlisted::Leave,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_older_kustomization_succeeds_an_instance_only_if_it_builds_the_same_folder() {
+        let source = json!({"kind": "Bucket", "name": "a"});
+        let spec = json!({"interval": "1m", "prune": true, "sourceRef": source, "root": "./apps/", "kustomize": {"path": "prod"}});
+        let mut instance = crate::fixtures::instance("app", &[]);
+        instance.spec = serde_json::from_str(&spec.to_string()).unwrap();
+        instance.metadata.creation_timestamp = Some(Time("2026-02-01T00:00:00Z".parse().unwrap()));
+        let (older, newer) = ("2026-01-01T00:00:00Z", "2026-03-01T00:00:00Z");
+        for (metadata, fields, expected) in [
+            (json!({}), json!({"path": "./apps/prod/"}), true),
+            (json!({}), json!({"path": "apps/prod", "sourceRef": {"namespace": "team"}}), true),
+            (json!({}), json!({"path": "apps"}), false),
+            (json!({}), json!({"path": "apps/prod", "suspend": true}), true),
+            (json!({}), json!({"path": "apps/prod", "targetNamespace": "other"}), false),
+            (json!({}), json!({"path": "apps/prod", "sourceRef": {"name": "b"}}), false),
+            (json!({"annotations": {HANDED_TO: "CueInstance"}}), json!({}), true),
+            (json!({"creationTimestamp": newer}), json!({}), true),
+            (json!({"creationTimestamp": newer}), json!({"kubeConfig": {}}), false),
+            (json!({"creationTimestamp": newer, "deletionTimestamp": newer}), json!({}), false),
+        ] {
+            let change = json!({"metadata": metadata, "spec": fields});
+            let mut live =
+                json!({"metadata": {"creationTimestamp": older}, "spec": {"sourceRef": source}});
+            json_patch::merge(&mut live, &change);
+            assert_eq!(succeeds(&live, &instance), expected, "{change}");
+        }
+    }
+
+    #[test]
+    fn what_it_does_not_list_is_pruned_only_once_it_has_applied_the_newest_revision() {
+        let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+        for (change, revision, expected) in [
+            (json!({}), Some("2"), Unlisted::Prune),
+            (json!({}), Some("3"), Unlisted::Wait),
+            (json!({"status": {"lastAppliedRevision": null}}), None, Unlisted::Wait),
+            (json!({"status": {"inventory": null}}), Some("2"), Unlisted::Wait),
+            (json!({"metadata": {"generation": 2}}), Some("2"), Unlisted::Wait),
+            (not_ready, Some("2"), Unlisted::Wait),
+            (json!({"spec": {"suspend": true}}), Some("2"), Unlisted::Leave),
+        ] {
+            let mut kustomization = json!({"metadata": {"generation": 1}, "status": {
+                "conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}],
+                "inventory": {"entries": []},
+                "lastAppliedRevision": "2",
+            }});
+            json_patch::merge(&mut kustomization, &change);
+            assert_eq!(fate(&kustomization, revision), expected, "{change}");
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! What to tell the user who is about to commit an instance in place of its Kustomization.
+
+use serde_json::Value;
+
+use super::{dependants, parent_of, refusals};
+use crate::{cli::kube::text, object::is_protected};
+
+/// `parent` is null if it is not known.
+pub fn commit(kustomization: &Value, parent: &Value) -> String {
+    let [namespace, name] = ["namespace", "name"].map(|it| text(&kustomization["metadata"][it]));
+    let delete = format!("`kubectl delete kustomization {name} -n {namespace}`");
+    let stays = is_protected(kustomization) || parent["spec"]["prune"] == false;
+    let place = match parent_of(kustomization) {
+        Some(parent) if stays => {
+            format!("in the files of {parent}. That will not prune it, so then run {delete}")
+        }
+        Some(parent) => format!("in the files of {parent}, which may then prune it"),
+        None => format!("wherever you keep it, and run {delete}"),
+    };
+    format!(
+        "Commit the CueInstance above in place of Kustomization {namespace}/{name}, {place}. It is \
+         suspended, so none of its objects go with it."
+    )
+}
+
+/// The printed instance is made from the live Kustomization, which has its parent's variables filled in.
+pub fn secret_values(parent: &Value) -> Option<String> {
+    let mut sources = parent["spec"]["postBuild"]["substituteFrom"].as_array()?.iter();
+    sources.any(|source| source["kind"] == "Secret").then(|| {
+        format!(
+            "{} {} substitutes values from a Secret. If the CueInstance above holds one, put its \
+             ${{variable}} back before you commit it.",
+            text(&parent["kind"]),
+            dependants::shown(parent)
+        )
+    })
+}
+
+/// The Kustomization may have been edited since the hand-over.
+pub fn unproved_changes(instance: &Value, kustomization: &Value) -> Option<String> {
+    let differing = refusals::differing_fields(instance, kustomization)?;
+    Some(format!(
+        "The CueInstance above differs from the live one in {differing}, so committing it may change \
+         objects. `flux-cue diff -f` shows how."
+    ))
+}
