@@ -103,6 +103,16 @@ impl Inventory {
     pub fn claims(&self, id: &ObjectId) -> bool {
         self.claim(id).is_some()
     }
+
+    /// Returns the id as it is read from a Kustomization's inventory, which takes any `__` for a colon.
+    pub fn id_in_flux(id: &ObjectId) -> ObjectId {
+        decode(&encode(id)).unwrap_or_else(|| id.clone())
+    }
+
+    /// Whether this inventory of a Kustomization lists the object.
+    pub fn lists_in_flux(&self, id: &ObjectId) -> bool {
+        self.entries.contains_key(&Self::id_in_flux(id))
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

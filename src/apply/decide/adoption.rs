@@ -45,7 +45,7 @@ pub fn from_kustomization(id: &ObjectId, candidates: &[Kustomization], is_ours: 
     for kustomization in candidates {
         match kustomization {
             Kustomization::Active => return Adopted::Nothing,
-            Kustomization::Applies(listed) if listed.entries.contains_key(id) => {
+            Kustomization::Applies(listed) if listed.lists_in_flux(id) => {
                 return Adopted::Nothing;
             }
             Kustomization::Suspended if is_ours => adopted = Adopted::Declared,
@@ -63,9 +63,7 @@ pub fn left_to_kustomization(
 ) -> Option<PruneDecision> {
     candidates.iter().find_map(|kustomization| match kustomization {
         Kustomization::Active => Some(PruneDecision::Blocked(Blocker::Kustomization(name.clone()))),
-        Kustomization::Applies(listed) => {
-            listed.entries.contains_key(id).then_some(PruneDecision::Spare)
-        }
+        Kustomization::Applies(listed) => listed.lists_in_flux(id).then_some(PruneDecision::Spare),
         Kustomization::Suspended | Kustomization::Gone => None,
     })
 }

@@ -4,22 +4,24 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::adoption::Kustomization;
 use crate::{
     api::{Inventory, SourceRef, Spec},
     instances::Instance,
-    object::{HANDED_TO, ObjectId},
+    object::{HANDED_TO, NamespacedName, ObjectId},
     text::short_list,
 };
 
 /// Whether a Kustomization of the instance's own name replaces it, as it does when the commit that migrated
-/// it is reverted. One that is older and builds something else may be the instance's parent.
+/// it is reverted. An unrelated one, such as the instance's parent, may have that name too.
 pub fn succeeds(kustomization: &Value, instance: &Instance) -> bool {
     let metadata = &kustomization["metadata"];
     let created = Time::deserialize(&metadata["creationTimestamp"]).ok();
-    let is_related = created > instance.metadata.creation_timestamp
+    let labelled = json!({"metadata": {"labels": instance.metadata.labels}});
+    let is_parent = NamespacedName::kustomization_of(&labelled).as_ref() == Some(&instance.name);
+    let is_related = (created > instance.metadata.creation_timestamp && !is_parent)
         || !metadata["annotations"][HANDED_TO].is_null()
         || builds_the_same_folder(&kustomization["spec"], &instance.spec, &instance.name.namespace);
     is_related
@@ -34,24 +36,28 @@ fn builds_the_same_folder(theirs: &Value, spec: &Spec, namespace: &str) -> bool 
     let parts = |path: String| {
         path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
     };
-    let source = SourceRef::deserialize(&theirs["sourceRef"]).map(|source| source.id(namespace));
-    source.is_ok_and(|source| source == spec.source_ref.id(namespace))
+    source_of(theirs, namespace) == Some(spec.source_ref.id(namespace))
         && parts(theirs["path"].as_str().unwrap_or_default().into())
             == parts([&spec.root, &spec.path, folder].join("/"))
         && theirs["targetNamespace"].as_str() == spec.target_namespace.as_deref()
 }
 
+/// Returns the source that the spec of a Kustomization in `namespace` names.
+pub fn source_of(spec: &Value, namespace: &str) -> Option<ObjectId> {
+    Some(SourceRef::deserialize(&spec["sourceRef"]).ok()?.id(namespace))
+}
+
 /// Returns the objects of the inventory that the Kustomization does not list, and so would never prune.
 pub fn unlisted(inventory: &Inventory, kustomization: &Value) -> BTreeSet<ObjectId> {
     let listed = Inventory::deserialize(&kustomization["status"]["inventory"]).unwrap_or_default();
-    inventory.entries.keys().filter(|id| !listed.entries.contains_key(id)).cloned().collect()
+    inventory.entries.keys().filter(|id| !listed.lists_in_flux(id)).cloned().collect()
 }
 
 pub fn unlisted_warning(unlisted: &BTreeSet<ObjectId>) -> Option<String> {
     (!unlisted.is_empty()).then(|| {
         format!(
-            "the Kustomization does not list these objects; delete by hand those that it does not come \
-             to apply: {}",
+            "the Kustomization does not list {}; once it is Ready, nothing owns an object that has its \
+             labels and is not in `flux tree kustomization`, so delete those by hand",
             short_list(unlisted)
         )
     })
@@ -67,7 +73,7 @@ pub enum Unlisted {
     Leave,
 }
 
-/// `revision` is that of the source, if it could be read.
+/// `revision` is that of its source, if it could be read.
 pub fn fate(kustomization: &Value, revision: Option<&str>) -> Unlisted {
     let applied = kustomization["status"]["lastAppliedRevision"].as_str();
     match Kustomization::of(Some(kustomization).filter(|it| !it.is_null())) {
@@ -79,9 +85,8 @@ pub fn fate(kustomization: &Value, revision: Option<&str>) -> Unlisted {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::object::{FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE};
 
     #[test]
     fn an_older_kustomization_succeeds_an_instance_only_if_it_builds_the_same_folder() {
@@ -109,6 +114,10 @@ mod tests {
             json_patch::merge(&mut live, &change);
             assert_eq!(succeeds(&live, &instance), expected, "{change}");
         }
+        let labels = [(FLUX_OWNER_NAME, "app"), (FLUX_OWNER_NAMESPACE, "team")];
+        instance.metadata.labels =
+            Some(labels.map(|(key, value)| (key.into(), value.into())).into());
+        assert!(!succeeds(&json!({"metadata": {"creationTimestamp": newer}}), &instance));
     }
 
     #[test]

@@ -28,15 +28,14 @@ pub async fn differences(
     desired: &DesiredState,
     listed: &Inventory,
 ) -> Result<Vec<String>, Failure> {
-    let declared = desired.ids();
-    let listed: BTreeSet<_> = listed.entries.keys().collect();
-    let mut lines = Vec::new();
-    lines.extend(
-        listed.difference(&declared).map(|id| format!("{id}: only the Kustomization has it")),
-    );
-    lines.extend(declared.difference(&listed).map(|id| format!("{id}: only the instance has it")));
-    let objects = desired.objects().iter();
-    let objects = objects.filter(|it| it.handling != Handling::Skip && listed.contains(&it.id));
+    let declared: BTreeSet<_> = desired.ids().into_iter().map(Inventory::id_in_flux).collect();
+    let theirs = listed.entries.keys().filter(|id| !declared.contains(id));
+    let mut lines: Vec<_> =
+        theirs.map(|id| format!("{id}: only the Kustomization has it")).collect();
+    let (shared, ours): (Vec<_>, Vec<_>) =
+        desired.objects().iter().partition(|it| listed.lists_in_flux(&it.id));
+    lines.extend(ours.iter().map(|it| format!("{}: only the instance has it", it.id)));
+    let objects = shared.into_iter().filter(|it| it.handling != Handling::Skip);
     let comparisons = objects.map(async |object| {
         let difference = difference(cluster, object).await;
         let difference = difference.map_err(|error| error.about(&object.id, "dry-run"))?;

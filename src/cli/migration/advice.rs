@@ -10,17 +10,20 @@ pub fn commit(kustomization: &Value, parent: &Value) -> String {
     let [namespace, name] = ["namespace", "name"].map(|it| text(&kustomization["metadata"][it]));
     let delete = format!("`kubectl delete kustomization {name} -n {namespace}`");
     let stays = is_protected(kustomization) || parent["spec"]["prune"] == false;
-    let place = match parent_of(kustomization) {
-        Some(parent) if stays => {
-            format!("in the files of {parent}. That will not prune it, so then run {delete}")
+    let commit =
+        format!("Commit the CueInstance above in place of Kustomization {namespace}/{name}");
+    let is_safe = "It is suspended, so none of its objects go with it.";
+    match parent_of(kustomization) {
+        Some(parent) if stays => format!(
+            "{commit}, in the files of {parent}. That will not prune it, so run {delete}, but only once \
+             that commit has been applied. Any sooner it would come back unsuspended, and take its \
+             objects along when it is pruned."
+        ),
+        Some(parent) => {
+            format!("{commit}, in the files of {parent}, which may then prune it. {is_safe}")
         }
-        Some(parent) => format!("in the files of {parent}, which may then prune it"),
-        None => format!("wherever you keep it, and run {delete}"),
-    };
-    format!(
-        "Commit the CueInstance above in place of Kustomization {namespace}/{name}, {place}. It is \
-         suspended, so none of its objects go with it."
-    )
+        None => format!("{commit}, wherever you keep it, and then run {delete}. {is_safe}"),
+    }
 }
 
 /// The printed instance is made from the live Kustomization, which has its parent's variables filled in.

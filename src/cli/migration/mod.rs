@@ -134,7 +134,7 @@ impl<'a> Pair<'a> {
             return Ok(None);
         }
         let (kind, name) = (text(&live["kind"]), &self.name);
-        Err(format!("{kind} {name} is still being deleted; is its controller running?").into())
+        Err(format!("{kind} {name} is still being deleted; its status says why, if its controller is running").into())
     }
 
     /// A CRD that is too old to know a field refuses it, where it would otherwise drop it.

@@ -1,6 +1,7 @@
 //! Suspends a Kustomization or an instance so that it stays so, and so that deleting it deletes nothing.
 //!
-//! All of that is one server-side apply by our own field manager. An empty one undoes exactly it.
+//! All of that is one server-side apply by our own field manager. An empty one undoes exactly it, but for a
+//! `deletionPolicy` that it has replaced.
 
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ use crate::{
     controller::Context,
     failure::{Abort, Failure, Retry},
     instances::{Instance, ReferenceDigest},
-    object::NamespacedName,
+    object::{NamespacedName, ObjectId},
     release::Key,
     render::{References, data_of},
     source::{Artifact, ReadFrom},
@@ -41,12 +41,16 @@ pub async fn artifact(
     }
 }
 
-/// Reads the source anew, and leaves no trigger on it, so that a newer revision interrupts no deletion.
-pub async fn newest_revision(supervisor: &mut InstanceSupervisor<'_>) -> Option<String> {
+/// Reads a source anew, and leaves no trigger on it, so that a newer revision interrupts no deletion.
+pub async fn newest_revision(
+    supervisor: &mut InstanceSupervisor<'_>,
+    source: &ObjectId,
+) -> Option<String> {
     let watched = supervisor.triggers.inputs.clone();
-    let artifact = artifact(supervisor, ReadFrom::Server).await;
+    let limit = supervisor.timing.timeout;
+    let artifact = timeout(limit, supervisor.resolver().artifact(source, ReadFrom::Server)).await;
     supervisor.triggers.inputs = watched;
-    Some(artifact.ok()?.revision)
+    Some(artifact.ok()?.ok()?.revision)
 }
 
 /// Returns those of the build's ConfigMaps and Secrets that exist, and their digest for the status.

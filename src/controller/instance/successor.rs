@@ -7,7 +7,7 @@ use super::{inputs, supervisor::InstanceSupervisor};
 use crate::{
     api::{Inventory, Reason},
     apply::{
-        decide::succession::{Unlisted, fate, succeeds, unlisted, unlisted_warning},
+        decide::succession::{Unlisted, fate, source_of, succeeds, unlisted, unlisted_warning},
         flux::{Heir, transfer},
     },
     cluster::{Cluster, next_look},
@@ -15,6 +15,7 @@ use crate::{
     object::ObjectId,
     report::Event,
     runtime::{any_of, at},
+    text::Pretty,
 };
 
 /// A parent applies the Kustomization that replaces an instance before it prunes that.
@@ -44,12 +45,21 @@ pub async fn take_back_unlisted(
     cluster: &Cluster,
 ) -> Result<Inventory, Abort> {
     let mut inventory = supervisor.status.inventory();
-    let deadline = Instant::now() + supervisor.timing.timeout;
-    let waiting = format!("Waiting for Kustomization {} to apply", supervisor.instance.name);
+    let (name, limit) = (&supervisor.instance.name, supervisor.cx.settings.prune_wait);
+    let deadline = Instant::now() + limit;
+    let waiting = format!(
+        "Waiting for Kustomization {name} to apply, in order to prune what it does not, for at most {} \
+         (--prune-wait)",
+        Pretty(limit)
+    );
     let (mut left, is_proved) = loop {
         let kustomization = read(supervisor).await?;
         let left = unlisted(&inventory, &kustomization);
-        let fate = fate(&kustomization, inputs::newest_revision(supervisor).await.as_deref());
+        let revision = match source_of(&kustomization["spec"], &name.namespace) {
+            Some(source) => inputs::newest_revision(supervisor, &source).await,
+            None => None,
+        };
+        let fate = fate(&kustomization, revision.as_deref());
         if fate != Unlisted::Wait || left.is_empty() || Instant::now() >= deadline {
             break (left, fate == Unlisted::Prune);
         }
@@ -59,7 +69,7 @@ pub async fn take_back_unlisted(
     let may_go = |id: &ObjectId| is_proved && !id.kind.is_namespace() && !id.kind.is_crd();
     inventory.entries.retain(|id, _| may_go(id) && left.remove(id));
     if let Some(warning) = unlisted_warning(&left) {
-        supervisor.send(Event::error(Reason::PruneFailed, format!("Left behind, as {warning}")));
+        supervisor.send(Event::error(Reason::PruneFailed, format!("Not pruned, as {warning}")));
     }
     give(supervisor, cluster, &inventory, Heir::Instance).await?;
     Ok(inventory)

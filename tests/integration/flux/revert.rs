@@ -59,8 +59,25 @@ fn reverting_the_commit_alone_prunes_only_what_the_kustomization_proves_not_to_b
     assert_eq!(w.api.names("ConfigMap"), ["a", "moved"]);
     let labels = w.api.object("ConfigMap/moved")["metadata"]["labels"].take();
     assert_eq!(labels["kustomize.toolkit.fluxcd.io/name"], "other");
-    w.await_event("app", "PruneFailed", "come to apply: Namespace/$NS");
+    w.await_event("app", "PruneFailed", "does not list Namespace/$NS;");
     running.assert_with_flux();
+}
+
+#[test]
+fn an_id_that_is_ambiguous_in_the_inventory_of_flux_goes_there_and_back() {
+    let mut running = Running::new(&json!({}));
+    running.manifests[1] = object("rbac.authorization.k8s.io/v1", "Role", "a__b", "{}");
+    let w = &running.w;
+    w.declare(&running.manifests.each_ref().map(String::as_str));
+    running.reconcile();
+    let uid = || w.api.object("Role/a__b")["metadata"]["uid"].take();
+    let before = uid();
+    running.migrate("--apply", 0, &[]);
+    w.api.delete("Kustomization/app");
+    w.api.apply(&kustomization("app", &json!({})));
+    running.reconcile();
+    w.remove("app");
+    assert_eq!(uid(), before);
 }
 
 #[test]
@@ -94,7 +111,7 @@ fn going_back_names_the_objects_that_the_kustomization_would_never_prune() {
     w.ready("app");
     w.declare(&["not: [yaml"]);
     w.failed("app", "BuildFailed", "");
-    running.migrate("--revert", 0, &["come to apply: ConfigMap/$NS/added\n"]);
+    running.migrate("--revert", 0, &["does not list ConfigMap/$NS/added;"]);
 }
 
 #[test]
