@@ -28,8 +28,11 @@ impl Kustomization {
         if live["spec"]["suspend"] == true {
             return Self::Suspended;
         }
-        let is_ready = kstatus::why_not_ready(live).is_none();
-        match Inventory::deserialize(&live["status"]["inventory"]) {
+        // Flux writes its conditions first, so for a moment it is Ready with its former inventory.
+        let status = &live["status"];
+        let is_ready = kstatus::why_not_ready(live).is_none()
+            && status["lastAppliedRevision"] == status["lastAttemptedRevision"];
+        match Inventory::deserialize(&status["inventory"]) {
             Ok(inventory) if is_ready => Self::Applies(inventory),
             _ => Self::Active,
         }
@@ -84,7 +87,12 @@ mod tests {
         };
         let suspended = || Some(json!({"spec": {"suspend": true}}));
         let deleted = Some(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+        let half_written = with("True", "other").map(|mut it| {
+            it["status"]["lastAttemptedRevision"] = "2".into();
+            it
+        });
         for (candidates, is_ours, expected) in [
+            (vec![half_written], true, Adopted::Nothing),
             (vec![None], true, Adopted::Everything),
             (vec![deleted], true, Adopted::Everything),
             (vec![suspended()], false, Adopted::Everything),

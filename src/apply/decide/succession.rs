@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use super::adoption::Kustomization;
 use crate::{
-    api::{Inventory, SourceRef, Spec},
+    api::{Inventory, SourceRef},
     instances::Instance,
     object::{HANDED_TO, NamespacedName, ObjectId},
-    text::short_list,
 };
 
 /// Whether a Kustomization of the instance's own name replaces it, as it does when the commit that migrated
@@ -23,28 +22,29 @@ pub fn succeeds(kustomization: &Value, instance: &Instance) -> bool {
     let is_parent = NamespacedName::kustomization_of(&labelled).as_ref() == Some(&instance.name);
     let is_related = (created > instance.metadata.creation_timestamp && !is_parent)
         || !metadata["annotations"][HANDED_TO].is_null()
-        || builds_the_same_folder(&kustomization["spec"], &instance.spec, &instance.name.namespace);
+        || builds_the_same_folder(kustomization, instance);
     is_related
         && metadata["deletionTimestamp"].is_null()
         && kustomization["spec"]["kubeConfig"].is_object() == instance.spec.kube_config.is_some()
 }
 
-fn builds_the_same_folder(theirs: &Value, spec: &Spec, namespace: &str) -> bool {
+fn builds_the_same_folder(kustomization: &Value, instance: &Instance) -> bool {
+    let (theirs, spec) = (&kustomization["spec"], &instance.spec);
     let Some(folder) = spec.kustomize.as_ref().and_then(|it| it.path.as_deref()) else {
         return false;
     };
     let parts = |path: String| {
         path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
     };
-    source_of(theirs, namespace) == Some(spec.source_ref.id(namespace))
+    has_the_same_source(kustomization, instance)
         && parts(theirs["path"].as_str().unwrap_or_default().into())
             == parts([&spec.root, &spec.path, folder].join("/"))
         && theirs["targetNamespace"].as_str() == spec.target_namespace.as_deref()
 }
 
-/// Returns the source that the spec of a Kustomization in `namespace` names.
-pub fn source_of(spec: &Value, namespace: &str) -> Option<ObjectId> {
-    Some(SourceRef::deserialize(&spec["sourceRef"]).ok()?.id(namespace))
+fn has_the_same_source(kustomization: &Value, instance: &Instance) -> bool {
+    let source = SourceRef::deserialize(&kustomization["spec"]["sourceRef"]);
+    source.is_ok_and(|source| source.id(&instance.name.namespace) == instance.source())
 }
 
 /// Returns the objects of the inventory that the Kustomization does not list, and so would never prune.
@@ -53,30 +53,23 @@ pub fn unlisted(inventory: &Inventory, kustomization: &Value) -> BTreeSet<Object
     inventory.entries.keys().filter(|id| !listed.lists_in_flux(id)).cloned().collect()
 }
 
-pub fn unlisted_warning(unlisted: &BTreeSet<ObjectId>) -> Option<String> {
-    (!unlisted.is_empty()).then(|| {
-        format!(
-            "the Kustomization does not list {}; once it is Ready, nothing owns an object that has its \
-             labels and is not in `flux tree kustomization`, so delete those by hand",
-            short_list(unlisted)
-        )
-    })
-}
-
 /// What becomes of the objects that the successor does not list.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unlisted {
     /// It has applied the source's newest revision without them.
     Prune,
     Wait,
-    /// It will not apply anything soon.
+    /// It will prove nothing, as it applies nothing, or has another source that may lag.
     Leave,
 }
 
-/// `revision` is that of its source, if it could be read.
-pub fn fate(kustomization: &Value, revision: Option<&str>) -> Unlisted {
+/// `revision` is that of the instance's source, if it could be read.
+pub fn fate(kustomization: &Value, instance: &Instance, revision: Option<&str>) -> Unlisted {
+    if !has_the_same_source(kustomization, instance) {
+        return Unlisted::Leave;
+    }
     let applied = kustomization["status"]["lastAppliedRevision"].as_str();
-    match Kustomization::of(Some(kustomization).filter(|it| !it.is_null())) {
+    match Kustomization::of(Some(kustomization)) {
         Kustomization::Applies(_) if revision.is_some() && applied == revision => Unlisted::Prune,
         Kustomization::Applies(_) | Kustomization::Active => Unlisted::Wait,
         Kustomization::Suspended | Kustomization::Gone => Unlisted::Leave,
@@ -88,12 +81,20 @@ mod tests {
     use super::*;
     use crate::object::{FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE};
 
-    #[test]
-    fn an_older_kustomization_succeeds_an_instance_only_if_it_builds_the_same_folder() {
-        let source = json!({"kind": "Bucket", "name": "a"});
-        let spec = json!({"interval": "1m", "prune": true, "sourceRef": source, "root": "./apps/", "kustomize": {"path": "prod"}});
+    fn instance() -> Instance {
+        let spec = json!({"interval": "1m", "prune": true, "sourceRef": source(), "root": "./apps/", "kustomize": {"path": "prod"}});
         let mut instance = crate::fixtures::instance("app", &[]);
         instance.spec = serde_json::from_str(&spec.to_string()).unwrap();
+        instance
+    }
+
+    fn source() -> Value {
+        json!({"kind": "Bucket", "name": "a"})
+    }
+
+    #[test]
+    fn an_older_kustomization_succeeds_an_instance_only_if_it_builds_the_same_folder() {
+        let mut instance = instance();
         instance.metadata.creation_timestamp = Some(Time("2026-02-01T00:00:00Z".parse().unwrap()));
         let (older, newer) = ("2026-01-01T00:00:00Z", "2026-03-01T00:00:00Z");
         for (metadata, fields, expected) in [
@@ -110,7 +111,7 @@ mod tests {
         ] {
             let change = json!({"metadata": metadata, "spec": fields});
             let mut live =
-                json!({"metadata": {"creationTimestamp": older}, "spec": {"sourceRef": source}});
+                json!({"metadata": {"creationTimestamp": older}, "spec": {"sourceRef": source()}});
             json_patch::merge(&mut live, &change);
             assert_eq!(succeeds(&live, &instance), expected, "{change}");
         }
@@ -126,19 +127,21 @@ mod tests {
         for (change, revision, expected) in [
             (json!({}), Some("2"), Unlisted::Prune),
             (json!({}), Some("3"), Unlisted::Wait),
-            (json!({"status": {"lastAppliedRevision": null}}), None, Unlisted::Wait),
+            (json!({}), None, Unlisted::Wait),
+            (json!({"spec": {"sourceRef": {"name": "b"}}}), Some("2"), Unlisted::Leave),
             (json!({"status": {"inventory": null}}), Some("2"), Unlisted::Wait),
             (json!({"metadata": {"generation": 2}}), Some("2"), Unlisted::Wait),
             (not_ready, Some("2"), Unlisted::Wait),
             (json!({"spec": {"suspend": true}}), Some("2"), Unlisted::Leave),
         ] {
-            let mut kustomization = json!({"metadata": {"generation": 1}, "status": {
+            let mut kustomization = json!({"metadata": {"generation": 1}, "spec": {"sourceRef": source()}, "status": {
                 "conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}],
                 "inventory": {"entries": []},
                 "lastAppliedRevision": "2",
+                "lastAttemptedRevision": "2",
             }});
             json_patch::merge(&mut kustomization, &change);
-            assert_eq!(fate(&kustomization, revision), expected, "{change}");
+            assert_eq!(fate(&kustomization, &instance(), revision), expected, "{change}");
         }
     }
 }

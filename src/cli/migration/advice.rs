@@ -15,9 +15,9 @@ pub fn commit(kustomization: &Value, parent: &Value) -> String {
     let is_safe = "It is suspended, so none of its objects go with it.";
     match parent_of(kustomization) {
         Some(parent) if stays => format!(
-            "{commit}, in the files of {parent}. That will not prune it, so run {delete}, but only once \
-             that commit has been applied. Any sooner it would come back unsuspended, and take its \
-             objects along when it is pruned."
+            "{commit}, in the files of {parent}. That will not prune it, so run {delete}, but only once the \
+             parent's status shows your commit as applied. Any sooner the parent would create it anew, \
+             unsuspended, and its objects would no longer be safe."
         ),
         Some(parent) => {
             format!("{commit}, in the files of {parent}, which may then prune it. {is_safe}")

@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 use super::{Pair, convert::to_kustomization, is_on_trial, parent_of, refusals, suspension};
 use crate::{
     api::{Inventory, KIND},
-    apply::{
-        decide::succession::{unlisted, unlisted_warning},
-        flux::Heir,
-    },
+    apply::{decide::succession::unlisted, flux::Heir},
     cli::{Answer, Result, patch::merge_and_reconcile, readiness, term},
     object::{FLUX_PRUNE, GROUP, ObjectId},
 };
@@ -75,8 +72,13 @@ pub async fn run(pair: &Pair<'_>) -> Result {
     pair.warn_of_references(&old, "Kustomization").await?;
     let resumed =
         merge_and_reconcile(&pair.kustomizations, &name.name, json!({}), pair.kube.timeout).await?;
-    if let Some(warning) = unlisted_warning(&unlisted(&inventory, &resumed)) {
-        term::warn(&warning);
+    let left: Vec<_> = unlisted(&inventory, &resumed).iter().map(ToString::to_string).collect();
+    if !left.is_empty() {
+        term::warn(&format!(
+            "The Kustomization does not list these objects, and will not prune those that have left the \
+             source: {}",
+            left.join(", ")
+        ));
     }
     Ok(readiness::report(&resumed))
 }

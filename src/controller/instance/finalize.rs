@@ -99,7 +99,7 @@ async fn delete_objects(supervisor: &mut InstanceSupervisor<'_>) -> Result<(), A
         }
     }
     // The siblings are held against the source, whose watch may lag.
-    inputs::newest_revision(supervisor, &instance.source()).await;
+    inputs::newest_revision(supervisor).await;
     let applier = cx.applier(instance, Owner::of(instance, None), cluster, target);
     let report = applier.delete_all(inventory, supervisor).await;
     supervisor.status.set_inventory(report.inventory);

@@ -9,7 +9,7 @@ use crate::{
     controller::Context,
     failure::{Abort, Failure, Retry},
     instances::{Instance, ReferenceDigest},
-    object::{NamespacedName, ObjectId},
+    object::NamespacedName,
     release::Key,
     render::{References, data_of},
     source::{Artifact, ReadFrom},
@@ -41,16 +41,12 @@ pub async fn artifact(
     }
 }
 
-/// Reads a source anew, and leaves no trigger on it, so that a newer revision interrupts no deletion.
-pub async fn newest_revision(
-    supervisor: &mut InstanceSupervisor<'_>,
-    source: &ObjectId,
-) -> Option<String> {
+/// Reads the source anew, and leaves no trigger on it, so that a newer revision interrupts no deletion.
+pub async fn newest_revision(supervisor: &mut InstanceSupervisor<'_>) -> Option<String> {
     let watched = supervisor.triggers.inputs.clone();
-    let limit = supervisor.timing.timeout;
-    let artifact = timeout(limit, supervisor.resolver().artifact(source, ReadFrom::Server)).await;
+    let artifact = artifact(supervisor, ReadFrom::Server).await;
     supervisor.triggers.inputs = watched;
-    Some(artifact.ok()?.ok()?.revision)
+    Some(artifact.ok()?.revision)
 }
 
 /// Returns those of the build's ConfigMaps and Secrets that exist, and their digest for the status.

@@ -7,7 +7,7 @@ use super::{inputs, supervisor::InstanceSupervisor};
 use crate::{
     api::{Inventory, Reason},
     apply::{
-        decide::succession::{Unlisted, fate, source_of, succeeds, unlisted, unlisted_warning},
+        decide::succession::{Unlisted, fate, succeeds, unlisted},
         flux::{Heir, transfer},
     },
     cluster::{Cluster, next_look},
@@ -15,7 +15,7 @@ use crate::{
     object::ObjectId,
     report::Event,
     runtime::{any_of, at},
-    text::Pretty,
+    text::{Pretty, short_list},
 };
 
 /// A parent applies the Kustomization that replaces an instance before it prunes that.
@@ -55,11 +55,8 @@ pub async fn take_back_unlisted(
     let (mut left, is_proved) = loop {
         let kustomization = read(supervisor).await?;
         let left = unlisted(&inventory, &kustomization);
-        let revision = match source_of(&kustomization["spec"], &name.namespace) {
-            Some(source) => inputs::newest_revision(supervisor, &source).await,
-            None => None,
-        };
-        let fate = fate(&kustomization, revision.as_deref());
+        let revision = inputs::newest_revision(supervisor).await;
+        let fate = fate(&kustomization, supervisor.instance, revision.as_deref());
         if fate != Unlisted::Wait || left.is_empty() || Instant::now() >= deadline {
             break (left, fate == Unlisted::Prune);
         }
@@ -68,8 +65,17 @@ pub async fn take_back_unlisted(
     // A Namespace or CRD could take objects of the Kustomization along.
     let may_go = |id: &ObjectId| is_proved && !id.kind.is_namespace() && !id.kind.is_crd();
     inventory.entries.retain(|id, _| may_go(id) && left.remove(id));
-    if let Some(warning) = unlisted_warning(&left) {
-        supervisor.send(Event::error(Reason::PruneFailed, format!("Not pruned, as {warning}")));
+    if !left.is_empty() {
+        // The event may not have room for all of them.
+        for id in &left {
+            tracing::info!("{id} is not pruned, and Kustomization {name} does not list it");
+        }
+        let message = format!(
+            "Kustomization {name} does not list these objects, and will not prune those that have left the \
+             source: {}",
+            short_list(&left)
+        );
+        supervisor.send(Event::error(Reason::PruneFailed, message));
     }
     give(supervisor, cluster, &inventory, Heir::Instance).await?;
     Ok(inventory)

@@ -47,6 +47,7 @@ pub fn reconcile_kustomization(w: &World, name: &str, manifests: &[&str]) {
         let entries: Vec<_> =
             manifests.iter().map(|it| apply_for_kustomization(api, name, it)).collect();
         status["inventory"] = json!({"entries": entries});
+        status["lastAttemptedRevision"] = w.revision().into();
         status["lastAppliedRevision"] = w.revision().into();
         status["conditions"] = json!([{
             "type": "Ready", "status": "True", "reason": "ReconciliationSucceeded", "message": "Applied",
