@@ -4,10 +4,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use kube::api::Patch;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{contents::Searcher, own_access};
 use crate::{
@@ -22,11 +24,13 @@ use crate::{
     failure::{Abort, Failure, Retry},
     instances::{Claims, PeerSnapshot, going_with},
     object::{NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId},
-    runtime::{Trigger, concurrently},
+    runtime::{Trigger, at, concurrently},
 };
 
 /// An object that keeps changing between our read and our write is tried this often.
 const ATTEMPTS: usize = 4;
+/// Kustomizations are not watched, and the commit that wakes us makes one not Ready for a moment too.
+const KUSTOMIZATION_POLL: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WaveOrder {
@@ -315,9 +319,9 @@ impl<'a> Sweep<'a> {
                     entry.is_none_or(|entry| entry.state != listed.state)
                 }))
             }
+            Blocker::Kustomization(_) => Some(at(Instant::now() + KUSTOMIZATION_POLL)),
             Blocker::Contains(_)
             | Blocker::HiddenContents(_)
-            | Blocker::Kustomization(_)
             | Blocker::NoRights
             | Blocker::Deferred => None,
         }

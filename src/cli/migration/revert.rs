@@ -75,8 +75,8 @@ pub async fn run(pair: &Pair<'_>) -> Result {
     let left: Vec<_> = unlisted(&inventory, &resumed).iter().map(ToString::to_string).collect();
     if !left.is_empty() {
         term::warn(&format!(
-            "The Kustomization does not list these objects, and will not prune those that have left the \
-             source: {}",
+            "The Kustomization does not list {} so far. Should one of them have left the source, nothing \
+             will prune it.",
             left.join(", ")
         ));
     }

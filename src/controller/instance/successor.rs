@@ -71,8 +71,8 @@ pub async fn take_back_unlisted(
             tracing::info!("{id} is not pruned, and Kustomization {name} does not list it");
         }
         let message = format!(
-            "Kustomization {name} does not list these objects, and will not prune those that have left the \
-             source: {}",
+            "Kustomization {name} does not list {} so far. Should one of them have left the source, \
+             nothing will prune it",
             short_list(&left)
         );
         supervisor.send(Event::error(Reason::PruneFailed, message));

@@ -89,8 +89,7 @@ fn a_prune_waits_for_a_kustomization_that_is_not_ready() {
     w.declare(&[&config_map("a", "1")]);
     w.await_condition("app", "PrunePending", "left: Kustomization $NS/other may still apply it");
     reconcile_kustomization(&w, "other", &[]);
-    w.reconcile("app");
-    assert_eq!(w.api.names("ConfigMap"), ["a"]);
+    w.api.await_gone("ConfigMap/left");
 }
 
 #[test]
