@@ -53,6 +53,14 @@ pub fn unlisted(inventory: &Inventory, kustomization: &Value) -> BTreeSet<Object
     inventory.entries.keys().filter(|id| !listed.lists_in_flux(id)).cloned().collect()
 }
 
+/// The caution comes before the objects, whose list may be long.
+pub fn unlisted_warning(kustomization: &NamespacedName, objects: &str) -> String {
+    format!(
+        "Kustomization {kustomization} prunes only what it lists. Delete by hand only what has left the \
+         source, and no Namespace or CRD that is in use. So far it does not list: {objects}"
+    )
+}
+
 /// What becomes of the objects that the successor does not list.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unlisted {

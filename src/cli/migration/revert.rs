@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use super::{Pair, convert::to_kustomization, is_on_trial, parent_of, refusals, suspension};
 use crate::{
     api::{Inventory, KIND},
-    apply::{decide::succession::unlisted, flux::Heir},
+    apply::{
+        decide::succession::{unlisted, unlisted_warning},
+        flux::Heir,
+    },
     cli::{Answer, Result, patch::merge_and_reconcile, readiness, term},
     object::{FLUX_PRUNE, GROUP, ObjectId},
 };
@@ -74,11 +77,7 @@ pub async fn run(pair: &Pair<'_>) -> Result {
         merge_and_reconcile(&pair.kustomizations, &name.name, json!({}), pair.kube.timeout).await?;
     let left: Vec<_> = unlisted(&inventory, &resumed).iter().map(ToString::to_string).collect();
     if !left.is_empty() {
-        term::warn(&format!(
-            "The Kustomization does not list {} so far. Should one of them have left the source, nothing \
-             will prune it.",
-            left.join(", ")
-        ));
+        term::warn(&unlisted_warning(name, &left.join(", ")));
     }
     Ok(readiness::report(&resumed))
 }

@@ -7,7 +7,7 @@ use super::{inputs, supervisor::InstanceSupervisor};
 use crate::{
     api::{Inventory, Reason},
     apply::{
-        decide::succession::{Unlisted, fate, succeeds, unlisted},
+        decide::succession::{Unlisted, fate, succeeds, unlisted, unlisted_warning},
         flux::{Heir, transfer},
     },
     cluster::{Cluster, next_look},
@@ -70,11 +70,7 @@ pub async fn take_back_unlisted(
         for id in &left {
             tracing::info!("{id} is not pruned, and Kustomization {name} does not list it");
         }
-        let message = format!(
-            "Kustomization {name} does not list {} so far. Should one of them have left the source, \
-             nothing will prune it",
-            short_list(&left)
-        );
+        let message = unlisted_warning(name, &short_list(&left));
         supervisor.send(Event::error(Reason::PruneFailed, message));
     }
     give(supervisor, cluster, &inventory, Heir::Instance).await?;

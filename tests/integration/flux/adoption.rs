@@ -93,6 +93,20 @@ fn a_prune_waits_for_a_kustomization_that_is_not_ready() {
 }
 
 #[test]
+fn a_deleted_instance_leaves_behind_what_an_unready_kustomization_may_apply() {
+    let w = world();
+    let left = config_map("left", "1");
+    w.api.apply(&kustomization("other", &json!({})));
+    apply_for_kustomization(&w.api, "other", &left);
+    w.declare(&[&config_map("a", "1"), &left]);
+    w.instance("app", json!({}));
+    w.ready("app");
+    w.remove("app");
+    w.await_event("app", "PruneFailed", "Left behind: ConfigMap/$NS/left (Kustomization $NS/other");
+    assert_eq!(w.api.names("ConfigMap"), ["left"]);
+}
+
+#[test]
 fn a_kustomization_beside_us_keeps_its_fields_in_a_remote_cluster() {
     let w = world();
     let remote = remote(&w);

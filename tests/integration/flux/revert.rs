@@ -59,7 +59,7 @@ fn reverting_the_commit_alone_prunes_only_what_the_kustomization_proves_not_to_b
     assert_eq!(w.api.names("ConfigMap"), ["a", "moved"]);
     let labels = w.api.object("ConfigMap/moved")["metadata"]["labels"].take();
     assert_eq!(labels["kustomize.toolkit.fluxcd.io/name"], "other");
-    w.await_event("app", "PruneFailed", "does not list Namespace/$NS so far");
+    w.await_event("app", "PruneFailed", "is in use. So far it does not list: Namespace/$NS");
     running.assert_with_flux();
 }
 
@@ -111,7 +111,7 @@ fn going_back_names_the_objects_that_the_kustomization_would_never_prune() {
     w.ready("app");
     w.declare(&["not: [yaml"]);
     w.failed("app", "BuildFailed", "");
-    running.migrate("--revert", 0, &["does not list ConfigMap/$NS/added so far"]);
+    running.migrate("--revert", 0, &["does not list: ConfigMap/$NS/added\n"]);
 }
 
 #[test]
