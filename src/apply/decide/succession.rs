@@ -56,8 +56,8 @@ pub fn unlisted(inventory: &Inventory, kustomization: &Value) -> BTreeSet<Object
 /// The caution comes before the objects, whose list may be long.
 pub fn unlisted_warning(kustomization: &NamespacedName, objects: &str) -> String {
     format!(
-        "Kustomization {kustomization} prunes only what it lists. Delete by hand only what has left the \
-         source, and no Namespace or CRD that is in use. So far it does not list: {objects}"
+        "Kustomization {kustomization} prunes only what it lists. Delete by hand only what nothing \
+         declares, and no Namespace or CRD that is in use. So far the Kustomization does not list: {objects}"
     )
 }
 

@@ -59,7 +59,11 @@ fn reverting_the_commit_alone_prunes_only_what_the_kustomization_proves_not_to_b
     assert_eq!(w.api.names("ConfigMap"), ["a", "moved"]);
     let labels = w.api.object("ConfigMap/moved")["metadata"]["labels"].take();
     assert_eq!(labels["kustomize.toolkit.fluxcd.io/name"], "other");
-    w.await_event("app", "PruneFailed", "is in use. So far it does not list: Namespace/$NS");
+    w.await_event(
+        "app",
+        "PruneFailed",
+        "in use. So far the Kustomization does not list: Namespace/$NS",
+    );
     running.assert_with_flux();
 }
 
