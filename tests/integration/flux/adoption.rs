@@ -77,8 +77,8 @@ fn an_object_is_not_pruned_while_a_kustomization_applies_it_too() {
     assert_eq!(w.api.names("ConfigMap"), ["a", "shared"]);
 }
 
-#[test]
-fn a_prune_waits_for_a_kustomization_that_is_not_ready() {
+/// The instance `app` applies `a` and `left`, and the Kustomization `other` has applied `left` too.
+fn sharing_with_an_unready_kustomization() -> World<'static> {
     let w = world();
     let left = config_map("left", "1");
     w.api.apply(&kustomization("other", &json!({})));
@@ -86,21 +86,22 @@ fn a_prune_waits_for_a_kustomization_that_is_not_ready() {
     w.declare(&[&config_map("a", "1"), &left]);
     w.instance("app", json!({}));
     w.ready("app");
+    w
+}
+
+#[test]
+fn a_prune_waits_for_a_kustomization_that_is_not_ready() {
+    let w = sharing_with_an_unready_kustomization();
     w.declare(&[&config_map("a", "1")]);
     w.await_condition("app", "PrunePending", "left: Kustomization $NS/other may still apply it");
     reconcile_kustomization(&w, "other", &[]);
     w.api.await_gone("ConfigMap/left");
+    assert_eq!(w.api.names("ConfigMap"), ["a"]);
 }
 
 #[test]
 fn a_deleted_instance_leaves_behind_what_an_unready_kustomization_may_apply() {
-    let w = world();
-    let left = config_map("left", "1");
-    w.api.apply(&kustomization("other", &json!({})));
-    apply_for_kustomization(&w.api, "other", &left);
-    w.declare(&[&config_map("a", "1"), &left]);
-    w.instance("app", json!({}));
-    w.ready("app");
+    let w = sharing_with_an_unready_kustomization();
     w.remove("app");
     w.await_event("app", "PruneFailed", "Left behind: ConfigMap/$NS/left (Kustomization $NS/other");
     assert_eq!(w.api.names("ConfigMap"), ["left"]);
