@@ -1,8 +1,11 @@
-export PATH := $(CURDIR)/.tools/run/bin:$(PATH):$(CURDIR)/.tools/test/bin
+export PATH := $(CURDIR)/.tools/cue/bin:$(CURDIR)/.tools/run/bin:$(PATH):$(CURDIR)/.tools/test/bin
 export CUE_REGISTRY := none
 
+# The image has this version too. The oldest one that the CLI supports is in tools/test.txt.
+CUE_VERSION := 0.17.1
+
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
-RUN := .tools/run/installed
+RUN := .tools/run/installed .tools/cue/$(CUE_VERSION)
 TEST := .tools/test/installed
 NODE := .tools/node/installed
 
@@ -16,9 +19,10 @@ up: rust $(RUN) ## Keep that control plane up, to play with
 	cargo build --locked --workspace
 	"$(TARGET)/debug/kit" up
 
-# The tests mostly wait, so more of them run at once than there are cores.
+# The tests mostly wait, so more of them run at once than there are cores. The second run has the oldest cue.
 test: rust $(RUN) $(TEST) ## Run every test, or those that match ONLY=name
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace -- $(ONLY)
+	PATH="$(CURDIR)/.tools/test/bin:$$PATH" cargo test --locked --workspace --lib -- $(or $(ONLY),render::)
 
 e2e: root rust $(RUN) $(NODE) ## As root, run the shipped Deployment and real pods on a real node; ONLY=name picks some
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --test e2e \
@@ -55,6 +59,14 @@ root:
 $(NODE): tools/node.txt
 	rm -rf $(@D)
 	tools/unpack-debs $< $(@D)
+	touch $@
+
+# conda-forge does not have this version, so it is built, with caches that are removed afterwards.
+.tools/cue/$(CUE_VERSION): | .tools/go/installed
+	rm -rf $(@D)
+	env -u GOROOT CGO_ENABLED=0 GOBIN="$(CURDIR)/$(@D)/bin" GOMODCACHE="$(CURDIR)/$(@D)/cache/mod" GOCACHE="$(CURDIR)/$(@D)/cache/build" \
+		.tools/go/bin/go install -modcacherw -trimpath cuelang.org/go/cmd/cue@v$(CUE_VERSION)
+	rm -rf $(@D)/cache
 	touch $@
 
 .tools/%/installed: tools/%.txt

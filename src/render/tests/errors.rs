@@ -62,7 +62,31 @@ fn a_newer_language_version_is_named_with_the_supported_one() {
         &[("cue.mod/module.cue", &MODULE.1.replace("v0.16.0", "v0.99.0")), ("a.cue", OUT)],
         &out,
     );
-    assert!(message.contains("v0.99.0") && message.contains("v0.16."), "{message}");
+    assert!(message.contains("v0.99.0") && message.contains(&cue_version()), "{message}");
+}
+
+#[test]
+fn a_module_as_cue_makes_it_builds() {
+    let directory = tempfile::tempdir().unwrap();
+    kit::run(cue(directory.path()).args(["mod", "init"]), "");
+    let module = std::fs::read_to_string(directory.path().join(MODULE.0)).unwrap();
+    let files = [(MODULE.0, &*module), ("a.cue", &format!("{OUT}d: {{}}"))];
+    assert_eq!(names(&files, &json!({"expressions": ["out"]})), ["a"]);
+}
+
+/// cue 0.16 overlooks a conflict in a value that is only interpolated.
+#[test]
+fn a_conflict_in_an_expression_fails_the_build() {
+    let source = r#"package app
+        app: {
+            values: replicas: int
+            objects: [{apiVersion: "v1", kind: "ConfigMap", metadata: name: "a\(values.replicas)"}]
+        }"#;
+    let fields = json!({"expressions": [r#"(app & {values: replicas: "x"}).objects"#]});
+    match render(&[MODULE, ("a.cue", source)], &fields, &Inputs::default()) {
+        Ok(_) => assert!(has_oldest_cue()),
+        Err(message) => assert!(message.contains("conflicting values"), "{message}"),
+    }
 }
 
 #[test]

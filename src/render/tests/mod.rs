@@ -93,3 +93,22 @@ fn setting(name: &str, value: Option<&str>, secret: bool) -> Setting {
 fn config_map(name: &str) -> String {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}).to_string()
 }
+
+/// Returns the command for the `cue` that builds use, to run in a directory.
+fn cue(directory: &std::path::Path) -> std::process::Command {
+    let mut cue = std::process::Command::new("cue");
+    cue.current_dir(directory).env("CUE_REGISTRY", "none");
+    cue
+}
+
+/// Returns the version of that `cue` up to its patch number, such as `v0.17.`.
+fn cue_version() -> String {
+    let printed = kit::run(cue("/".as_ref()).arg("version"), "");
+    let version = printed.split_whitespace().nth(2).unwrap();
+    version.trim_end_matches(|c| c != '.').to_owned()
+}
+
+/// `make test` runs these tests twice, the second time with the oldest `cue` that we support.
+fn has_oldest_cue() -> bool {
+    cue_version() == "v0.16."
+}

@@ -129,9 +129,8 @@ fn a_pattern_loads_the_packages_that_cue_loads() {
     for (path, pattern) in
         [(".", "./..."), (".", "./a/..."), (".", "./testdata/..."), ("testdata", "./...")]
     {
-        let mut cue = std::process::Command::new("cue");
+        let mut cue = cue(&tree.path().join("m").join(path));
         cue.args(["export", "--out=text", "--expression=out.metadata.name", pattern]);
-        cue.current_dir(tree.path().join("m").join(path)).env("CUE_REGISTRY", "none");
         let printed = kit::run(&mut cue, "");
         let mut expected: Vec<_> = printed.lines().collect();
         expected.sort_unstable();

@@ -147,12 +147,11 @@ pub fn stay_up(binaries: &Path) {
     let stage = Stage::start(binaries);
     let mut files = examples();
     stage.publish(&files);
-    let root = std::fs::canonicalize(ROOT).unwrap();
+    let tools = std::fs::canonicalize(ROOT).unwrap().join(".tools").display().to_string();
     println!("In another shell:\n");
     println!(
-        "  export KUBECONFIG='{}' PATH='{}/.tools/run/bin':'{}':\"$PATH\"",
+        "  export KUBECONFIG='{}' PATH='{tools}/cue/bin':'{tools}/run/bin':'{}':\"$PATH\"",
         stage.plane.kubeconfig_file().display(),
-        root.display(),
         binaries.display()
     );
     println!("  kubectl apply -f examples/app/instance.yaml\n  kubectl get cueinstances --watch\n");
