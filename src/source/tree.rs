@@ -19,6 +19,8 @@ pub struct Tree {
     owned: Option<TempDir>,
     files: Vec<PathBuf>,
     links: Vec<PathBuf>,
+    /// A borrowed directory has these files too, and Flux's default rules ignore them.
+    ignored: Vec<PathBuf>,
     size: u64,
     /// The cache that holds the tree, if one does.
     cache: Weak<Trees>,
@@ -39,15 +41,22 @@ impl Tree {
             owned: Some(directory),
             files,
             links,
+            ignored: Vec::new(),
             size,
             cache: Weak::new(),
         }
     }
 
     /// Refers to a user's directory. Only `files` belong to the tree, and nothing is ever removed.
-    pub fn borrowed(path: PathBuf, mut files: Vec<PathBuf>, links: Vec<PathBuf>) -> Self {
+    pub fn borrowed(
+        path: PathBuf,
+        mut files: Vec<PathBuf>,
+        links: Vec<PathBuf>,
+        ignored: Vec<PathBuf>,
+    ) -> Self {
         files.sort();
-        Self { path, owned: None, files, links, size: 0, cache: Weak::new() }
+        files.dedup();
+        Self { path, owned: None, files, links, ignored, size: 0, cache: Weak::new() }
     }
 
     pub(super) fn cached_in(self, cache: Weak<Trees>) -> Self {
@@ -88,6 +97,11 @@ impl Tree {
     /// Returns the paths of the symlinks that were left out.
     pub fn links(&self) -> &[PathBuf] {
         &self.links
+    }
+
+    /// Returns what is known to be missing although no rule of the user's says so.
+    pub fn left_out(&self) -> impl Iterator<Item = &PathBuf> {
+        self.links.iter().chain(&self.ignored)
     }
 
     /// Returns the bytes that the tree takes on disk, or zero if it is borrowed.

@@ -2,6 +2,7 @@
 
 mod duration;
 mod error;
+mod glob;
 mod json;
 mod list;
 mod quote;
@@ -10,6 +11,7 @@ mod size;
 
 pub use duration::Pretty;
 pub use error::describe;
+pub use glob::escape_braces;
 pub use json::json_for_yaml;
 pub use list::short_list;
 pub use quote::head;
