@@ -45,7 +45,9 @@ pub enum Problem {
     TooDeep,
     #[error("an alias refers to its own anchor")]
     RecursiveAlias,
-    #[error("!!binary does not hold base64 of UTF-8 text")]
+    #[error(
+        "!!binary does not hold base64 of UTF-8 text; for binaryData or a Secret's data, remove the tag"
+    )]
     BadBinary,
     #[error("<< takes a map or a list of maps")]
     BadMerge,
@@ -202,6 +204,11 @@ mod tests {
             "1"
         ]);
         assert_eq!(values(scalars), [expected]);
+        assert_eq!(
+            values("a: !!binary |\n  aMOp\n  Cg==\nb: !own aGk="),
+            [json!({"a": "hé\n", "b": "aGk="})]
+        );
+        assert!(error("a: 1\nb: !!binary /w==").starts_with("f:2: !!binary"));
         assert_eq!(values("on: a\n0644: b"), [json!({"true": "a", "420": "b"})]);
         let merged = values("a: &a {x: 1, z: 1}\nb: &b {x: 2, w: 2}\nc: {<<: [*a, *b], z: 3}");
         assert_eq!(merged[0]["c"], json!({"x": 1, "w": 2, "z": 3}));

@@ -13,6 +13,8 @@ use crate::object::MAX_DEPTH;
 
 /// The anchor ID of a node that has no anchor.
 const NO_ANCHOR: usize = 0;
+/// This is what `!!` stands for.
+const STANDARD_TAGS: &str = "tag:yaml.org,2002:";
 
 /// A value, with the weight and depth that an alias to it would add.
 #[derive(Clone)]
@@ -99,7 +101,8 @@ impl Builder {
                 }
                 let weight = weight::SCALAR + value.len();
                 self.spend(weight)?;
-                let value = match tag.as_ref().map(|tag| tag.core_suffix().unwrap_or("str")) {
+                let name = tag.as_ref().map(|tag| tag.suffix_in_namespace(STANDARD_TAGS));
+                let value = match name.as_ref().map(|name| name.as_deref().unwrap_or("str")) {
                     None if is_plain => resolve(&value)?,
                     Some("bool" | "int" | "float" | "null") => resolve(&value)?,
                     Some("binary") => binary(&value).ok_or(Problem::BadBinary)?.into(),
