@@ -198,6 +198,9 @@ impl Driver for Local<'_> {
         if let Some(warning) = build.validation_warning(spec) {
             term::warn(warning);
         }
+        if let Some(left_out) = build.left_out() {
+            term::warn(&left_out.to_string());
+        }
         if !build.implicit_files.is_empty() {
             let files = short_list(&build.implicit_files);
             term::warn(&format!("also taking {files}; --manifests '' takes only CUE's objects"));

@@ -22,6 +22,20 @@ use crate::{
 pub const MISSING_FILE_NOTE: &str = "note: Flux leaves symlinks and ignored files out of artifacts; \
     if this is one, commit the files themselves";
 
+/// Files that an `@embed` would take, if Flux packed them.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "@embed does not get {0}: Flux leaves out symlinks and, unless the source has an ignore rule, \
+     images and archives; commit plain files, and a .sourceignore with a rule such as !*.png"
+)]
+pub struct LeftOut(String);
+
+impl LeftOut {
+    pub(super) fn of(files: &BTreeSet<PathBuf>) -> Option<Self> {
+        (!files.is_empty()).then(|| Self(short_list(files.iter().map(|file| file.display()))))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A field such as `spec.path` is not a directory that the build may use.

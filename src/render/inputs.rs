@@ -124,11 +124,14 @@ pub struct Setting {
     pub value: Option<String>,
     /// Whether the value comes from a Secret, and so must stay off the command line.
     pub secret: bool,
+    /// Whether it is passed over if no field takes it, where that would else be an error.
+    pub is_optional: bool,
 }
 
 impl Setting {
     fn public(name: &str, value: Option<&str>) -> Self {
-        Self { name: name.to_owned(), value: value.map(str::to_owned), secret: false }
+        let value = value.map(str::to_owned);
+        Self { name: name.to_owned(), value, secret: false, is_optional: false }
     }
 }
 
@@ -146,7 +149,7 @@ impl Inputs {
         let mut inputs = Self { tenant: name.namespace.clone(), ..Self::default() };
 
         for tag in &spec.tags {
-            // As in the original controller, an empty value makes a bare tag.
+            // As in the original controller, an empty value makes a bare tag, if a file has a use for one.
             if tag.value_from.is_none() && tag.value.is_empty() {
                 inputs.tags.push(Setting::public(&tag.name, None));
             } else {
@@ -229,7 +232,7 @@ impl<'a> ReferenceReader<'a> {
             self.secrets.add(bytes);
         }
         let value = str::from_utf8(bytes).map_err(|_| Error::TagNotText(name.clone()))?;
-        Ok(Some(Setting { name: name.clone(), value: Some(value.to_owned()), secret }))
+        Ok(Some(Setting { secret, ..Setting::public(name, Some(value)) }))
     }
 
     /// Returns the values of one entry of `spec.valuesFrom`, under its `targetPath`.

@@ -40,9 +40,42 @@ pub fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
-/// Returns the value of a plain double-quoted string. Any other form of literal gives `None`.
+/// Returns the value of a string or bytes literal of one line, unless it has an interpolation.
 pub fn unquote(literal: &str) -> Option<String> {
-    serde_json::from_str(literal).ok()
+    if let Ok(text) = serde_json::from_str(literal) {
+        return Some(text);
+    }
+    let (hashes, rest) = literal.split_at(literal.find(['"', '\''])?);
+    let (mark, rest) = rest.split_at(1);
+    let mut rest = rest.strip_suffix(hashes)?.strip_suffix(mark)?;
+    if hashes.contains(|c| c != '#') || rest.contains('\n') {
+        return None;
+    }
+    let escape = format!("\\{hashes}");
+    let mut text = String::new();
+    while let Some((before, after)) = rest.split_once(&escape) {
+        let (character, length) = escaped(after)?;
+        text.push_str(before);
+        text.push(character);
+        rest = &after[length..];
+    }
+    Some(text + rest)
+}
+
+/// Returns the character that the text after a backslash stands for, and how many bytes that takes.
+fn escaped(text: &str) -> Option<(char, usize)> {
+    let code = |digits: Range<usize>, radix| {
+        let code = u32::from_str_radix(text.get(digits.clone())?, radix).ok()?;
+        Some((char::from_u32(code)?, digits.end))
+    };
+    match text.chars().next()? {
+        'u' => code(1..5, 16),
+        'U' => code(1..9, 16),
+        'x' => code(1..3, 16),
+        '0'..='7' => code(0..3, 8),
+        same @ ('/' | '\\' | '\'' | '"') => Some((same, 1)),
+        letter => Some(("\x07\x08\x0c\n\r\t\x0b".chars().nth("abfnrtv".find(letter)?)?, 1)),
+    }
 }
 
 /// Writes a value as CUE. JSON is valid CUE, except that CUE refuses a raw byte order mark.
@@ -124,7 +157,10 @@ fn nested_end(bytes: &[u8], mut at: usize) -> usize {
     while at < bytes.len() {
         let rest = &bytes[at..];
         if let Some(Open::String(Quote { hashes, marks })) = open.last().copied() {
-            if rest.strip_prefix(marks).is_some_and(|after| after.starts_with(hashes)) {
+            // A string of several lines ends only at the start of a line.
+            if rest.strip_prefix(marks).is_some_and(|after| after.starts_with(hashes))
+                && (marks.len() == 1 || starts_line(&bytes[..at]))
+            {
                 at += marks.len() + hashes.len();
                 open.pop();
             } else if let Some(after) =
@@ -140,6 +176,8 @@ fn nested_end(bytes: &[u8], mut at: usize) -> usize {
         } else if let Some(quote) = opening(bytes, at) {
             at += quote.hashes.len() + quote.marks.len();
             open.push(Open::String(quote));
+        } else if rest.starts_with(b"//") {
+            at = skip_blank(bytes, at);
         } else {
             at += 1;
             match rest[0] {
@@ -157,6 +195,11 @@ fn nested_end(bytes: &[u8], mut at: usize) -> usize {
     at.min(bytes.len())
 }
 
+/// Whether only indentation follows the last line break.
+fn starts_line(before: &[u8]) -> bool {
+    before.iter().rfind(|byte| !matches!(byte, b' ' | b'\t' | b'\r')) == Some(&b'\n')
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -169,6 +212,21 @@ mod tests {
         let attributes: Vec<_> =
             tokens(source).filter(|t| t.kind == TokenKind::Attribute).map(|t| t.text).collect();
         assert_eq!(attributes, ["@tag(k,v=\")\")"]);
+    }
+
+    #[test]
+    fn a_literal_of_one_line_has_its_value_in_every_form() {
+        for (literal, expected) in [
+            (r"'a\'\x41\101\t'", Some("a'AA\t")),
+            (r#""\U0001F600\a""#, Some("😀\x07")),
+            (r##"#"\n"\#u00e9"#"##, Some("\\n\"é")),
+            (r#""\(a)""#, None),
+            ("\"\"\"\na\n\"\"\"", None),
+            ("\"", None),
+            ("a\"b\"a", None),
+        ] {
+            assert_eq!(unquote(literal).as_deref(), expected, "{literal}");
+        }
     }
 
     #[test]
@@ -190,6 +248,7 @@ mod tests {
             for token in tokens(&source) {
                 prop_assert!(token.span.start >= end && !token.span.is_empty());
                 end = token.span.end;
+                unquote(token.text);
             }
         }
 

@@ -45,7 +45,7 @@ use self::{
 };
 pub use self::{
     cue::Violation,
-    error::{Empty, Error, MISSING_FILE_NOTE},
+    error::{Empty, Error, LeftOut, MISSING_FILE_NOTE},
     inputs::{Data, Inputs, References, Referrer, Setting, TimeAndChance, data_of},
     job::{Options, own_registry},
     objects::Declared,
@@ -177,6 +177,11 @@ impl Renderer {
 }
 
 impl Build {
+    /// Only a local directory shows what its artifact would lack.
+    pub fn left_out(&self) -> Option<LeftOut> {
+        LeftOut::of(&self.program.as_ref()?.left_out)
+    }
+
     /// Returns a warning if `spec.validate` passes only because it selects none of the objects.
     pub fn validation_warning(&self, spec: &Spec) -> Option<&'static str> {
         let subjects = self.subjects(spec.validate.as_ref()?.subjects);

@@ -110,8 +110,9 @@ impl Overlay {
         Ok(std::fs::read(path)?.into())
     }
 
+    /// Like `cue`, this reads UTF-8, or the encoding that a byte order mark names.
     pub fn text(&self, file: &Path) -> Result<String, render::Error> {
-        Ok(String::from_utf8_lossy(&self.read(file)?).into_owned())
+        Ok(encoding_rs::UTF_8.decode(&self.read(file)?).0.into_owned())
     }
 
     pub fn write(&mut self, file: PathBuf, content: impl Into<Vec<u8>>) {

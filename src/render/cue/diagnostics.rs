@@ -116,6 +116,11 @@ impl Diagnostic {
         category.matches(&self.text)
     }
 
+    /// Returns the import path without its version and name, if this says that there is no such package.
+    pub fn missing_package(&self) -> Option<&str> {
+        self.text.split_once(r#"cannot find package ""#)?.1.split(['"', ':', '@']).next()
+    }
+
     /// Returns a copy that points at the same places but has another text.
     pub fn with_text(&self, text: String) -> Self {
         Self { text, positions: self.positions.clone(), is_generated: self.is_generated }

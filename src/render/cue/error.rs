@@ -1,12 +1,15 @@
 //! Why running `cue` gave no result, with a hint where its own words do not lead to the cure.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{
     Program,
     diagnostics::{Category, Diagnostic},
 };
-use crate::render::MISSING_FILE_NOTE;
+use crate::render::{LeftOut, MISSING_FILE_NOTE};
+
+const TIDY: &str = "if it comes from a registry, run `cue mod tidy`, commit cue.mod/module.cue, and \
+    name the registry in spec.registry.config or CUE_REGISTRY";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,6 +50,18 @@ pub enum Hint {
     System,
     #[error("{MISSING_FILE_NOTE}")]
     MissingFile,
+    #[error("{TIDY}")]
+    Untidy,
+    #[error("{TIDY}\n{MISSING_FILE_NOTE}")]
+    UntidyOrVendored,
+    #[error("note: {0}")]
+    LeftOut(LeftOut),
+    #[error(
+        "note: spec.root lies inside the module in ./{}, and so hides the rest of it; set spec.root \
+         to that, and name the folder in spec.path",
+        .0.display()
+    )]
+    ModuleAbove(PathBuf),
     #[error("remove it from spec.tags, or declare it with @tag or @if")]
     UnusedTag,
     #[error("lower language.version in cue.mod/module.cue, or use a newer cue")]
@@ -82,7 +97,7 @@ impl Hint {
         } else if program.module.has_dependencies && any_is(Category::Registry) {
             Some(Self::Registry)
         } else if any_is(Category::MissingFile) {
-            Some(Self::MissingFile)
+            Some(Self::for_missing(program, diagnostics.iter().find_map(|it| it.missing_package())))
         } else if any_is(Category::UnusedTag) {
             Some(Self::UnusedTag)
         } else if any_is(Category::LanguageTooNew) {
@@ -94,7 +109,35 @@ impl Hint {
             let link = program.overlay.tree.links().iter().find(|link| {
                 program.module.contains(link) && link.extension().is_some_and(|it| it == "cue")
             });
-            link.cloned().map(Self::Symlink)
+            link.cloned().map(Self::Symlink).or_else(|| Self::module_above(program))
         }
+    }
+
+    /// `import` is the package that is missing. Without one, it is an embedded file.
+    fn for_missing(program: &Program, import: Option<&str>) -> Self {
+        let Program { overlay, module, .. } = program;
+        let Some(import) = import else {
+            return LeftOut::of(&program.left_out).map_or(Self::MissingFile, Self::LeftOut);
+        };
+        let places = module.directories(import);
+        let is_on_the_way = |link: &&PathBuf| places.iter().any(|place| place.starts_with(link));
+        let has = |name| overlay.tree.has_directory(&module.directory.join(name));
+        if let Some(link) = overlay.tree.links().iter().find(is_on_the_way) {
+            Self::Symlink(link.clone())
+        } else if let Some(above) = Self::module_above(program) {
+            above
+        } else if module.has_package(import) {
+            Self::MissingFile
+        } else if !import.starts_with("cue.dev/") && (has("cue.mod/pkg") || has("cue.mod/gen")) {
+            Self::UntidyOrVendored
+        } else {
+            Self::Untidy
+        }
+    }
+
+    fn module_above(Program { overlay, module, .. }: &Program) -> Option<Self> {
+        let is_module = |directory: &&Path| overlay.tree.has_directory(&directory.join("cue.mod"));
+        let nearest = module.directory.ancestors().find(is_module)?;
+        (nearest != module.directory).then(|| Self::ModuleAbove(nearest.to_owned()))
     }
 }

@@ -90,9 +90,39 @@ fn a_conflict_in_an_expression_fails_the_build() {
 }
 
 #[test]
-fn a_missing_import_is_explained_by_lost_symlinks() {
-    let out = json!({"expressions": ["out"]});
-    let message =
-        error(&[MODULE, ("a.cue", "package app\nimport \"a.b/linked\"\nout: linked.x")], &out);
-    assert!(message.contains("a.b/linked") && message.contains("symlinks"), "{message}");
+fn a_missing_import_is_given_its_likely_cure() {
+    let vendored = ("cue.mod/gen/a.b/other/a.cue", "package other");
+    for (import, extra, tidy, symlinks) in [
+        ("cue.dev/x/k8s.io/lib", None, true, false),
+        ("cue.dev/x/k8s.io/lib", Some(vendored), true, false),
+        ("a.b/lib", None, true, false),
+        ("a.b/lib", Some(vendored), true, true),
+        ("example.com/app/lib", None, false, true),
+    ] {
+        let source = format!("package app\nimport \"{import}\"\nout: lib.x");
+        let files: Vec<_> = [MODULE, ("a.cue", &source)].into_iter().chain(extra).collect();
+        let message = error(&files, &json!({"expressions": ["out"]}));
+        let says_tidy = message.contains("`cue mod tidy`") && message.contains("spec.registry");
+        assert_eq!((says_tidy, message.contains("symlinks")), (tidy, symlinks), "{message}");
+    }
+}
+
+#[test]
+fn a_syntax_error_before_the_package_clause_is_named() {
+    for (source, position) in [
+        ("/* A note. */\npackage app\nout: []", "a.cue:1:1"),
+        ("# A note.\npackage app\nout: []", "a.cue:1:3"),
+        ("out: []\npackage app\n", "a.cue:2:9"),
+    ] {
+        let message = error(&[MODULE, ("a.cue", source)], &json!({"expressions": ["out"]}));
+        assert!(message.contains(position), "{message}");
+    }
+}
+
+#[test]
+fn a_root_that_cuts_a_module_short_is_named() {
+    let files =
+        [("m/cue.mod/module.cue", MODULE.1), ("m/a.cue", OUT), ("m/dev/a.cue", "package app")];
+    let message = error(&files, &json!({"root": "m/dev", "expressions": ["out"]}));
+    assert!(message.contains("spec.root lies inside the module in ./m"), "{message}");
 }

@@ -84,3 +84,28 @@ fn a_value_that_breaks_its_constraint_is_traced_to_the_instance() {
         "{message}"
     );
 }
+
+#[test]
+fn a_tag_without_a_value_is_empty_unless_a_file_has_a_use_for_a_bare_one() {
+    let inputs = Inputs { tags: vec![setting("t", None, false)], ..Inputs::default() };
+    let field = "d: t: *\"default\" | string @tag(t)";
+    assert_eq!(data(field, &inputs).unwrap(), json!({"t": ""}));
+    let short = format!("{field}\nd: s: string @tag(s,short=t)");
+    assert_eq!(data(&short, &inputs).unwrap(), json!({"t": "default", "s": "t"}));
+
+    let files =
+        [MODULE, ("a.cue", &format!("{OUT}{field}")), ("b.cue", "@if(t)\npackage app\nd: b: 1")];
+    let (build, _) = render(&files, &json!({"expressions": ["out"]}), &inputs).unwrap();
+    assert_eq!(build.objects[0].manifest.value()["data"], json!({"t": "default", "b": 1}));
+}
+
+#[test]
+fn an_integer_that_only_cue_0_16_reads_keeps_its_value() {
+    let source = "d: n: int @tag(n,type=int)\nd: s: string @tag(n)";
+    for (text, number) in [("007", 7), ("-010", -10), ("1__0", 10)] {
+        for secret in [false, true] {
+            let inputs = one_tag("n", text, secret);
+            assert_eq!(data(source, &inputs).unwrap(), json!({"n": number, "s": text}));
+        }
+    }
+}

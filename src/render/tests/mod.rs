@@ -1,5 +1,6 @@
 //! Tests that build with the real `cue`, and the helpers that they share.
 
+mod differential;
 mod errors;
 mod expressions;
 mod files;
@@ -41,6 +42,14 @@ fn render(
     fields: &Value,
     inputs: &Inputs,
 ) -> Result<(Build, Vec<String>), String> {
+    render_tree(Tree::of(files), fields, inputs)
+}
+
+fn render_tree(
+    tree: Arc<Tree>,
+    fields: &Value,
+    inputs: &Inputs,
+) -> Result<(Build, Vec<String>), String> {
     let mut spec =
         json!({"interval": "1m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
     spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -48,8 +57,7 @@ fn render(
     let directory = tempfile::tempdir().unwrap();
     let renderer = Renderer::new(directory.path().into(), Options::for_tests())
         .expect("run the tests with `make test`");
-    let request =
-        Request { tree: Tree::of(files), spec: &spec, inputs, timeout: Duration::from_mins(2) };
+    let request = Request { tree, spec: &spec, inputs, timeout: Duration::from_mins(2) };
     // One thread is enough, because nothing in a build blocks the runtime.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let result = runtime.block_on(async {
@@ -87,7 +95,7 @@ fn data(source: &str, inputs: &Inputs) -> Result<Value, String> {
 }
 
 fn setting(name: &str, value: Option<&str>, secret: bool) -> Setting {
-    Setting { name: name.into(), value: value.map(Into::into), secret }
+    Setting { name: name.into(), value: value.map(Into::into), secret, is_optional: false }
 }
 
 fn config_map(name: &str) -> String {

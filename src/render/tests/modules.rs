@@ -194,3 +194,60 @@ fn loose_files_may_be_a_list() {
     let files = [("a.cue", &*format!("[{}]", config_map("a")))];
     assert_eq!(names(&files, &json!({"inputs": ["a.cue"], "expressions": ["."]})), ["a"]);
 }
+
+#[test]
+fn an_input_in_a_nested_module_is_loaded_as_a_part_of_the_outer_one() {
+    let outer = format!("package app\nout: {}", config_map("a"));
+    let files = [
+        MODULE,
+        ("a.cue", &outer),
+        ("in/cue.mod/module.cue", MODULE.1),
+        ("in/b/b.cue", "package app"),
+    ];
+    assert_eq!(names(&files, &json!({"inputs": ["./in/b"], "expressions": ["out"]})), ["a"]);
+}
+
+/// Builds the module in `root/app`, whose dependency is replaced by this entry.
+fn with_replacement(entry: &str) -> Result<usize, String> {
+    let module = |path| format!("module: \"{path}@v0\"\nlanguage: version: \"v0.17.0\"");
+    let library = format!("package sub\nout: {}", config_map("a"));
+    let files = [
+        ("root/app/cue.mod/module.cue", &*module("a.b/app")),
+        (
+            "root/app/cue.mod/local-module.cue",
+            &format!("deps: \"a.b/lib@v0\": {{v: \"v0.1.0\", {entry}}}"),
+        ),
+        ("root/app/a.cue", "package app\nimport \"a.b/lib/sub\"\nout: sub.out"),
+        ("root/lib/cue.mod/module.cue", &module("a.b/lib")),
+        ("root/lib/parent.cue", &library),
+        ("root/lib/sub/a.cue", "package sub"),
+        ("outside/cue.mod/module.cue", &module("a.b/lib")),
+        ("outside/sub/a.cue", &library),
+    ];
+    let fields = json!({"root": "root", "path": "app", "expressions": ["out"]});
+    render(&files, &fields, &Inputs::default()).map(|(build, _)| build.objects.len())
+}
+
+#[test]
+fn a_replaced_dependency_is_followed_within_the_root() {
+    match with_replacement(r#"replaceWith: "../lib""#) {
+        Ok(count) => assert_eq!(count, 1),
+        Err(message) => assert!(has_oldest_cue() && message.contains("too new"), "{message}"),
+    }
+}
+
+#[test]
+fn a_replacement_outside_the_root_is_refused_however_it_is_spelt() {
+    for (entry, cause) in [
+        (r#"replaceWith: "../../outside""#, "leads out of spec.root"),
+        (r#"replaceWith: "/outside""#, "leads out of spec.root"),
+        (r##"#"replace\#u0057ith"#: "\u002e./../outside""##, "leads out of spec.root"),
+        ("replaceWith: \"\"\"\n../../outside\n\"\"\"", "is not a string of one line"),
+    ] {
+        let message = with_replacement(entry).unwrap_err();
+        assert!(
+            message.starts_with("root/app/cue.mod/local-module.cue") && message.contains(cause),
+            "{message}"
+        );
+    }
+}

@@ -7,6 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use globset::GlobMatcher;
+
 use super::{
     Error,
     module::{ImportPath, Module},
@@ -19,6 +21,7 @@ use crate::{
         overlay::{Overlay, file_name, glob, join},
         sops,
     },
+    text::escape_braces,
 };
 
 /// What `cue` evaluates as one value: a package, or all the loose files together.
@@ -39,6 +42,8 @@ pub struct ImportGraph {
     /// The files of the instances themselves. Tags are set in these, and not in imported files.
     pub own: BTreeSet<PathBuf>,
     pub embedded: BTreeSet<PathBuf>,
+    /// The files that would be embedded too, if Flux packed them.
+    pub left_out: BTreeSet<PathBuf>,
     /// Every file that `cue` may open, apart from those in `cue.mod`.
     pub reachable: BTreeSet<PathBuf>,
 }
@@ -66,6 +71,10 @@ impl ImportGraph {
         }
         loader.add_loose_files(&files)?;
         loader.follow_imports()?;
+        // A dependency from a registry may import any package of a replaced module.
+        for replacement in &module.replacements {
+            loader.graph.reachable.extend(overlay.below(&replacement.directory).cloned());
+        }
         Ok(loader.graph)
     }
 }
@@ -90,7 +99,14 @@ impl Loader<'_> {
         if !self.overlay.tree.has_directory(&directory) {
             return Err(Error::NoSuchDirectory(input.to_owned()).into());
         }
-        self.add_instance(&directory, wanted)
+        let added = self.add_instance(&directory, wanted);
+        if let Err(render::Error::NoPackage { .. } | render::Error::NoSuchPackage { .. }) = added
+            && let Some((file, _)) = self.graph.scans.iter().find(|(_, it)| it.has_late_package)
+        {
+            // Given the file by name, `cue` says what is wrong with it.
+            return self.add_loose(vec![file.clone()]);
+        }
+        added
     }
 
     /// Adds the packages that match the pattern `{prefix}...`, less the directories that `cue` skips.
@@ -167,16 +183,18 @@ impl Loader<'_> {
     }
 
     fn add_loose_files(&mut self, inputs: &[&String]) -> Result<(), render::Error> {
-        let mut loose = Vec::new();
+        let locate = |input: &&String| match self.locate(input)? {
+            file if self.overlay.has(&file) => Ok(file),
+            _ => Err(Error::NoSuchFile((*input).clone())),
+        };
+        self.add_loose(inputs.iter().map(locate).collect::<Result<_, _>>()?)
+    }
+
+    fn add_loose(&mut self, loose: Vec<PathBuf>) -> Result<(), render::Error> {
         let mut package = None;
-        for &input in inputs {
-            let file = self.locate(input)?;
-            if !self.overlay.has(&file) {
-                return Err(Error::NoSuchFile(input.clone()).into());
-            }
-            package = package.or(self.scan(&file)?.package.clone());
+        for file in &loose {
+            package = package.or(self.scan(file)?.package.clone());
             self.graph.own.insert(file.clone());
-            loose.push(file);
         }
         if !loose.is_empty() {
             let directory = self.overlay.path.clone();
@@ -219,15 +237,15 @@ impl Loader<'_> {
         if embeds.is_empty() {
             return Ok(());
         }
-        let mut embedded = Vec::new();
-        for embed in embeds {
-            embedded.extend(embedded_files(overlay, directory, embed)?);
-        }
+        let matchers: Vec<_> =
+            embeds.iter().filter_map(|embed| EmbedMatcher::new(directory, embed)).collect();
+        let is_embedded = |file: &&PathBuf| matchers.iter().any(|it| it.matches(file));
+        self.graph.left_out.extend(overlay.tree.left_out().filter(is_embedded).cloned());
         // `cue` gets the whole directory, so that its own rules decide what a glob matches.
         self.graph.reachable.extend(overlay.below(directory).cloned());
-        for file in embedded {
-            self.require_plain_text(&file)?;
-            self.graph.embedded.insert(file);
+        for file in overlay.below(directory).filter(is_embedded) {
+            self.require_plain_text(file)?;
+            self.graph.embedded.insert(file.clone());
         }
         Ok(())
     }
@@ -289,22 +307,30 @@ impl Loader<'_> {
     }
 }
 
-fn embedded_files(
-    overlay: &Overlay,
-    directory: &Path,
-    embed: &Embed,
-) -> Result<Vec<PathBuf>, render::Error> {
-    match embed {
-        Embed::File(name) => {
-            Ok(join(directory, name).into_iter().filter(|file| overlay.has(file)).collect())
-        }
-        Embed::Glob(pattern) => {
-            let matcher = glob("@embed", directory, pattern)?;
-            let allows_hidden = file_name(Path::new(pattern)).starts_with('.');
-            let is_match = |file: &&PathBuf| {
-                matcher.is_match(file) && (allows_hidden || !file_name(file).starts_with('.'))
-            };
-            Ok(overlay.below(directory).filter(is_match).cloned().collect())
+/// Tells which files an `@embed` takes.
+enum EmbedMatcher {
+    File(PathBuf),
+    Glob { glob: GlobMatcher, allows_hidden: bool },
+}
+
+impl EmbedMatcher {
+    /// Returns `None` for a malformed one, which `cue` will report.
+    fn new(directory: &Path, embed: &Embed) -> Option<Self> {
+        Some(match embed {
+            Embed::File(name) => Self::File(join(directory, name)?),
+            Embed::Glob(pattern) => Self::Glob {
+                glob: glob("@embed", directory, &escape_braces(pattern)).ok()?,
+                allows_hidden: file_name(Path::new(pattern)).starts_with('.'),
+            },
+        })
+    }
+
+    fn matches(&self, file: &Path) -> bool {
+        match self {
+            Self::File(named) => file == named,
+            Self::Glob { glob, allows_hidden } => {
+                glob.is_match(file) && (*allows_hidden || !file_name(file).starts_with('.'))
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ mod imports;
 pub mod legacy_lists;
 mod module;
 mod program;
+mod replacements;
 mod scan;
 mod tags;
 
@@ -39,6 +40,8 @@ pub enum Error {
         short_list(packages)
     )]
     SeveralPackages { directory: PathBuf, packages: BTreeSet<String> },
+    #[error("{}: replaceWith {target} {problem}", file.display())]
+    Replacement { file: PathBuf, target: String, problem: &'static str },
     #[error("spec.tags: {0:?} is not a CUE identifier")]
     TagName(String),
     #[error("no tag for {0:?}: no field has @tag({0})")]

@@ -5,7 +5,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::scan::{Edit, Import};
+use super::{
+    replacements::{self, Replacement},
+    scan::{Edit, Import},
+};
 use crate::render::{
     self,
     lexer::{literal, tokens, unquote},
@@ -24,6 +27,7 @@ pub struct Module {
     pub has_dependencies: bool,
     /// Whether it declares no language version.
     pub is_legacy: bool,
+    pub replacements: Vec<Replacement>,
     /// The module's path as its own imports spell it, without a major version.
     path: String,
     /// Whether it has been given [`SUBSTITUTE_PATH`].
@@ -65,7 +69,7 @@ impl Module {
         let declared = field("module").and_then(unquote).unwrap_or_default();
         let path = declared.split('@').next().unwrap_or_default().to_owned();
         let is_legacy = field("language").is_none();
-        let has_dependencies = field("deps").is_some();
+        let mut has_dependencies = field("deps").is_some();
         let is_renamed = is_legacy && !has_dependencies && !is_valid(&path);
 
         if is_legacy && has_dependencies {
@@ -75,26 +79,45 @@ impl Module {
             let name = if is_renamed { SUBSTITUTE_PATH } else { &declared };
             overlay.write(file, format!("module: {}\n{LANGUAGE}\n", literal(&name.into())));
         }
-        Ok(Self { directory, has_dependencies, is_legacy, path, is_renamed })
+        let mut replacements = Vec::new();
+        let file = directory.join(replacements::FILE);
+        if overlay.has(&file) {
+            let text = overlay.text(&file)?;
+            replacements = replacements::read(overlay, &directory, &text)?;
+            has_dependencies = true;
+            // With an edit, `cue` runs in a private copy, which holds nothing from outside the root.
+            overlay.write(file, text);
+        }
+        Ok(Self { directory, has_dependencies, is_legacy, replacements, path, is_renamed })
+    }
+
+    /// Whether the import path names a package of this module.
+    pub fn has_package(&self, import_path: &str) -> bool {
+        self.strip_own_path(import_path).is_some()
     }
 
     pub fn contains(&self, path: &Path) -> bool {
         path.starts_with(&self.directory)
     }
 
-    /// Returns the directory and its parents, up to the module's own.
+    /// Returns the directory and its parents, up to that of this module or of a replacement.
     pub fn ancestors<'a>(&self, directory: &'a Path) -> impl Iterator<Item = &'a Path> {
-        directory.ancestors().take_while(|parent| self.contains(parent))
+        directory.ancestors().take_while(|parent| {
+            self.contains(parent)
+                || self.replacements.iter().any(|it| parent.starts_with(&it.directory))
+        })
     }
 
     /// Returns the directories of the tree in which `cue` looks for an import path.
     ///
     /// `cue.mod/gen` is left out. It is large, and holds nothing that we must decrypt or edit.
-    pub fn directories(&self, import_path: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    pub fn directories(&self, import_path: &str) -> Vec<PathBuf> {
         let vendored = ["pkg", "usr"]
             .map(|name| join(&self.directory.join("cue.mod").join(name), import_path));
         let own = self.strip_own_path(import_path).and_then(|rest| join(&self.directory, rest));
-        vendored.into_iter().chain([own]).flatten()
+        let replaced = (self.replacements.iter())
+            .map(|it| join(&it.directory, strip_module_path(import_path, &it.path)?));
+        vendored.into_iter().chain([own]).chain(replaced).flatten().collect()
     }
 
     /// If the module has been renamed and the import is of one of its packages, returns the edit
@@ -112,11 +135,15 @@ impl Module {
         exists.then(|| Edit::replace(import.span.clone(), literal(&redirected.into())))
     }
 
-    /// Returns what follows the module's path, if the import path lies within the module.
     fn strip_own_path<'a>(&self, import_path: &'a str) -> Option<&'a str> {
-        let rest = import_path.strip_prefix(&self.path).filter(|_| !self.path.is_empty())?;
-        (rest.is_empty() || rest.starts_with('/')).then_some(rest)
+        strip_module_path(import_path, &self.path)
     }
+}
+
+/// Returns what follows a module's path, if the import path lies within that module.
+fn strip_module_path<'a>(import_path: &'a str, module_path: &str) -> Option<&'a str> {
+    let rest = import_path.strip_prefix(module_path).filter(|_| !module_path.is_empty())?;
+    (rest.is_empty() || rest.starts_with('/')).then_some(rest)
 }
 
 fn last_element(path: &str) -> &str {

@@ -31,6 +31,8 @@ pub struct Program {
     pub instances: Vec<BuildInstance>,
     /// The tag variables that the result depends on.
     pub variables: BTreeSet<String>,
+    /// The files that would be embedded too, if Flux packed them.
+    pub left_out: BTreeSet<PathBuf>,
     /// Every file that `cue` may open, apart from those in `cue.mod` and those that we add.
     pub reachable: Arc<BTreeSet<PathBuf>>,
     /// The tags that go on the command line. The others are already written into the files.
@@ -41,13 +43,14 @@ impl Program {
     pub fn new(
         mut overlay: Overlay,
         module: Module,
-        graph: ImportGraph,
+        mut graph: ImportGraph,
         spec: &Spec,
         inputs: &Inputs,
     ) -> Result<Self, render::Error> {
-        let mut injector = TagInjector::new(inputs);
+        let mut injector = TagInjector::new(inputs, &graph);
         edit_sources(&mut overlay, &module, &graph, &mut injector)?;
         add_placeholders(&mut overlay, &graph);
+        hide_nested_modules(&mut overlay, &module, &mut graph);
         let has_tool_tags = spec.command.is_some()
             && graph.own.iter().any(|file| is_tool(file) && !graph.scans[file].tags.is_empty());
         let mut program = Self {
@@ -56,6 +59,7 @@ impl Program {
             instances: graph.instances,
             tags: injector.arguments()?,
             variables: injector.variables,
+            left_out: graph.left_out,
             reachable: Arc::new(graph.reachable),
         };
         if let Some(values) = &inputs.values {
@@ -160,6 +164,7 @@ fn edit_sources(
         }
         // Only with a package clause can loose files refer to each other, and to what we add.
         if scan.package.is_none()
+            && !scan.has_late_package
             && let Some(instance) = graph.instances.iter().find(|it| it.loose.contains(file))
         {
             edits.push(Edit::insert(scan.body_start, format!("package {}, ", instance.package)));
@@ -179,6 +184,20 @@ fn add_placeholders(overlay: &mut Overlay, graph: &ImportGraph) {
         if loose.is_empty() && !graph.own.iter().any(is_in_directory) {
             let file = directory.join(format!("{GENERATED_PREFIX}{package}.cue"));
             overlay.write(file, format!("package {package}\n"));
+        }
+    }
+}
+
+/// cue 0.16 loads a package of a nested module that `spec.inputs` names as one of the outer module,
+/// and 0.17 refuses to. So it gets a private copy without the inner `cue.mod`.
+fn hide_nested_modules(overlay: &mut Overlay, module: &Module, graph: &mut ImportGraph) {
+    for instance in graph.instances.iter().filter(|instance| instance.loose.is_empty()) {
+        for directory in instance.directory.ancestors().take_while(|it| *it != module.directory) {
+            let marker = directory.join("cue.mod");
+            if overlay.tree.has_directory(&marker) {
+                graph.reachable.retain(|file| !file.starts_with(&marker));
+                overlay.write(directory.join(format!("{GENERATED_PREFIX}nested")), "");
+            }
         }
     }
 }

@@ -15,6 +15,8 @@ pub struct Scan {
     pub imports: Vec<Import>,
     pub tags: Vec<TaggedField>,
     pub embeds: Vec<Embed>,
+    /// Whether it has a package clause that is not at its top, which is a syntax error.
+    pub has_late_package: bool,
     /// The expression of the file's `@if`.
     condition: Option<String>,
     /// Whether the file has an `@ignore`.
@@ -60,11 +62,21 @@ impl Scan {
         // For each open bracket, this holds where the value of its latest field starts.
         let mut starts = vec![0];
         let mut end = 0;
-        for token in body {
+        let mut is_in_field = false;
+        for (index, token) in body.iter().enumerate() {
+            let before = &body[index.saturating_sub(1)];
+            let gap = source.get(before.span.end..token.span.start).unwrap_or_default();
             if token.kind == TokenKind::Attribute {
-                scan.read_attribute(token, starts.last().copied().unwrap_or(0)..end);
+                // After a comma or a line break, an attribute stands by itself.
+                is_in_field &= !gap.contains('\n');
+                if is_in_field {
+                    scan.read_attribute(token, starts.last().copied().unwrap_or(0)..end);
+                }
                 continue;
             }
+            scan.has_late_package |=
+                before.text == "package" && token.kind == TokenKind::Word && gap == " ";
+            is_in_field = !matches!(token.text, "{" | ",");
             end = token.span.end;
             match token.text {
                 "(" | "[" | "{" => starts.push(end),
@@ -85,6 +97,12 @@ impl Scan {
     /// Whether `cue` loads the file, given which bare tags are set.
     pub fn is_loaded(&self, is_set: &dyn Fn(&str) -> bool) -> bool {
         !self.ignored && self.condition.as_ref().is_none_or(|condition| holds(condition, is_set))
+    }
+
+    /// Whether a bare tag of this name means something to the file.
+    pub fn has_bare_use(&self, name: &str) -> bool {
+        self.condition.iter().flat_map(|it| tokens(it)).any(|token| token.text == name)
+            || self.tags.iter().flat_map(|field| &field.shorthands).any(|short| short == name)
     }
 
     /// Reads the attributes, package clause and imports at the top. Returns the tokens after them.
@@ -136,10 +154,10 @@ impl Scan {
         let Some((name @ ("tag" | "embed"), body)) = split_attribute(token.text) else { return };
         let arguments = arguments(body);
         let find =
-            |key: &str| arguments.iter().find(|(k, _)| k == key).map(|(_, value)| value.clone());
+            |key| arguments.iter().find(|(k, _)| *k == Some(key)).map(|(_, value)| value.clone());
         if name == "embed" {
             self.embeds.extend(find("file").map(Embed::File).or(find("glob").map(Embed::Glob)));
-        } else if let Some((key, _)) = arguments.first() {
+        } else if let Some((None, key)) = arguments.first() {
             self.tags.push(TaggedField {
                 key: key.clone(),
                 type_name: find("type"),
@@ -161,18 +179,29 @@ fn split_attribute(text: &str) -> Option<(&str, &str)> {
     text.strip_prefix('@')?.strip_suffix(')')?.split_once('(')
 }
 
-/// Splits the body of an attribute into keys and values. A key without `=` has an empty value.
-fn arguments(body: &str) -> Vec<(String, String)> {
-    let clean = |text: &str| unquote(text.trim()).unwrap_or_else(|| text.trim().to_owned());
-    let commas = tokens(body).filter(|token| token.text == ",").map(|token| token.span.start);
+/// Splits the body of an attribute into its values, each with its key if it has one.
+fn arguments(body: &str) -> Vec<(Option<&str>, String)> {
+    let value = |text: &str| unquote(text.trim()).unwrap_or_else(|| text.trim().to_owned());
     let mut arguments = Vec::new();
+    let mut key = None;
     let mut start = 0;
-    for end in commas.chain([body.len()]) {
-        let argument = &body[start..end];
-        let (key, value) = argument.split_once('=').unwrap_or((argument, ""));
-        arguments.push((clean(key), clean(value)));
-        start = end + 1;
+    let mut depth = 0u32;
+    for Token { text, span, .. } in tokens(body) {
+        match text {
+            "(" | "[" | "{" => depth += 1,
+            ")" | "]" | "}" => depth = depth.saturating_sub(1),
+            "=" if depth == 0 && key.is_none() => {
+                key = Some(body[start..span.start].trim());
+                start = span.end;
+            }
+            "," if depth == 0 => {
+                arguments.push((key.take(), value(&body[start..span.start])));
+                start = span.end;
+            }
+            _ => {}
+        }
     }
+    arguments.push((key, value(&body[start..])));
     arguments
 }
 

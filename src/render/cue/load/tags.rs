@@ -6,10 +6,10 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
-use regex::Regex;
+use regex::RegexSet;
 
 use super::{
-    Error,
+    Error, ImportGraph,
     scan::{Edit, TaggedField},
 };
 use crate::render::{Inputs, Setting, lexer::literal};
@@ -22,15 +22,18 @@ const PINNED: [(&str, &str); 3] =
 
 pub struct TagInjector<'a> {
     inputs: &'a Inputs,
+    /// The tags of `inputs`, as the files take them.
+    tags: Vec<Setting>,
     /// The tags that have been written into a file.
-    written: BTreeSet<&'a str>,
+    written: BTreeSet<String>,
     /// The variables that the build depends on.
     pub variables: BTreeSet<String>,
 }
 
 impl<'a> TagInjector<'a> {
-    pub fn new(inputs: &'a Inputs) -> Self {
-        Self { inputs, written: BTreeSet::new(), variables: BTreeSet::new() }
+    pub fn new(inputs: &'a Inputs, graph: &ImportGraph) -> Self {
+        let tags = inputs.tags.iter().filter_map(|tag| as_taken(tag, graph)).collect();
+        Self { inputs, tags, written: BTreeSet::new(), variables: BTreeSet::new() }
     }
 
     /// Returns the edits that give a field its value. There are none if `cue` sets it by itself.
@@ -39,14 +42,14 @@ impl<'a> TagInjector<'a> {
             Some(_) => tag.name == field.key,
             None => field.shorthands.contains(&tag.name),
         };
-        let tags: Vec<_> = self.inputs.tags.iter().filter(sets_field).collect();
+        let tags: Vec<_> = self.tags.iter().filter(sets_field).collect();
         if tags.is_empty() {
             return self.variable_edits(field);
         }
         let mut edits = Vec::new();
         for tag in tags.iter().filter(|tag| !is_argument(tag)) {
             edits.extend(unify(field, &tag.name, tag.value.as_deref().unwrap_or_default())?);
-            self.written.insert(&tag.name);
+            self.written.insert(tag.name.clone());
         }
         if !tags.iter().any(|tag| is_argument(tag)) {
             edits.push(remove_attribute(field));
@@ -57,14 +60,14 @@ impl<'a> TagInjector<'a> {
     /// Returns the tags for the command line. Call it once every field has had its edits.
     pub fn arguments(&self) -> Result<Vec<Setting>, Error> {
         let mut arguments = Vec::new();
-        for tag in &self.inputs.tags {
+        for tag in &self.tags {
             let is_identifier = !tag.name.is_empty()
                 && tag.name.chars().all(|c| c.is_alphanumeric() || "_$#".contains(c));
             if !is_identifier {
                 return Err(Error::TagName(tag.name.clone()));
             } else if is_argument(tag) {
                 arguments.push(tag.clone());
-            } else if !self.written.contains(tag.name.as_str()) {
+            } else if !self.written.contains(&tag.name) {
                 return Err(Error::UnusedTag(tag.name.clone()));
             }
         }
@@ -102,9 +105,23 @@ impl<'a> TagInjector<'a> {
     }
 }
 
+/// A spec cannot tell a bare tag from an empty one, so the files decide. Returns `None` for an
+/// optional tag that no field takes.
+fn as_taken(tag: &Setting, graph: &ImportGraph) -> Option<Setting> {
+    let mut fields = graph.own.iter().flat_map(|file| &graph.scans[file].tags);
+    if !fields.any(|field| field.key == tag.name) {
+        return (!tag.is_optional).then(|| tag.clone());
+    }
+    let is_bare = graph.scans.values().any(|scan| scan.has_bare_use(&tag.name));
+    let value = tag.value.clone().or_else(|| (!is_bare).then(String::new));
+    Some(Setting { value, ..tag.clone() })
+}
+
 /// Whether the tag can go on the command line.
 fn is_argument(tag: &Setting) -> bool {
-    let fits = |value: &String| value.len() <= MAX_ARGUMENT && !value.contains('\0');
+    let fits = |value: &String| {
+        value.len() <= MAX_ARGUMENT && !value.contains('\0') && old_integer(value).is_none()
+    };
     !tag.secret && tag.value.as_ref().is_none_or(fits)
 }
 
@@ -123,22 +140,34 @@ fn remove_attribute(field: &TaggedField) -> Edit {
     Edit::replace(field.attribute.clone(), "")
 }
 
+/// The literal names no type, since a field such as `number` would hide it.
 fn typed_literal(name: &str, value: &str, type_name: &str) -> Result<String, Error> {
+    const INTEGER: &str = r"(?x) ^ [-+]? (
+        0 | [1-9] (_?[0-9])* | 0[xX] (_?[0-9a-fA-F])+ | 0o (_?[0-7])+ | 0b (_?[01])+
+        | ([0-9] (_?[0-9])* (\.[0-9_]*)? | \.[0-9_]+) [KMGTP] i?
+    ) $";
+    const FLOAT: &str = r"^[-+]?([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9][0-9_]*)([eE][-+]?[0-9][0-9_]*)?$";
+    static PATTERNS: LazyLock<Option<RegexSet>> =
+        LazyLock::new(|| RegexSet::new([INTEGER, FLOAT]).ok());
+
+    // A Secret's value often ends with a line break.
     let trimmed = value.trim();
-    match type_name {
-        "string" => Ok(literal(&value.into())),
-        "bool" if matches!(trimmed, "true" | "false") => Ok(trimmed.to_owned()),
-        "int" | "number" if is_number(trimmed) => Ok(format!("{type_name} & {trimmed}")),
+    let number = old_integer(trimmed).unwrap_or_else(|| trimmed.to_owned());
+    let matches = PATTERNS.as_ref().map(|patterns| patterns.matches(&number));
+    match (type_name, trimmed) {
+        ("string", _) => Ok(literal(&value.into())),
+        ("bool", "1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true.to_string()),
+        ("bool", "0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false.to_string()),
+        ("int", _) if matches.as_ref().is_some_and(|it| it.matched(0)) => Ok(number),
+        ("number", _) if matches.is_some_and(|it| it.matched_any()) => Ok(number),
         _ => Err(Error::TagType { name: name.to_owned(), expected: type_name.to_owned() }),
     }
 }
 
-fn is_number(text: &str) -> bool {
-    const NUMBER: &str = r"(?x) ^ [-+]? (
-        0[xX][0-9a-fA-F_]+
-        | 0[ob][0-7_]+
-        | [0-9][0-9_]* (\.[0-9]+)? ([eE][-+]?[0-9]+ | [KMGTP]i?)?
-    ) $";
-    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NUMBER).ok());
-    PATTERN.as_ref().is_some_and(|number| number.is_match(text))
+/// cue 0.16 took `007` and `1__0` for integers, and 0.17 does not. Returns the spelling that both take.
+fn old_integer(text: &str) -> Option<String> {
+    let digits = text.trim_start_matches(['+', '-']);
+    let is_old = (digits.starts_with('0') && digits.len() > 1) || digits.contains("__");
+    let number: i128 = text.replace('_', "").parse().ok()?;
+    (is_old && !digits.starts_with('_') && !digits.ends_with('_')).then(|| number.to_string())
 }
