@@ -18,8 +18,8 @@ use crate::{
         self, MatchedPolicy, PolicyViolation, TargetNamespaces, ValidationCache, ValidationResult,
     },
     redact::Redactor,
-    release::ContentHash,
-    render::{self, Build, Origin, Renderer, Violation},
+    release::{ContentHash, Declaration},
+    render::{self, Build, Origin, Renderer, Violation, Warning},
     runtime::blocking,
 };
 
@@ -70,10 +70,11 @@ pub struct Compiled {
     pub closed_gates: Vec<String>,
     /// The default rule for manifests added these files to the objects from CUE.
     pub implicit_files: Vec<String>,
-    /// This says which keys of other tools the objects have in vain.
-    pub ignored_marks: Option<String>,
+    pub warnings: Vec<Warning>,
     pub namespaces: Arc<TargetNamespaces>,
     pub reads: BuildReads,
+    /// The wave of each object, by id. It is empty if their content tells all of them.
+    waves: Vec<i32>,
     /// This is what `spec.validate` found, if it is set.
     own_violations: Option<Vec<PolicyViolation>>,
     validation_warning: Option<&'static str>,
@@ -125,13 +126,14 @@ pub async fn compile<D: Driver>(
     }
 
     let validation_warning = build.validation_warning(spec);
-    let ignored_marks = build.ignored_marks(spec);
+    let warnings = build.warnings(spec);
     let Build { objects, closed_gates, implicit_files, .. } = build;
     let mut origins = Origins::new();
     let mut manifests = Vec::with_capacity(objects.len());
     for object in objects {
-        origins.insert(object.manifest.id().clone(), object.origin);
-        manifests.push(object.manifest);
+        let manifest = object.manifest.in_wave(object.origin.wave());
+        origins.insert(manifest.id().clone(), object.origin);
+        manifests.push(manifest);
     }
     let home = request.namespace.to_owned();
     let owner = request.owner.clone();
@@ -142,7 +144,7 @@ pub async fn compile<D: Driver>(
     let mut compiled = Compiled {
         closed_gates,
         implicit_files,
-        ignored_marks,
+        warnings,
         origins: if spec.kustomize.is_some() { origins.clone() } else { Origins::new() },
         reads,
         own_violations,
@@ -178,8 +180,8 @@ pub async fn validate(
 }
 
 impl Compiled {
-    /// Returns a build that is nothing but its objects, as a stored release is. `home` is the
-    /// instance's namespace. This walks all objects, so it belongs off the runtime.
+    /// Returns a build that is nothing but its objects, as a stored release is. They must be sorted
+    /// by id, and `home` is the instance's namespace. This walks all objects, so it belongs off the runtime.
     pub fn of_objects(
         manifests: Vec<Manifest>,
         home: &str,
@@ -188,14 +190,17 @@ impl Compiled {
         early_kinds: &[GroupKind],
     ) -> Result<Self, Failure> {
         let namespaces = Arc::new(TargetNamespaces::new(home, &manifests));
+        let is_implied = manifests.iter().any(Manifest::has_implied_wave);
+        let waves: Vec<_> = manifests.iter().filter(|_| is_implied).map(Manifest::wave).collect();
         let desired = DesiredState::new(manifests, owner, &spec.ignore, spec.marks(), early_kinds)?;
         Ok(Self {
-            content: ContentHash::of(desired.manifest_texts()),
+            content: ContentHash::of(desired.manifest_texts()).in_waves(&waves),
+            waves,
             desired,
             namespaces,
             closed_gates: Vec::new(),
             implicit_files: Vec::new(),
-            ignored_marks: None,
+            warnings: Vec::new(),
             origins: Origins::new(),
             reads: BuildReads::default(),
             own_violations: None,
@@ -203,9 +208,15 @@ impl Compiled {
         })
     }
 
+    /// Returns what a release stores of the build.
+    pub fn declaration(&self) -> Declaration<'_> {
+        let manifests = self.desired.manifest_texts();
+        Declaration { manifests, waves: self.waves.clone(), dropped: self.dropped_by_spec() }
+    }
+
     /// Returns the objects that `spec.validate` drops. A release must store them, since it does not
     /// store the schema.
-    pub fn dropped_by_spec(&self) -> BTreeSet<String> {
+    fn dropped_by_spec(&self) -> BTreeSet<String> {
         let dropping = self.own_violations.iter().flatten().filter(|it| it.mode == Mode::Drop);
         dropping.flat_map(|it| &it.violation).map(|violation| violation.id.to_string()).collect()
     }

@@ -199,6 +199,7 @@ pub enum Reason {
     DriftDetected,
     ServerWarning,
     KeyIgnored,
+    ValuesUnused,
     PruneWaitExpired,
     ApprovalRequired,
     WindowClosed,

@@ -36,6 +36,8 @@ pub struct DesiredObject {
     /// The hash leaves out the owner labels, so that two instances can compare theirs.
     pub hash: ContentHash,
     pub handling: Handling,
+    /// Whether its health counts for `spec.wait` and for higher waves.
+    pub is_awaited: bool,
     /// These JSON pointers lead to the fields that are left to others.
     pub ignored: Vec<PointerBuf>,
     /// Whether it is a Job that Kubernetes deletes once it has run.
@@ -164,6 +166,7 @@ impl DesiredState {
                 wave: manifest.wave(),
                 position: Position::of(&id.kind, early_kinds),
                 handling: handling(&normalized, marks),
+                is_awaited: !ObjectDirective::WaitDisabled.is_set_on(&normalized, marks),
                 ignored,
                 expires: id.kind.is_job()
                     && !normalized["spec"]["ttlSecondsAfterFinished"].is_null(),

@@ -130,7 +130,10 @@ pub struct ApplyOptions {
 impl ApplyOptions {
     /// `namespace` is that of the owner.
     pub fn new(spec: &Spec, namespace: &str) -> Self {
-        let namespace = spec.target_namespace.as_deref().unwrap_or(namespace);
+        let of_timoni = spec.timoni.as_ref().and_then(|timoni| timoni.namespace.as_ref());
+        let named =
+            spec.target_namespace.as_ref().or(of_timoni).or(spec.default_namespace.as_ref());
+        let namespace = named.map_or(namespace, String::as_str);
         let health_checks = match &spec.health_checks[..] {
             _ if spec.wait => HealthChecks::AllApplied,
             [] => HealthChecks::None,

@@ -10,10 +10,10 @@ use super::{
     desired::DesiredObject, hold, options::HealthChecks, report::Stopped, supervisor::Tracker,
 };
 use crate::{
-    api::{HealthRule, KIND, Reason},
+    api::{HealthRule, KIND, Reason, rule_for},
     cluster::ObjectWatch,
     failure::{Abort, Failure, Retry},
-    health::{Assessment, CheckedObject, Health, HealthChecker, rule_for},
+    health::{Assessment, CheckedObject, Health, HealthChecker},
     object::{GROUP, ObjectId},
     runtime::{any_of, at},
     text::{Pretty, short_list},
@@ -31,7 +31,7 @@ pub(super) async fn for_health_checks(
 ) -> Result<HealthCheckResult, Stopped> {
     let objects = match &applier.options.health_checks {
         HealthChecks::None => return Ok(HealthCheckResult::NotChecked),
-        HealthChecks::AllApplied => applied(validated, validated.reached(), cache),
+        HealthChecks::AllApplied => applied(validated, awaited(validated.reached()), cache),
         HealthChecks::Named(objects) => objects.clone(),
     };
     let wait = Wait { applier, objects, rules: &applier.options.health_rules, purpose: "" };
@@ -48,7 +48,7 @@ pub(super) async fn before_wave(
     cache: &mut LiveCache,
     tracker: &mut Tracker<'_, impl Supervisor>,
 ) -> Result<(), Stopped> {
-    let objects = applied(validated, lower, cache);
+    let objects = applied(validated, awaited(lower), cache);
     let purpose = &format!(" before wave {wave}");
     let wait = Wait { applier, objects, rules: &applier.options.health_rules, purpose };
     wait.until_healthy(cache, tracker).await
@@ -91,10 +91,14 @@ pub(super) async fn for_definitions(
     })
 }
 
+fn awaited(objects: &[DesiredObject]) -> impl Iterator<Item = &DesiredObject> {
+    objects.iter().filter(|object| object.is_awaited)
+}
+
 /// Returns those of the objects that we keep in step, and whose health is therefore ours to await.
-fn applied(
+fn applied<'a>(
     validated: Validated<'_>,
-    objects: &[DesiredObject],
+    objects: impl IntoIterator<Item = &'a DesiredObject>,
     cache: &LiveCache,
 ) -> Vec<CheckedObject> {
     let is_kept_in_step = |object: &&DesiredObject| {
@@ -102,7 +106,7 @@ fn applied(
         validated.applies(object)
             && !matches!(status, Some(SyncStatus::Skipped | SyncStatus::Completed))
     };
-    objects.iter().filter(is_kept_in_step).map(DesiredObject::for_health_check).collect()
+    objects.into_iter().filter(is_kept_in_step).map(DesiredObject::for_health_check).collect()
 }
 
 struct Wait<'a> {

@@ -42,6 +42,7 @@ pub enum Command {
     #[command(after_help = "Examples:\
         \n  flux-cue build -f instance.yaml\
         \n  flux-cue build ./app -e objects -t env=prod --target-namespace web\
+        \n  flux-cue build ./module --timoni --name web -n apps --values prod.cue\
         \n  flux-cue build -f instance.yaml -o terraform > main.tf.json")]
     Build(Build),
     /// Judge a build by policy, and list every violation
@@ -123,12 +124,13 @@ pub enum Command {
         /// The instance
         name: String,
     },
-    /// Turn a Flux Kustomization into a CueInstance, or go back
+    /// Turn a Flux Kustomization into a CueInstance, or go back; or convert a Timoni bundle
     #[command(after_help = "Examples:\
         \n  flux-cue migrate apps -n flux-system            # print the instance\
         \n  flux-cue migrate -f clusters/prod/apps.yaml     # the same, without a cluster\
         \n  flux-cue migrate apps -n flux-system --apply    # hand the objects over\
-        \n  flux-cue migrate apps -n flux-system --revert   # and hand them back")]
+        \n  flux-cue migrate apps -n flux-system --revert   # and hand them back\
+        \n  flux-cue migrate -f bundle.cue                  # print sources and instances for a bundle")]
     Migrate(Migrate),
     /// Write a module, a policy and a CueInstance to start from
     #[command(after_help = "Example:\n  flux-cue init my-app")]
@@ -157,8 +159,9 @@ pub enum Command {
 /// replace its other fields.
 #[derive(Args)]
 #[command(next_help_heading = "Build")]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are the flags")]
 pub struct BuildArgs {
-    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets; - for standard input
+    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets, as YAML, JSON or CUE; - for standard input
     #[arg(short, long, value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// Which CueInstance of the file, or the value of the tag variable instanceName
@@ -179,6 +182,15 @@ pub struct BuildArgs {
     /// Take the objects from what this `cue cmd` prints
     #[arg(long, value_name = "NAME", conflicts_with = "expression")]
     pub command: Option<String>,
+    /// Build a Timoni module
+    #[arg(long, conflicts_with_all = ["expression", "command", "input", "values_path"])]
+    pub timoni: bool,
+    /// The name that the Timoni module gives its objects [default: --name]
+    #[arg(long, value_name = "NAME")]
+    pub timoni_name: Option<String>,
+    /// The namespace that the Timoni module gives its objects [default: --namespace]
+    #[arg(long, value_name = "NAME")]
+    pub timoni_namespace: Option<String>,
     /// A package or .cue file to load
     #[arg(long)]
     pub input: Vec<String>,
@@ -197,12 +209,21 @@ pub struct BuildArgs {
     /// A tag variable
     #[arg(long, value_name = "NAME=VALUE")]
     pub tag_var: Vec<String>,
-    /// Skaffold's list of built images. Each becomes a tag named after the image
+    /// Skaffold's list of built images. Each fills the tag named after it, if there is one
     #[arg(long, value_name = "FILE")]
     pub build_artifacts: Option<PathBuf>,
-    /// A YAML or JSON file of values
+    /// A file of values in the source, relative to the path
+    #[arg(long, alias = "values-files", value_name = "PATH")]
+    pub values_file: Vec<String>,
+    /// A ConfigMap or Secret of values, such as Secret/outputs,allKeys,parse,targetPath=cloud
+    #[arg(long, value_name = "KIND/NAME[,FIELD[=TEXT]]...")]
+    pub values_from: Vec<String>,
+    /// A YAML, JSON or CUE file of values, merged over all others
     #[arg(long, value_name = "FILE")]
     pub values: Vec<PathBuf>,
+    /// The CUE path that takes the values [default: values]
+    #[arg(long, value_name = "PATH")]
+    pub values_path: Option<String>,
     /// The output of `terraform output -json`, or a state file, as values
     #[arg(long, value_name = "FILE")]
     pub values_from_terraform: Vec<PathBuf>,
@@ -224,6 +245,9 @@ pub struct BuildArgs {
     /// The namespace of every namespaced object
     #[arg(long, value_name = "NAME")]
     pub target_namespace: Option<String>,
+    /// The namespace of each namespaced object that names none
+    #[arg(long, value_name = "NAME")]
+    pub default_namespace: Option<String>,
     /// Accept a build without objects
     #[arg(long)]
     pub allow_empty: bool,
@@ -431,10 +455,10 @@ pub struct Rollback {
 
 #[derive(Args)]
 pub struct Migrate {
-    /// The Kustomization. With -f, the default is all of them
+    /// The Kustomization, or an instance of the bundle. With -f, the default is all of them
     #[arg(required_unless_present = "file")]
     pub name: Option<String>,
-    /// A manifest that holds Kustomizations; - for standard input
+    /// A manifest that holds Kustomizations, or a .cue file of a Timoni bundle; - for standard input
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["apply", "revert"])]
     pub file: Vec<PathBuf>,
     /// Prove that both give the same objects, suspend the Kustomization, and let the instance take over

@@ -6,7 +6,7 @@ use std::{path::Path, sync::Arc};
 use super::{
     Error, Result,
     args::{BuildArgs, Global},
-    input::{BuildRequest, advice, home, policies::Policies},
+    input::{BuildRequest, FileReader, advice, home, module_above, policies::Policies},
     kube::Kube,
     term,
 };
@@ -44,6 +44,24 @@ pub struct Built {
     compiled: Arc<Compiled>,
 }
 
+pub fn renderer(global: &Global, scratch: &Scratch) -> Result<Renderer> {
+    let options = render::Options {
+        time: global.timeout,
+        time_setting: "--timeout",
+        // One's own machine and files need no more protection than against a runaway.
+        memory: Size(16 << 30),
+        output: Size(1 << 30),
+        registry: render::own_registry(),
+        modules: home("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("flux-cue")),
+        sops_vault_addresses: std::env::var("VAULT_ADDR").into_iter().collect(),
+        sops_own_identity: true,
+        allow_commands: true,
+        trusts_source: true,
+    };
+    let renderer = Renderer::new(scratch.path().into(), options);
+    Ok(renderer.ok_or("cue is not on the PATH; install it from cuelang.org")?)
+}
+
 impl<'a> Builder<'a> {
     pub fn new(
         global: &'a Global,
@@ -51,23 +69,8 @@ impl<'a> Builder<'a> {
         kube: Option<&'a Kube>,
         scratch: &Scratch,
     ) -> Result<Self> {
-        let options = render::Options {
-            time: global.timeout,
-            time_setting: "--timeout",
-            // One's own machine and files need no more protection than against a runaway.
-            memory: Size(16 << 30),
-            output: Size(1 << 30),
-            registry: render::own_registry(),
-            modules: home("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("flux-cue")),
-            sops_vault_addresses: std::env::var("VAULT_ADDR").into_iter().collect(),
-            sops_own_identity: true,
-            allow_commands: true,
-            trusts_source: true,
-        };
-        let renderer = Renderer::new(scratch.path().into(), options)
-            .ok_or("cue is not on the PATH; install it from cuelang.org")?;
         Ok(Self {
-            renderer,
+            renderer: renderer(global, scratch)?,
             cluster: None,
             policies: Policies::default(),
             ignore: String::new(),
@@ -79,16 +82,18 @@ impl<'a> Builder<'a> {
     }
 
     /// Sets up a build that stands for no instance of the cluster, and may have no cluster at all.
-    pub fn standalone(
+    pub async fn standalone(
         global: &'a Global,
         args: &'a BuildArgs,
         kube: Option<&'a Kube>,
         scratch: &Scratch,
     ) -> Result<(Self, BuildRequest)> {
         let namespace = kube.map_or("default", |kube| &kube.namespace);
-        let request = BuildRequest::new(global, args, None, namespace, None)?;
+        let builder = Self::new(global, args, kube, scratch)?;
+        let request =
+            BuildRequest::new(global, args, None, namespace, None, &builder.renderer).await?;
         let cluster = kube.filter(|_| request.spec.kube_config.is_none()).map(Kube::read_only);
-        Ok((Self { cluster, ..Self::new(global, args, kube, scratch)? }, request))
+        Ok((Self { cluster, ..builder }, request))
     }
 
     /// `owner` is the name in the objects' owner labels.
@@ -134,8 +139,15 @@ impl<'a> Builder<'a> {
         let tree = blocking(move || source::local::read(&path, &ignore))
             .await
             .map_err(|error| format!("cannot read {}: {error}", directory.display()))?;
-        let inputs = request.inputs(self.args, self.kube, &mut self.secrets).await?;
+        if let Some(warning) = module_above(directory, &request.spec) {
+            term::warn(&warning);
+        }
+        if let (Some(cluster), Some(_)) = (&self.cluster, &request.spec.timoni) {
+            request.kubernetes_version = Some(cluster.with_timeout().server_version().await?);
+        }
         let timeout = self.global.timeout;
+        let reader = FileReader { renderer: &self.renderer, timeout };
+        let inputs = request.inputs(self.args, self.kube, reader, &mut self.secrets).await?;
         let render =
             render::Request { tree: Arc::new(tree), spec: &request.spec, inputs: &inputs, timeout };
         let namespace = &request.name.namespace;
@@ -144,8 +156,8 @@ impl<'a> Builder<'a> {
         let (compiled, origins) =
             pipeline::compile(&self.renderer, &compile, &mut driver, &mut self.secrets).await?;
 
-        if let Some(warning) = &compiled.ignored_marks {
-            term::warn(&self.secrets.redact(warning));
+        for warning in &compiled.warnings {
+            term::warn(&self.secrets.redact(&warning.message));
         }
 
         let policies = self.policies.select(&compiled.namespaces, request, self.kube).await?;

@@ -176,7 +176,7 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Approve(args) => approve::run(global, args).await,
         Command::Rollback(args) => rollback::run(global, args).await,
         Command::Unpin { name } => unpin::run(global, name).await,
-        Command::Migrate(args) => migrate::run(global, args).await,
+        Command::Migrate(args) => migrate::run(global, args, scratch).await,
         Command::Init { directory } => init::run(directory),
         Command::Install(args) => install::run(global, args).await,
         Command::Check => check::run(global).await,

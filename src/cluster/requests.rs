@@ -74,6 +74,12 @@ impl ObjectApi {
         Ok(Target { uid, server: self.cluster.connection.server.clone() })
     }
 
+    /// Returns the API server's version, such as `1.34.3` or `1.33.5-eks-113cf36`.
+    pub async fn server_version(&self) -> Result<String, Error> {
+        let info = self.without_impersonation().get_path("/version").await?;
+        Ok(info["gitVersion"].as_str().unwrap_or_default().trim_start_matches('v').to_owned())
+    }
+
     /// Reads an object, with a watch that tells when to read it again. There is no watch if its
     /// kind is not served.
     pub async fn observe(

@@ -12,7 +12,7 @@ use super::{
     workload::{self, Diagnosis},
 };
 use crate::{
-    api::{HealthCheck, HealthRule},
+    api::{HealthCheck, HealthRule, rule_for},
     cluster::{ObjectApi, ObjectWatch, next_look},
     failure::Failure,
     object::{GroupKind, ObjectId, split_api_version},
@@ -184,13 +184,4 @@ fn explained(kind: &GroupKind, health: Health, cause: String, has_crashing_pod: 
         (Health::InProgress(why), "Job") => Health::InProgress(format!("{why}; {cause}")),
         (Health::InProgress(_), _) => Health::InProgress(cause),
     }
-}
-
-/// A rule for the exact kind wins over one for its whole group.
-pub fn rule_for<'a>(kind: &GroupKind, rules: &'a [HealthRule]) -> Option<&'a HealthRule> {
-    let named = |name: &str| {
-        let mut rules = rules.iter();
-        rules.find(|rule| split_api_version(&rule.api_version).0 == kind.group && rule.kind == name)
-    };
-    named(&kind.kind).or_else(|| named(""))
 }

@@ -8,5 +8,5 @@ pub mod kstatus;
 mod workload;
 
 pub use cel::Evaluator;
-pub use check::{Assessment, CheckedObject, HealthChecker, rule_for};
+pub use check::{Assessment, CheckedObject, HealthChecker};
 pub use kstatus::{Health, assess};

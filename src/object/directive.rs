@@ -19,15 +19,14 @@ pub(super) const FLUX_MARKS: [&str; 4] = [
     "kustomize.toolkit.fluxcd.io/reconcile",
     "kustomize.toolkit.fluxcd.io/ssa",
 ];
+const TIMONI_FORCE: &str = "action.timoni.sh/force";
+const TIMONI_ONE_OFF: &str = "action.timoni.sh/one-off";
+const TIMONI_WAIT: &str = "action.timoni.sh/wait";
+/// These keys of Timoni count for an instance that builds a Timoni module.
+pub const TIMONI_MARKS: [&str; 3] = [TIMONI_FORCE, TIMONI_ONE_OFF, TIMONI_WAIT];
 /// These keys change when or how their tool applies an object, and never count here.
-const FOREIGN_MARKS: [&str; 6] = [
-    "action.timoni.sh/force",
-    "action.timoni.sh/one-off",
-    "action.timoni.sh/wait",
-    "argocd.argoproj.io/hook",
-    "argocd.argoproj.io/sync-wave",
-    "helm.sh/hook",
-];
+const FOREIGN_MARKS: [&str; 3] =
+    ["argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave", "helm.sh/hook"];
 
 /// A per-object setting, given as a label or an annotation.
 #[derive(Clone, Copy, Debug)]
@@ -44,21 +43,28 @@ pub enum ObjectDirective {
     Force,
     /// `decrypt: disabled`. SOPS-encrypted values are applied as they are.
     DecryptDisabled,
+    /// Timoni's `wait: disabled`. Neither `spec.wait` nor a higher wave waits for the object.
+    WaitDisabled,
 }
 
 /// Says which other tools' keys count as ours do. Those that keep an object from deletion always do.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Marks {
     pub flux: bool,
+    pub timoni: bool,
 }
 
 impl Marks {
-    pub const WITH_FLUX: Self = Self { flux: true };
+    pub const WITH_FLUX: Self = Self { flux: true, timoni: false };
 
     /// Returns the object's keys that ask another tool for something that we will not do.
     pub fn ignored_on(self, object: &Value) -> impl Iterator<Item = &'static str> {
         let of_flux = FLUX_MARKS.into_iter().filter(move |_| !self.flux);
-        of_flux.chain(FOREIGN_MARKS).filter(|key| values(object, key).next().is_some())
+        let of_timoni = TIMONI_MARKS.into_iter().filter(move |_| !self.timoni);
+        of_flux
+            .chain(of_timoni)
+            .chain(FOREIGN_MARKS)
+            .filter(|key| values(object, key).next().is_some())
     }
 }
 
@@ -68,13 +74,17 @@ impl ObjectDirective {
             let has = |group: &str| has_value(object, &format!("{group}/{key}"), wanted);
             has(GROUP) || (marks.flux && has(FLUX_GROUP))
         };
+        let has_timonis = |key, wanted| marks.timoni && has_value(object, key, wanted);
         match self {
             Self::PruneDisabled => has("prune", "disabled") || is_kept_by_another_tool(object),
             Self::Ignored => has("reconcile", "disabled") || has("ssa", "Ignore"),
-            Self::IfNotPresent => has("ssa", "IfNotPresent"),
+            Self::IfNotPresent => {
+                has("ssa", "IfNotPresent") || has_timonis(TIMONI_ONE_OFF, "enabled")
+            }
             Self::Merge => has("ssa", "Merge"),
-            Self::Force => has("force", "enabled"),
+            Self::Force => has("force", "enabled") || has_timonis(TIMONI_FORCE, "enabled"),
             Self::DecryptDisabled => has("decrypt", "disabled"),
+            Self::WaitDisabled => has_timonis(TIMONI_WAIT, "disabled"),
         }
     }
 }

@@ -11,6 +11,8 @@ use super::{
 
 /// The field manager of every Flux Kustomization.
 pub const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller";
+/// The field manager of `timoni apply`.
+const TIMONI: &str = "timoni";
 /// The API server gives this manager all fields of an object that had no managers.
 pub const BEFORE_FIRST_APPLY: &str = "before-first-apply";
 /// The fields of every manager whose name starts so are adopted, by Flux too.
@@ -51,6 +53,8 @@ pub struct Earlier {
     pub manifest: Value,
     /// This much is adopted from a Kustomization that has applied the object.
     pub kustomization: Adopted,
+    /// This much is adopted from `timoni`.
+    pub timoni: Adopted,
 }
 
 impl FieldManagers {
@@ -86,6 +90,7 @@ impl FieldManagers {
             _ if self.is_restore(entry) => Adopted::Declared,
             _ if self.is_like_kubectl(entry) => Adopted::Everything,
             KUSTOMIZE_CONTROLLER => self.earlier.kustomization,
+            TIMONI => self.earlier.timoni,
             _ => Adopted::Nothing,
         };
         if adopted == Adopted::Nothing || is_ours(entry) || !holds_content(entry) {

@@ -106,6 +106,18 @@ impl Manifest {
         self.wave
     }
 
+    /// Puts the object into a wave without changing it, unless it names a wave itself.
+    #[must_use]
+    pub fn in_wave(self, wave: i32) -> Self {
+        let names_one = |map| !self.value["metadata"][map][WAVE].is_null();
+        if names_one("labels") || names_one("annotations") { self } else { Self { wave, ..self } }
+    }
+
+    /// Whether its wave cannot be told from its content.
+    pub fn has_implied_wave(&self) -> bool {
+        wave(&self.value).ok() != Some(self.wave)
+    }
+
     pub fn value(&self) -> &Value {
         &self.value
     }

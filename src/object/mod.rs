@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 
 pub use crd::{defined_by, defined_group};
 pub use directive::{
-    FLUX_PRUNE, Marks, ObjectDirective, is_protected, skips_substitution, unknown_to_flux,
+    FLUX_PRUNE, Marks, ObjectDirective, TIMONI_MARKS, is_protected, skips_substitution,
+    unknown_to_flux,
 };
 pub use id::{GroupKind, NamespacedName, ObjectId};
 pub use managers::{Adopted, FieldManagers};

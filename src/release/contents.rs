@@ -48,6 +48,15 @@ impl ContentHash {
         Self(hasher.finalize())
     }
 
+    /// The same objects are other content if they are applied in another order.
+    #[must_use]
+    pub fn in_waves(self, waves: &[i32]) -> Self {
+        if waves.is_empty() {
+            return self;
+        }
+        Self::of([self.0.to_hex().as_str(), &serde_json::json!(waves).to_string()])
+    }
+
     /// The same objects are other content if `spec.validate` drops some of them.
     #[must_use]
     pub fn dropping(self, dropped: &BTreeSet<String>) -> Self {
@@ -95,9 +104,29 @@ impl Listed {
     }
 }
 
+/// What a build has declared, as it is given to be stored.
+#[derive(Default)]
+pub struct Declaration<'a> {
+    /// The manifests must be sorted by id.
+    pub manifests: Vec<&'a str>,
+    pub waves: Vec<i32>,
+    pub dropped: BTreeSet<String>,
+}
+
+impl Declaration<'_> {
+    pub(super) fn hash(&self) -> ContentHash {
+        ContentHash::of(self.manifests.iter().copied())
+            .in_waves(&self.waves)
+            .dropping(&self.dropped)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Contents {
     pub listed: Listed,
+    /// The wave of each object. It is empty if their content tells all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    waves: Vec<i32>,
     /// `spec.validate` has dropped these objects, so they are declared and never applied.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub dropped: BTreeSet<String>,
@@ -111,8 +140,7 @@ impl Contents {
     /// Of all that `secrets` knows, only what the manifests hold anyway is kept. The rest may be a
     /// decryption key or a kubeconfig.
     pub(super) fn new(
-        manifests: &[&str],
-        dropped: BTreeSet<String>,
+        Declaration { manifests, waves, dropped }: Declaration,
         secrets: &Redactor,
         salt: String,
         listed: Listed,
@@ -126,11 +154,19 @@ impl Contents {
             find_masks(&object, secrets, &mut masks);
         }
         let objects = manifests.iter().map(|text| RawValue::from_string((*text).to_owned()));
-        Ok(Self { listed, dropped, salt, masks, objects: objects.collect::<Result<_, _>>()? })
+        Ok(Self {
+            listed,
+            waves,
+            dropped,
+            salt,
+            masks,
+            objects: objects.collect::<Result<_, _>>()?,
+        })
     }
 
     pub fn digest(&self) -> String {
         ContentHash::of(self.objects.iter().map(|object| object.get()))
+            .in_waves(&self.waves)
             .dropping(&self.dropped)
             .digest(&self.salt)
     }
@@ -140,15 +176,15 @@ impl Contents {
         for mask in &self.masks {
             secrets.add(mask.as_bytes());
         }
-        let manifest = |object: &RawValue| {
+        let manifest = |(index, object): (usize, &RawValue)| {
             let object = serde_json::from_str(object.get()).map_err(|_| Unreadable::Damaged)?;
             let manifest = Manifest::new(object)?;
             if manifest.id().kind.is_secret() {
                 secrets.add_secret(manifest.value());
             }
-            Ok(manifest)
+            Ok(manifest.in_wave(self.waves.get(index).copied().unwrap_or(0)))
         };
-        self.objects.iter().map(AsRef::as_ref).map(manifest).collect()
+        self.objects.iter().map(AsRef::as_ref).enumerate().map(manifest).collect()
     }
 
     pub(super) fn pack(&self) -> std::io::Result<Vec<u8>> {

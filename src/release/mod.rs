@@ -11,7 +11,9 @@ mod signer;
 mod store;
 mod windows;
 
-pub use contents::{ContentHash, Contents, Listed, Unreadable, deletions_digest, plan_digest};
+pub use contents::{
+    ContentHash, Contents, Declaration, Listed, Unreadable, deletions_digest, plan_digest,
+};
 pub use hold::{Hold, hold};
 pub use key::{Key, KeyStore};
 pub use signer::Signer;

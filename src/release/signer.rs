@@ -1,9 +1,7 @@
 //! Ties a release to its instance, its number and its cluster, so that nobody who can write Secrets
 //! gets an object applied by editing, copying or renumbering one.
 
-use std::collections::BTreeSet;
-
-use super::{ContentHash, Contents, Key, Listed, Stored, Subject, Unreadable};
+use super::{ContentHash, Contents, Declaration, Key, Listed, Stored, Subject, Unreadable};
 use crate::{api::Target, object::NamespacedName, redact::Redactor};
 
 #[derive(Clone)]
@@ -26,17 +24,16 @@ impl Signer {
         content.digest(&self.salt(content))
     }
 
-    /// The manifests must be sorted by id. This walks them all, so it belongs off the runtime.
+    /// This walks all manifests, so it belongs off the runtime.
     pub fn seal(
         &self,
         subject: Subject,
-        manifests: &[&str],
-        dropped: BTreeSet<String>,
+        declaration: Declaration,
         secrets: &Redactor,
         listed: Listed,
     ) -> std::io::Result<Stored> {
-        let salt = self.salt(ContentHash::of(manifests.iter().copied()).dropping(&dropped));
-        let bytes = Contents::new(manifests, dropped, secrets, salt, listed)?.pack()?;
+        let salt = self.salt(declaration.hash());
+        let bytes = Contents::new(declaration, secrets, salt, listed)?.pack()?;
         let subject = subject.to_string();
         let proof = self.key.sign(&self.proved(&subject, &bytes));
         Ok(Stored { bytes, proof })
@@ -83,7 +80,12 @@ mod tests {
         let mut secrets = Redactor::default();
         secrets.add(b"hunter2");
         signer(1, "app", None)
-            .seal(Subject::Release(1), &[MANIFEST], [].into(), &secrets, Listed::default())
+            .seal(
+                Subject::Release(1),
+                Declaration { manifests: vec![MANIFEST], ..Declaration::default() },
+                &secrets,
+                Listed::default(),
+            )
             .unwrap()
     }
 

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, io, path::PathBuf, process::ExitStatus, time::D
 
 use super::{
     Declared, Origin, Referrer, cue, documents, files, inputs, kustomize, objects, overlay, sops,
-    substitute,
+    substitute, timoni, values,
 };
 use crate::{
     api::{DataKind, InvalidNamespaceSelector, Reason, Spec},
@@ -64,7 +64,9 @@ pub enum Error {
         file.display()
     )]
     Kustomization { file: PathBuf, difference: files::Difference },
-    #[error("{origin}: {id} has no namespace; set metadata.namespace or spec.targetNamespace")]
+    #[error(
+        "{origin}: {id} has no namespace; set metadata.namespace, spec.defaultNamespace or spec.targetNamespace"
+    )]
     NoNamespace { origin: Box<Origin>, id: Box<ObjectId> },
     /// A ConfigMap or Secret lacks `key`. If `key` is `None`, the object itself does not exist.
     #[error(
@@ -109,6 +111,10 @@ pub enum Error {
     #[error(transparent)]
     Inputs(#[from] inputs::Error),
     #[error(transparent)]
+    Values(#[from] values::Error),
+    #[error(transparent)]
+    Timoni(#[from] timoni::Error),
+    #[error(transparent)]
     Overlay(#[from] overlay::Error),
     #[error(transparent)]
     Load(#[from] cue::LoadError),
@@ -133,6 +139,8 @@ pub enum Error {
 pub enum Empty {
     #[error("spec.command prints no objects")]
     Command,
+    #[error("timoni.apply holds no objects")]
+    Timoni,
     #[error("spec.expressions give no objects")]
     Expressions,
     #[error("the build has no objects: spec.expressions is empty, and no manifest file holds one")]
@@ -146,6 +154,8 @@ impl Empty {
     pub(super) fn of(spec: &Spec, has_cue_objects: bool, all: &[Declared]) -> Option<Self> {
         if !has_cue_objects && spec.command.is_some() {
             Some(Self::Command)
+        } else if !has_cue_objects && spec.timoni.is_some() {
+            Some(Self::Timoni)
         } else if !has_cue_objects && !spec.expressions.is_empty() {
             Some(Self::Expressions)
         } else if spec.kustomize.is_some() {

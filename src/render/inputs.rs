@@ -9,12 +9,13 @@ use serde_json::{Map, Value};
 
 use super::{
     documents,
-    lexer::{TokenKind, tokens, unquote},
     substitute::{Variable, Variables},
+    timoni,
+    values::{self, Values, ValuesPath},
 };
 use crate::{
     api::{DataKind, PostBuild, Spec, Tag, ValuesRef},
-    object::{MAX_DEPTH, NamespacedName},
+    object::NamespacedName,
     redact::Redactor,
     render,
 };
@@ -32,12 +33,8 @@ pub type References = BTreeMap<(DataKind, String), Data>;
 pub enum Error {
     #[error("the value of {0:?} is not UTF-8 text")]
     TagNotText(String),
-    #[error("{0} is not UTF-8 text")]
-    KeyNotText(DataKey),
-    #[error("{0} must hold one map, or needs a targetPath")]
-    NotOneMap(DataKey),
-    #[error("targetPath {0:?} is not a path of fields, such as db.\"admin-password\"")]
-    TargetPath(String),
+    #[error("spec.valuesFrom: parse needs allKeys or targetPath")]
+    ParseWithoutText,
 }
 
 /// The part of a spec that refers to a ConfigMap or Secret.
@@ -53,26 +50,6 @@ pub enum Referrer {
     Registry,
     #[strum(to_string = "spec.decryption")]
     Decryption,
-}
-
-/// One key of a ConfigMap or Secret, as messages name it.
-#[derive(Debug)]
-pub struct DataKey {
-    kind: DataKind,
-    name: String,
-    key: String,
-}
-
-impl DataKey {
-    fn new(reference: &ValuesRef, key: &str) -> Self {
-        Self { kind: reference.kind, name: reference.name.clone(), key: key.to_owned() }
-    }
-}
-
-impl std::fmt::Display for DataKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}, key {}", self.kind, self.name, self.key)
-    }
 }
 
 /// Returns the decoded data of a ConfigMap or Secret. A plain key wins over an encoded one.
@@ -97,8 +74,8 @@ pub struct Inputs {
     pub tags: Vec<Setting>,
     /// The tag variables. If two have the same name, the later one wins.
     pub variables: Vec<Setting>,
-    /// What the package's `values` field is unified with.
-    pub values: Option<Value>,
+    /// The values that follow those of `spec.valuesFiles`, in order.
+    pub values: Vec<Values>,
     /// The variables of `spec.postBuild`.
     pub substitutes: Variables,
     /// The content of a Docker `config.json`.
@@ -107,6 +84,17 @@ pub struct Inputs {
     pub keys: Option<Data>,
     /// Without this, `cue` chooses the values of `now` and `rand`.
     pub time_and_chance: Option<TimeAndChance>,
+}
+
+/// The versions that a build can learn through tag variables.
+#[derive(Clone, Copy, Default)]
+pub struct Versions<'a> {
+    pub revision: &'a str,
+    pub origin_revision: Option<&'a str>,
+    /// The version under which a module was published.
+    pub module: Option<&'a str>,
+    /// The version of the target cluster, without its `v`.
+    pub kubernetes: Option<&'a str>,
 }
 
 /// The values of `cue`'s variables `now` and `rand`, for a build that must be repeatable.
@@ -129,7 +117,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    fn public(name: &str, value: Option<&str>) -> Self {
+    pub(super) fn public(name: &str, value: Option<&str>) -> Self {
         let value = value.map(str::to_owned);
         Self { name: name.to_owned(), value, secret: false, is_optional: false }
     }
@@ -140,8 +128,7 @@ impl Inputs {
     pub fn gather(
         spec: &Spec,
         name: &NamespacedName,
-        revision: &str,
-        origin_revision: Option<&str>,
+        versions: Versions,
         references: &References,
         secrets: &mut Redactor,
     ) -> Result<Self, render::Error> {
@@ -158,26 +145,27 @@ impl Inputs {
         }
 
         inputs.variables = vec![
-            Setting::public("revision", Some(revision)),
-            Setting::public("originRevision", Some(origin_revision.unwrap_or_default())),
+            Setting::public("revision", Some(versions.revision)),
+            Setting::public("originRevision", Some(versions.origin_revision.unwrap_or_default())),
             Setting::public("instanceName", Some(&name.name)),
             Setting::public("instanceNamespace", Some(&name.namespace)),
         ];
+        timoni::add_settings(&mut inputs, spec, name, versions);
         for variable in &spec.tag_vars {
             let setting = reader.setting(variable)?;
             inputs.variables.push(setting.unwrap_or_else(|| Setting::public(&variable.name, None)));
         }
 
         for reference in &spec.values_from {
-            match reader.values(reference) {
+            match reader.values(reference, spec) {
                 Err(render::Error::MissingReference { .. }) if reference.optional => {}
-                values => inputs.merge(values?),
+                values => inputs.values.extend(values?),
             }
         }
         if let Some(text) = &spec.values {
-            for values in documents::values("spec.values", text.get().as_bytes())? {
-                inputs.merge(values);
-            }
+            // Unlike a document, this is never in Timoni's form.
+            let text = text.get().as_bytes();
+            inputs.values.push(Values::of_document("spec.values", text, &Spec::default())?);
         }
 
         if let Some(post_build) = &spec.post_build {
@@ -190,22 +178,6 @@ impl Inputs {
 
     pub fn has_bare_tag(&self, name: &str) -> bool {
         self.tags.iter().any(|tag| tag.name == name && tag.value.is_none())
-    }
-
-    /// Lays `values` over the earlier ones. Maps are merged, and anything else is replaced.
-    pub fn merge(&mut self, values: Value) {
-        merge(self.values.get_or_insert(Value::Null), values);
-    }
-}
-
-fn merge(into: &mut Value, from: Value) {
-    match (into, from) {
-        (Value::Object(into), Value::Object(from)) => {
-            for (key, value) in from {
-                merge(into.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (into, from) => *into = from,
     }
 }
 
@@ -236,31 +208,54 @@ impl<'a> ReferenceReader<'a> {
     }
 
     /// Returns the values of one entry of `spec.valuesFrom`, under its `targetPath`.
-    fn values(&mut self, reference: &ValuesRef) -> Result<Value, render::Error> {
+    fn values(&mut self, reference: &ValuesRef, spec: &Spec) -> Result<Vec<Values>, render::Error> {
         let ValuesRef { kind, name, target_path, .. } = reference;
-        let text = |key: &str, bytes: &[u8]| match str::from_utf8(bytes) {
-            Ok(text) => Ok(Value::from(text)),
-            Err(_) => Err(Error::KeyNotText(DataKey::new(reference, key))),
-        };
-        let value = if reference.all_keys {
-            let data = self.object(Referrer::ValuesFrom, *kind, name)?;
-            let fields = data.iter().map(|(key, bytes)| Ok((key.clone(), text(key, bytes)?)));
-            Value::Object(fields.collect::<Result<_, Error>>()?)
-        } else {
-            let key = reference.values_key.as_deref().unwrap_or(DEFAULT_VALUES_KEY);
-            let bytes = self.key(Referrer::ValuesFrom, *kind, name, key)?;
-            match target_path {
-                Some(_) => text(key, bytes)?,
-                None => one_map(DataKey::new(reference, key), bytes)?,
+        let target = target_path.as_ref().map(|text| ValuesPath::parse("targetPath", text));
+        let target = target.transpose()?.unwrap_or_default();
+        if reference.all_keys {
+            let mut all = vec![Values::Plain(target.nest(Map::new().into()))];
+            for (key, bytes) in self.object(Referrer::ValuesFrom, *kind, name)? {
+                all.push(self.text(reference, key, bytes, &target.join(key))?);
             }
-        };
+            return Ok(all);
+        }
+        let key = reference.values_key.as_deref().unwrap_or(DEFAULT_VALUES_KEY);
+        let bytes = self.key(Referrer::ValuesFrom, *kind, name, key)?;
+        if !target.is_empty() {
+            return Ok(vec![self.text(reference, key, bytes, &target)?]);
+        }
+        if reference.parse {
+            return Err(Error::ParseWithoutText.into());
+        }
+        let name = name_of_key(reference, key);
         if *kind == DataKind::Secret {
-            self.secrets.add_document(&value);
+            documents::values(&name, bytes)?.iter().for_each(|it| self.secrets.add_document(it));
         }
-        match target_path {
-            Some(path) => Ok(nest(value, path)?),
-            None => Ok(value),
+        Ok(vec![Values::of_document(&name, bytes, spec)?])
+    }
+
+    /// Returns the text of one key, or with `parse` its value, at a path.
+    fn text(
+        &mut self,
+        reference: &ValuesRef,
+        key: &str,
+        bytes: &[u8],
+        at: &ValuesPath,
+    ) -> Result<Values, values::Error> {
+        let name = name_of_key(reference, key);
+        let text = str::from_utf8(bytes).map_err(|_| values::Error::NotText(name.clone()))?;
+        let values = if reference.parse {
+            Values::parsed(&name, text, at)
+        } else {
+            Values::Plain(at.nest(text.into()))
+        };
+        if reference.kind == DataKind::Secret {
+            match &values {
+                Values::Plain(value) => self.secrets.add_document(value),
+                Values::Encrypted { .. } => self.secrets.add(bytes),
+            }
         }
+        Ok(values)
     }
 
     fn substitutes(&mut self, post_build: &PostBuild) -> Result<Variables, render::Error> {
@@ -339,74 +334,6 @@ impl<'a> ReferenceReader<'a> {
     }
 }
 
-/// Parses a YAML or JSON file that holds one map. An empty file counts as an empty map.
-fn one_map(key: DataKey, bytes: &[u8]) -> Result<Value, render::Error> {
-    match &mut documents::values(&key.to_string(), bytes)?[..] {
-        [] => Ok(Value::Object(Map::new())),
-        [map @ Value::Object(_)] => Ok(map.take()),
-        _ => Err(Error::NotOneMap(key).into()),
-    }
-}
-
-/// Wraps a value in maps, so that it is found at `path`.
-fn nest(value: Value, path: &str) -> Result<Value, Error> {
-    let labels = labels(path).filter(|labels| labels.len() < MAX_DEPTH);
-    let labels = labels.ok_or_else(|| Error::TargetPath(path.to_owned()))?;
-    Ok(labels.into_iter().rfold(value, |inner, label| Map::from_iter([(label, inner)]).into()))
-}
-
-/// Splits a path such as `a."b-c".d` into its labels.
-fn labels(path: &str) -> Option<Vec<String>> {
-    let tokens: Vec<_> = tokens(path).collect();
-    let labels = tokens.split(|token| token.text == ".").map(|part| match part {
-        [label] if label.kind == TokenKind::String => unquote(label.text),
-        [label] if label.kind == TokenKind::Word => Some(label.text.to_owned()),
-        _ => None,
-    });
-    labels.collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn maps_merge_in_order_and_lists_replace() {
-        let data = Data::from([
-            ("values.yaml".into(), "a: {b: [1, 2], c: yes}".into()),
-            ("k".into(), "007".into()),
-        ]);
-        let references = References::from([((DataKind::Secret, "s".into()), data)]);
-        let mut reader =
-            ReferenceReader { references: &references, secrets: &mut Redactor::default() };
-        let mut inputs = Inputs::default();
-        for reference in [
-            json!({"kind": "Secret", "name": "s"}),
-            json!({"kind": "Secret", "name": "s", "valuesKey": "k", "targetPath": "a.\"x-y\""}),
-        ] {
-            inputs.merge(reader.values(&serde_json::from_value(reference).unwrap()).unwrap());
-        }
-        inputs.merge(json!({"a": {"b": [3]}}));
-        assert_eq!(inputs.values, Some(json!({"a": {"b": [3], "c": true, "x-y": "007"}})));
-    }
-
-    #[test]
-    fn a_target_path_holds_only_labels() {
-        for bad in ["", "a.", "a-b", "a[0]", "a..b"] {
-            assert_eq!(labels(bad), None, "{bad}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn quoted_labels_read_back(parts in prop::collection::vec(any::<String>(), 1..4)) {
-            let path: Vec<_> = parts.iter().map(|part| json!(part).to_string()).collect();
-            prop_assert_eq!(labels(&path.join(".")), Some(parts));
-        }
-    }
+fn name_of_key(reference: &ValuesRef, key: &str) -> String {
+    format!("{} {}, key {key}", reference.kind, reference.name)
 }

@@ -78,9 +78,14 @@ fn escaped(text: &str) -> Option<(char, usize)> {
     }
 }
 
-/// Writes a value as CUE. JSON is valid CUE, except that CUE refuses a raw byte order mark.
+/// Writes a value as CUE.
 pub fn literal(value: &serde_json::Value) -> String {
-    value.to_string().replace('\u{feff}', r"\ufeff")
+    json_as_cue(&value.to_string())
+}
+
+/// JSON is valid CUE, except that CUE refuses a raw byte order mark.
+pub fn json_as_cue(json: &str) -> String {
+    json.replace('\u{feff}', r"\ufeff")
 }
 
 /// Whether the text stays one value when it is put after a label.

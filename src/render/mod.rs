@@ -1,8 +1,7 @@
 //! Turns a source tree and an instance's inputs into Kubernetes objects, and validates them.
 //!
-//! Objects come from three engines: CUE expressions and `cue cmd` (both in [`cue`]), and manifest
-//! files ([`files`]). The engines share [`sops`] and [`documents`](mod@documents), and do not know
-//! of each other. What they find goes through [`kustomize`] and [`substitute`], if the spec says so.
+//! Objects come from four engines: CUE expressions and `cue cmd` (both in [`cue`]), [`timoni`], and
+//! manifest files ([`files`]). The engines share [`sops`] and [`documents`](mod@documents). What they find goes through [`kustomize`] and [`substitute`], if the spec says so.
 //!
 //! Nothing here talks to a cluster or changes the tree. Whatever reads the disk or walks a large
 //! build runs off the async runtime.
@@ -11,6 +10,7 @@ mod copy;
 mod cue;
 mod documents;
 mod error;
+mod export;
 mod files;
 mod inputs;
 mod job;
@@ -27,6 +27,8 @@ mod substitute;
 mod temp;
 #[cfg(test)]
 mod tests;
+mod timoni;
+mod values;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -35,27 +37,35 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
+
 #[cfg(test)]
 pub use self::overlay::BadLocation;
 use self::{
     cue::Program,
     job::{Job, Tools},
     objects::Draft,
+    overlay::extension,
     prepare::{Prepared, prepare},
+    values::ValuesPath,
 };
 pub use self::{
     cue::Violation,
+    documents::line_of,
     error::{Empty, Error, LeftOut, MISSING_FILE_NOTE},
-    inputs::{Data, Inputs, References, Referrer, Setting, TimeAndChance, data_of},
+    export::CueFiles,
+    inputs::{Data, Inputs, References, Referrer, Setting, TimeAndChance, Versions, data_of},
     job::{Options, own_registry},
     objects::Declared,
     origin::Origin,
     place::place,
     schema::Schema,
+    timoni::{Bundle, BundleInstance},
+    values::Values,
 };
 use crate::{
-    api::{Spec, Subjects},
-    object::{FLUX_GROUP, Manifest},
+    api::{Reason, Spec, Subjects},
+    object::{FLUX_GROUP, Manifest, TIMONI_MARKS},
     redact::Redactor,
     sandbox,
     source::Tree,
@@ -86,8 +96,16 @@ pub struct Build {
     pub implicit_files: Vec<String>,
     /// The tag variables that the result depends on.
     pub variables: BTreeSet<String>,
+    warnings: Vec<Warning>,
     /// The loaded CUE, if there is any. It is kept because it also holds the schema to validate by.
     program: Option<Program>,
+}
+
+/// Something in a build that most likely does not do what its author means.
+#[derive(Clone)]
+pub struct Warning {
+    pub reason: Reason,
+    pub message: String,
 }
 
 impl Renderer {
@@ -120,21 +138,26 @@ impl Renderer {
     ) -> Result<Build, Error> {
         let spec = request.spec;
         let job = self.job(request);
-        let Prepared { overlay, program, manifests } =
-            prepare(&job, &request.tree, secrets).await?;
+        timoni::check(spec)?;
+        let values = values::merge(&job, &request.tree, secrets).await?;
+        let cue_files = values.files.iter().filter(|file| extension(file) == "cue");
+        let emptied = cue_files.map(|file| (file.clone(), Arc::default())).collect();
+        let Prepared { overlay, program, mut manifests } =
+            prepare(&job, &request.tree, emptied, secrets).await?;
+        manifests.retain(|file| !values.files.contains(file));
 
-        let mut build = Build::default();
-        let mut drafts = Vec::new();
-        if let Some(program) = program {
-            let evaluated = cue::evaluate(&job, &program).await?;
-            drafts = match &spec.command {
-                Some(name) => cue::command(&job, &program, name).await?,
-                None => evaluated.objects,
-            };
-            build.closed_gates = evaluated.closed_gates;
-            build.variables.clone_from(&program.variables);
-            build.program = Some(program);
+        let mut build = Build { variables: values.variables, ..Build::default() };
+        if let Some(values) = &values.value
+            && let Some(message) = values::unused(&job, program.as_ref(), values).await?
+        {
+            build.warnings.push(Warning { reason: Reason::ValuesUnused, message });
         }
+        let mut drafts = match program {
+            Some(program) => {
+                run_cue(&job, program, values.value.as_ref(), &mut build, secrets).await?
+            }
+            None => Vec::new(),
+        };
         let from_files = files::read(&job, overlay.clone(), manifests, &drafts, secrets).await?;
 
         let has_cue_objects = !drafts.is_empty();
@@ -189,8 +212,15 @@ impl Build {
             .then_some("spec.validate judges none of the objects; set its type to all")
     }
 
-    /// Returns a warning if objects have keys of other tools that will not be honoured.
-    pub fn ignored_marks(&self, spec: &Spec) -> Option<String> {
+    /// Call this after [`place`](fn@place), so that objects are named with their namespaces.
+    pub fn warnings(&self, spec: &Spec) -> Vec<Warning> {
+        let reason = Reason::KeyIgnored;
+        let marks = self.ignored_marks(spec).map(|message| Warning { reason, message });
+        self.warnings.iter().cloned().chain(marks).collect()
+    }
+
+    /// Says which keys of other tools the objects have in vain.
+    fn ignored_marks(&self, spec: &Spec) -> Option<String> {
         let mut marked = BTreeMap::<_, Vec<_>>::new();
         for Declared { manifest, .. } in &self.objects {
             for key in spec.marks().ignored_on(manifest.value()) {
@@ -201,6 +231,8 @@ impl Build {
             let why = if key.starts_with(FLUX_GROUP) {
                 "counts only with spec.kustomize or spec.postBuild; set one, or use that key under \
                  cue.contrib.flux.io"
+            } else if TIMONI_MARKS.contains(&key) {
+                "counts only with spec.timoni"
             } else {
                 "means nothing here, and the object is applied like any other"
             };
@@ -213,6 +245,34 @@ impl Build {
         let selected = self.objects.iter().filter(|object| object.is_among(subjects));
         selected.map(|object| &object.manifest).collect()
     }
+}
+
+/// Runs whichever engine takes objects from CUE, and notes in `build` what else it finds.
+async fn run_cue(
+    job: &Job,
+    mut program: Program,
+    values: Option<&Value>,
+    build: &mut Build,
+    secrets: &mut Redactor,
+) -> Result<Vec<Draft>, Error> {
+    let spec = &job.spec;
+    if spec.timoni.is_some() {
+        timoni::complete(job, &mut program, values, secrets).await?;
+    } else if let Some(values) = values {
+        program.add_values(&ValuesPath::of(spec)?.declare(values));
+    }
+    let evaluated = cue::evaluate(job, &program).await?;
+    let drafts = match &spec.command {
+        Some(name) => cue::command(job, &program, name).await?,
+        None if spec.timoni.is_some() => {
+            timoni::objects(job, &program, &mut build.warnings).await?
+        }
+        None => evaluated.objects,
+    };
+    build.closed_gates = evaluated.closed_gates;
+    build.variables.extend(program.variables.iter().cloned());
+    build.program = Some(program);
+    Ok(drafts)
 }
 
 async fn check(drafts: Vec<Draft>) -> Result<Vec<Declared>, objects::Error> {
@@ -239,7 +299,7 @@ async fn validate_with_room(
 }
 
 /// Reads a YAML or JSON file by the same rules as a manifest file. Messages call it `name`.
-pub fn documents(name: &str, bytes: &[u8]) -> Result<Vec<serde_json::Value>, Error> {
+pub fn documents(name: &str, bytes: &[u8]) -> Result<Vec<Value>, Error> {
     Ok(documents::values(name, bytes)?)
 }
 

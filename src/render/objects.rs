@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{
     Origin,
     documents::{Document, weight},
+    values::ValuesPath,
 };
 use crate::{
     api::Subjects,
@@ -120,12 +121,17 @@ pub fn in_value(value: Value, path: &str) -> Result<Vec<Draft>, Error> {
     Ok(found)
 }
 
-/// Searches a whole package, skipping its `values` and its scalar fields. Paths start with `prefix`.
-pub fn in_package(mut value: Value, prefix: &str) -> Result<Vec<Draft>, Error> {
-    if !is_object(&value)
-        && let Some(fields) = value.as_object_mut()
-    {
-        fields.retain(|label, field| label != "values" && (field.is_object() || field.is_array()));
+/// Searches a whole package, skipping its values and its scalar fields. Paths start with `prefix`.
+pub fn in_package(
+    mut value: Value,
+    prefix: &str,
+    values: &ValuesPath,
+) -> Result<Vec<Draft>, Error> {
+    if !is_object(&value) {
+        values.remove_from(&mut value);
+        if let Some(fields) = value.as_object_mut() {
+            fields.retain(|_, field| field.is_object() || field.is_array());
+        }
     }
     in_value(value, &format!("{prefix}."))
 }
@@ -242,7 +248,7 @@ fn depth(value: &Value) -> usize {
 }
 
 /// Extends a CUE path by a label, which is quoted unless it is an identifier.
-fn select(path: &str, label: &str) -> String {
+pub fn select(path: &str, label: &str) -> String {
     let path = path.strip_suffix('.').unwrap_or(path);
     let is_plain = label.starts_with(|c: char| c.is_ascii_alphabetic())
         && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

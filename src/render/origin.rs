@@ -17,6 +17,8 @@ pub struct Origin {
     items: Vec<usize>,
     /// These patches and kustomizations have changed the object since, in this order.
     changed_by: Vec<String>,
+    /// The position of the Timoni apply group that it is in, and else zero.
+    wave: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +55,16 @@ impl Origin {
         Self { changed_by, ..self }
     }
 
+    #[must_use]
+    pub fn in_wave(self, wave: i32) -> Self {
+        Self { wave, ..self }
+    }
+
+    /// The wave of an object that is declared here, and names none.
+    pub fn wave(&self) -> i32 {
+        self.wave
+    }
+
     /// An item of the `List` object that is declared here.
     pub fn item(&self, index: usize) -> Self {
         let mut item = self.clone();
@@ -69,7 +81,7 @@ impl Origin {
     }
 
     fn at(location: Location) -> Self {
-        Self { location, items: Vec::new(), changed_by: Vec::new() }
+        Self { location, items: Vec::new(), changed_by: Vec::new(), wave: 0 }
     }
 }
 

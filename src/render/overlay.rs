@@ -171,6 +171,16 @@ pub fn join(base: &Path, relative: &str) -> Option<PathBuf> {
     Some(path)
 }
 
+/// Returns the way from one path of the tree to another. It always starts with a dot, so that `cue`
+/// takes it for neither an import path nor a flag.
+pub fn relative_path(from: &Path, to: &Path) -> String {
+    let mut ancestors = from.ancestors().enumerate();
+    let common = ancestors.find_map(|(up, ancestor)| Some((up, to.strip_prefix(ancestor).ok()?)));
+    let (up, rest) = common.unwrap_or((0, to));
+    let start = if up == 0 { "./".to_owned() } else { "../".repeat(up) };
+    format!("{start}{}", rest.display()).trim_end_matches('/').to_owned()
+}
+
 /// Compiles a glob that is relative to `base` into a matcher for paths of the tree. Messages say
 /// that it comes from `field`.
 pub fn glob(field: &'static str, base: &Path, pattern: &str) -> Result<GlobMatcher, Error> {

@@ -12,7 +12,7 @@ use crate::{
     object::{GroupKind, InvalidManifest, Manifest, ObjectId},
 };
 
-/// Applies `spec.targetNamespace` and `spec.commonMetadata`, and merges identical objects.
+/// Applies `spec.targetNamespace`, `spec.defaultNamespace` and `spec.commonMetadata`, and merges identical objects.
 ///
 /// `is_namespaced` returns `None` for a kind whose scope is not known yet. An object of such a kind
 /// may lack a namespace.
@@ -26,7 +26,8 @@ pub fn place(
     let mut placed = BTreeMap::<ObjectId, Declared>::new();
     for mut object in objects {
         let id = object.manifest.id().clone();
-        let namespace = target_namespace.unwrap_or(&id.namespace);
+        let default = spec.default_namespace.as_deref().filter(|_| id.namespace.is_empty());
+        let namespace = target_namespace.or(default).unwrap_or(&id.namespace);
         match is_namespaced(&id.kind) {
             Some(false) => object.manifest.set_namespace(""),
             Some(true) if namespace.is_empty() => {

@@ -17,7 +17,7 @@ use super::{
     overlay::{Overlay, extension},
     sops,
 };
-use crate::{api::Spec, redact::Redactor, runtime::blocking, source::Tree};
+use crate::{redact::Redactor, runtime::blocking, source::Tree};
 
 pub struct Prepared {
     pub overlay: Overlay,
@@ -27,8 +27,8 @@ pub struct Prepared {
     pub manifests: BTreeSet<PathBuf>,
 }
 
-/// The plain content of the files that have been decrypted so far.
-type Decrypted = BTreeMap<PathBuf, Arc<[u8]>>;
+/// The content that stands in for some files of the tree, such as those that have been decrypted.
+pub type Edits = BTreeMap<PathBuf, Arc<[u8]>>;
 
 enum Attempt {
     Done(Box<Prepared>),
@@ -39,34 +39,34 @@ enum Attempt {
 pub async fn prepare(
     job: &Job,
     tree: &Arc<Tree>,
+    mut edits: Edits,
     secrets: &mut Redactor,
 ) -> Result<Prepared, Error> {
-    let mut decrypted = Decrypted::new();
     loop {
         let work = {
             let job = job.clone();
             let tree = Arc::clone(tree);
-            let decrypted = decrypted.clone();
-            move || attempt(&job, tree, decrypted)
+            let edits = edits.clone();
+            move || attempt(&job, tree, edits)
         };
         match blocking(work).await? {
             Attempt::Done(prepared) => return Ok(*prepared),
             Attempt::NeedsDecryption { name, content } => {
                 let plain = sops::decrypt(job, &name, content, secrets).await?;
-                decrypted.insert(name.into(), plain.into());
+                edits.insert(name.into(), plain.into());
             }
         }
     }
 }
 
-fn attempt(job: &Job, tree: Arc<Tree>, decrypted: Decrypted) -> Result<Attempt, Error> {
+fn attempt(job: &Job, tree: Arc<Tree>, edits: Edits) -> Result<Attempt, Error> {
     let spec = &job.spec;
     let mut overlay = Overlay::new(tree, spec)?;
     let module = Module::open(&mut overlay)?;
-    overlay.edits.extend(decrypted);
+    overlay.edits.extend(edits);
 
     let import_graph = || ImportGraph::of(&overlay, &module, spec, &job.inputs);
-    let graph = if runs_cue(spec) || !spec.package.is_empty() {
+    let graph = if spec.runs_cue() || !spec.package.is_empty() {
         match import_graph() {
             Err(Error::Encrypted(name)) => {
                 let content = overlay.read(name.as_ref())?;
@@ -87,17 +87,10 @@ fn attempt(job: &Job, tree: Arc<Tree>, decrypted: Decrypted) -> Result<Attempt, 
 
     let manifests = files::choose(&overlay, spec, graph.as_ref().map(|graph| &graph.embedded))?;
     let program = match graph {
-        Some(graph) if runs_cue(spec) => {
+        Some(graph) if spec.runs_cue() => {
             Some(Program::new(overlay.clone(), module, graph, spec, &job.inputs)?)
         }
         _ => None,
     };
     Ok(Attempt::Done(Box::new(Prepared { overlay, program, manifests })))
-}
-
-fn runs_cue(spec: &Spec) -> bool {
-    !spec.expressions.is_empty()
-        || spec.command.is_some()
-        || !spec.gates.is_empty()
-        || spec.validate.is_some()
 }

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 
 use super::{
-    Error, Inputs, References, Renderer, Request, Violation, cue::Program, job::Job,
+    Error, Inputs, References, Renderer, Request, Versions, Violation, cue::Program, job::Job,
     validate_with_room,
 };
 use crate::{
@@ -42,7 +42,7 @@ impl Renderer {
         let spec = policy.as_instance();
         let name = NamespacedName::new(policy.namespace(), "");
         let mut secrets = Redactor::default();
-        let inputs = Inputs::gather(&spec, &name, "", None, references, &mut secrets)?;
+        let inputs = Inputs::gather(&spec, &name, Versions::default(), references, &mut secrets)?;
         let request = Request { tree, spec: &spec, inputs: &inputs, timeout: Duration::MAX };
         let program = self.load(&request).await.map_err(|error| error.redacted(&secrets))?;
         let identity = json!([

@@ -39,6 +39,16 @@ impl Artifact {
     pub fn origin_revision(&self) -> Option<&str> {
         self.metadata.get("org.opencontainers.image.revision").map(String::as_str)
     }
+
+    /// The digest of the manifest from which an OCI artifact was made.
+    pub fn manifest_digest(&self) -> Option<&str> {
+        self.revision.rsplit('@').next().filter(|digest| digest.starts_with("sha256:"))
+    }
+
+    /// The version under which an OCI artifact was published.
+    pub fn version(&self) -> Option<&str> {
+        self.metadata.get("org.opencontainers.image.version").map(String::as_str)
+    }
 }
 
 /// An artifact's revisions, as status and events name them.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::or_own;
 use crate::{
     api::KIND,
-    object::{GROUP, NamespacedName, ObjectId, split_api_version},
+    object::{GROUP, GroupKind, NamespacedName, ObjectId, split_api_version},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -115,6 +115,15 @@ pub struct HealthRule {
     pub in_progress: Option<String>,
     /// A CEL expression that is true when the object has failed. It is asked second.
     pub failed: Option<String>,
+}
+
+/// A rule for the exact kind wins over one for its whole group.
+pub fn rule_for<'a>(kind: &GroupKind, rules: &'a [HealthRule]) -> Option<&'a HealthRule> {
+    let named = |name: &str| {
+        let mut rules = rules.iter();
+        rules.find(|rule| split_api_version(&rule.api_version).0 == kind.group && rule.kind == name)
+    };
+    named(&kind.kind).or_else(|| named(""))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::{AsRefStr, Display};
 
-use super::or_own;
+use super::{DNS_LABEL, or_own};
 use crate::object::ObjectId;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +101,10 @@ pub struct KeyRef {
         "rule": "!(has(self.valuesKey) && has(self.allKeys) && self.allKeys)",
         "message": "set valuesKey or allKeys, not both",
     },
+    {
+        "rule": "!has(self.parse) || !self.parse || has(self.targetPath) || (has(self.allKeys) && self.allKeys)",
+        "message": "parse needs allKeys or targetPath",
+    },
 ]))]
 pub struct ValuesRef {
     /// The kind of the object.
@@ -118,6 +122,9 @@ pub struct ValuesRef {
     /// The CUE path under `values` at which to put the result, such as `db."admin-password"`.
     #[schemars(length(min = 1))]
     pub target_path: Option<String>,
+    /// With `allKeys` or `targetPath`, reads each text as JSON where it is JSON.
+    #[serde(default)]
+    pub parse: bool,
     /// Passes over this entry when the object or the key is missing.
     #[serde(default)]
     pub optional: bool,
@@ -135,6 +142,17 @@ impl DataKind {
     pub fn id(self, namespace: &str, name: &str) -> ObjectId {
         ObjectId::new("", &self.to_string(), namespace, name)
     }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Timoni {
+    /// The name that the module gives its objects. Defaults to the instance's.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: Option<String>,
+    /// The namespace that the module gives its objects. Defaults to `targetNamespace`, else to the
+    /// instance's. It is not created.
+    #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
+    pub namespace: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -51,6 +51,10 @@ const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
         "message": "set command or expressions, not both",
     },
     {
+        "rule": "!has(self.timoni) || !(has(self.command) || has(self.valuesPath) || (has(self.expressions) && size(self.expressions) > 0) || (has(self.inputs) && size(self.inputs) > 0))",
+        "message": "timoni excludes expressions, command, inputs and valuesPath",
+    },
+    {
         "rule": "!has(self.historyLimit) || self.historyLimit > 0 || !has(self.rollback) || !has(self.rollback.onFailure) || !self.rollback.onFailure",
         "message": "rollback needs a historyLimit above 0",
     },
@@ -96,25 +100,35 @@ pub struct Spec {
     /// `expressions`. The controller must run with --allow-commands.
     #[schemars(length(max = 253), regex(pattern = "^[A-Za-z][-_A-Za-z0-9]*$"))]
     pub command: Option<String>,
+    /// Builds a Timoni module as `timoni` does, and applies its groups as waves.
+    pub timoni: Option<Timoni>,
     /// Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and
-    /// without `inputs`, `command` or `kustomize`: the YAML files in `path` and, if a CUE package is
-    /// in play, in each parent up to `root`.
+    /// without `inputs`, `command`, `timoni` or `kustomize`: the YAML files in `path` and, if a CUE
+    /// package is in play, in each parent up to `root`.
     #[schemars(inner(length(min = 1)))]
     pub manifests: Option<Vec<String>>,
-    /// Values for `@tag(name)` attributes. A tag without a value serves `@if(name)` and `short=`.
+    /// Values for `@tag(name)` attributes. A tag without a value serves `@if(name)` and `short=`
+    /// if a file has those, and is otherwise the empty string.
     #[serde(default)]
     pub tags: Vec<Tag>,
     /// Values for `@tag(key,var=name)` attributes, beside CUE's own variables and `revision`,
     /// `originRevision`, `instanceName` and `instanceNamespace`.
     #[serde(default)]
     pub tag_vars: Vec<Tag>,
-    /// Data to unify with the package's top-level field `values`. Merged over `valuesFrom`.
+    /// Data to unify with the package's field at `valuesPath`. Merged over `valuesFrom`.
     #[serde(default)]
     #[schemars(schema_with = "any_object")]
     pub values: Option<Box<RawValue>>,
     /// ConfigMaps and Secrets that hold values. Maps merge in order, and lists replace.
     #[serde(default)]
     pub values_from: Vec<ValuesRef>,
+    /// YAML, JSON or CUE files of values, relative to `path`. They are merged before `valuesFrom`.
+    #[serde(default)]
+    #[schemars(inner(length(min = 1)))]
+    pub values_files: Vec<String>,
+    /// The CUE path that takes the values, such as `#config` or `app.settings`. Defaults to `values`.
+    #[schemars(length(min = 1))]
+    pub values_path: Option<String>,
     /// Where the module's dependencies come from. Defaults to the controller's CUE_REGISTRY.
     pub registry: Option<Registry>,
     /// Runs kustomize, as a Kustomization does. The objects from CUE and from `manifests` join as
@@ -131,6 +145,9 @@ pub struct Spec {
     /// `kustomize`, it replaces the `namespace` of the folder's kustomization.
     #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
     pub target_namespace: Option<String>,
+    /// The namespace of each namespaced object that names none. It is not created.
+    #[schemars(length(min = 1, max = 63), regex(pattern = DNS_LABEL))]
+    pub default_namespace: Option<String>,
     /// Labels and annotations for every object. They override the object's own.
     pub common_metadata: Option<CommonMetadata>,
     /// Accepts a build without objects. With `prune`, such a build deletes everything.
@@ -243,7 +260,21 @@ impl Spec {
     }
 
     pub fn marks(&self) -> Marks {
-        Marks { flux: self.kustomize.is_some() || self.post_build.is_some() }
+        let flux = self.kustomize.is_some() || self.post_build.is_some();
+        Marks { flux, timoni: self.timoni.is_some() }
+    }
+
+    pub fn runs_cue(&self) -> bool {
+        !self.expressions.is_empty()
+            || self.command.is_some()
+            || self.timoni.is_some()
+            || !self.gates.is_empty()
+            || self.validate.is_some()
+    }
+
+    /// Returns the CUE package to load, or an empty string for whichever there is.
+    pub fn package_name(&self) -> &str {
+        if self.package.is_empty() && self.timoni.is_some() { "main" } else { &self.package }
     }
 
     /// Returns the ConfigMaps and Secrets that a build reads.

@@ -7,7 +7,7 @@ use crate::{
     apply::{desired::DesiredObject, ssa::managers::our_fields},
     cluster::Error,
     object::{
-        FieldManagers, Marks, ObjectDirective, ObjectId,
+        Adopted, FieldManagers, Marks, ObjectDirective, ObjectId,
         managers::{Earlier, entries},
     },
 };
@@ -26,6 +26,9 @@ impl Inspector<'_> {
         let mut earlier = Earlier { fields: our_fields(live).clone(), ..Earlier::default() };
         if entries(&live["metadata"]).any(|entry| managers.is_restore(entry)) {
             earlier.manifest = self.released(&object.id).unwrap_or_default();
+        }
+        if marks.timoni {
+            earlier.timoni = Adopted::Everything;
         }
         // With Flux's own `ssa: Merge`, a Kustomization adds fields to an object that it does not own.
         if !ObjectDirective::Merge.is_set_on(live, Marks::WITH_FLUX) {

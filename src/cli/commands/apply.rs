@@ -10,7 +10,7 @@ use crate::{
         Answer, Error, Result,
         applying::TerminalSupervisor,
         args::{Apply, Global},
-        builder::Builder,
+        builder::{Builder, renderer},
         input::BuildRequest,
         inventory::{ConfigMapInventory, PREFIX, load_peers},
         kube::{Kube, text},
@@ -26,7 +26,7 @@ use crate::{
 
 pub async fn run(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
     let mut kube = Kube::connect(global).await?;
-    kube.namespace = request(global, args, &kube)?.name.namespace;
+    kube.namespace = request(global, args, &kube, scratch).await?.name.namespace;
     if !args.watch {
         return once(global, args, &kube, scratch, CancellationToken::new()).await;
     }
@@ -42,8 +42,15 @@ pub async fn run(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
     }
 }
 
-fn request(global: &Global, args: &Apply, kube: &Kube) -> Result<BuildRequest> {
-    BuildRequest::new(global, &args.build_args, Some(&args.name), &kube.namespace, None)
+async fn request(
+    global: &Global,
+    args: &Apply,
+    kube: &Kube,
+    scratch: &Scratch,
+) -> Result<BuildRequest> {
+    let renderer = &renderer(global, scratch)?;
+    BuildRequest::new(global, &args.build_args, Some(&args.name), &kube.namespace, None, renderer)
+        .await
 }
 
 async fn once(
@@ -53,7 +60,7 @@ async fn once(
     scratch: &Scratch,
     interruption: CancellationToken,
 ) -> Result {
-    let mut request = request(global, args, kube)?;
+    let mut request = request(global, args, kube, scratch).await?;
     let stored = ConfigMapInventory::open(kube, &args.name).await?;
     let mut builder = Builder::new(global, &args.build_args, Some(kube), scratch)?;
     builder.cluster = Some(kube.read_only());

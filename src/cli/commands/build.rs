@@ -19,7 +19,7 @@ use crate::{
 pub async fn run(global: &Global, args: &Build, scratch: &Scratch) -> Result {
     let kube = if args.build_args.from_cluster { Some(Kube::connect(global).await?) } else { None };
     let (mut builder, mut request) =
-        Builder::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
+        Builder::standalone(global, &args.build_args, kube.as_ref(), scratch).await?;
     let owner = request.name.clone();
     let built = builder.run(&mut request, &args.directory, &owner).await?;
     let Some(validated) = builder.pass(&built) else {

@@ -1,5 +1,7 @@
 //! `flux-cue diff`: shows what the controller would do if the directory were the instance's source.
 
+use serde::Deserialize;
+
 use crate::{
     apply::{Applier, ApplyOptions, Owner, Preview},
     cli::{
@@ -21,14 +23,16 @@ use crate::{
 pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     let kube = Kube::connect(global).await?;
     let live = kube.instance(&args.name).await?;
+    let mut builder = Builder::new(global, &args.build_args, Some(&kube), scratch)?;
     let mut request = BuildRequest::new(
         global,
         &args.build_args,
         Some(&args.name),
         &kube.namespace,
         Some(&live),
-    )?;
-    let mut builder = Builder::new(global, &args.build_args, Some(&kube), scratch)?;
+        &builder.renderer,
+    )
+    .await?;
     // The user's flags and file may have changed the spec.
     let instance = Instance { spec: request.spec.clone(), ..Instance::clone(&live) };
     let cluster = kube.cluster_of(&instance, &mut builder.secrets).await?;
@@ -36,6 +40,8 @@ pub async fn run(global: &Global, args: &Diff, scratch: &Scratch) -> Result {
     // A user who may not read the source gets Flux's default rules.
     if let Ok(Some(source)) = kube.reader().look_up(&instance.source(), "v1").await {
         text(&source["spec"]["ignore"]).clone_into(&mut builder.ignore);
+        let artifact = Artifact::deserialize(&source["status"]["artifact"]).unwrap_or_default();
+        request.module_version = artifact.version().map(str::to_owned);
     }
     if let Some(folder) = &args.policies {
         builder.policies = Policies::from_folder(folder, &builder.renderer).await?;

@@ -33,7 +33,7 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
         None
     };
     let (mut builder, mut request) =
-        Builder::standalone(global, &args.build_args, kube.as_ref(), scratch)?;
+        Builder::standalone(global, &args.build_args, kube.as_ref(), scratch).await?;
     match (&args.policies, &kube) {
         (Some(folder), _) => {
             builder.policies = Policies::from_folder(folder, &builder.renderer).await?;

@@ -3,7 +3,11 @@
 //! The renderer's messages name the spec field or controller flag that cures a problem. Here they
 //! name the flag of `flux-cue` instead, wherever that is what the user would have to change.
 
+use std::path::Path;
+
+use super::cue_files::nearest_module;
 use crate::{
+    api::Spec,
     cli::args::BuildArgs,
     render::{Error, MISSING_FILE_NOTE},
     text::describe,
@@ -26,7 +30,9 @@ pub fn advice(error: &Error, args: &BuildArgs) -> String {
         Error::Sops(_) => describe(error).replace("with --sops-vault-address", "in VAULT_ADDR"),
         _ if has_spec_file => describe(error),
         Error::NoNamespace { origin, id } => {
-            format!("{origin}: {id} has no namespace; set metadata.namespace or --target-namespace")
+            format!(
+                "{origin}: {id} has no namespace; set metadata.namespace, --default-namespace or --target-namespace"
+            )
         }
         Error::Encrypted(file) => format!("{file} is encrypted with SOPS; pass --decrypt"),
         Error::Kustomization { .. } => {
@@ -40,6 +46,21 @@ pub fn advice(error: &Error, args: &BuildArgs) -> String {
         ),
         _ => describe(error),
     }
+}
+
+/// Warns if the directory to build lies inside a module whose top the build cannot see.
+pub fn module_above(directory: &Path, spec: &Spec) -> Option<String> {
+    let top = directory.canonicalize().ok().filter(|_| spec.runs_cue())?;
+    let [root, path] = [&spec.root, &spec.path].map(|text| text.trim_start_matches('/'));
+    let built = top.join(root).join(path).canonicalize().ok()?;
+    let module = nearest_module(&built).filter(|module| !module.starts_with(&top))?;
+    Some(format!(
+        "{} lies inside the CUE module at {}, and a build sees nothing above DIR; \
+         give that as DIR, with --path {}",
+        directory.display(),
+        module.display(),
+        built.strip_prefix(module).ok()?.display()
+    ))
 }
 
 /// The message for an error in gathering a build's inputs when there is no cluster to read from.
@@ -75,7 +96,11 @@ mod tests {
             id: ObjectId::new("", "ConfigMap", "", "a").into(),
         };
         for (error, field, flag) in [
-            (no_namespace, "spec.targetNamespace", "--target-namespace"),
+            (
+                no_namespace,
+                "spec.defaultNamespace or spec.targetNamespace",
+                "--default-namespace or --target-namespace",
+            ),
             (Error::Encrypted("a.yaml".into()), "set spec.decryption", "pass --decrypt"),
             (Error::Empty(Empty::Expressions), "spec.allowEmpty", "--allow-empty"),
             (Error::NoManifests { pattern: "*.ymal".into() }, "spec.allowEmpty", "--allow-empty"),

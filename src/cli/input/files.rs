@@ -18,7 +18,7 @@ pub fn is_ours(object: &Value, kind: &str) -> bool {
         && object["apiVersion"].as_str().is_some_and(|version| version.starts_with(GROUP))
 }
 
-fn read(file: &Path) -> Result<Vec<u8>> {
+pub fn read(file: &Path) -> Result<Vec<u8>> {
     // Standard input is kept, because `apply` reads its files more than once.
     static STDIN: LazyLock<Option<Vec<u8>>> =
         LazyLock::new(|| std::io::read_to_string(std::io::stdin()).ok().map(Vec::from));

@@ -4,6 +4,7 @@
 
 mod advice;
 mod credentials;
+mod cue_files;
 mod files;
 mod flags;
 pub mod policies;
@@ -12,8 +13,9 @@ mod skaffold;
 mod strict;
 mod terraform;
 
-pub use advice::advice;
+pub use advice::{advice, module_above};
 pub use credentials::home;
+pub use cue_files::{FileReader, is_cue};
 pub use files::{documents, is_ours};
 pub use request::BuildRequest;
 pub use strict::parse_spec;

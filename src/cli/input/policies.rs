@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -54,8 +54,8 @@ impl Policies {
         let mut sources = HashMap::from([(tree.path(), Arc::clone(&tree))]);
         let mut policies = Vec::new();
         let searched = Arc::clone(&tree);
-        for object in blocking(move || policy_objects(&searched)).await? {
-            let mut spec: PolicySpec = parse_spec(&object)?;
+        for (file, object) in blocking(move || policy_objects(&searched)).await? {
+            let mut spec: PolicySpec = parse_spec(&object, &file)?;
             // There is no cluster here to read the Secret from.
             if let Some(registry) = &mut spec.registry {
                 registry.secret_ref = None;
@@ -138,7 +138,8 @@ impl Policies {
     }
 }
 
-fn policy_objects(tree: &Tree) -> Result<Vec<Value>> {
+/// Returns each CuePolicy with its file.
+fn policy_objects(tree: &Tree) -> Result<Vec<(PathBuf, Value)>> {
     let mut objects = Vec::new();
     for file in tree.files(Path::new("")).iter().map(|file| tree.path().join(file)) {
         let is_data = file.extension().is_some_and(|ending| {
@@ -146,7 +147,8 @@ fn policy_objects(tree: &Tree) -> Result<Vec<Value>> {
         });
         // Only a file that mentions the kind is parsed, since others may be templates.
         if is_data && render::mentions(&std::fs::read(&file)?, POLICY_KIND) {
-            objects.extend(documents(&file)?.into_iter().filter(|one| is_ours(one, POLICY_KIND)));
+            let policies = documents(&file)?.into_iter().filter(|one| is_ours(one, POLICY_KIND));
+            objects.extend(policies.map(|policy| (file.clone(), policy)));
         }
     }
     Ok(objects)

@@ -7,7 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{
-    advice::advice_without_cluster, credentials, documents, flags, is_ours, parse_spec, terraform,
+    FileReader, advice::advice_without_cluster, credentials, files, flags, is_cue, is_ours,
+    parse_spec, terraform,
 };
 use crate::{
     api::{KIND, Spec},
@@ -19,7 +20,7 @@ use crate::{
     instances::Instance,
     object::{NamespacedName, is_release},
     redact::Redactor,
-    render::{self, Inputs, References},
+    render::{self, Inputs, References, Renderer, Values, Versions},
     text::short_list,
 };
 
@@ -31,6 +32,10 @@ pub struct BuildRequest {
     pub is_from_flags: bool,
     pub revision: String,
     pub origin_revision: Option<String>,
+    /// The version under which the source was published, and that of the cluster, if they are known.
+    pub module_version: Option<String>,
+    pub kubernetes_version: Option<String>,
+    optional_tags: Vec<String>,
     /// The objects in the files given with `-f` and `--data`.
     pub data: Vec<Value>,
 }
@@ -38,16 +43,18 @@ pub struct BuildRequest {
 impl BuildRequest {
     /// `name` is the command's own argument, `namespace` the kubeconfig's default, and `live` the
     /// instance in the cluster.
-    pub fn new(
+    pub async fn new(
         global: &Global,
         build_args: &BuildArgs,
         name: Option<&str>,
         namespace: &str,
         live: Option<&Instance>,
+        renderer: &Renderer,
     ) -> Result<Self> {
+        let reader = FileReader { renderer, timeout: global.timeout };
         let mut data = Vec::new();
         for file in build_args.file.iter().chain(&build_args.data) {
-            data.extend(documents(file)?);
+            data.extend(reader.objects(file).await?);
         }
         let namespace = global.namespace.as_deref().unwrap_or(namespace);
         let (name, mut spec) = if let Some(file) = &build_args.file {
@@ -65,14 +72,14 @@ impl BuildRequest {
                 Some(own) if global.namespace.is_none() && live.is_none() => own,
                 _ => namespace,
             };
-            (NamespacedName::new(namespace, name), parse_spec(instance)?)
+            (NamespacedName::new(namespace, name), parse_spec(instance, file)?)
         } else {
             let name = name.or(build_args.name.as_deref()).unwrap_or("local");
             let spec =
                 live.map_or(Spec { prune: true, ..Spec::default() }, |live| live.spec.clone());
             (NamespacedName::new(namespace, name), spec)
         };
-        flags::apply(&mut spec, build_args)?;
+        let optional_tags = flags::apply(&mut spec, build_args)?;
 
         let applied_revision = live.and_then(|live| live.status.last_applied_revision.clone());
         Ok(Self {
@@ -81,6 +88,9 @@ impl BuildRequest {
             is_from_flags: build_args.file.is_none() && live.is_none(),
             revision: build_args.revision.clone().or(applied_revision).unwrap_or("local".into()),
             origin_revision: live.and_then(|live| live.status.last_applied_origin_revision.clone()),
+            module_version: None,
+            kubernetes_version: None,
+            optional_tags,
             data,
         })
     }
@@ -102,34 +112,37 @@ impl BuildRequest {
         &mut self,
         build_args: &BuildArgs,
         kube: Option<&Kube>,
+        reader: FileReader<'_>,
         secrets: &mut Redactor,
     ) -> Result<Inputs> {
         let references = self.references(kube).await?;
         credentials::forget_missing(&mut self.spec, &references);
-        let origin_revision = self.origin_revision.as_deref();
-        let gathered = Inputs::gather(
-            &self.spec,
-            &self.name,
-            &self.revision,
-            origin_revision,
-            &references,
-            secrets,
-        );
+        let versions = Versions {
+            revision: &self.revision,
+            origin_revision: self.origin_revision.as_deref(),
+            module: self.module_version.as_deref(),
+            kubernetes: self.kubernetes_version.as_deref(),
+        };
+        let gathered = Inputs::gather(&self.spec, &self.name, versions, &references, secrets);
         let mut inputs = match gathered {
             Err(error) if kube.is_none() => return Err(advice_without_cluster(&error).into()),
             other => other?,
         };
         credentials::add_own(&mut inputs);
+        for tag in &mut inputs.tags {
+            tag.is_optional |= self.optional_tags.contains(&tag.name);
+        }
         for file in &build_args.values_from_terraform {
-            inputs.merge(terraform::outputs(file, secrets)?);
+            inputs.values.push(Values::Plain(terraform::outputs(file, secrets)?));
         }
         for file in &build_args.values {
-            for values in documents(file)? {
-                if !values.is_object() {
-                    return Err(format!("{} must hold a map", file.display()).into());
-                }
-                inputs.merge(values);
-            }
+            let name = file.display().to_string();
+            inputs.values.push(if is_cue(file) {
+                let value = reader.export(file, &inputs, secrets).await?;
+                Values::Plain(Values::of_cue(&name, value, &self.spec)?)
+            } else {
+                Values::of_document(&name, &files::read(file)?, &self.spec)?
+            });
         }
         Ok(inputs)
     }

@@ -215,7 +215,8 @@ mod tests {
             "buildMetadata": ["originAnnotations"],
         }));
         let instance = to_instance(&original, |dependency| dependency["name"] == "moved");
-        let spec: Spec = parse_spec(&instance.object).map_err(|error| error.0).unwrap();
+        let spec: Spec =
+            parse_spec(&instance.object, "".as_ref()).map_err(|error| error.0).unwrap();
         let kinds: Vec<_> = spec.depends_on.iter().map(|it| it.id("apps").to_string()).collect();
         assert_eq!(kinds, ["CueInstance/apps/moved", "Kustomization/b/stays"]);
         let back = to_kustomization(&instance.object);

@@ -4,6 +4,7 @@
 //! progress is kept on the two objects, so a command that was interrupted goes on when it is run again.
 
 mod advice;
+pub mod bundle;
 pub mod convert;
 pub mod dependants;
 pub mod hand_over;

@@ -17,7 +17,7 @@ use crate::{
     policy::{MatchedPolicy, ValidationCache, ValidationResult},
     redact::Redactor,
     release::Key,
-    render::{self, Build, Inputs, References, TimeAndChance},
+    render::{self, Build, Inputs, References, TimeAndChance, Versions},
     report::{Cache, Event, Stage},
     source::{Artifact, Revision},
     text::short_list,
@@ -58,7 +58,14 @@ pub async fn build<'c>(
 ) -> Result<&'c mut CachedBuild, Abort> {
     let (references, references_digest) = inputs::references(supervisor).await?;
     let key = inputs::key(supervisor).await?;
-    let digest = inputs_digest(key, &supervisor.instance.spec, artifact, &references);
+    let kubernetes = inputs::server_version(supervisor, cluster).await?;
+    let versions = Versions {
+        revision: &artifact.revision,
+        origin_revision: artifact.origin_revision(),
+        module: artifact.version(),
+        kubernetes: kubernetes.as_deref(),
+    };
+    let digest = inputs_digest(key, &supervisor.instance.spec, artifact, versions, &references);
     let held = supervisor.status.current().held_inputs.clone().filter(|held| held.digest == digest);
     let inputs = held.unwrap_or_else(|| HeldInputs { digest, now: Timestamp::now().to_string() });
     let revision = Revision::from(artifact);
@@ -75,7 +82,7 @@ pub async fn build<'c>(
         previous => previous.map(|cached| announcements(&cached.compiled)),
     };
     let given = time_and_chance(key, &supervisor.instance.name, &inputs);
-    let compiled = compile(supervisor, artifact, cluster, &references, given).await?;
+    let compiled = compile(supervisor, artifact, cluster, versions, &references, given).await?;
     announce(supervisor, announcements(&compiled), announced.as_deref());
     let secrets = supervisor.events.secrets.clone();
     let build = CachedBuild {
@@ -133,6 +140,7 @@ async fn compile(
     supervisor: &mut InstanceSupervisor<'_>,
     artifact: &Artifact,
     cluster: &Cluster,
+    versions: Versions<'_>,
     references: &References,
     given: TimeAndChance,
 ) -> Result<Arc<Compiled>, Abort> {
@@ -152,15 +160,7 @@ async fn compile(
     let mut secrets = Redactor::default();
     let compiled = async {
         let spec = &instance.spec;
-        let origin = artifact.origin_revision();
-        let inputs = Inputs::gather(
-            spec,
-            &instance.name,
-            &artifact.revision,
-            origin,
-            references,
-            &mut secrets,
-        );
+        let inputs = Inputs::gather(spec, &instance.name, versions, references, &mut secrets);
         let inputs = Inputs { time_and_chance: Some(given), ..inputs.map_err(Failure::from)? };
         let request = pipeline::Request {
             render: render::Request { tree, spec, inputs: &inputs, timeout },
@@ -221,7 +221,13 @@ fn time_and_chance(key: &Key, name: &NamespacedName, inputs: &HeldInputs) -> Tim
 }
 
 /// The fields that say when to reconcile or to release are left out, since they change no build.
-fn inputs_digest(key: &Key, spec: &Spec, artifact: &Artifact, references: &References) -> String {
+fn inputs_digest(
+    key: &Key,
+    spec: &Spec,
+    artifact: &Artifact,
+    versions: Versions,
+    references: &References,
+) -> String {
     let spec = Spec {
         interval: GoDuration::default(),
         retry_interval: None,
@@ -236,6 +242,11 @@ fn inputs_digest(key: &Key, spec: &Spec, artifact: &Artifact, references: &Refer
     let mut hasher = blake3::Hasher::new();
     hasher.update(serde_json::to_string(&spec).unwrap_or_default().as_bytes());
     hasher.update(artifact.digest.as_bytes());
+    if spec.timoni.is_some() {
+        // The artifact of a published module may stay the same from one version to the next.
+        let module = json!([artifact.manifest_digest(), versions.module, versions.kubernetes]);
+        hasher.update(module.to_string().as_bytes());
+    }
     for ((kind, name), data) in references {
         let digests: Vec<_> =
             data.iter().map(|(key, value)| (key, blake3::hash(value).to_string())).collect();
@@ -253,8 +264,8 @@ fn announcements(compiled: &Compiled) -> Vec<Event> {
         );
         Event::info(Reason::Progressing, message)
     });
-    let marks = compiled.ignored_marks.clone().map(|text| Event::error(Reason::KeyIgnored, text));
-    files.into_iter().chain(marks).collect()
+    let warnings = compiled.warnings.iter().map(|it| Event::error(it.reason, it.message.clone()));
+    files.into_iter().chain(warnings).collect()
 }
 
 /// `announced` holds the events of the previous build, if that was still cached.

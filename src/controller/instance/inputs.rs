@@ -69,6 +69,17 @@ pub async fn references(
     Ok((references, ReferenceDigest::combine(digests)))
 }
 
+/// Returns the cluster's version if the build needs it, which only that of a Timoni module does.
+pub async fn server_version(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cluster: &Cluster,
+) -> Result<Option<String>, Abort> {
+    if supervisor.instance.spec.timoni.is_none() {
+        return Ok(None);
+    }
+    supervisor.await_cluster(cluster.with_timeout().server_version()).await.map(Some)
+}
+
 /// Returns the controller's key for releases.
 pub async fn key<'a>(supervisor: &mut InstanceSupervisor<'a>) -> Result<&'a Key, Abort> {
     let key = supervisor.await_answer(supervisor.cx.key.get()).await?;

@@ -9,6 +9,7 @@ mod diagnostics;
 mod error;
 mod evaluate;
 mod load;
+mod query;
 mod registry;
 mod run;
 mod validate;
@@ -16,6 +17,7 @@ mod workspace;
 
 pub use command::command;
 pub use error::{Error, Hint};
-pub use evaluate::evaluate;
-pub use load::{Error as LoadError, ImportGraph, Module, Program};
+pub use evaluate::{evaluate, whole_value};
+pub use load::{Error as LoadError, ImportGraph, Module, Program, edits};
+pub use query::{is_undeclared, values_of};
 pub use validate::{Violation, validate};

@@ -85,6 +85,19 @@ pub fn values(name: &str, bytes: &[u8]) -> Result<Vec<Value>, Error> {
     Ok(read(name, bytes)?.into_iter().map(|document| document.value).collect())
 }
 
+/// Returns the line of a field of `object`, which is a document of the file or an item of a list.
+pub fn line_of(bytes: &[u8], object: &Value, field: &[String]) -> Option<usize> {
+    read("", bytes).ok()?.into_iter().find_map(|Document { line, value }| {
+        let mut path = Vec::new();
+        if value != *object {
+            let index = value["items"].as_array()?.iter().position(|item| item == object)?;
+            path = vec!["items".to_owned(), index.to_string()];
+        }
+        path.extend_from_slice(field);
+        Some(yaml::line_of(&decode(bytes).ok()?, line, &path).unwrap_or(line))
+    })
+}
+
 fn parse(bytes: &[u8]) -> Result<Vec<Document>, ParseError> {
     let text = decode(bytes)?;
     if !text.trim_start().starts_with(['{', '[']) {

@@ -52,6 +52,27 @@ struct Builder {
 }
 
 pub fn read(text: &str) -> Result<Vec<Document>, ParseError> {
+    read_observed(text, |_, _| {})
+}
+
+/// Returns the line of the value at a path, in the document that starts at the line `start`.
+pub fn line_of(text: &str, start: usize, path: &[String]) -> Option<usize> {
+    let mut found = None;
+    let observe = |builder: &Builder, line| {
+        let is_there = builder.start == start
+            && builder.open.len() == path.len()
+            && builder.open.iter().zip(path).all(|(open, step)| open.next_is(step));
+        found = found.or(is_there.then_some(line));
+    };
+    read_observed(text, observe).ok()?;
+    found
+}
+
+/// Calls `observe` before each event, with its line.
+fn read_observed(
+    text: &str,
+    mut observe: impl FnMut(&Builder, usize),
+) -> Result<Vec<Document>, ParseError> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     let mut builder = Builder::default();
@@ -64,6 +85,7 @@ pub fn read(text: &str) -> Result<Vec<Document>, ParseError> {
         if builder.open.is_empty() {
             builder.start = line;
         }
+        observe(&builder, line);
         builder.handle(event).map_err(|problem| ParseError { line, problem })?;
     }
     Ok(builder.documents)
@@ -150,6 +172,15 @@ impl Builder {
 }
 
 impl Collection {
+    /// Whether the value that comes next has this key or index.
+    fn next_is(&self, step: &str) -> bool {
+        match (&self.node.value, &self.key) {
+            (Value::Array(items), _) => step.parse() == Ok(items.len()),
+            (_, Some(Key::Name(key))) => key == step,
+            _ => false,
+        }
+    }
+
     /// Adds the next item of a list, or the next key or value of a map.
     fn push(&mut self, node: Node) -> Result<(), Problem> {
         self.node.weight += node.weight;

@@ -20,8 +20,10 @@ pub fn choose(
     embedded: Option<&BTreeSet<PathBuf>>,
 ) -> Result<BTreeSet<PathBuf>, Error> {
     let Some(patterns) = &spec.manifests else {
-        let has_default =
-            spec.inputs.is_empty() && spec.command.is_none() && spec.kustomize.is_none();
+        let has_default = spec.inputs.is_empty()
+            && spec.command.is_none()
+            && spec.timoni.is_none()
+            && spec.kustomize.is_none();
         return if has_default { by_default(overlay, embedded) } else { Ok(BTreeSet::new()) };
     };
     let mut files = BTreeSet::new();

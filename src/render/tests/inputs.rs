@@ -67,7 +67,7 @@ fn an_unknown_variable_points_to_tag_vars() {
 
 #[test]
 fn values_need_not_be_declared() {
-    let inputs = Inputs { values: Some(json!({"n": 4, "s": "\\(x)"})), ..Inputs::default() };
+    let inputs = with_values(json!({"n": 4, "s": "\\(x)"}));
     assert_eq!(
         data("d: {n: values.n / 2, s: values.s}", &inputs).unwrap(),
         json!({"n": 2, "s": "\\(x)"})
@@ -76,7 +76,7 @@ fn values_need_not_be_declared() {
 
 #[test]
 fn a_value_that_breaks_its_constraint_is_traced_to_the_instance() {
-    let inputs = Inputs { values: Some(json!({"n": 4, "s": "\\(x)"})), ..Inputs::default() };
+    let inputs = with_values(json!({"n": 4, "s": "\\(x)"}));
     let message = data("values: n: <3\nd: {}", &inputs).unwrap_err();
     assert!(
         message.contains("values.n: invalid value 4")

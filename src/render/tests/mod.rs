@@ -6,7 +6,9 @@ mod expressions;
 mod files;
 mod inputs;
 mod modules;
+mod timoni;
 mod validation;
+mod values;
 
 use serde_json::{Value, json};
 
@@ -36,6 +38,13 @@ impl Options {
     }
 }
 
+fn spec(fields: &Value) -> Spec {
+    let mut spec =
+        json!({"interval": "1m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
+    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    serde_json::from_str(&spec.to_string()).unwrap()
+}
+
 /// Builds, places and validates, with `fields` as the spec. Returns the build and its violations.
 fn render(
     files: &[(&str, &str)],
@@ -50,10 +59,7 @@ fn render_tree(
     fields: &Value,
     inputs: &Inputs,
 ) -> Result<(Build, Vec<String>), String> {
-    let mut spec =
-        json!({"interval": "1m", "prune": true, "sourceRef": {"kind": "Bucket", "name": "a"}});
-    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    let spec = serde_json::from_str(&spec.to_string()).unwrap();
+    let spec = spec(fields);
     let directory = tempfile::tempdir().unwrap();
     let renderer = Renderer::new(directory.path().into(), Options::for_tests())
         .expect("run the tests with `make test`");
@@ -96,6 +102,10 @@ fn data(source: &str, inputs: &Inputs) -> Result<Value, String> {
 
 fn setting(name: &str, value: Option<&str>, secret: bool) -> Setting {
     Setting { name: name.into(), value: value.map(Into::into), secret, is_optional: false }
+}
+
+fn with_values(values: Value) -> Inputs {
+    Inputs { values: vec![Values::Plain(values)], ..Inputs::default() }
 }
 
 fn config_map(name: &str) -> String {

@@ -1,7 +1,9 @@
 package app
 
-// The instance's `values` are unified with these.
-values: {
+// The instance's `values` are unified with these. A definition is closed, so a misspelt one is an error.
+values: #Values
+
+#Values: {
 	image:    *"nginx:1.28" | string
 	replicas: *1 | int & >=0
 }

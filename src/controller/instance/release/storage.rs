@@ -16,7 +16,7 @@ use crate::{
     pipeline::Compiled,
     policy::{ValidationCache, ValidationResult},
     redact::Redactor,
-    release::{Contents, Listed, ReleaseStore, Stored, Subject, Unreadable, history},
+    release::{Contents, Declaration, Listed, ReleaseStore, Stored, Subject, Unreadable, history},
     runtime::blocking,
     text::Size,
 };
@@ -165,10 +165,7 @@ pub async fn save(
     let signer = newest.destination.signer.clone();
     let (compiled, secrets) = (Arc::clone(&newest.compiled), newest.secrets.clone());
     let listed = Listed::of(supervisor.status.current());
-    let seal = move || {
-        let manifests = compiled.desired.manifest_texts();
-        signer.seal(subject, &manifests, compiled.dropped_by_spec(), &secrets, listed)
-    };
+    let seal = move || signer.seal(subject, compiled.declaration(), &secrets, listed);
     write(supervisor, subject, seal).await
 }
 
@@ -180,7 +177,9 @@ pub async fn save_rollback(
 ) -> Result<(), Abort> {
     let signer = destination.signer.clone();
     let listed = Listed::of(supervisor.status.current());
-    let seal = move || signer.seal(Subject::Rollback, &[], [].into(), &Redactor::default(), listed);
+    let seal = move || {
+        signer.seal(Subject::Rollback, Declaration::default(), &Redactor::default(), listed)
+    };
     if let Err(why) = write(supervisor, Subject::Rollback, seal).await? {
         let message =
             format!("The rollback cannot be stored, so a backup will not know of it: {why}");

@@ -58,7 +58,7 @@ impl ImportGraph {
     ) -> Result<Self, render::Error> {
         let mut loader = Loader { overlay, module, spec, inputs, graph: Self::default() };
         if spec.inputs.is_empty() {
-            loader.add_package(".", &spec.package)?;
+            loader.add_package(".", spec.package_name())?;
         }
         let is_file = |input: &&String| Path::new(input).extension().is_some_and(|it| it == "cue");
         let (files, packages): (Vec<_>, Vec<_>) = spec.inputs.iter().partition(is_file);

@@ -6,6 +6,7 @@
 //!
 //! Everything here is synchronous, and most of it reads files.
 
+pub mod edits;
 mod imports;
 pub mod legacy_lists;
 mod module;

@@ -2,11 +2,7 @@
 //!
 //! The name of every file that we add starts with [`GENERATED_PREFIX`], which keeps it out of messages.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use super::{
     imports::{BuildInstance, ImportGraph, is_tool},
@@ -16,7 +12,10 @@ use super::{
 };
 use crate::{
     api::Spec,
-    render::{self, Inputs, Setting, lexer::literal, overlay::Overlay},
+    render::{
+        self, Inputs, Setting,
+        overlay::{Overlay, relative_path},
+    },
 };
 
 pub const GENERATED_PREFIX: &str = "cue-controller.";
@@ -33,6 +32,8 @@ pub struct Program {
     pub variables: BTreeSet<String>,
     /// The files that would be embedded too, if Flux packed them.
     pub left_out: BTreeSet<PathBuf>,
+    /// The files of the instances themselves.
+    pub own: Arc<BTreeSet<PathBuf>>,
     /// Every file that `cue` may open, apart from those in `cue.mod` and those that we add.
     pub reachable: Arc<BTreeSet<PathBuf>>,
     /// The tags that go on the command line. The others are already written into the files.
@@ -60,11 +61,9 @@ impl Program {
             tags: injector.arguments()?,
             variables: injector.variables,
             left_out: graph.left_out,
+            own: Arc::new(graph.own),
             reachable: Arc::new(graph.reachable),
         };
-        if let Some(values) = &inputs.values {
-            program.add_file("values", &format!("values: {}", literal(values)));
-        }
         // Gates and validation get the same tags as the command, but run without the tool files.
         if has_tool_tags {
             program.use_all_tags();
@@ -99,6 +98,11 @@ impl Program {
         // With the `_`, the files may also be a list.
         self.overlay.write(directory.join("empty.cue"), "package empty\n_\n");
         Some(EMPTY_PACKAGE)
+    }
+
+    /// Adds the declaration of the instance's values, which messages name as such.
+    pub fn add_values(&mut self, declaration: &str) {
+        self.add_file("values", declaration);
     }
 
     /// Adds a file with this body to every instance.
@@ -200,14 +204,4 @@ fn hide_nested_modules(overlay: &mut Overlay, module: &Module, graph: &mut Impor
             }
         }
     }
-}
-
-/// Returns the way from one path of the tree to another. It always starts with a dot, so that `cue`
-/// takes it for neither an import path nor a flag.
-fn relative_path(from: &Path, to: &Path) -> String {
-    let mut ancestors = from.ancestors().enumerate();
-    let common = ancestors.find_map(|(up, ancestor)| Some((up, to.strip_prefix(ancestor).ok()?)));
-    let (up, rest) = common.unwrap_or((0, to));
-    let start = if up == 0 { "./".to_owned() } else { "../".repeat(up) };
-    format!("{start}{}", rest.display()).trim_end_matches('/').to_owned()
 }

@@ -15,6 +15,10 @@ pub struct Scan {
     pub imports: Vec<Import>,
     pub tags: Vec<TaggedField>,
     pub embeds: Vec<Embed>,
+    /// The fields that a Timoni bundle fills at runtime, each with the name of its variable.
+    pub runtime_fields: Vec<(String, Range<usize>)>,
+    /// The spans of the file's `@if` and `@ignore`.
+    pub constraints: Vec<Range<usize>>,
     /// Whether it has a package clause that is not at its top, which is a syntax error.
     pub has_late_package: bool,
     /// The expression of the file's `@if`.
@@ -113,8 +117,12 @@ impl Scan {
                     match split_attribute(first.text) {
                         Some(("if", condition)) if self.package.is_none() => {
                             self.condition = Some(condition.into());
+                            self.constraints.push(first.span.clone());
                         }
-                        Some(("ignore", _)) if self.package.is_none() => self.ignored = true,
+                        Some(("ignore", _)) if self.package.is_none() => {
+                            self.ignored = true;
+                            self.constraints.push(first.span.clone());
+                        }
                         _ => {}
                     }
                     after
@@ -151,12 +159,17 @@ impl Scan {
     }
 
     fn read_attribute(&mut self, token: &Token, value: Range<usize>) {
-        let Some((name @ ("tag" | "embed"), body)) = split_attribute(token.text) else { return };
+        let Some((name @ ("tag" | "embed" | "timoni"), body)) = split_attribute(token.text) else {
+            return;
+        };
         let arguments = arguments(body);
         let find =
             |key| arguments.iter().find(|(k, _)| *k == Some(key)).map(|(_, value)| value.clone());
         if name == "embed" {
             self.embeds.extend(find("file").map(Embed::File).or(find("glob").map(Embed::Glob)));
+        } else if name == "timoni" {
+            let variable = body.trim().strip_prefix("runtime:").and_then(|it| it.split_once(':'));
+            self.runtime_fields.extend(variable.map(|(_, name)| (name.to_owned(), value)));
         } else if let Some((None, key)) = arguments.first() {
             self.tags.push(TaggedField {
                 key: key.clone(),

@@ -1,0 +1,96 @@
+//! Evaluates CUE files by themselves, apart from any package: values, instances and bundles.
+//!
+//! They may import from the module that the first one lies in, and they get variables but no tags.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use super::{
+    Error, Inputs, Renderer,
+    cue::{self, Program, edits},
+    job::Job,
+    overlay::{Overlay, relative_path},
+    prepare::{Edits, prepare},
+    sops,
+};
+use crate::{api::Spec, redact::Redactor, runtime::blocking, source::Tree};
+
+/// Some CUE files that belong to no build.
+pub struct CueFiles<'a> {
+    pub tree: Arc<Tree>,
+    /// These are relative to the tree.
+    pub files: Vec<PathBuf>,
+    /// Its credentials and variables count.
+    pub inputs: &'a Inputs,
+    pub timeout: Duration,
+}
+
+impl Renderer {
+    /// Returns the value that the files have together.
+    pub async fn export(
+        &self,
+        files: &CueFiles<'_>,
+        secrets: &mut Redactor,
+    ) -> Result<Value, Error> {
+        let job = self.job_for(files);
+        let (job, program) = load(&job, &files.tree, &files.files, str::to_owned, secrets).await?;
+        cue::whole_value(&job, &program).await
+    }
+
+    pub(super) fn job_for(&self, files: &CueFiles<'_>) -> Job {
+        Job::start(&self.tools, Arc::default(), Arc::new(files.inputs.clone()), files.timeout)
+    }
+}
+
+/// Returns a program of just these files, each changed by `edit`, and the job to run it in.
+pub async fn load(
+    job: &Job,
+    tree: &Arc<Tree>,
+    files: &[PathBuf],
+    mut edit: impl FnMut(&str) -> String,
+    secrets: &mut Redactor,
+) -> Result<(Job, Program), Error> {
+    let overlay = Overlay::new(Arc::clone(tree), &job.spec)?;
+    let mut edited = Edits::new();
+    for file in files {
+        let content = read(job, &overlay, file, secrets).await?;
+        let text = edits::without_constraints(&encoding_rs::UTF_8.decode(&content).0);
+        edited.insert(file.clone(), edit(&text).into_bytes().into());
+    }
+    let directory = files.first().and_then(|file| file.parent()).unwrap_or(Path::new(""));
+    let spec = Spec {
+        root: job.spec.root.clone(),
+        path: relative_path(&overlay.root, directory),
+        inputs: files.iter().map(|file| relative_path(directory, file)).collect(),
+        expressions: vec![".".to_owned()],
+        exclude: job.spec.exclude.clone(),
+        registry: job.spec.registry.clone(),
+        ..Spec::default()
+    };
+    let inputs = Inputs { tags: Vec::new(), ..Inputs::clone(&job.inputs) };
+    let job = Job { spec: Arc::new(spec), inputs: Arc::new(inputs), ..job.clone() };
+    let program = prepare(&job, tree, edited, secrets).await?.program;
+    Ok((job, program.ok_or(Error::NoPackage { directory: directory.into() })?))
+}
+
+/// Returns the plain content of a file that may be encrypted.
+pub async fn read(
+    job: &Job,
+    overlay: &Overlay,
+    file: &Path,
+    secrets: &mut Redactor,
+) -> Result<Arc<[u8]>, Error> {
+    let (overlay, path) = (overlay.clone(), file.to_owned());
+    let read = move || overlay.read(&path).map(|content| (sops::is_encrypted(&content), content));
+    match blocking(read).await? {
+        (true, content) => {
+            Ok(sops::decrypt(job, &file.to_string_lossy(), content, secrets).await?.into())
+        }
+        (false, content) => Ok(content),
+    }
+}

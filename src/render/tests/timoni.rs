@@ -1,0 +1,123 @@
+//! Timoni modules. What is expected here is what `timoni build` gives for the same files.
+
+use super::*;
+use crate::object::NamespacedName;
+
+fn build(changes: &[(&str, &str)], fields: &Value) -> Result<Build, String> {
+    let module = kit::read_tree(format!("{}/tests/fixtures/timoni", kit::ROOT));
+    let module = module.iter().map(|(name, text)| (&**name, str::from_utf8(text).unwrap()));
+    let files: BTreeMap<_, _> = module.chain(changes.iter().copied()).collect();
+    let mut all = json!({"timoni": {}});
+    kit::merge(&mut all, fields);
+    let name = NamespacedName::new("apps", "shop");
+    let (references, secrets) = (&References::new(), &mut Redactor::default());
+    let inputs = Inputs::gather(&spec(&all), &name, Versions::default(), references, secrets);
+    Ok(render(&Vec::from_iter(files), &all, &inputs.unwrap())?.0)
+}
+
+fn settings(changes: &[(&str, &str)], fields: &Value) -> Value {
+    let objects = build(changes, fields).unwrap().objects;
+    let is_settings = |it: &&Declared| it.manifest.id().kind.kind == "ConfigMap";
+    objects.iter().find(is_settings).unwrap().manifest.value().clone()
+}
+
+#[test]
+fn values_are_laid_over_the_modules_own_as_timoni_does_it() {
+    let values = r#"values: {
+        greeting: "Good morning"
+        image: tag: "1.29"
+        ports: [{containerPort: 8080}]
+        test: enabled: true
+    }"#;
+    let built =
+        build(&[("env/prod.cue", values)], &json!({"valuesFiles": ["env/prod.cue"]})).unwrap();
+    let object = |kind| {
+        built.objects.iter().find(|it| it.manifest.id().kind.kind == kind).unwrap().manifest.value()
+    };
+    let data = json!({
+        "address": "shop.apps.svc",
+        "banner": "Welcome: on\n  indented\n",
+        "greeting": "Good morning",
+        "kubernetes": "1.36.3",
+        "module": "0.0.0-devel",
+    });
+    let metadata = json!({"name": "shop", "namespace": "apps"});
+    assert_eq!(
+        *object("ConfigMap"),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    );
+    assert_eq!(object("Secret")["data"]["token"], "R29vZCBtb3JuaW5n");
+    let web = json!([{"name": "web", "image": "nginx:1.29", "ports": [{"name": "http", "containerPort": 8080}]}]);
+    assert_eq!(object("Deployment")["spec"]["template"]["spec"]["containers"], web);
+    // This hash of the marshalled values depends on the order of their fields.
+    assert_eq!(
+        object("Job")["spec"]["template"]["metadata"]["annotations"]["checksum"],
+        "99be0a6f035ffd14d609378b273e0da8775e6c7a16abb215bb1c0700ad741bf4"
+    );
+}
+
+#[test]
+fn groups_become_waves_in_the_order_of_their_declaration() {
+    let objects = build(&[], &json!({"values": {"test": {"enabled": true}}})).unwrap().objects;
+    let wave =
+        |kind| objects.iter().find(|it| it.manifest.id().kind.kind == kind).unwrap().origin.wave();
+    assert_eq!(["Secret", "Deployment", "Job"].map(wave), [0, 1, 2]);
+}
+
+#[test]
+fn name_namespace_and_versions_may_be_set() {
+    let versions = json!([{"name": "moduleVersion", "value": "2.0.0"}, {"name": "kubeVersion", "value": "1.30.0"}]);
+    let object =
+        settings(&[], &json!({"timoni": {"name": "a", "namespace": "b"}, "tagVars": versions}));
+    assert_eq!([&object["metadata"]["name"], &object["metadata"]["namespace"]], ["a", "b"]);
+    assert_eq!([&object["data"]["module"], &object["data"]["kubernetes"]], ["2.0.0", "1.30.0"]);
+    let moved = settings(&[], &json!({"targetNamespace": "c"}));
+    assert_eq!(moved["data"]["address"], "shop.c.svc");
+}
+
+#[test]
+fn a_values_file_may_have_timonis_form_or_helms() {
+    for text in ["values: {greeting: Hi}\nnote: unused", "greeting: Hi"] {
+        let object = settings(&[("prod.yaml", text)], &json!({"valuesFiles": ["prod.yaml"]}));
+        assert_eq!(object["data"]["greeting"], "Hi");
+    }
+}
+
+#[test]
+fn each_mistake_names_its_cause() {
+    let greeting = json!({"values": {"greeting": "Hi"}});
+    for (changes, fields, cause) in [
+        (&[][..], json!({"values": {"greting": "Hi"}}), "greting: field not allowed"),
+        (&[], json!({"values": {"replicas": -1}}), "(the instance's values)"),
+        (&[], json!({"expressions": ["timoni.apply"]}), "spec.timoni excludes"),
+        (&[("timoni.cue", "package main")], json!({}), "this is no Timoni module"),
+        (&[("values.cue", "package main")], json!({}), "timoni.instance.config.greeting"),
+        (&[("values.cue", "package main\nvalues: greeting: string")], greeting, "values.cue:2:"),
+    ] {
+        let message = build(changes, &fields).err().unwrap();
+        assert!(message.contains(cause) && !message.contains("zz"), "{message}");
+    }
+}
+
+#[test]
+fn a_health_check_of_the_module_is_reported_if_it_would_judge_an_object() {
+    let checks = r#"package main
+        timoni: healthChecks: {
+            a: #HealthCheckForCondition & {group: "apps", kind: "Deployment"}
+            b: #HealthCheck & {group: "batch", #object: {...}, current: #object.status.done}
+            c: #HealthCheck & {group: "apps", kind: "StatefulSet", current: true}
+        }"#;
+    let rule = json!([{"apiVersion": "apps/v1", "current": "true"}]);
+    for (fields, kinds) in [
+        (json!({}), Some("judges Deployment;")),
+        (json!({"values": {"test": {"enabled": true}}}), Some("judges Deployment, Job;")),
+        (json!({"healthCheckExprs": rule}), None),
+    ] {
+        let warnings = build(&[("checks.cue", checks)], &fields).unwrap().warnings;
+        assert_eq!(warnings.len(), kinds.iter().count(), "{fields}");
+        assert!(
+            warnings.iter().zip(kinds).all(|(it, kinds)| it.message.contains(kinds)),
+            "{fields}"
+        );
+    }
+}

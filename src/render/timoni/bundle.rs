@@ -1,0 +1,65 @@
+//! Evaluates the files of a Timoni bundle.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Error, marshal};
+use crate::{
+    redact::Redactor,
+    render::{self, CueFiles, Renderer, cue, export},
+};
+
+pub struct Bundle {
+    /// They are in the order in which `timoni` applies them.
+    pub instances: Vec<BundleInstance>,
+    /// `timoni` would fill these at runtime. Each has its default here, or else is `${NAME}`.
+    pub runtime_variables: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+pub struct BundleInstance {
+    #[serde(skip)]
+    pub name: String,
+    pub module: BundleModule,
+    pub namespace: String,
+    #[serde(default)]
+    pub values: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BundleModule {
+    pub url: String,
+    pub version: Option<String>,
+    pub digest: Option<String>,
+}
+
+impl Renderer {
+    /// Returns `None` if the files declare no bundle.
+    pub async fn bundle(
+        &self,
+        files: &CueFiles<'_>,
+        secrets: &mut Redactor,
+    ) -> Result<Option<Bundle>, render::Error> {
+        let mut runtime_variables = BTreeSet::new();
+        let edit = |text: &str| cue::edits::with_placeholders(text, &mut runtime_variables);
+        let job = self.job_for(files);
+        let (job, program) = export::load(&job, &files.tree, &files.files, edit, secrets).await?;
+        if cue::is_undeclared(&job, &program, "bundle.instances").await? {
+            return Ok(None);
+        }
+        let expressions = ["bundle.instances", "_zzJson(bundle.instances)"];
+        let [all, json] =
+            cue::values_of(&job, &marshal::with_functions(&program), expressions).await?;
+        let (all, json) = (all?, json?);
+        let instance = |name: String| match BundleInstance::deserialize(&all[&name]) {
+            Ok(instance) => Ok(BundleInstance { name, ..instance }),
+            Err(problem) => Err(Error::Bundle { name, problem }),
+        };
+        let names = marshal::field_names(&json).into_iter();
+        let instances = names.map(instance).collect::<Result<_, _>>()?;
+        Ok(Some(Bundle { instances, runtime_variables }))
+    }
+}
