@@ -118,6 +118,13 @@ spec:
                 required:
                 - provider
                 type: object
+              defaultNamespace:
+                description: The namespace of each namespaced object that names none.
+                  It is not created.
+                maxLength: 63
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
               deletionPolicy:
                 description: What deleting the instance does to its objects. MirrorPrune,
                   the default, follows `prune`. WaitForTermination deletes them and
@@ -442,9 +449,9 @@ spec:
                 type: object
               manifests:
                 description: 'Globs, relative to `path`, of YAML or JSON files to
-                  apply; `[]` for none. When unset and without `inputs`, `command`
-                  or `kustomize`: the YAML files in `path` and, if a CUE package is
-                  in play, in each parent up to `root`.'
+                  apply; `[]` for none. When unset and without `inputs`, `command`,
+                  `timoni` or `kustomize`: the YAML files in `path` and, if a CUE
+                  package is in play, in each parent up to `root`.'
                 items:
                   minLength: 1
                   type: string
@@ -651,7 +658,8 @@ spec:
                 type: array
               tags:
                 description: Values for `@tag(name)` attributes. A tag without a value
-                  serves `@if(name)` and `short=`.
+                  serves `@if(name)` and `short=` if a file has those, and is otherwise
+                  the empty string.
                 items:
                   properties:
                     name:
@@ -731,6 +739,25 @@ spec:
                   and at least 30s.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
+              timoni:
+                description: Builds a Timoni module as `timoni` does, and applies
+                  its groups as waves.
+                properties:
+                  name:
+                    description: The name that the module gives its objects. Defaults
+                      to the instance's.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: The namespace that the module gives its objects.
+                      Defaults to `targetNamespace`, else to the instance's. It is
+                      not created.
+                    maxLength: 63
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
               validate:
                 description: A CUE schema that each object must satisfy.
                 properties:
@@ -761,10 +788,17 @@ spec:
                 - schema
                 type: object
               values:
-                description: Data to unify with the package's top-level field `values`.
+                description: Data to unify with the package's field at `valuesPath`.
                   Merged over `valuesFrom`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              valuesFiles:
+                description: YAML, JSON or CUE files of values, relative to `path`.
+                  They are merged before `valuesFrom`.
+                items:
+                  minLength: 1
+                  type: string
+                type: array
               valuesFrom:
                 description: ConfigMaps and Secrets that hold values. Maps merge in
                   order, and lists replace.
@@ -788,6 +822,10 @@ spec:
                       description: Passes over this entry when the object or the key
                         is missing.
                       type: boolean
+                    parse:
+                      description: With `allKeys` or `targetPath`, reads each text
+                        as JSON where it is JSON.
+                      type: boolean
                     targetPath:
                       description: The CUE path under `values` at which to put the
                         result, such as `db."admin-password"`.
@@ -806,7 +844,15 @@ spec:
                   x-kubernetes-validations:
                   - message: set valuesKey or allKeys, not both
                     rule: '!(has(self.valuesKey) && has(self.allKeys) && self.allKeys)'
+                  - message: parse needs allKeys or targetPath
+                    rule: '!has(self.parse) || !self.parse || has(self.targetPath)
+                      || (has(self.allKeys) && self.allKeys)'
                 type: array
+              valuesPath:
+                description: The CUE path that takes the values, such as `#config`
+                  or `app.settings`. Defaults to `values`.
+                minLength: 1
+                type: string
               wait:
                 description: Waits until every applied object is healthy. `healthChecks`
                   is then not used.
@@ -859,6 +905,10 @@ spec:
             - message: set command or expressions, not both
               rule: '!has(self.command) || !has(self.expressions) || size(self.expressions)
                 == 0'
+            - message: timoni excludes expressions, command, inputs and valuesPath
+              rule: '!has(self.timoni) || !(has(self.command) || has(self.valuesPath)
+                || (has(self.expressions) && size(self.expressions) > 0) || (has(self.inputs)
+                && size(self.inputs) > 0))'
             - message: rollback needs a historyLimit above 0
               rule: '!has(self.historyLimit) || self.historyLimit > 0 || !has(self.rollback)
                 || !has(self.rollback.onFailure) || !self.rollback.onFailure'

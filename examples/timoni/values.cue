@@ -1,4 +1,4 @@
-// Timoni replaces this file with the merged values, so the instance excludes it.
+// The instance's values are laid over these.
 package main
 
 values: message: "placeholder"

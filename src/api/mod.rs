@@ -23,3 +23,5 @@ pub const API_VERSION: &str = "cue.contrib.flux.io/v1alpha1";
 pub const KIND: &str = "CueInstance";
 pub const POLICY_KIND: &str = "CuePolicy";
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
+/// The leader notes the version of each tool on its Lease, under this prefix and the tool's name.
+pub const TOOL_VERSION: &str = "cue.contrib.flux.io/version-of-";

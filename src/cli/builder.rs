@@ -146,8 +146,8 @@ impl<'a> Builder<'a> {
             request.kubernetes_version = Some(cluster.with_timeout().server_version().await?);
         }
         let timeout = self.global.timeout;
-        let reader = FileReader { renderer: &self.renderer, timeout };
-        let inputs = request.inputs(self.args, self.kube, reader, &mut self.secrets).await?;
+        let files = FileReader { renderer: &self.renderer, timeout };
+        let inputs = request.inputs(self.args, self.kube, files, &mut self.secrets).await?;
         let render =
             render::Request { tree: Arc::new(tree), spec: &request.spec, inputs: &inputs, timeout };
         let namespace = &request.name.namespace;

@@ -19,6 +19,11 @@ pub fn deployment() -> ObjectId {
     ObjectId::new("apps", "Deployment", NAMESPACE, "cue-controller")
 }
 
+/// The controller leads by this Lease, unless it is a shard.
+pub fn lease() -> ObjectId {
+    ObjectId::new("coordination.k8s.io", "Lease", NAMESPACE, "cue-controller-leader-election")
+}
+
 /// A CRD of notification-controller whose objects can refer only to the kinds that its schema lists.
 pub struct NotificationCrd {
     pub name: &'static str,

@@ -17,6 +17,7 @@ mod releases;
 mod saves;
 mod selection;
 mod term;
+mod versions;
 
 use self::{
     args::{Cli, Command},

@@ -75,6 +75,7 @@ async fn serve(flags: Flags, scratch: &Scratch) -> Result<(), Error> {
 }
 
 async fn run_as_leader(cx: &Arc<Context>, mut election: LeaderElection) -> Result<(), Error> {
+    election.note_tool_versions().await;
     if cx.shutdown.run_until_cancelled(election.acquire()).await.is_none() {
         return Ok(());
     }

@@ -215,3 +215,19 @@ fn find_masks(value: &Value, secrets: &Redactor, masks: &mut BTreeSet<String>) {
         Value::Null | Value::Bool(_) => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_waves_keep_their_meaning_and_their_digest() {
+        let stored = r#"{"listed":{"releases":[],"release":null,"rolledBack":null},"waves":[1,0],"salt":"s","masks":[],"objects":[
+            {"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}},
+            {"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}]}"#;
+        let contents: Contents = serde_json::from_str(stored).unwrap();
+        let manifests = contents.manifests(&mut Redactor::default()).unwrap();
+        assert!(manifests.iter().map(Manifest::wave).eq([1, 0]));
+        assert_eq!(contents.digest(), "08b30aff6a90f1102f0123684ed5198b");
+    }
+}

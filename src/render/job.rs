@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Error, Inputs};
+use super::{Error, Inputs, Tool};
 use crate::{
     api::Spec,
     sandbox::{self, Sandbox},
@@ -41,14 +41,20 @@ pub struct Options {
 
 /// Returns this process's `CUE_REGISTRY`. Unlike in `cue`, the default is no registry at all.
 pub fn own_registry() -> String {
-    std::env::var("CUE_REGISTRY").ok().filter(|text| !text.is_empty()).unwrap_or("none".into())
+    let setting = std::env::var("CUE_REGISTRY").ok().filter(|text| !text.is_empty());
+    let setting = setting.unwrap_or("none".into());
+    // `cue` runs in another directory.
+    match setting.strip_prefix("file:").map(std::path::absolute) {
+        Some(Ok(file)) => format!("file:{}", file.display()),
+        _ => setting,
+    }
 }
 
 /// The programs and the disk space that builds use.
 pub struct Tools {
-    pub cue: PathBuf,
-    pub kustomize: Option<PathBuf>,
-    pub sops: Option<PathBuf>,
+    pub cue: Tool,
+    pub kustomize: Option<Tool>,
+    pub sops: Option<Tool>,
     /// The parent of every temporary directory.
     pub directory: PathBuf,
     pub options: Options,

@@ -28,6 +28,7 @@ mod temp;
 #[cfg(test)]
 mod tests;
 mod timoni;
+mod tool;
 mod values;
 
 use std::{
@@ -61,13 +62,13 @@ pub use self::{
     place::place,
     schema::Schema,
     timoni::{Bundle, BundleInstance},
+    tool::{Tool, ToolName},
     values::Values,
 };
 use crate::{
     api::{Reason, Spec, Subjects},
     object::{FLUX_GROUP, Manifest, TIMONI_MARKS},
     redact::Redactor,
-    sandbox,
     source::Tree,
     text::short_list,
 };
@@ -113,8 +114,9 @@ impl Renderer {
     ///
     /// Builds link files from their trees into `directory`, so it should be on the same file system.
     pub fn new(directory: PathBuf, options: Options) -> Option<Self> {
-        let cue = sandbox::find("cue")?;
-        let [kustomize, sops] = ["kustomize", "sops"].map(sandbox::find);
+        let find = |name| Tool::find(name, options.trusts_source);
+        let cue = find(ToolName::Cue)?;
+        let [kustomize, sops] = [ToolName::Kustomize, ToolName::Sops].map(find);
         Some(Self { tools: Arc::new(Tools { cue, kustomize, sops, directory, options }) })
     }
 

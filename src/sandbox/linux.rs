@@ -68,7 +68,7 @@ pub fn limit(child: &Child, limits: Limits) -> io::Result<()> {
         return Ok(());
     };
     // The CPU limit ends a child whose parent was killed. Otherwise the deadline always comes first.
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    let cores = super::cores() as u64;
     let cpu = (limits.time.as_secs() + 2).saturating_mul(cores * 2);
     for (resource, most) in [
         (Resource::Data, limits.memory),

@@ -67,6 +67,8 @@ struct Access {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     network: bool,
+    /// Whether it may reach whatever we may.
+    is_unconfined: bool,
     /// The program to run in the jail. Our own program starts first, and replaces itself with it.
     jailed: Option<PathBuf>,
 }
@@ -167,6 +169,12 @@ impl Sandbox {
         self
     }
 
+    /// Allows everything, and leaves only the limits.
+    pub fn unconfined(mut self) -> Self {
+        self.access.is_unconfined = true;
+        self
+    }
+
     /// Allows connections, and passes on the settings that they need.
     pub fn network(mut self) -> Self {
         self.access.network = true;
@@ -176,8 +184,11 @@ impl Sandbox {
         }
         for name in ["SSL_CERT_FILE", "SSL_CERT_DIR"] {
             if let Some(paths) = std::env::var_os(name) {
-                self.access.read.extend(std::env::split_paths(&paths));
-                self.command.env(name, paths);
+                // The child runs in another directory.
+                let paths: Vec<_> =
+                    std::env::split_paths(&paths).flat_map(std::path::absolute).collect();
+                self.command.envs(std::env::join_paths(&paths).map(|paths| (name, paths)));
+                self.access.read.extend(paths);
             }
         }
         self
@@ -189,6 +200,8 @@ impl Sandbox {
         let failed = |source| Error::Io { program: program.clone(), source };
         // Go's collector then works harder near the cap, instead of running into it.
         self.command.env("GOMEMLIMIT", (limits.memory / 5 * 4).to_string());
+        // Go would size itself for the whole node, since it cannot read the container's CPU limit.
+        self.command.env("GOMAXPROCS", cores().to_string());
         let mut child = self.spawn(limits).await.map_err(failed)?;
         let stdin = child.stdin.take();
         let stdout = child.stdout.take();
@@ -245,7 +258,7 @@ impl Sandbox {
     }
 
     fn confine_and_spawn(mut self, limits: Limits) -> io::Result<Child> {
-        let is_enforced = os::confine(&self.program, &self.access)?;
+        let is_enforced = !self.access.is_unconfined && os::confine(&self.program, &self.access)?;
         if self.access.jailed.is_some() && !is_enforced {
             return Err(io::Error::other("the kernel does not enforce Landlock"));
         }
@@ -253,6 +266,12 @@ impl Sandbox {
         os::limit(&child, limits)?;
         Ok(child)
     }
+}
+
+/// The number of cores that this process may use. A confined thread could not find that out.
+fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
 /// Reads until the pipe closes, or `limit` bytes have come.
@@ -278,7 +297,11 @@ mod tests {
     #[tokio::test]
     async fn a_child_sees_none_of_our_environment() {
         let output = program("env").run(b"", LIMITS).await.unwrap();
-        assert_eq!(String::from_utf8(output.stdout).unwrap(), "GOMEMLIMIT=858993456\n");
+        let cores = std::thread::available_parallelism().unwrap();
+        assert_eq!(
+            String::from_utf8(output.stdout).unwrap(),
+            format!("GOMAXPROCS={cores}\nGOMEMLIMIT=858993456\n")
+        );
     }
 
     #[tokio::test]

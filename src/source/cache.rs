@@ -10,10 +10,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use http::HeaderMap;
 use tokio::sync::OnceCell;
 
 use super::{
-    Artifact, Error, Tree, digest::Digest, download::download, extract::extract, is_disk_full,
+    Artifact, Error, Tree,
+    digest::Digest,
+    download::{Location, download, locate},
+    extract::extract,
+    is_disk_full,
+    registry::Module,
 };
 use crate::{
     runtime::{blocking, lock},
@@ -59,8 +65,25 @@ struct Entry {
     last_failure: Mutex<Option<FailedLoad>>,
 }
 
+#[derive(Clone, Copy)]
+enum Supplier<'a> {
+    /// This is the URL of an artifact.
+    Flux(&'a str),
+    Registry(&'a Module),
+}
+
+impl Supplier<'_> {
+    /// Two sources of one module may have different credentials, so each has its own name.
+    fn name(self) -> String {
+        match self {
+            Self::Flux(url) => url.to_owned(),
+            Self::Registry(module) => module.repository.id.to_string(),
+        }
+    }
+}
+
 struct FailedLoad {
-    url: String,
+    supplier: String,
     ended: Instant,
     error: Arc<Error>,
 }
@@ -89,14 +112,30 @@ impl Artifacts {
 
     /// Returns the verified tree of an artifact. It stays on disk for as long as it is held.
     pub async fn fetch(&self, artifact: &Artifact, timeout: Duration) -> Result<Arc<Tree>, Error> {
-        let digest: Digest = artifact.digest.parse()?;
-        let entry = self.trees.touch(&digest);
+        self.get(Supplier::Flux(&artifact.url), &artifact.digest.parse()?, timeout).await
+    }
+
+    /// Does the same for all the layers of a Timoni module.
+    pub async fn fetch_module(
+        &self,
+        module: &Module,
+        timeout: Duration,
+    ) -> Result<Arc<Tree>, Error> {
+        self.get(Supplier::Registry(module), &module.repository.digest, timeout).await
+    }
+
+    async fn get(
+        &self,
+        from: Supplier<'_>,
+        digest: &Digest,
+        timeout: Duration,
+    ) -> Result<Arc<Tree>, Error> {
+        let entry = self.trees.touch(digest);
         if let Some(tree) = entry.tree.get() {
             return Ok(Arc::clone(tree));
         }
         let asked = Instant::now();
-        let loaded =
-            entry.tree.get_or_try_init(|| self.fill(&entry, &artifact.url, &digest, asked));
+        let loaded = entry.tree.get_or_try_init(|| self.fill(&entry, from, digest, asked));
         let tree = tokio::time::timeout(timeout, loaded).await.map(|tree| tree.map(Arc::clone));
         // While the entry is held, a failed download would count as in use and stay in the map.
         drop(entry);
@@ -109,25 +148,25 @@ impl Artifacts {
     async fn fill(
         &self,
         entry: &Entry,
-        url: &str,
+        from: Supplier<'_>,
         digest: &Digest,
         asked: Instant,
     ) -> Result<Arc<Tree>, Error> {
         if let Some(failed) = &*lock(&entry.last_failure)
-            && failed.url == url
+            && failed.supplier == from.name()
             && failed.ended > asked
         {
             return Err(Error::Shared(Arc::clone(&failed.error)));
         }
-        let mut loaded = self.load(url, digest).await;
+        let mut loaded = self.load(from, digest).await;
         if matches!(&loaded, Err(Error::Store(error)) if is_disk_full(error)) {
             self.trees.shrink_to(0).await;
-            loaded = self.load(url, digest).await;
+            loaded = self.load(from, digest).await;
         }
         loaded.map_err(|error| {
             let error = Arc::new(error);
             let failed = FailedLoad {
-                url: url.to_owned(),
+                supplier: from.name(),
                 ended: Instant::now(),
                 error: Arc::clone(&error),
             };
@@ -136,11 +175,21 @@ impl Artifacts {
         })
     }
 
-    async fn load(&self, url: &str, digest: &Digest) -> Result<Arc<Tree>, Error> {
+    async fn load(&self, from: Supplier<'_>, digest: &Digest) -> Result<Arc<Tree>, Error> {
         let directory = self.directory.clone();
         let limits = self.limits;
-        let archive = download(&self.http, url, digest, limits.packed, &directory).await?;
-        let tree = tokio::task::spawn_blocking(move || extract(archive, &directory, &limits)).await;
+        let archives = match from {
+            Supplier::Flux(url) => {
+                let url = locate(url, |name| std::env::var(name).ok())?;
+                let from = Location { http: &self.http, url, headers: HeaderMap::new() };
+                vec![download(&from, digest, limits.packed, &directory).await?]
+            }
+            Supplier::Registry(module) => {
+                Box::pin(module.layers(limits.packed, &directory)).await?
+            }
+        };
+        let tree =
+            tokio::task::spawn_blocking(move || extract(archives, &directory, &limits)).await;
         let tree = tree.map_err(|error| Error::Store(error.into()))??;
         Ok(Arc::new(tree.cached_in(Arc::downgrade(&self.trees))))
     }

@@ -4,10 +4,13 @@
 
 use std::{fs::File, path::Path, time::Duration};
 
-use reqwest::{Response, StatusCode, Url, header};
+use reqwest::{
+    Response, StatusCode, Url,
+    header::{self, HeaderMap},
+};
 use tokio::{
     io::{AsyncSeekExt, AsyncWriteExt},
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use super::{
@@ -15,52 +18,57 @@ use super::{
     digest::{Digest, Verifier},
     retry,
 };
-use crate::{
-    runtime::blocking,
-    text::{Size, describe},
-};
+use crate::{runtime::blocking, text::Size};
 
-/// Returns the archive in a file without a name, so that a crash cannot leave it behind.
+/// Where something is fetched from.
+pub struct Location<'a> {
+    pub http: &'a reqwest::Client,
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+impl Location<'_> {
+    /// Sends the request, and gives up if the server stays silent for as long as `patience`.
+    pub async fn get(&self, patience: Duration) -> Result<Response, Error> {
+        let request = self.http.get(self.url.clone()).headers(self.headers.clone());
+        // Idle connections tend to die together, and each would then cost an attempt.
+        self.within(patience, request.header(header::CONNECTION, "close").send()).await
+    }
+
+    pub async fn within<T>(
+        &self,
+        patience: Duration,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Error> {
+        let url = || self.url.to_string();
+        match timeout(patience, step).await {
+            Ok(result) => {
+                result.map_err(|error| Error::Download { url: url(), source: error.without_url() })
+            }
+            Err(_) => Err(Error::Silent { url: url(), time: patience }),
+        }
+    }
+}
+
+/// Returns the content in a file without a name, so that a crash cannot leave it behind.
 pub async fn download(
-    http: &reqwest::Client,
-    url: &str,
+    from: &Location<'_>,
     digest: &Digest,
     limit: Size,
     directory: &Path,
 ) -> Result<File, Error> {
-    let url = locate(url, |name| std::env::var(name).ok())?;
-    let mut failures = 0;
-    loop {
-        let patience = retry::patience(failures);
-        let error = match download_once(http, &url, digest, limit, directory, patience).await {
-            Ok(file) => return Ok(file),
-            Err(error) => error,
-        };
-        failures += 1;
-        let Some(pause) = retry::pause(&error, failures) else { return Err(error) };
-        tracing::debug!(error = describe(&error), "downloading again");
-        sleep(pause).await;
-    }
+    retry::run(|patience| download_once(from, digest, limit, directory, patience)).await
 }
 
-/// Gives up if the server sends nothing for as long as `patience`.
 async fn download_once(
-    http: &reqwest::Client,
-    url: &Url,
+    from: &Location<'_>,
     digest: &Digest,
     limit: Size,
     directory: &Path,
     patience: Duration,
 ) -> Result<File, Error> {
-    let silent = |_| Error::Silent { url: url.to_string(), time: patience };
-    let failed = |source: reqwest::Error| Error::Download {
-        url: url.to_string(),
-        source: source.without_url(),
-    };
-    // Idle connections tend to die together, and each would then cost an attempt.
-    let request = http.get(url.clone()).header(header::CONNECTION, "close").send();
-    let mut response = timeout(patience, request).await.map_err(silent)?.map_err(failed)?;
-    check_status(url, &response)?;
+    let mut response = from.get(patience).await?;
+    check_status(&from.url, &response)?;
     if response.content_length().is_some_and(|length| length > limit.0) {
         return Err(Error::TooLarge(limit));
     }
@@ -69,9 +77,7 @@ async fn download_once(
     let mut file = tokio::fs::File::from(file);
     let mut verifier = Verifier::new(digest);
     let mut size = 0;
-    while let Some(chunk) =
-        timeout(patience, response.chunk()).await.map_err(silent)?.map_err(failed)?
-    {
+    while let Some(chunk) = from.within(patience, response.chunk()).await? {
         size += chunk.len() as u64;
         if size > limit.0 {
             return Err(Error::TooLarge(limit));
@@ -85,7 +91,7 @@ async fn download_once(
     Ok(file.into_std().await)
 }
 
-fn check_status(url: &Url, response: &Response) -> Result<(), Error> {
+pub fn check_status(url: &Url, response: &Response) -> Result<(), Error> {
     match response.status() {
         status if status.is_success() => Ok(()),
         StatusCode::NOT_FOUND => Err(Error::NotFound(url.to_string())),
@@ -100,7 +106,7 @@ fn check_status(url: &Url, response: &Response) -> Result<(), Error> {
 
 /// Returns the URL to fetch. Outside the cluster, an environment variable can name a port-forward to
 /// use in place of the artifact's host, as it does for Flux's own controllers.
-fn locate(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Url, Error> {
+pub fn locate(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Url, Error> {
     let parse = |text: &str| {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.ok_or_else(|| Error::BadUrl(text.to_owned()))

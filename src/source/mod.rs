@@ -6,6 +6,7 @@ mod digest;
 mod download;
 mod extract;
 pub mod local;
+pub mod registry;
 mod retry;
 mod tree;
 mod watch;
@@ -113,12 +114,14 @@ pub enum Error {
          narrow the source with its spec.ignore, or raise --artifact-file-limit"
     )]
     TooManyFiles(usize),
-    #[error("the artifact is cut off, or is not a gzip-compressed tar archive")]
+    #[error("the artifact is cut off, or is neither a gzip-compressed tar nor a zip archive")]
     Archive(#[source] io::Error),
     #[error("artifact entry {name:?} {problem}")]
     Entry { name: String, problem: &'static str },
     #[error("cannot store the artifact in TMPDIR")]
     Store(#[source] io::Error),
+    #[error(transparent)]
+    Registry(#[from] registry::Error),
     /// The failure of a download that several instances may have waited for.
     #[error(transparent)]
     Shared(Arc<Error>),
@@ -128,6 +131,7 @@ impl Error {
     fn retry(&self) -> Retry {
         match self {
             Self::Shared(error) => error.retry(),
+            Self::Registry(error) => error.retry(),
             Self::NotInstalled(_)
             | Self::Read { .. }
             | Self::NotFound(_)
@@ -154,6 +158,7 @@ impl Error {
     fn is_quiet(&self) -> bool {
         match self {
             Self::Shared(error) => error.is_quiet(),
+            Self::Registry(error) => matches!(error, registry::Error::Unresolved(_)),
             _ => matches!(self, Self::Missing(_) | Self::NoArtifact(_) | Self::NotFound(_)),
         }
     }

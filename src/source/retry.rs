@@ -7,6 +7,7 @@ use std::time::Duration;
 use reqwest::StatusCode;
 
 use super::Error;
+use crate::text::describe;
 
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -14,15 +15,32 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 
+/// Makes attempts, each with its [`patience`], for as long as there is a [`pause`].
+pub async fn run<T, F: Future<Output = Result<T, Error>>>(
+    attempt: impl Fn(Duration) -> F,
+) -> Result<T, Error> {
+    let mut failures = 0;
+    loop {
+        let error = match attempt(patience(failures)).await {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        failures += 1;
+        let Some(pause) = pause(&error, failures) else { return Err(error) };
+        tracing::debug!(error = describe(&error), "downloading again");
+        tokio::time::sleep(pause).await;
+    }
+}
+
 /// Returns how long the server may stay silent, after so many failures. It grows, so that a server
 /// that is merely slow still gets to answer.
-pub fn patience(failures: u32) -> Duration {
+fn patience(failures: u32) -> Duration {
     FIRST_PATIENCE * 2u32.pow(failures)
 }
 
 /// Returns the pause before the next attempt, or `None` if there is to be none. `failures` counts the
 /// one that gave `error`.
-pub fn pause(error: &Error, failures: u32) -> Option<Duration> {
+fn pause(error: &Error, failures: u32) -> Option<Duration> {
     let asked = match error {
         Error::Refused { status, retry_after, .. } if may_pass(*status) => *retry_after,
         // Without a declared length, only the digest shows that a body was cut off.

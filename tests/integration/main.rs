@@ -7,6 +7,7 @@ mod controller;
 mod flux;
 mod inventory;
 mod isolation;
+mod modules;
 mod reconcile;
 mod release;
 mod render;

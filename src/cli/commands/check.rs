@@ -6,20 +6,21 @@ use std::collections::BTreeSet;
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 
 use crate::{
     api::{CueInstance, KIND, POLICY_KIND},
     cli::{
         Answer, Error, Result,
         args::Global,
-        installation::{DESCRIBE_PODS, NOTIFICATION_CRDS, NotificationCrd, deployment},
+        installation::{DESCRIBE_PODS, NOTIFICATION_CRDS, NotificationCrd, deployment, lease},
         kube::Kube,
-        term,
+        term, versions,
     },
     cluster::ObjectApi,
     health::assess,
     object::{GROUP, GroupKind, ObjectId},
-    sandbox,
+    render::{Tool, ToolName},
     text::short_list,
 };
 
@@ -32,8 +33,14 @@ const REQUIRED_KINDS: [(&str, &str, &str); 3] = [
 
 pub async fn run(global: &Global) -> Result {
     let mut report = Report { answer: Answer::Yes };
-    check_programs(&mut report);
-    let cluster = match Kube::connect(global).await {
+    let connected = Kube::connect(global).await;
+    let mut held = None;
+    if let Ok(kube) = &connected {
+        // Without the right to read it, the controller's versions are merely unknown.
+        held = kube.reader().look_up(&lease(), "v1").await.ok().flatten();
+    }
+    check_programs(&held.unwrap_or_default(), &mut report).await;
+    let cluster = match connected {
         Ok(kube) => kube.reader(),
         Err(Error(problem)) => {
             report.fail(&problem);
@@ -67,22 +74,33 @@ impl Report {
     }
 }
 
-fn check_programs(report: &mut Report) {
-    match sandbox::find("cue") {
-        Some(_) => term::done("cue is on the PATH"),
-        None => report.fail("cue is not on the PATH; install it from cuelang.org"),
-    }
-    if sandbox::find("kustomize").is_none() {
-        term::warn(
-            "kustomize is not on the PATH, so spec.kustomize cannot be built here; \
-             install it from kustomize.io",
-        );
-    }
-    if sandbox::find("sops").is_none() {
-        term::warn(
-            "sops is not on the PATH, so encrypted files cannot be built here; \
-             install it from getsops.io",
-        );
+/// `lease` is that of the controller, or null.
+async fn check_programs(lease: &Value, report: &mut Report) {
+    for name in ToolName::iter() {
+        let controller = versions::of_controller(lease, name);
+        let Some(tool) = Tool::find(name, true) else {
+            let wanted = controller.map(|version| format!(" {version}")).unwrap_or_default();
+            let missing = |effect, site| {
+                format!("{name} is not on the PATH{effect}; install {name}{wanted} from {site}")
+            };
+            match name {
+                ToolName::Cue => report.fail(&missing("", "cuelang.org")),
+                ToolName::Kustomize => {
+                    term::warn(&missing(
+                        ", so spec.kustomize cannot be built here",
+                        "kustomize.io",
+                    ));
+                }
+                ToolName::Sops => {
+                    term::warn(&missing(", so encrypted files cannot be built here", "getsops.io"));
+                }
+            }
+            continue;
+        };
+        match versions::compare(name, tool.version().await.as_deref(), controller) {
+            Ok(line) => term::done(&line),
+            Err(gap) => term::warn(&gap),
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
 /// Returns the directory that an environment variable names, or else `default` in the user's home.
 pub fn home(variable: &str, default: &str) -> Option<PathBuf> {
     match std::env::var_os(variable) {
-        Some(path) if !path.is_empty() => Some(path.into()),
+        Some(path) if !path.is_empty() => std::path::absolute(path).ok(),
         _ => Some(std::env::home_dir()?.join(default)),
     }
 }

@@ -8,11 +8,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::{credentials, documents, files};
+use super::{advice, credentials, documents, files};
 use crate::{
-    cli::Result,
+    api::Spec,
+    cli::{Result, args::BuildArgs},
     redact::Redactor,
-    render::{Bundle, CueFiles, Inputs, Renderer},
+    render::{Bundle, CueFiles, Inputs, Renderer, Values},
     runtime::blocking,
     source::{self, Tree},
 };
@@ -34,17 +35,28 @@ impl FileReader<'_> {
         if !is_cue(file) {
             return documents(file);
         }
-        Ok(objects_in(self.export(file, &own_credentials(), &mut Redactor::default()).await?))
+        let inputs = own_credentials();
+        let files = self.locate(&[file.to_owned()], &inputs).await?;
+        Ok(objects_in(self.renderer.export(&files, &mut Redactor::default()).await?))
     }
 
-    pub async fn export(
+    /// Returns the values in a YAML, JSON or CUE file, for the build with this spec and these inputs.
+    pub async fn values(
         self,
         file: &Path,
+        args: &BuildArgs,
+        spec: &Spec,
         inputs: &Inputs,
         secrets: &mut Redactor,
-    ) -> Result<Value> {
+    ) -> Result<Values> {
+        let name = file.display().to_string();
+        if !is_cue(file) {
+            return Ok(Values::of_document(&name, &files::read(file)?, spec)?);
+        }
         let files = self.locate(&[file.to_owned()], inputs).await?;
-        Ok(self.renderer.export(&files, secrets).await?)
+        let value = self.renderer.export(&files, secrets).await;
+        let value = value.map_err(|error| advice(&error, args))?;
+        Ok(Values::Plain(Values::of_cue(&name, value, spec)?))
     }
 
     /// Returns the Timoni bundle that the files declare together, if they do.

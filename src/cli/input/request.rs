@@ -7,8 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{
-    FileReader, advice::advice_without_cluster, credentials, files, flags, is_cue, is_ours,
-    parse_spec, terraform,
+    FileReader, advice::advice_without_cluster, credentials, flags, is_ours, parse_spec, terraform,
 };
 use crate::{
     api::{KIND, Spec},
@@ -136,13 +135,8 @@ impl BuildRequest {
             inputs.values.push(Values::Plain(terraform::outputs(file, secrets)?));
         }
         for file in &build_args.values {
-            let name = file.display().to_string();
-            inputs.values.push(if is_cue(file) {
-                let value = reader.export(file, &inputs, secrets).await?;
-                Values::Plain(Values::of_cue(&name, value, &self.spec)?)
-            } else {
-                Values::of_document(&name, &files::read(file)?, &self.spec)?
-            });
+            let values = reader.values(file, build_args, &self.spec, &inputs, secrets).await?;
+            inputs.values.push(values);
         }
         Ok(inputs)
     }

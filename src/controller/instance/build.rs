@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{inputs, supervisor::InstanceSupervisor};
+use super::{fetch, inputs, supervisor::InstanceSupervisor};
 use crate::{
     api::{GoDuration, HeldInputs, Mode, Reason, Spec},
     cluster::{Cluster, Scopes},
@@ -150,10 +150,7 @@ async fn compile(
 
     let start = Instant::now();
     cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
-    let tree = supervisor
-        .await_answer(cx.artifacts.fetch(artifact, timeout))
-        .await?
-        .map_err(Failure::from)?;
+    let tree = fetch::tree(supervisor, artifact).await?;
     supervisor.status.fetched(&artifact.revision);
     cx.metrics.stage(Stage::Fetch, start.elapsed());
 

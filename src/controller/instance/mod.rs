@@ -8,6 +8,7 @@ mod build;
 mod conclude;
 mod consent;
 mod events;
+mod fetch;
 mod finalize;
 mod inputs;
 mod parent;

@@ -87,7 +87,7 @@ async fn build_newest(
     progress.reached = Reached::Source(revision.clone());
 
     let cluster = inputs::target_cluster(supervisor).await?;
-    let build = build::build(supervisor, &artifact, &cluster, &mut state.build).await?;
+    let build = Box::pin(build::build(supervisor, &artifact, &cluster, &mut state.build)).await?;
     if depth == Depth::Full {
         build.dependencies_met_at = None;
     }

@@ -3,7 +3,7 @@
 //! Every write carries the resourceVersion that was read, so two replicas cannot both win. A replica
 //! measures expiry on its own clock, from when it saw the Lease change, so clock skew does no harm.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
@@ -11,11 +11,14 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::PostParams};
 use sha2::{Digest, Sha256};
+use strum::IntoEnumIterator;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::flags::{Flags, runtime_namespace};
 use crate::{
+    api::TOOL_VERSION,
     object::CONTROLLER,
+    render::{Tool, ToolName},
     text::{Selector, describe},
 };
 
@@ -33,6 +36,8 @@ pub struct LeaderElection {
     api: Api<Lease>,
     name: String,
     identity: String,
+    /// The holder puts these on the Lease.
+    annotations: BTreeMap<String, String>,
     lease_duration: Duration,
     renew_deadline: Duration,
     retry_period: Duration,
@@ -79,6 +84,7 @@ impl LeaderElection {
             api: Api::namespaced(client.clone(), &namespace),
             name: lease_name(flags.watch_label_selector.as_ref()),
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            annotations: BTreeMap::new(),
             lease_duration,
             renew_deadline,
             retry_period,
@@ -86,6 +92,15 @@ impl LeaderElection {
             observed_at: Instant::now(),
             renewed_at: Instant::now(),
         })
+    }
+
+    /// Has the Lease tell the versions of our tools, for `flux-cue check`.
+    pub async fn note_tool_versions(&mut self) {
+        for name in ToolName::iter() {
+            let Some(tool) = Tool::find(name, false) else { continue };
+            let version = tool.version().await.map(|it| (format!("{TOOL_VERSION}{name}"), it));
+            self.annotations.extend(version);
+        }
     }
 
     /// Waits until this replica holds the Lease.
@@ -159,13 +174,16 @@ impl LeaderElection {
         if decision == Decision::Wait {
             return Ok(Role::Standby);
         }
-        let spec = Some(self.next_spec(decision));
+        let exists = found.is_some();
+        let mut lease = Lease { spec: Some(self.next_spec(decision)), ..found.unwrap_or_default() };
+        lease.metadata.name = Some(self.name.clone());
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        annotations.retain(|key, _| !key.starts_with(TOOL_VERSION));
+        annotations.extend(self.annotations.clone());
         let params = PostParams::default();
-        if let Some(lease) = found {
-            self.api.replace(&self.name, &params, &Lease { spec, ..lease }).await?;
+        if exists {
+            self.api.replace(&self.name, &params, &lease).await?;
         } else {
-            let mut lease = Lease { spec, ..Lease::default() };
-            lease.metadata.name = Some(self.name.clone());
             self.api.create(&params, &lease).await?;
         }
         Ok(Role::Leader)

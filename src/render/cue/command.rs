@@ -12,7 +12,7 @@ use super::{
 use crate::{
     render::{self, Draft, documents, job::Job, objects, temp::TempTree},
     runtime::blocking,
-    sandbox::{self, Output, Sandbox},
+    sandbox::{self, Output},
 };
 
 /// Runs the command, and returns the objects that it prints.
@@ -43,6 +43,8 @@ async fn check_allowed(job: &Job, name: &str) -> Result<(), Error> {
         Err(Error::CommandName)
     } else if !job.spec.expressions.is_empty() {
         Err(Error::CommandWithExpressions)
+    } else if job.tools.cue.is_shim {
+        Err(Error::CommandWithShim)
     } else if !blocking(sandbox::can_jail).await {
         Err(Error::NoJail)
     } else {
@@ -62,7 +64,10 @@ async fn run(
     let parent = job.tools.directory.clone();
     let temporary = blocking(move || TempTree::new_in(&parent)).await?;
     let Environment { workspace, registry } = environment;
-    let jail = Sandbox::jail(&job.tools.cue)?
+    let jail = job
+        .tools
+        .cue
+        .jail()?
         .args(["cmd", "--inject-vars"])
         .args(program.tag_arguments())
         .args([name])
@@ -84,7 +89,10 @@ async fn download_dependencies(
     environment: &Environment,
 ) -> Result<(), render::Error> {
     let Environment { workspace, registry } = environment;
-    let sandbox = Sandbox::new(&job.tools.cue)
+    let sandbox = job
+        .tools
+        .cue
+        .sandbox()
         .args(["mod", "tidy", "--check"])
         .directory(&workspace.working)
         .read(&workspace.top.join(&program.overlay.root));

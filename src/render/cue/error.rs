@@ -30,6 +30,8 @@ pub enum Error {
     CommandsOff,
     #[error("spec.command is not the name of a command")]
     CommandName,
+    #[error("spec.command cannot confine a shim; put the cue program itself first on the PATH")]
+    CommandWithShim,
     #[error("spec.command excludes spec.expressions")]
     CommandWithExpressions,
     #[error(

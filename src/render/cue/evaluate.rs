@@ -30,8 +30,8 @@ pub async fn evaluate(job: &Job, program: &Program) -> Result<Evaluated, render:
         vet(job, program).await?;
     }
     let mut evaluated = Evaluated::default();
-    let gates = spec.gates.iter().map(|gate| gate.expr.as_str());
-    let questions: Vec<_> = expressions(spec).chain(gates).collect();
+    let questions: Vec<_> =
+        expressions(spec).chain(spec.gates.iter().map(|it| &*it.expr)).collect();
     if !questions.is_empty() {
         let Answers { packages, weight } = ask(job, program, &questions).await?;
         let (program, spec) = (program.clone(), job.spec.clone());

@@ -20,7 +20,7 @@ use crate::{
         job::Job,
     },
     runtime::blocking,
-    sandbox::{Output, Sandbox},
+    sandbox::Output,
 };
 
 /// The result of `cue eval`, which carries on after an expression has failed.
@@ -128,7 +128,10 @@ async fn run_once(
         }
         _ => Environment::create(job, program, Workspace::read_only).await?,
     };
-    let sandbox = Sandbox::new(&job.tools.cue)
+    let sandbox = job
+        .tools
+        .cue
+        .sandbox()
         .args(arguments)
         .args(["--inject-vars"])
         .args(program.tag_arguments())

@@ -8,13 +8,13 @@ use std::{
 use super::{Error, file::NAMES, reach::Reach};
 use crate::{
     render::{
-        self, copy,
+        self, Tool, copy,
         job::Job,
         overlay::{Overlay, file_name},
         temp::TempTree,
     },
     runtime::blocking,
-    sandbox::{self, Output, Sandbox},
+    sandbox::{self, Output},
     text::{head, json_for_yaml},
 };
 
@@ -24,11 +24,11 @@ const LONGEST_MESSAGE: usize = 8 << 10;
 /// Returns what kustomize has printed, and gives the overlay and the reach back.
 pub async fn kustomize(
     job: &Job,
-    program: &Path,
+    program: &Tool,
     overlay: Overlay,
     reach: Reach,
 ) -> Result<(Overlay, Reach, Vec<u8>), render::Error> {
-    let can_jail = blocking(sandbox::can_jail).await;
+    let can_jail = !program.is_shim && blocking(sandbox::can_jail).await;
     if let Some(kustomization) = reach.with_plugins()
         && !can_jail
         && !job.tools.options.trusts_source
@@ -39,7 +39,7 @@ pub async fn kustomize(
     let (copy, overlay, reach) =
         blocking(move || (lay_out(overlay.clone(), &reach, &parent), overlay, reach)).await;
     let copy = copy?;
-    let sandbox = if can_jail { Sandbox::jail(program)? } else { Sandbox::new(program) };
+    let sandbox = if can_jail { program.jail()? } else { program.sandbox() };
     // As in Flux, a kustomization may name files above its own folder.
     let sandbox = sandbox
         .args(["build", "--load-restrictor=LoadRestrictionsNone", "."])

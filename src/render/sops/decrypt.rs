@@ -61,7 +61,8 @@ impl Decryption {
         let program = job.tools.sops.as_ref().ok_or_else(|| failed(Problem::NotInstalled))?;
         let (input_format, output_format) = formats(detected, &name);
         // A `.sops.yaml` is not needed for decrypting, and could name other keys.
-        let sandbox = Sandbox::new(program)
+        let sandbox = program
+            .sandbox()
             .args(["--config", "/dev/null", "decrypt"])
             .args(["--input-type", input_format.as_ref()])
             .args(["--output-type", output_format.as_ref()]);
@@ -71,7 +72,8 @@ impl Decryption {
             .map_err(|error| failed(error.into()))?;
         let sandbox = keyring.install(sandbox).map_err(Error::Store)?;
         let uses_key_service = keyring.uses_key_service;
-        let encrypted = documents::decode(content).unwrap_or_default().into_owned();
+        let text = documents::decode(content).unwrap_or_default();
+        let encrypted = if detected == Format::Ini { with_line_breaks(&text) } else { text.into() };
         Ok((Self { job, name, encrypted, output_format, home, uses_key_service }, sandbox))
     }
 
@@ -103,6 +105,26 @@ impl Decryption {
             Err(Error::Decrypt { file: name, problem }.into())
         }
     }
+}
+
+/// Most versions of `sops` write the line breaks of an INI file's keys as `\n`, which 3.13.0 and 3.13.1
+/// cannot read. Every version reads real ones, and the MAC does not cover them.
+fn with_line_breaks(ini: &str) -> String {
+    let mut is_metadata = false;
+    let lines = ini.lines().map(|line| {
+        is_metadata = if line.starts_with('[') { line.trim_end() == "[sops]" } else { is_metadata };
+        match line.split_once('=') {
+            Some((key, armor))
+                if is_metadata
+                    && armor.trim_start().starts_with("-----BEGIN")
+                    && armor.contains("\\n") =>
+            {
+                format!("{key}= \"\"\"{}\"\"\"\n", armor.trim().replace("\\n", "\n"))
+            }
+            _ => format!("{line}\n"),
+        }
+    });
+    lines.collect()
 }
 
 /// Returns the formats that `sops` is to read and to write.

@@ -38,6 +38,9 @@ const AZURE: [(&str, &str); 9] = [
 /// The prefixes of the variables that carry this process's own identity.
 const OWN_IDENTITY: [&str; 6] =
     ["AWS_", "AZURE_", "GOOGLE_", "VAULT_", "SOPS_AGE_KEY", "IDENTITY_"];
+/// Those of them that name a file or a directory end so.
+const PATH_SUFFIXES: [&str; 6] =
+    ["_FILE", "PATH", "CERT", "_CREDENTIALS", "_BUNDLE", "_CLIENT_KEY"];
 /// Vault's client sends every request to the address in this variable, whichever it was given.
 const VAULT_AGENT: &str = "VAULT_AGENT_ADDR";
 const AZURE_CERTIFICATE_FILE: &str = "azure.pem";
@@ -197,6 +200,12 @@ fn own_identity() -> Vec<(String, OsString)> {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
         .filter(|(name, _)| OWN_IDENTITY.iter().any(|prefix| name.starts_with(prefix)))
+        .map(|(name, value)| {
+            // `sops` runs in another directory.
+            let is_path = PATH_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+            let absolute = std::path::absolute(&value).ok().filter(|it| is_path && it.exists());
+            (name, absolute.map_or(value, PathBuf::into_os_string))
+        })
         .collect()
 }
 

@@ -119,14 +119,12 @@ fn cue(directory: &std::path::Path) -> std::process::Command {
     cue
 }
 
-/// Returns the version of that `cue` up to its patch number, such as `v0.17.`.
+/// Returns the version of that `cue`, such as `0.17.1`.
 fn cue_version() -> String {
-    let printed = kit::run(cue("/".as_ref()).arg("version"), "");
-    let version = printed.split_whitespace().nth(2).unwrap();
-    version.trim_end_matches(|c| c != '.').to_owned()
+    kit::RUNTIME.block_on(Tool::find(ToolName::Cue, false).unwrap().version()).unwrap()
 }
 
 /// `make test` runs these tests twice, the second time with the oldest `cue` that we support.
 fn has_oldest_cue() -> bool {
-    cue_version() == "v0.16."
+    cue_version().starts_with("0.16.")
 }

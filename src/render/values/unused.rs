@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::ValuesPath;
 use crate::{
+    api::Spec,
     render::{
         Error,
         cue::{self, Program},
@@ -29,10 +30,7 @@ pub async fn unused(
         return Ok(Some(warning.to_owned()));
     };
     let path = ValuesPath::of(spec)?.expression();
-    let gates = spec.gates.iter().map(|gate| &gate.expr);
-    let schema = spec.validate.iter().map(|validate| &validate.schema);
-    let mut questions = spec.expressions.iter().chain(gates).chain(schema);
-    if questions.any(|text| mentions(text, &path)) || is_in_files(program, &path).await? {
+    if is_in_spec(spec, &path) || is_in_files(program, &path).await? {
         return Ok(None);
     }
     Ok(cue::is_undeclared(job, program, &path).await?.then(|| {
@@ -60,7 +58,10 @@ async fn is_in_files(program: &Program, path: &str) -> Result<bool, Error> {
     .await
 }
 
-fn mentions(expression: &str, path: &str) -> bool {
+fn is_in_spec(spec: &Spec, path: &str) -> bool {
     let first = tokens(path).next().map(|token| token.text);
-    tokens(expression).any(|token| Some(token.text) == first)
+    let gates = spec.gates.iter().map(|gate| &gate.expr);
+    let schema = spec.validate.iter().map(|validate| &validate.schema);
+    let expressions = spec.expressions.iter().chain(gates).chain(schema);
+    expressions.flat_map(|text| tokens(text)).any(|token| Some(token.text) == first)
 }

@@ -4,6 +4,7 @@ mod causes;
 mod kustomize;
 mod rollbacks;
 mod rollouts;
+mod site;
 
 use kit::merge;
 use serde_json::{Value, json};

@@ -401,7 +401,19 @@ fn check_names_what_install_then_supplies() {
         });
         roll_out(&api, "cue-controller", 1);
     });
-    assert!(!run("check", 0, &[]).contains("older"));
+    assert!(!run("check", 0, &["cue is 0.17.1 here, and of an unknown version"]).contains("older"));
+    api.apply(
+        "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: cue-controller-leader-election, annotations:
+            {cue.contrib.flux.io/version-of-cue: 0.18.0, cue.contrib.flux.io/version-of-sops: 3.13.2}}}",
+    );
+    run(
+        "check",
+        0,
+        &[
+            "! cue is 0.17.1 here, and 0.18.0 in the controller",
+            "✔ sops is 3.13.1 here, and 3.13.2",
+        ],
+    );
     let mut older = api.object("CustomResourceDefinition/cueinstances.cue.contrib.flux.io");
     let versions = &mut older["spec"]["versions"];
     let status = &mut versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"];

@@ -1,5 +1,6 @@
 //! The `flux-cue` program.
 
+mod authoring;
 mod cli_build;
 mod cli_cluster;
 mod cli_releases;

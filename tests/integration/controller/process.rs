@@ -227,6 +227,15 @@ fn a_standby_takes_over_after_sigkill() {
     assert_eq!(lease(&w)["leaseTransitions"], 1);
 }
 
+#[test]
+fn the_lease_tells_the_versions_of_the_leaders_tools() {
+    let w = world_with(&ELECTION);
+    w.controller.await_log("acquired the lease");
+    let annotations = w.api.list("Lease")[0]["metadata"]["annotations"].take();
+    let version = |tool| &annotations[format!("cue.contrib.flux.io/version-of-{tool}")];
+    assert_eq!(["cue", "kustomize", "sops"].map(version), ["0.17.1", "5.8.1", "3.13.1"]);
+}
+
 /// Two releases that named a shard's Lease differently would both lead during an upgrade.
 #[test]
 fn each_shard_has_a_lease_named_by_the_hash_of_its_selector() {

@@ -17,7 +17,6 @@ impl<'a> Examples<'a> {
             let text = String::from_utf8_lossy(text)
                 .replace("shop-\\(", "$NS-\\(")
                 .replace("Namespace: default", "Namespace: $NS")
-                .replace("value: default", "value: $NS")
                 .replace("GitRepository, name: examples", "GitRepository, name: source");
             w.expand(&text)
         };
@@ -78,7 +77,7 @@ fn every_example_becomes_ready_with_exactly_what_the_cli_builds() {
     let w = world_with(&["--allow-commands"]);
     let examples = Examples::publish(&w);
     let instances = examples.apply("");
-    assert_eq!(instances.len(), 12);
+    assert_eq!(instances.len(), 13);
     for environment in ["$NS-staging", "$NS-production"] {
         run_image(&w.api.within(&w.expand(environment)), "shop", "nginx:1.28");
     }
@@ -106,12 +105,13 @@ fn every_example_becomes_ready_with_exactly_what_the_cli_builds() {
             "greeting-dev",
             "greeting-ops",
             "notice",
-            "printed-by-a-command"
+            "printed-by-a-command",
+            "site"
         ]
     );
     assert_eq!(
         w.api.object("ConfigMap/notice")["data"],
-        json!({"message": "Deployed without Timoni", "version": "1.0.0"})
+        json!({"message": "Deployed without Timoni", "version": "0.0.0-devel"})
     );
     assert_eq!(
         w.api.within(&w.expand("$NS-production")).object("Deployment/shop")["spec"]["replicas"],
@@ -299,4 +299,22 @@ fn each_version_of_orders_is_rolled_out_only_after_its_migration() {
     migrate("orders-migrate-1-28", None, "nginx:1.28");
     examples.commit("migration/orders.cue", "1.28", "1.29");
     migrate("orders-migrate-1-29", Some("nginx:1.28"), "nginx:1.29");
+}
+
+#[test]
+fn the_site_gets_new_pods_exactly_when_a_page_changes() {
+    let w = world();
+    let mut examples = Examples::publish(&w);
+    examples.apply("site");
+    let pod_templates = || {
+        w.ready("site");
+        w.api.object("Deployment/site")["metadata"]["generation"].take()
+    };
+    assert_eq!(pod_templates(), 1);
+    examples.commit("site/site.cue", "// Each file", "// Every file");
+    assert_eq!(pod_templates(), 1);
+    examples.commit("site/pages/index.html", "Welcome", "Hello");
+    assert_eq!(pod_templates(), 2);
+    let pages = json!({"404.html": "<h1>Not found</h1>\n", "index.html": "<h1>Hello</h1>\n"});
+    assert_eq!(w.api.object("ConfigMap/site")["data"], pages);
 }

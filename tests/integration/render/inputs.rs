@@ -1,9 +1,6 @@
 //! Tags, values, gates and registries.
 
-use std::{
-    process::Command,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use base64::{Engine, prelude::*};
 
@@ -143,45 +140,25 @@ const USES_LIBRARY: &str = "module: \"example.com/app\"\nlanguage: version: \"v0
 /// A registry that holds `example.com/lib`, and asks for the password in the Secret `login`.
 struct PrivateRegistry {
     address: String,
-    /// The address behind it, which asks for no password.
-    open: String,
+    /// This is behind it, and asks for no password.
+    open: CueRegistry,
     _front: kit::Task,
-    _server: kit::Daemon,
-    _directory: tempfile::TempDir,
 }
 
 fn private_registry(w: &World) -> PrivateRegistry {
-    let directory = tempfile::tempdir().unwrap();
-    let open = format!("127.0.0.1:{}", kit::free_port());
-    let server = kit::Daemon::start(
-        Command::new("cue").args(["mod", "registry", &open]),
-        &directory.path().join("log"),
-    );
-    until("the registry", || std::net::TcpStream::connect(&open).is_ok());
-    let library = directory.path().join("library");
-    std::fs::create_dir_all(library.join("cue.mod")).unwrap();
-    std::fs::write(
-        library.join("cue.mod/module.cue"),
-        "module: \"example.com/lib@v0\"\nlanguage: version: \"v0.16.0\"\nsource: kind: \"self\"",
-    )
-    .unwrap();
-    std::fs::write(library.join("lib.cue"), "package lib\ngreeting: \"hello\"").unwrap();
-    let mut publish = Command::new("cue");
-    kit::run(
-        publish
-            .args(["mod", "publish", "v0.1.0"])
-            .current_dir(&library)
-            .env("CUE_REGISTRY", &open)
-            .env("HOME", directory.path()),
+    let open = CueRegistry::start();
+    open.publish(
+        "example.com/lib",
+        "v0.1.0",
         "",
+        &[("lib.cue", "package lib\ngreeting: \"hello\"")],
     );
-
     let password = BASE64_STANDARD.encode("tenant:password");
-    let (url, front) = require_password(open.clone(), format!("Basic {password}"));
+    let (url, front) = require_password(open.address.clone(), format!("Basic {password}"));
     let address = url.trim_start_matches("http://").to_owned();
     let docker = json!({"credsStore": "never-run", "auths": {&address: {"auth": password}}});
     w.api.apply(&secret("login", &json!({".dockerconfigjson": docker.to_string()})));
-    PrivateRegistry { address, open, _front: front, _server: server, _directory: directory }
+    PrivateRegistry { address, open, _front: front }
 }
 
 #[test]
@@ -242,7 +219,7 @@ fn a_registry_that_fails_in_any_way_is_soon_asked_again() {
     let registry = private_registry(&w);
     // A request fails if its path has the text. Without a status, its body is cut off.
     let fault = Arc::new(Mutex::new(None::<(&str, Option<u16>)>));
-    let (shared, upstream) = (Arc::clone(&fault), registry.open.clone());
+    let (shared, upstream) = (Arc::clone(&fault), registry.open.address.clone());
     let spoil = async move |uri: http::Uri| {
         let answer = reqwest::get(format!("http://{upstream}{uri}")).await.unwrap();
         let (mut status, mut headers) = (answer.status(), answer.headers().clone());

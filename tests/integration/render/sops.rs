@@ -304,3 +304,20 @@ fn the_users_vault_token_goes_only_to_their_own_vault_even_with_an_old_sops() {
     assert!(build(&own, Some(&own)).status.success());
     assert_eq!(*at_own.lock().unwrap(), ["mine"]);
 }
+
+/// sops 3.13.1 writes the line breaks of a key as they are, and the versions around it as `\n`.
+#[test]
+fn an_ini_file_of_any_version_of_sops_is_decrypted() {
+    let w = world();
+    let age = Age::generate();
+    age.store(&w);
+    let own = age.encrypt("ini", "[db]\npassword = plaintext\n");
+    let [before, key, after] = own.split(r#"""""#).collect::<Vec<_>>()[..] else { panic!("{own}") };
+    let others = format!("{before}{}{after}", key.replace('\n', r"\n"));
+    w.declare(&[&secret("s", &json!({"own.ini": own, "others.ini": others}))]);
+    w.instance("app", decrypting(json!({})));
+    w.ready("app");
+    for name in ["own.ini", "others.ini"] {
+        assert_contains(&data(&w, "s", name), &["password = plaintext"]);
+    }
+}

@@ -1,6 +1,7 @@
 //! Everything that more than one test file needs. Test files import from here, and never from each other.
 
 mod checkout;
+mod cue_registry;
 mod deployed;
 mod encryption;
 mod kustomization;
@@ -16,8 +17,8 @@ pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
-    checkout::*, deployed::*, encryption::*, kustomization::*, live::*, manifests::*, policies::*,
-    rbac::*, refusals::*, releases::*, remote::*,
+    checkout::*, cue_registry::*, deployed::*, encryption::*, kustomization::*, live::*,
+    manifests::*, policies::*, rbac::*, refusals::*, releases::*, remote::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");

@@ -11,6 +11,7 @@ mod plane;
 mod process;
 mod proxy;
 mod relay;
+mod tls;
 mod webhook;
 mod world;
 
@@ -27,6 +28,7 @@ pub use plane::{Plane, free_port};
 pub use process::{Daemon, run};
 pub use proxy::{Fault, Gate, Proxy, Request};
 pub use relay::Relay;
+pub use tls::serve_tls;
 pub use webhook::Webhook;
 pub use world::{Launch, World, condition};
 

@@ -9,7 +9,7 @@ pub const DECOYS: [&str; 20] = [
     r#"_xN: "x: string @tag(s,var=of_s) // \" @if(nope)""#,
     r#"_xN: 'x: @tag(s) \' "'"#,
     r##"_xN: #"\" @tag(s,var=nope) \(x) "#"##,
-    r##"_xN: #"a""#"##,
+    r##"_xN: #"a"" b"# // x"##,
     r###"_xN: ##"a"# @tag(s) \#(x) \##("@tag(s)")"##"###,
     "_xN: \"\"\"\n\tx: string @tag(s,var=nope)\n\t\" \\\"\"\" '''\n\t\"\"\"",
     "_xN: '''\n\t\"\"\" @embed(file=nope)\n\t'''",
