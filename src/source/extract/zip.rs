@@ -3,10 +3,13 @@
 use std::{
     cell::Cell,
     io::{self, BufReader, Read, Seek},
-    path::PathBuf,
 };
 
-use zip::{ZipArchive, result::ZipError};
+use zip::{
+    CompressionMethod::{Deflated, Stored},
+    ZipArchive,
+    result::ZipError,
+};
 
 use super::{Bounded, Error, Kind, Unpacker};
 
@@ -29,23 +32,20 @@ pub fn unpack(archive: impl Read + Seek, unpacker: &mut Unpacker) -> Result<(), 
     // Entries may overlap, and each could otherwise be the whole archive of empty blocks.
     allowance.set(limits.packed.0.saturating_add(SEARCH));
     for index in 0..archive.len() {
-        let name = archive.name_for_index(index).transpose().map_err(damaged)?;
-        let name = PathBuf::from(&*name.unwrap_or_default());
-        let mut entry = archive.by_index(index).map_err(|error| match error {
-            ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
-                Error::Entry {
-                    name: name.display().to_string(),
-                    problem: "is encrypted, or compressed by another method than Deflate",
-                }
-            }
-            other => damaged(other),
-        })?;
+        let raw = archive.by_index_raw(index).map_err(damaged)?;
+        let name = raw.name().map_err(damaged)?.into_owned();
+        if raw.encrypted() || !matches!(raw.compression(), Stored | Deflated) {
+            let problem = "is encrypted, or compressed by another method than Deflate";
+            return Err(Error::Entry { name, problem });
+        }
+        drop(raw);
+        let mut entry = archive.by_index(index).map_err(damaged)?;
         let kind = match (entry.is_dir(), entry.is_symlink()) {
             (true, _) => Kind::Directory,
             (_, true) => Kind::Symlink,
             _ => Kind::File,
         };
-        unpacker.add(&name, kind, entry.size(), &mut entry)?;
+        unpacker.add(name.as_ref(), kind, entry.size(), &mut entry)?;
     }
     Ok(())
 }
