@@ -78,6 +78,22 @@ fn escaped(text: &str) -> Option<(char, usize)> {
     }
 }
 
+/// Returns the span of each interpolation in a string literal, with its parentheses.
+pub fn interpolations(literal: &str) -> Vec<Range<usize>> {
+    let escape = format!("\\{}", "#".repeat(literal.len() - literal.trim_start_matches('#').len()));
+    let mut spans = Vec::new();
+    let mut at = 0;
+    while let Some(offset) = literal.get(at..).and_then(|rest| rest.find(&escape)) {
+        let start = at + offset + escape.len();
+        at = literal.ceil_char_boundary(start + 1);
+        if literal[start..].starts_with('(') {
+            at = literal.ceil_char_boundary(nested_end(literal.as_bytes(), start));
+            spans.push(start..at);
+        }
+    }
+    spans
+}
+
 /// Writes a value as CUE.
 pub fn literal(value: &serde_json::Value) -> String {
     json_as_cue(&value.to_string())

@@ -1,7 +1,8 @@
 //! Turns a source tree and an instance's inputs into Kubernetes objects, and validates them.
 //!
 //! Objects come from four engines: CUE expressions and `cue cmd` (both in [`cue`]), [`timoni`], and
-//! manifest files ([`files`]). The engines share [`sops`] and [`documents`](mod@documents). What they find goes through [`kustomize`] and [`substitute`], if the spec says so.
+//! manifest files ([`files`]). The engines share [`sops`] and [`documents`](mod@documents). What they
+//! find goes through [`kustomize`] and [`substitute`], if the spec says so.
 //!
 //! Nothing here talks to a cluster or changes the tree. Whatever reads the disk or walks a large
 //! build runs off the async runtime.

@@ -53,6 +53,31 @@ fn a_current_module_may_not_add_lists() {
     });
 }
 
+/// cue 0.16 gives these values by itself.
+#[test]
+fn a_module_from_before_0_17_may_still_divide_with_words() {
+    let cases = [
+        ("7 div 2 * 3", json!(9)),
+        ("-7 mod 2", json!(1)),
+        ("2 * 7 quo -2", json!(-7)),
+        ("1 - 9 div 2 mod 3", json!(0)),
+        ("1 + -7 rem 4 + 1", json!(-1)),
+        ("_n.a[0] div len([1, 2])", json!(4)),
+        ("(7)div(5 mod 3)div(1)", json!(3)),
+        ("*(7 div 2) | 9", json!(3)),
+        ("3 *\n\t5 div 2 // 1 div 2", json!(7)),
+        ("[for x in [4, 5] if x mod 2 == 1 if -x rem 2 < 0 {x quo 2}]", json!([2])),
+        ("{mod: 7, div: mod div 2}.div", json!(3)),
+        (r##"#"\#(7 div 2) div \#("\(7 mod 2)")"#"##, json!("3 div 1")),
+    ];
+    let fields: Vec<_> =
+        cases.iter().enumerate().map(|(index, (text, _))| format!("d: k{index}: {text}")).collect();
+    let built = data(&format!("_n: a: [9]\n{}", fields.join("\n")), &Inputs::default()).unwrap();
+    for (index, (text, expected)) in cases.iter().enumerate() {
+        assert_eq!(built[format!("k{index}")], *expected, "{text}");
+    }
+}
+
 fn names_in_monorepo(fields: &Value) -> Vec<String> {
     let package = |name: &str| {
         format!("package {name}\nout: [{}, {}]", config_map(name), config_map("shared"))

@@ -8,6 +8,7 @@
 
 pub mod edits;
 mod imports;
+mod legacy_division;
 pub mod legacy_lists;
 mod module;
 mod program;

@@ -27,6 +27,8 @@ pub struct Module {
     pub has_dependencies: bool,
     /// Whether it declares no language version.
     pub is_legacy: bool,
+    /// Whether it was written for a `cue` before 0.17, and so may use what that has dropped.
+    pub is_before_0_17: bool,
     pub replacements: Vec<Replacement>,
     /// The module's path as its own imports spell it, without a major version.
     path: String,
@@ -69,6 +71,8 @@ impl Module {
         let declared = field("module").and_then(unquote).unwrap_or_default();
         let path = declared.split('@').next().unwrap_or_default().to_owned();
         let is_legacy = field("language").is_none();
+        let minor = field("version").and_then(|it| it.split('.').nth(1)?.parse::<u32>().ok());
+        let is_before_0_17 = is_legacy || minor.is_some_and(|minor| minor < 17);
         let mut has_dependencies = field("deps").is_some();
         let is_renamed = is_legacy && !has_dependencies && !is_valid(&path);
 
@@ -88,7 +92,15 @@ impl Module {
             // With an edit, `cue` runs in a private copy, which holds nothing from outside the root.
             overlay.write(file, text);
         }
-        Ok(Self { directory, has_dependencies, is_legacy, replacements, path, is_renamed })
+        Ok(Self {
+            directory,
+            has_dependencies,
+            is_legacy,
+            is_before_0_17,
+            replacements,
+            path,
+            is_renamed,
+        })
     }
 
     /// Whether the import path names a package of this module.

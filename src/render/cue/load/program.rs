@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use super::{
     imports::{BuildInstance, ImportGraph, is_tool},
+    legacy_division,
     module::Module,
     scan::{Edit, apply_edits},
     tags::TagInjector,
@@ -51,7 +52,9 @@ impl Program {
         let mut injector = TagInjector::new(inputs, &graph);
         edit_sources(&mut overlay, &module, &graph, &mut injector)?;
         add_placeholders(&mut overlay, &graph);
-        hide_nested_modules(&mut overlay, &module, &mut graph);
+        if module.is_before_0_17 {
+            hide_nested_modules(&mut overlay, &module, &mut graph);
+        }
         let has_tool_tags = spec.command.is_some()
             && graph.own.iter().any(|file| is_tool(file) && !graph.scans[file].tags.is_empty());
         let mut program = Self {
@@ -151,7 +154,7 @@ impl Program {
     }
 }
 
-/// Rewrites the user's files where their imports, tags or package clause need it.
+/// Rewrites the user's files where their imports, tags, operators or package clause need it.
 fn edit_sources(
     overlay: &mut Overlay,
     module: &Module,
@@ -175,6 +178,12 @@ fn edit_sources(
         }
         if !edits.is_empty() {
             overlay.write(file.clone(), apply_edits(&overlay.text(file)?, edits));
+        }
+        if module.is_before_0_17
+            && scan.may_divide
+            && let Some(text) = legacy_division::rewrite(&overlay.text(file)?)
+        {
+            overlay.write(file.clone(), text);
         }
     }
     Ok(())

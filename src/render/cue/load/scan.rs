@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::legacy_division::OPERATORS;
 use crate::render::lexer::{Token, TokenKind, tokens, unquote};
 
 #[derive(Debug, Default)]
@@ -21,6 +22,8 @@ pub struct Scan {
     pub constraints: Vec<Range<usize>>,
     /// Whether it has a package clause that is not at its top, which is a syntax error.
     pub has_late_package: bool,
+    /// Whether it has one of the words that were operators before `cue` 0.17.
+    pub may_divide: bool,
     /// The expression of the file's `@if`.
     condition: Option<String>,
     /// Whether the file has an `@ignore`.
@@ -80,6 +83,12 @@ impl Scan {
             }
             scan.has_late_package |=
                 before.text == "package" && token.kind == TokenKind::Word && gap == " ";
+            scan.may_divide |= match token.kind {
+                TokenKind::String => {
+                    token.text.contains('(') && OPERATORS.iter().any(|it| token.text.contains(it))
+                }
+                _ => OPERATORS.contains(&token.text),
+            };
             is_in_field = !matches!(token.text, "{" | ",");
             end = token.span.end;
             match token.text {
