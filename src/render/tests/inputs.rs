@@ -100,12 +100,21 @@ fn a_tag_without_a_value_is_empty_unless_a_file_has_a_use_for_a_bare_one() {
 }
 
 #[test]
-fn an_integer_that_only_cue_0_16_reads_keeps_its_value() {
-    let source = "d: n: int @tag(n,type=int)\nd: s: string @tag(n)";
-    for (text, number) in [("007", 7), ("-010", -10), ("1__0", 10)] {
+fn a_spelling_that_only_cue_0_16_reads_keeps_its_value() {
+    for (type_name, text, expected) in [
+        ("int", "0644", json!(420)),
+        ("int", "-010", json!(-8)),
+        ("int", "0__7", json!(7)),
+        ("int", "0x1__0", json!(16)),
+        ("int", "3\n", json!(3)),
+        ("number", "0755", json!(493)),
+        ("number", "1__0.5 ", json!(10.5)),
+        ("bool", "true\n", json!(true)),
+    ] {
+        let source = format!("d: n: _ @tag(n,type={type_name})\nd: s: string @tag(n)");
         for secret in [false, true] {
             let inputs = one_tag("n", text, secret);
-            assert_eq!(data(source, &inputs).unwrap(), json!({"n": number, "s": text}));
+            assert_eq!(data(&source, &inputs).unwrap(), json!({"n": expected, "s": text}));
         }
     }
 }

@@ -120,9 +120,16 @@ fn as_taken(tag: &Setting, graph: &ImportGraph) -> Option<Setting> {
 /// Whether the tag can go on the command line.
 fn is_argument(tag: &Setting) -> bool {
     let fits = |value: &String| {
-        value.len() <= MAX_ARGUMENT && !value.contains('\0') && old_integer(value).is_none()
+        value.len() <= MAX_ARGUMENT && !value.contains('\0') && !needs_respelling(value)
     };
     !tag.secret && tag.value.as_ref().is_none_or(fits)
+}
+
+/// Whether it is a number or a boolean that cue 0.16 takes as it is, and 0.17 does not.
+fn needs_respelling(value: &str) -> bool {
+    ["number", "bool"]
+        .into_iter()
+        .any(|type_name| respelled(value) != value && typed_literal("", value, type_name).is_ok())
 }
 
 /// Turns `field: X` into `field: (X) & value`.
@@ -150,24 +157,29 @@ fn typed_literal(name: &str, value: &str, type_name: &str) -> Result<String, Err
     static PATTERNS: LazyLock<Option<RegexSet>> =
         LazyLock::new(|| RegexSet::new([INTEGER, FLOAT]).ok());
 
-    // A Secret's value often ends with a line break.
-    let trimmed = value.trim();
-    let number = old_integer(trimmed).unwrap_or_else(|| trimmed.to_owned());
-    let matches = PATTERNS.as_ref().map(|patterns| patterns.matches(&number));
-    match (type_name, trimmed) {
+    let text = respelled(value);
+    let matches = PATTERNS.as_ref().map(|patterns| patterns.matches(&text));
+    match (type_name, text.as_str()) {
         ("string", _) => Ok(literal(&value.into())),
         ("bool", "1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true.to_string()),
         ("bool", "0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false.to_string()),
-        ("int", _) if matches.as_ref().is_some_and(|it| it.matched(0)) => Ok(number),
-        ("number", _) if matches.is_some_and(|it| it.matched_any()) => Ok(number),
+        ("int", _) if matches.as_ref().is_some_and(|it| it.matched(0)) => Ok(text),
+        ("number", _) if matches.is_some_and(|it| it.matched_any()) => Ok(text),
         _ => Err(Error::TagType { name: name.to_owned(), expected: type_name.to_owned() }),
     }
 }
 
-/// cue 0.16 took `007` and `1__0` for integers, and 0.17 does not. Returns the spelling that both take.
-fn old_integer(text: &str) -> Option<String> {
-    let digits = text.trim_start_matches(['+', '-']);
-    let is_old = (digits.starts_with('0') && digits.len() > 1) || digits.contains("__");
-    let number: i128 = text.replace('_', "").parse().ok()?;
-    (is_old && !digits.starts_with('_') && !digits.ends_with('_')).then(|| number.to_string())
+/// Drops the line break that a value from a file ends with, and rewrites what only cue 0.16 takes for a
+/// number: `1__0`, and `0644` for octal.
+fn respelled(value: &str) -> String {
+    let mut characters: Vec<_> = value.trim().chars().collect();
+    characters.dedup_by(|next, previous| *next == '_' && *previous == '_');
+    let text = String::from_iter(characters);
+    let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
+    match digits.strip_prefix('0') {
+        Some(rest) if !rest.is_empty() && rest.chars().all(|c| matches!(c, '0'..='7' | '_')) => {
+            format!("{sign}0o{rest}")
+        }
+        _ => text,
+    }
 }
