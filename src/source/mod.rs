@@ -116,7 +116,7 @@ pub enum Error {
     TooManyFiles(usize),
     #[error("the artifact is cut off, or is neither a gzip-compressed tar nor a zip archive")]
     Archive(#[source] io::Error),
-    #[error("artifact entry {name:?} {problem}")]
+    #[error("artifact entry {:?} {problem}", crate::text::head(name, 300))]
     Entry { name: String, problem: &'static str },
     #[error("cannot store the artifact in TMPDIR")]
     Store(#[source] io::Error),

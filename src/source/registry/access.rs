@@ -44,6 +44,7 @@ impl Access {
     pub(super) fn client(&self, repository: &Repository) -> Result<reqwest::Client, Error> {
         let bad_certificates = |problem| unusable(repository, "certSecretRef", problem);
         let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("cue-controller/", env!("CARGO_PKG_VERSION")))
             .tls_danger_accept_invalid_certs(repository.insecure && self.certificates.is_none());
         if let Some(data) = &self.certificates {
             let key = |name, older| data.get(name).or(data.get(older)).filter(|it| !it.is_empty());

@@ -33,7 +33,8 @@ const MAX_LAYERS: usize = 16;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "source {0} has not resolved its present spec to a digest yet; its own status says why"
+        "source {0} has not resolved its present spec to a digest yet; its own status says why, \
+         and if it is suspended, resume it"
     )]
     Unresolved(ObjectId),
     #[error(

@@ -78,10 +78,18 @@ impl Repository {
 ///
 /// `ArtifactInStorage` is renewed only by a reconcile that gets that far. It stays when a later one
 /// fails, so an outage of the registry or a newer version that is refused changes nothing.
+///
+/// Suspending is a change of the spec that is never reconciled, though `Ready` is carried over to it.
+/// The artifact then stands, unless the spec asks for a signature that was not found good.
 fn is_resolved(live: &Value) -> bool {
-    live["status"]["conditions"].as_array().into_iter().flatten().any(|condition| {
+    let conditions = live["status"]["conditions"].as_array().into_iter().flatten();
+    let mut holding = conditions.filter(|condition| condition["status"] == "True");
+    if live["spec"]["suspend"] == true {
+        return live["spec"]["verify"].is_null()
+            || holding.any(|condition| condition["type"] == "SourceVerified");
+    }
+    holding.any(|condition| {
         matches!(condition["type"].as_str(), Some("Ready" | "ArtifactInStorage"))
-            && condition["status"] == "True"
             && condition["observedGeneration"] == live["metadata"]["generation"]
     })
 }
@@ -154,6 +162,22 @@ mod tests {
             );
         }
         assert!(repository(&json!({"status": {"artifact": {"revision": "newer"}}})).is_err());
+    }
+
+    #[test]
+    fn a_suspended_source_keeps_its_digest_unless_that_lacks_a_signature() {
+        let verify = json!({"provider": "cosign"});
+        for (verify, name, status, expected) in [
+            (&Value::Null, "Ready", "False", true),
+            (&verify, "Ready", "True", false),
+            (&verify, "SourceVerified", "False", false),
+            (&verify, "SourceVerified", "True", true),
+        ] {
+            let condition = json!({"type": name, "status": status, "observedGeneration": 2});
+            let spec = json!({"suspend": true, "verify": verify});
+            let found = repository(&json!({"spec": spec, "status": {"conditions": [condition]}}));
+            assert_eq!(found.is_ok(), expected, "{spec} {condition}");
+        }
     }
 
     #[test]
