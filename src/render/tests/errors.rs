@@ -108,15 +108,19 @@ fn a_missing_import_is_given_its_likely_cure() {
 }
 
 #[test]
-fn a_syntax_error_before_the_package_clause_is_named() {
-    for (source, position) in [
-        ("/* A note. */\npackage app\nout: []", "a.cue:1:1"),
-        ("# A note.\npackage app\nout: []", "a.cue:1:3"),
-        ("out: []\npackage app\n", "a.cue:2:9"),
-    ] {
-        let message = error(&[MODULE, ("a.cue", source)], &json!({"expressions": ["out"]}));
-        assert!(message.contains(position), "{message}");
+fn text_before_the_package_clause_is_named() {
+    for start in ["/* A note. */", "# A note.", "out: []"] {
+        let source = format!("{start}\npackage app\nout: []");
+        let message = error(&[MODULE, ("a.cue", &source)], &json!({"expressions": ["out"]}));
+        assert!(message.contains("a.cue has text before its package clause"), "{message}");
     }
+}
+
+#[test]
+fn a_variable_named_package_is_no_package_clause() {
+    let source = format!("{OUT}for package in [1] {{d: a: package}}");
+    let fields = json!({"expressions": ["out"], "package": "typo"});
+    assert!(error(&[MODULE, ("a.cue", &source)], &fields).contains("no CUE package \"typo\""));
 }
 
 #[test]

@@ -265,6 +265,7 @@ fn a_replaced_dependency_is_followed_within_the_root() {
 fn a_replacement_outside_the_root_is_refused_however_it_is_spelt() {
     for (entry, cause) in [
         (r#"replaceWith: "../../outside""#, "leads out of spec.root"),
+        (r#"replaceWith: "../missing""#, "is no folder of the source"),
         (r#"replaceWith: "/outside""#, "leads out of spec.root"),
         (r##"#"replace\#u0057ith"#: "\u002e./../outside""##, "leads out of spec.root"),
         ("replaceWith: \"\"\"\n../../outside\n\"\"\"", "is not a string of one line"),

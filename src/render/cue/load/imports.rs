@@ -103,8 +103,7 @@ impl Loader<'_> {
         if let Err(render::Error::NoPackage { .. } | render::Error::NoSuchPackage { .. }) = added
             && let Some((file, _)) = self.graph.scans.iter().find(|(_, it)| it.has_late_package)
         {
-            // Given the file by name, `cue` says what is wrong with it.
-            return self.add_loose(vec![file.clone()]);
+            return Err(Error::LatePackage(file.clone()).into());
         }
         added
     }
@@ -184,7 +183,7 @@ impl Loader<'_> {
 
     fn add_loose_files(&mut self, inputs: &[&String]) -> Result<(), render::Error> {
         let locate = |input: &&String| match self.locate(input)? {
-            file if self.overlay.has(&file) => Ok(file),
+            file if self.overlay.has(&file) || self.overlay.edits.contains_key(&file) => Ok(file),
             _ => Err(Error::NoSuchFile((*input).clone())),
         };
         self.add_loose(inputs.iter().map(locate).collect::<Result<_, _>>()?)

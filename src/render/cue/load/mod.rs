@@ -42,6 +42,11 @@ pub enum Error {
         short_list(packages)
     )]
     SeveralPackages { directory: PathBuf, packages: BTreeSet<String> },
+    #[error(
+        "{} has text before its package clause; only // comments and attributes may stand there",
+        .0.display()
+    )]
+    LatePackage(PathBuf),
     #[error("{}: replaceWith {target} {problem}", file.display())]
     Replacement { file: PathBuf, target: String, problem: &'static str },
     #[error("spec.tags: {0:?} is not a CUE identifier")]

@@ -27,11 +27,11 @@ pub struct Module {
     pub has_dependencies: bool,
     /// Whether it declares no language version.
     pub is_legacy: bool,
-    /// Whether it was written for a `cue` before 0.17, and so may use what that has dropped.
-    pub is_before_0_17: bool,
     pub replacements: Vec<Replacement>,
     /// The module's path as its own imports spell it, without a major version.
     path: String,
+    /// The 16 of a language version such as `v0.16.1`.
+    minor: Option<u32>,
     /// Whether it has been given [`SUBSTITUTE_PATH`].
     is_renamed: bool,
 }
@@ -72,7 +72,6 @@ impl Module {
         let path = declared.split('@').next().unwrap_or_default().to_owned();
         let is_legacy = field("language").is_none();
         let minor = field("version").and_then(|it| it.split('.').nth(1)?.parse::<u32>().ok());
-        let is_before_0_17 = is_legacy || minor.is_some_and(|minor| minor < 17);
         let mut has_dependencies = field("deps").is_some();
         let is_renamed = is_legacy && !has_dependencies && !is_valid(&path);
 
@@ -92,15 +91,12 @@ impl Module {
             // With an edit, `cue` runs in a private copy, which holds nothing from outside the root.
             overlay.write(file, text);
         }
-        Ok(Self {
-            directory,
-            has_dependencies,
-            is_legacy,
-            is_before_0_17,
-            replacements,
-            path,
-            is_renamed,
-        })
+        Ok(Self { directory, has_dependencies, is_legacy, replacements, path, minor, is_renamed })
+    }
+
+    /// Whether it was written for a `cue` before 0.17, and so may use what that has dropped.
+    pub fn is_before_0_17(&self) -> bool {
+        self.is_legacy || self.minor.is_some_and(|minor| minor < 17)
     }
 
     /// Whether the import path names a package of this module.

@@ -52,7 +52,7 @@ impl Program {
         let mut injector = TagInjector::new(inputs, &graph);
         edit_sources(&mut overlay, &module, &graph, &mut injector)?;
         add_placeholders(&mut overlay, &graph);
-        if module.is_before_0_17 {
+        if module.is_before_0_17() {
             hide_nested_modules(&mut overlay, &module, &mut graph);
         }
         let has_tool_tags = spec.command.is_some()
@@ -179,7 +179,7 @@ fn edit_sources(
         if !edits.is_empty() {
             overlay.write(file.clone(), apply_edits(&overlay.text(file)?, edits));
         }
-        if module.is_before_0_17
+        if module.is_before_0_17()
             && scan.may_divide
             && let Some(text) = legacy_division::rewrite(&overlay.text(file)?)
         {

@@ -46,6 +46,9 @@ pub fn read(overlay: &Overlay, module: &Path, text: &str) -> Result<Vec<Replacem
                 .ok_or_else(|| {
                     refused("leads out of spec.root; widen that, or remove the entry")
                 })?;
+            if !overlay.tree.has_directory(&directory) {
+                return Err(refused("is no folder of the source; commit it, or remove the entry"));
+            }
             let path = dependency.split('@').next().unwrap_or_default().to_owned();
             replacements.push(Replacement { path, directory });
         }

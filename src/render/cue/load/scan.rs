@@ -81,8 +81,12 @@ impl Scan {
                 }
                 continue;
             }
-            scan.has_late_package |=
-                before.text == "package" && token.kind == TokenKind::Word && gap == " ";
+            // In `for package in`, the word is a variable.
+            scan.has_late_package |= before.text == "package"
+                && token.kind == TokenKind::Word
+                && token.text != "in"
+                && gap == " "
+                && starts.len() == 1;
             scan.may_divide |= match token.kind {
                 TokenKind::String => {
                     token.text.contains('(') && OPERATORS.iter().any(|it| token.text.contains(it))
