@@ -185,10 +185,10 @@ pub struct BuildArgs {
     /// Build a Timoni module
     #[arg(long, conflicts_with_all = ["expression", "command", "input", "values_path"])]
     pub timoni: bool,
-    /// The name that the Timoni module gives its objects [default: --name]
+    /// The name that the Timoni module gives its objects; implies --timoni [default: --name]
     #[arg(long, value_name = "NAME")]
     pub timoni_name: Option<String>,
-    /// The namespace that the Timoni module gives its objects [default: --namespace]
+    /// The namespace that the Timoni module gives its objects; implies --timoni [default: --namespace]
     #[arg(long, value_name = "NAME")]
     pub timoni_namespace: Option<String>,
     /// A package or .cue file to load
@@ -458,7 +458,7 @@ pub struct Migrate {
     /// The Kustomization, or an instance of the bundle. With -f, the default is all of them
     #[arg(required_unless_present = "file")]
     pub name: Option<String>,
-    /// A manifest that holds Kustomizations, or a .cue file of a Timoni bundle; - for standard input
+    /// A manifest that holds Kustomizations (- for standard input), or a .cue file of a Timoni bundle
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["apply", "revert"])]
     pub file: Vec<PathBuf>,
     /// Prove that both give the same objects, suspend the Kustomization, and let the instance take over

@@ -145,13 +145,20 @@ pub enum Empty {
     Expressions,
     #[error("the build has no objects: spec.expressions is empty, and no manifest file holds one")]
     Files,
+    #[error("{}; for a Timoni module, set spec.timoni", Self::Files)]
+    FilesOfTimoni,
     #[error("spec.kustomize gives no objects")]
     Kustomize,
 }
 
 impl Empty {
     /// Objects from files do not make up for CUE that gave none, since CUE's would still be pruned.
-    pub(super) fn of(spec: &Spec, has_cue_objects: bool, all: &[Declared]) -> Option<Self> {
+    pub(super) fn of(
+        spec: &Spec,
+        has_cue_objects: bool,
+        all: &[Declared],
+        looks_like_timoni: bool,
+    ) -> Option<Self> {
         if !has_cue_objects && spec.command.is_some() {
             Some(Self::Command)
         } else if !has_cue_objects && spec.timoni.is_some() {
@@ -161,7 +168,11 @@ impl Empty {
         } else if spec.kustomize.is_some() {
             all.is_empty().then_some(Self::Kustomize)
         } else {
-            all.is_empty().then_some(Self::Files)
+            all.is_empty().then_some(if looks_like_timoni {
+                Self::FilesOfTimoni
+            } else {
+                Self::Files
+            })
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     Error, Inputs, Renderer,
-    cue::{self, Program, edits},
+    cue::{self, GENERATED_PREFIX, Program, edits},
     job::Job,
     overlay::{Overlay, relative_path},
     prepare::{Edits, prepare},
@@ -42,6 +42,17 @@ impl Renderer {
         cue::whole_value(&job, &program).await
     }
 
+    /// Does the same as [`export`](Self::export), but returns the value as CUE.
+    pub async fn export_as_cue(
+        &self,
+        files: &CueFiles<'_>,
+        secrets: &mut Redactor,
+    ) -> Result<String, Error> {
+        let job = self.job_for(files);
+        let (job, program) = load(&job, &files.tree, &files.files, str::to_owned, secrets).await?;
+        cue::export(&job, &program, None).await
+    }
+
     pub(super) fn job_for(&self, files: &CueFiles<'_>) -> Job {
         Job::start(&self.tools, Arc::default(), Arc::new(files.inputs.clone()), files.timeout)
     }
@@ -62,6 +73,29 @@ pub async fn load(
         let text = edits::without_constraints(&encoding_rs::UTF_8.decode(&content).0);
         edited.insert(file.clone(), edit(&text).into_bytes().into());
     }
+    load_edited(job, &overlay, files, edited, secrets).await
+}
+
+/// Does the same as [`load`] for a text that is no file of the tree.
+pub async fn load_source(
+    job: &Job,
+    tree: &Arc<Tree>,
+    source: String,
+    secrets: &mut Redactor,
+) -> Result<(Job, Program), Error> {
+    let overlay = Overlay::new(Arc::clone(tree), &job.spec)?;
+    let file = overlay.path.join(format!("{GENERATED_PREFIX}source.cue"));
+    let edited = Edits::from([(file.clone(), source.into_bytes().into())]);
+    load_edited(job, &overlay, &[file], edited, secrets).await
+}
+
+async fn load_edited(
+    job: &Job,
+    overlay: &Overlay,
+    files: &[PathBuf],
+    edited: Edits,
+    secrets: &mut Redactor,
+) -> Result<(Job, Program), Error> {
     let directory = files.first().and_then(|file| file.parent()).unwrap_or(Path::new(""));
     let spec = Spec {
         root: job.spec.root.clone(),
@@ -74,7 +108,7 @@ pub async fn load(
     };
     let inputs = Inputs { tags: Vec::new(), ..Inputs::clone(&job.inputs) };
     let job = Job { spec: Arc::new(spec), inputs: Arc::new(inputs), ..job.clone() };
-    let program = prepare(&job, tree, edited, secrets).await?.program;
+    let program = prepare(&job, &overlay.tree, edited, secrets).await?.program;
     Ok((job, program.ok_or(Error::NoPackage { directory: directory.into() })?))
 }
 

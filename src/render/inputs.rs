@@ -252,7 +252,7 @@ impl<'a> ReferenceReader<'a> {
         if reference.kind == DataKind::Secret {
             match &values {
                 Values::Plain(value) => self.secrets.add_document(value),
-                Values::Encrypted { .. } => self.secrets.add(bytes),
+                _ => self.secrets.add(bytes),
             }
         }
         Ok(values)

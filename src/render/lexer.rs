@@ -94,14 +94,9 @@ pub fn interpolations(literal: &str) -> Vec<Range<usize>> {
     spans
 }
 
-/// Writes a value as CUE.
+/// Writes a value as CUE. JSON is valid CUE, except that CUE refuses a raw byte order mark.
 pub fn literal(value: &serde_json::Value) -> String {
-    json_as_cue(&value.to_string())
-}
-
-/// JSON is valid CUE, except that CUE refuses a raw byte order mark.
-pub fn json_as_cue(json: &str) -> String {
-    json.replace('\u{feff}', r"\ufeff")
+    value.to_string().replace('\u{feff}', r"\ufeff")
 }
 
 /// Whether the text stays one value when it is put after a label.

@@ -49,7 +49,7 @@ use self::{
     objects::Draft,
     overlay::extension,
     prepare::{Prepared, prepare},
-    values::ValuesPath,
+    values::{Layers, ValuesPath},
 };
 pub use self::{
     cue::Violation,
@@ -142,23 +142,21 @@ impl Renderer {
         let spec = request.spec;
         let job = self.job(request);
         timoni::check(spec)?;
-        let values = values::merge(&job, &request.tree, secrets).await?;
+        let values = values::read(&job, &request.tree, secrets).await?;
         let cue_files = values.files.iter().filter(|file| extension(file) == "cue");
         let emptied = cue_files.map(|file| (file.clone(), Arc::default())).collect();
         let Prepared { overlay, program, mut manifests } =
             prepare(&job, &request.tree, emptied, secrets).await?;
         manifests.retain(|file| !values.files.contains(file));
 
-        let mut build = Build { variables: values.variables, ..Build::default() };
-        if let Some(values) = &values.value
-            && let Some(message) = values::unused(&job, program.as_ref(), values).await?
+        let mut build = Build { variables: values.variables.clone(), ..Build::default() };
+        if let Some(merged) = values.merged()
+            && let Some(message) = values::unused(&job, program.as_ref(), &merged).await?
         {
             build.warnings.push(Warning { reason: Reason::ValuesUnused, message });
         }
         let mut drafts = match program {
-            Some(program) => {
-                run_cue(&job, program, values.value.as_ref(), &mut build, secrets).await?
-            }
+            Some(program) => run_cue(&job, program, &values, &mut build, secrets).await?,
             None => Vec::new(),
         };
         let from_files = files::read(&job, overlay.clone(), manifests, &drafts, secrets).await?;
@@ -168,12 +166,13 @@ impl Renderer {
             build.implicit_files = files::names(&from_files);
         }
         drafts.extend(from_files);
+        let looks_like_timoni = timoni::looks_like_module(&overlay);
         let drafts = kustomize::build(&job, overlay, drafts, secrets).await?;
         let drafts = substitute::variables(&job, drafts, secrets).await?;
         build.objects = sops::decrypt_objects(&job, check(drafts).await?, secrets).await?;
 
         // An empty build would prune everything. Behind a closed gate, nothing is applied or pruned.
-        match Empty::of(spec, has_cue_objects, &build.objects) {
+        match Empty::of(spec, has_cue_objects, &build.objects, looks_like_timoni) {
             Some(cause) if !spec.allow_empty && build.closed_gates.is_empty() => {
                 Err(Error::Empty(cause))
             }
@@ -254,15 +253,15 @@ impl Build {
 async fn run_cue(
     job: &Job,
     mut program: Program,
-    values: Option<&Value>,
+    values: &Layers,
     build: &mut Build,
     secrets: &mut Redactor,
 ) -> Result<Vec<Draft>, Error> {
     let spec = &job.spec;
     if spec.timoni.is_some() {
-        timoni::complete(job, &mut program, values, secrets).await?;
-    } else if let Some(values) = values {
-        program.add_values(&ValuesPath::of(spec)?.declare(values));
+        timoni::complete(job, &mut program, &values.all, secrets).await?;
+    } else if let Some(merged) = values.merged() {
+        program.add_values(&ValuesPath::of(spec)?.declare(&merged));
     }
     let evaluated = cue::evaluate(job, &program).await?;
     let drafts = match &spec.command {

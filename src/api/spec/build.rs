@@ -145,6 +145,7 @@ impl DataKind {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(expecting = "a map, such as {}")]
 pub struct Timoni {
     /// The name that the module gives its objects. Defaults to the instance's.
     #[schemars(length(min = 1, max = 63))]

@@ -82,7 +82,9 @@ pub(super) async fn check_replacement(
             format!("it opts out of pruning, so recreating it needs {own_key}")
         }
         ForceDecision::NotOursAlone => {
-            "it is not recreated, since it does not belong to this instance alone".to_owned()
+            "it is not recreated, since it does not belong to this instance alone; if nothing else \
+             needs it, delete it"
+                .to_owned()
         }
         ForceDecision::WouldBeTheSame => {
             "this manifest was applied before and no field manager has edited it, so a replacement \

@@ -54,9 +54,8 @@ impl FileReader<'_> {
             return Ok(Values::of_document(&name, &files::read(file)?, spec)?);
         }
         let files = self.locate(&[file.to_owned()], inputs).await?;
-        let value = self.renderer.export(&files, secrets).await;
-        let value = value.map_err(|error| advice(&error, args))?;
-        Ok(Values::Plain(Values::of_cue(&name, value, spec)?))
+        let exported = self.renderer.export_as_cue(&files, secrets).await;
+        Ok(Values::of_cue(&name, &exported.map_err(|error| advice(&error, args))?, spec)?)
     }
 
     /// Returns the Timoni bundle that the files declare together, if they do.
@@ -90,7 +89,7 @@ fn tree_around(named: &[PathBuf]) -> Result<(Tree, Vec<PathBuf>)> {
     let holds_all = |directory: &&Path| files.iter().all(|file| file.starts_with(directory));
     let common = files.iter().take(1).flat_map(|file| file.ancestors().skip(1)).find(holds_all);
     let common = common.unwrap_or(Path::new("/"));
-    let module = nearest_module(common);
+    let module = nearest_module(common).map(with_replacements);
     let top = module.unwrap_or(common);
     let relative: Vec<_> =
         files.iter().flat_map(|it| it.strip_prefix(top)).map(Path::to_owned).collect();
@@ -100,6 +99,14 @@ fn tree_around(named: &[PathBuf]) -> Result<(Tree, Vec<PathBuf>)> {
         None => Tree::borrowed(top.to_owned(), relative.clone(), Vec::new(), Vec::new()),
     };
     Ok((tree, relative))
+}
+
+/// Returns the directory that also holds the folders which replace the module's dependencies.
+fn with_replacements(module: &Path) -> &Path {
+    let text = std::fs::read_to_string(module.join("cue.mod/local-module.cue")).unwrap_or_default();
+    let levels =
+        text.split('"').map(|target| target.split('/').take_while(|it| *it == "..").count());
+    module.ancestors().nth(levels.max().unwrap_or(0)).unwrap_or(module)
 }
 
 pub fn nearest_module(directory: &Path) -> Option<&Path> {

@@ -51,8 +51,9 @@ pub fn convert(bundle: &Bundle, namespace: Option<&str>) -> ConvertedBundle {
     }
     if !bundle.runtime_variables.is_empty() {
         converted.losses.push(format!(
-            "no runtime fills {}, so each has its default or else is ${{NAME}}; give it with \
-             spec.valuesFrom, or with the postBuild of what applies these objects",
+            "no runtime fills {}, so each has the default beside its attribute, or else is ${{NAME}}, \
+             and any `if` was decided by that; write the real value into the bundle, or have the \
+             postBuild of what applies these objects fill it",
             short_list(&bundle.runtime_variables)
         ));
     }

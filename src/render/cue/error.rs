@@ -44,7 +44,7 @@ pub enum Error {
 /// The likely cure for what `cue` reported.
 #[derive(Debug, thiserror::Error)]
 pub enum Hint {
-    #[error("check spec.registry, or CUE_REGISTRY")]
+    #[error("check spec.registry, or CUE_REGISTRY; without either, no registry is used")]
     Registry,
     #[error("make room in TMPDIR")]
     DiskFull,
@@ -70,6 +70,8 @@ pub enum Hint {
     LanguageTooNew,
     #[error("set it in spec.tagVars")]
     UnknownVariable,
+    #[error("no runtime fills this variable; write its value in place of the @timoni attribute")]
+    RuntimeVariable,
     #[error("note: {} is a symlink, and artifacts leave those out", .0.display())]
     Symlink(PathBuf),
 }
@@ -78,6 +80,11 @@ impl Error {
     /// Joins the diagnostics of a failed run into one error, whose message starts with `context`.
     pub(super) fn failed(program: &Program, context: &str, diagnostics: &[Diagnostic]) -> Self {
         let mut lines: Vec<_> = diagnostics.iter().map(ToString::to_string).collect();
+        // A Timoni module repeats a wrong value's error for each object that is given the values.
+        let is_in_values = |line: &String| line.starts_with("values.");
+        if lines.iter().any(is_in_values) {
+            lines.retain(|line| !line.starts_with("timoni."));
+        }
         lines.dedup();
         let message = format!("{context}{}", lines.join("\n"));
         Self::Failed { message, hint: Hint::choose(program, diagnostics) }

@@ -18,6 +18,7 @@ mod workspace;
 pub use command::command;
 pub use error::{Error, Hint};
 pub use evaluate::{evaluate, whole_value};
-pub use load::{Error as LoadError, ImportGraph, Module, Program, edits};
+pub use load::{Error as LoadError, GENERATED_PREFIX, ImportGraph, Module, Program, edits};
 pub use query::{is_undeclared, values_of};
+pub use run::export;
 pub use validate::{Violation, validate};

@@ -81,13 +81,28 @@ pub async fn eval(
     let mut arguments = vec!["eval".to_owned(), "--out=json".to_owned()];
     arguments.extend(expressions.iter().map(|expression| format!("--expression={expression}")));
     arguments.extend(program.add_empty_package().map(str::to_owned));
-    run(job, program, &arguments).await
+    run(job, program, &arguments, as_json).await
+}
+
+/// Returns the value of an expression, or of the one package, as CUE. It must be concrete.
+pub async fn export(
+    job: &Job,
+    program: &Program,
+    expression: Option<&str>,
+) -> Result<String, render::Error> {
+    let mut arguments = vec!["export".to_owned(), "--out=cue".to_owned()];
+    arguments.extend(expression.map(|expression| format!("--expression={expression}")));
+    let mut output = run(job, program.clone(), &arguments, as_text).await?;
+    match output.values.pop() {
+        Some(Value::String(text)) if output.succeeded => Ok(text),
+        _ => Err(Error::failed(program, "", &output.diagnostics).into()),
+    }
 }
 
 /// Fails if there is a conflict anywhere in the program. An incomplete value is none.
 pub async fn vet(job: &Job, program: &Program) -> Result<(), render::Error> {
     let arguments = ["vet", "--concrete=false"].map(str::to_owned);
-    let output = run(job, program.clone(), &arguments).await?;
+    let output = run(job, program.clone(), &arguments, as_json).await?;
     if output.succeeded {
         Ok(())
     } else {
@@ -100,10 +115,11 @@ async fn run(
     job: &Job,
     mut program: Program,
     arguments: &[String],
+    read: ReadOutput,
 ) -> Result<EvalOutput, render::Error> {
     // Each further round has rewritten at least one `+`, and the job's deadline covers them all.
     loop {
-        let output = run_once(job, &program, arguments).await?;
+        let output = run_once(job, &program, arguments, read).await?;
         if output.succeeded || !program.module.is_legacy {
             return Ok(output);
         }
@@ -120,6 +136,7 @@ async fn run_once(
     job: &Job,
     program: &Program,
     arguments: &[String],
+    read: ReadOutput,
 ) -> Result<EvalOutput, render::Error> {
     let environment = match Workspace::shared(program) {
         // A plain build needs nothing put on disk, which saves it the trip to a blocking thread.
@@ -142,19 +159,32 @@ async fn run_once(
         .env("GOGC", "400");
     let output = job.run("cue", environment.registry.online(sandbox), b"").await;
     blocking(move || {
-        let parsed = output.and_then(|output| parse(&output, &environment));
+        let parsed = output.and_then(|output| parse(&output, &environment, read));
         environment.remove();
         parsed
     })
     .await
 }
 
-fn parse(output: &Output, environment: &Environment) -> Result<EvalOutput, render::Error> {
+type ReadOutput = fn(&[u8]) -> serde_json::Result<Vec<Value>>;
+
+fn as_json(stdout: &[u8]) -> serde_json::Result<Vec<Value>> {
+    serde_json::Deserializer::from_slice(stdout).into_iter().collect()
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "it is a ReadOutput")]
+fn as_text(stdout: &[u8]) -> serde_json::Result<Vec<Value>> {
+    Ok(vec![String::from_utf8_lossy(stdout).into()])
+}
+
+fn parse(
+    output: &Output,
+    environment: &Environment,
+    read: ReadOutput,
+) -> Result<EvalOutput, render::Error> {
     let values_weight = weight::of_json(&output.stdout);
     weight::check_build(values_weight)?;
-    let stream = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-    let mut values: Vec<Value> =
-        stream.collect::<Result<_, _>>().map_err(Error::Unrepresentable)?;
+    let mut values = read(&output.stdout).map_err(Error::Unrepresentable)?;
     values.iter_mut().for_each(normalize_numbers);
 
     let succeeded = output.status.success();

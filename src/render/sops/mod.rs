@@ -51,7 +51,10 @@ pub enum Problem {
     NoKey,
     #[error("{}, or allow its Vault with --sops-vault-address", Self::NoKey)]
     VaultNotAllowed,
-    #[error("its MAC does not match, so it was changed after encryption; edit it with sops")]
+    #[error(
+        "its MAC does not match, so it was changed after encryption, or its keys were reordered, \
+         as in spec.values; edit it with sops"
+    )]
     MacMismatch,
     #[error("sops found it damaged or only partly encrypted ({0}); edit it with sops")]
     Damaged(ExitStatus),

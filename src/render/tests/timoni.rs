@@ -84,18 +84,42 @@ fn a_values_file_may_have_timonis_form_or_helms() {
 }
 
 #[test]
+fn values_files_are_read_and_merged_as_by_timoni() {
+    let module = r#"package main
+        import "encoding/json"
+        values: {...}
+        timoni: {apiVersion: "v1alpha1", instance: {}}
+        timoni: apply: a: [{apiVersion: "v1", kind: "ConfigMap", metadata: name: "a", data: v: json.Marshal(values.v)}]"#;
+    for (defaults, files, expected) in [
+        ("{}", &["values: {v: {z: yes, n: 1.10, a: 0755}}"][..], r#"{"z":"yes","n":1.10,"a":493}"#),
+        ("{}", &["{\"v\":\t{\"z\": \"\\ud83d\\ude00\", \"a\": 1.0}}"], r#"{"z":"😀","a":1.0}"#),
+        ("{}", &["v: [{c: 1}]", "v: [{d: 1}]"], r#"[{"d":1,"c":1}]"#),
+        ("{}", &["\u{feff}v: 1\r\n---\r\n---\r\nv: 2\r\n"], "2"),
+        ("v: 1.0", &["values:\n# v: 2", ""], "1.0"),
+    ] {
+        let names: Vec<_> = (0..files.len()).map(|index| format!("{index}.yaml")).collect();
+        let defaults = format!("values: {defaults}");
+        let mut changes = vec![("timoni.cue", module), ("values.cue", &defaults)];
+        changes.extend(names.iter().map(String::as_str).zip(files.iter().copied()));
+        assert_eq!(settings(&changes, &json!({"valuesFiles": names}))["data"]["v"], expected);
+    }
+}
+
+#[test]
 fn each_mistake_names_its_cause() {
     let greeting = json!({"values": {"greeting": "Hi"}});
     for (changes, fields, cause) in [
         (&[][..], json!({"values": {"greting": "Hi"}}), "greting: field not allowed"),
         (&[], json!({"values": {"replicas": -1}}), "(the instance's values)"),
         (&[], json!({"expressions": ["timoni.apply"]}), "spec.timoni excludes"),
+        (&[], json!({"timoni": null}), "for a Timoni module, set spec.timoni"),
         (&[("timoni.cue", "package main")], json!({}), "this is no Timoni module"),
         (&[("values.cue", "package main")], json!({}), "timoni.instance.config.greeting"),
         (&[("values.cue", "package main\nvalues: greeting: string")], greeting, "values.cue:2:"),
     ] {
         let message = build(changes, &fields).err().unwrap();
         assert!(message.contains(cause) && !message.contains("zz"), "{message}");
+        assert!(!cause.contains("values") || !message.contains("timoni.instance"), "{message}");
     }
 }
 

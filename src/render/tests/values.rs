@@ -69,12 +69,39 @@ fn a_values_file_of_the_package_may_be_overridden() {
 }
 
 #[test]
+fn a_cue_file_keeps_its_order_and_types_and_other_values_are_sorted() {
+    let source =
+        format!("{OUT}values: _\nd: all: [for name, value in values {{\"\\(name)=\\(value)\"}}]");
+    let files = [
+        ("a.cue", &*source),
+        ("v/v.cue", "z: 1.10, b: 'x', m: 123456789012345678901234567890"),
+        ("v/v.yaml", "z: 1.0\nb: yes"),
+    ];
+    for (file, expected) in [
+        ("v/v.cue", json!(["z=1.10", "b=x", "m=123456789012345678901234567890", "a=1"])),
+        ("v/v.yaml", json!(["a=1", "b=true", "z=1"])),
+    ] {
+        let fields = json!({"valuesFiles": [file], "values": {"a": 1}});
+        assert_eq!(build(&files, &fields, &[]).unwrap().0["all"], expected);
+    }
+}
+
+#[test]
 fn each_mistake_in_a_values_file_names_the_file() {
-    let files = [("list.yaml", "[1]"), ("open.cue", "n: int"), ("bad.yaml", "a: 1\na: 2")];
+    let both = ("both.cue", "domain: \"a\"\nvalues: host: domain");
+    let files = [
+        both,
+        ("list.cue", "[1]"),
+        ("list.yaml", "[1]"),
+        ("open.cue", "n: int"),
+        ("bad.yaml", "a: 1\na: 2"),
+    ];
     for (file, cause) in [
         ("nope.yaml", "spec.valuesFiles \"nope.yaml\": no such file"),
         ("../a.yaml", "leads out of spec.root"),
         ("list.yaml", "list.yaml must hold a map"),
+        ("list.cue", "list.cue must hold a map"),
+        ("both.cue", "both.cue has other fields beside `values`"),
         ("open.cue", "n: incomplete value int\n    open.cue:1:"),
         ("bad.yaml", "bad.yaml:2: key \"a\" appears twice"),
     ] {

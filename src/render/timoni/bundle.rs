@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Error, marshal};
 use crate::{
     redact::Redactor,
-    render::{self, CueFiles, Renderer, cue, export},
+    render::{self, CueFiles, Renderer, cue, export, job::Job},
 };
 
 pub struct Bundle {
@@ -19,6 +19,7 @@ pub struct Bundle {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct BundleInstance {
     #[serde(skip)]
     pub name: String,
@@ -50,10 +51,8 @@ impl Renderer {
         if cue::is_undeclared(&job, &program, "bundle.instances").await? {
             return Ok(None);
         }
-        let expressions = ["bundle.instances", "_zzJson(bundle.instances)"];
-        let [all, json] =
-            cue::values_of(&job, &marshal::with_functions(&program), expressions).await?;
-        let (all, json) = (all?, json?);
+        let (all, json) =
+            instances(&job, &program).await.map_err(|error| explain(error, &runtime_variables))?;
         let instance = |name: String| match BundleInstance::deserialize(&all[&name]) {
             Ok(instance) => Ok(BundleInstance { name, ..instance }),
             Err(problem) => Err(Error::Bundle { name, problem }),
@@ -61,5 +60,24 @@ impl Renderer {
         let names = marshal::field_names(&json).into_iter();
         let instances = names.map(instance).collect::<Result<_, _>>()?;
         Ok(Some(Bundle { instances, runtime_variables }))
+    }
+}
+
+/// Returns the instances as a value, and as text for their order.
+async fn instances(job: &Job, program: &cue::Program) -> Result<(Value, Value), render::Error> {
+    let expressions = ["bundle.instances", "_zzJson(bundle.instances)"];
+    let [all, json] = cue::values_of(job, &marshal::with_functions(program), expressions).await?;
+    Ok((all?, json?))
+}
+
+/// A placeholder is a string, which fails where a boolean or a number is needed.
+fn explain(error: render::Error, variables: &BTreeSet<String>) -> render::Error {
+    match error {
+        render::Error::Cue(cue::Error::Failed { message, hint: None })
+            if variables.iter().any(|name| message.contains(&format!("${{{name}}}"))) =>
+        {
+            cue::Error::Failed { message, hint: Some(cue::Hint::RuntimeVariable) }.into()
+        }
+        other => other,
     }
 }

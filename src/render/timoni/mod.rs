@@ -15,6 +15,8 @@ use super::{
     documents, export,
     job::Job,
     objects,
+    overlay::Overlay,
+    values::{self, Literal},
 };
 use crate::{
     api::{Reason, Spec, rule_for},
@@ -53,6 +55,12 @@ pub fn check(spec: &Spec) -> Result<(), Error> {
     if spec.timoni.is_some() && has_other { Err(Error::ExcludedField) } else { Ok(()) }
 }
 
+/// The second is in the first layer of a published module, which is all that Flux delivers.
+pub fn looks_like_module(overlay: &Overlay) -> bool {
+    overlay.has(&overlay.path.join("timoni.cue"))
+        || overlay.tree.has_directory(&overlay.root.join("cue.mod/pkg/timoni.sh"))
+}
+
 /// Adds Timoni's tags, unless the spec has set them, and its variables.
 pub fn add_settings(inputs: &mut Inputs, spec: &Spec, own: &NamespacedName, versions: Versions) {
     let Some(timoni) = &spec.timoni else { return };
@@ -75,25 +83,29 @@ pub fn add_settings(inputs: &mut Inputs, spec: &Spec, own: &NamespacedName, vers
 pub async fn complete(
     job: &Job,
     program: &mut Program,
-    values: Option<&Value>,
+    layers: &[Literal],
     secrets: &mut Redactor,
 ) -> Result<(), render::Error> {
     program.add_file("definitions", DEFINITIONS);
-    let Some(values) = values else { return Ok(()) };
+    if layers.is_empty() {
+        return Ok(());
+    }
     let file = program.overlay.path.join(VALUES_FILE);
-    let mut defaults = Value::Null;
-    if program.own.contains(&file) {
+    let mut merged = Literal::default();
+    // Timoni reads the file by its name, even if it is no part of the package.
+    if program.overlay.has(&file) {
         let tree = Arc::clone(&program.overlay.tree);
         let files = std::slice::from_ref(&file);
         let (job, mut alone) = export::load(job, &tree, files, str::to_owned, secrets).await?;
         alone.add_file("empty", "values: {}");
-        let alone = marshal::with_functions(&alone);
-        // The first has the better message for a value that is not concrete.
-        let [concrete, text] = cue::values_of(&job, &alone, ["values", "_zzJson(values)"]).await?;
-        defaults = concrete.and(text)?;
+        let exported = cue::export(&job, &alone, Some("values")).await?;
+        merged = Literal::of_export(&exported)
+            .ok_or_else(|| values::Error::NotAMap(file.display().to_string()))?;
         program.overlay.write(file, "");
     }
-    let merged = defaults::overlay(values, defaults.as_str().unwrap_or_default());
+    for layer in layers {
+        merged = defaults::overlay(layer.clone(), merged);
+    }
     program.add_values(&format!("values: {merged}"));
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Error, ValuesPath};
+use super::{Error, Literal, ValuesPath};
 use crate::{
     api::Spec,
     render::{self, documents, sops},
@@ -14,7 +14,18 @@ use crate::{
 #[derive(Clone)]
 pub enum Values {
     Plain(Value),
-    Encrypted { name: String, content: Arc<[u8]>, at: ValuesPath },
+    /// The layers that `cue` has exported.
+    Cue(Vec<Literal>),
+    /// Well-formed YAML or JSON, which the build reads as `timoni` would.
+    ForTimoni {
+        name: String,
+        content: Arc<[u8]>,
+    },
+    Encrypted {
+        name: String,
+        content: Arc<[u8]>,
+        at: ValuesPath,
+    },
 }
 
 impl Values {
@@ -22,14 +33,49 @@ impl Values {
     pub fn of_document(name: &str, content: &[u8], spec: &Spec) -> Result<Self, render::Error> {
         match encrypted(name, content, &ValuesPath::default()) {
             Some(encrypted) => Ok(encrypted),
-            None => Ok(Self::Plain(maps(name, content, spec)?)),
+            None => Self::of_plain_document(name, content, spec),
         }
     }
 
-    /// Takes what a CUE file has evaluated to. It may have them under `values`, as a package does.
-    pub fn of_cue(name: &str, value: Value, spec: &Spec) -> Result<Value, render::Error> {
-        let is_alone = value.as_object().is_some_and(|fields| fields.len() == 1);
-        Ok(map(name, value, is_alone || spec.timoni.is_some())?)
+    /// An empty file counts as an empty map.
+    pub(super) fn of_plain_document(
+        name: &str,
+        content: &[u8],
+        spec: &Spec,
+    ) -> Result<Self, render::Error> {
+        let mut merged = Value::Object(Map::new());
+        for document in documents::values(name, content)? {
+            if !document.is_object() {
+                return Err(Error::NotAMap(name.to_owned()).into());
+            }
+            merge(&mut merged, document);
+        }
+        Ok(match spec.timoni {
+            Some(_) => Self::ForTimoni { name: name.to_owned(), content: content.into() },
+            None => Self::Plain(merged),
+        })
+    }
+
+    /// Reads a document that has been decrypted.
+    pub(super) fn of_decrypted(
+        name: &str,
+        plain: &[u8],
+        at: &ValuesPath,
+        spec: &Spec,
+    ) -> Result<Self, render::Error> {
+        if at.is_empty() {
+            return Self::of_plain_document(name, plain, spec);
+        }
+        Ok(Self::Plain(at.nest(match documents::values(name, plain).as_deref() {
+            Ok([map @ Value::Object(_)]) => map.clone(),
+            _ => json_or_text(str::from_utf8(plain).map_err(|_| Error::NotText(name.to_owned()))?),
+        })))
+    }
+
+    /// Takes what `cue` has exported of a file. It may have them under `values`, as a package does.
+    pub fn of_cue(name: &str, exported: &str, spec: &Spec) -> Result<Self, render::Error> {
+        let file = Literal::of_export(exported).ok_or_else(|| Error::NotAMap(name.to_owned()))?;
+        Ok(Self::Cue(vec![unwrap(name, file, spec.timoni.is_some())?]))
     }
 
     /// Reads a text as JSON if it is JSON, and puts it at a path.
@@ -45,37 +91,18 @@ fn encrypted(name: &str, content: &[u8], at: &ValuesPath) -> Option<Values> {
     sops::is_encrypted(content).then(values)
 }
 
-/// Returns the values in a document that has been decrypted.
-pub fn decrypted(
-    name: &str,
-    plain: &[u8],
-    at: &ValuesPath,
-    spec: &Spec,
-) -> Result<Value, render::Error> {
-    if at.is_empty() {
-        return maps(name, plain, spec);
+/// Returns what a document has under `values`, or else the document. Timoni ignores its other fields.
+pub fn unwrap(name: &str, document: Literal, is_timoni: bool) -> Result<Literal, Error> {
+    let Literal::Struct(fields) = &document else { return Err(Error::NotAMap(name.to_owned())) };
+    match fields.get("values") {
+        Some(Literal::Struct(_)) if fields.len() > 1 && !is_timoni => {
+            Err(Error::BesideValues(name.to_owned()))
+        }
+        Some(values @ Literal::Struct(_)) => Ok(values.clone()),
+        // This is what YAML makes of it when every value is commented out.
+        Some(values) if values.is_null() && is_timoni => Ok(Literal::default()),
+        _ => Ok(document),
     }
-    Ok(at.nest(match documents::values(name, plain).as_deref() {
-        Ok([map @ Value::Object(_)]) => map.clone(),
-        _ => json_or_text(str::from_utf8(plain).map_err(|_| Error::NotText(name.to_owned()))?),
-    }))
-}
-
-/// Merges the maps in a YAML or JSON file. An empty file counts as an empty map.
-pub fn maps(name: &str, content: &[u8], spec: &Spec) -> Result<Value, render::Error> {
-    let mut merged = Value::Object(Map::new());
-    for document in documents::values(name, content)? {
-        merge(&mut merged, map(name, document, spec.timoni.is_some())?);
-    }
-    Ok(merged)
-}
-
-/// `may_be_wrapped` allows Timoni's form, which has them under a field `values`.
-fn map(name: &str, mut document: Value, may_be_wrapped: bool) -> Result<Value, Error> {
-    if may_be_wrapped && document["values"].is_object() {
-        return Ok(document["values"].take());
-    }
-    if document.is_object() { Ok(document) } else { Err(Error::NotAMap(name.to_owned())) }
 }
 
 fn json_or_text(text: &str) -> Value {
@@ -85,7 +112,7 @@ fn json_or_text(text: &str) -> Value {
 }
 
 /// Lays `from` over `into`. Maps are merged, and anything else is replaced.
-pub fn merge(into: &mut Value, from: Value) {
+fn merge(into: &mut Value, from: Value) {
     match (into, from) {
         (Value::Object(into), Value::Object(from)) => {
             for (key, value) in from {

@@ -1,17 +1,22 @@
-//! Merges an instance's values: `spec.valuesFiles`, and then those of its [`Inputs`](super::Inputs).
+//! Reads an instance's values: `spec.valuesFiles`, and then those of its [`Inputs`](super::Inputs).
 
 mod document;
+mod literal;
 mod path;
 mod unused;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use serde_json::Value;
-
-pub use self::{document::Values, path::ValuesPath, unused::unused};
+pub use self::{
+    document::Values,
+    literal::{Fields, Literal},
+    path::ValuesPath,
+    unused::unused,
+};
 use super::{
-    MISSING_FILE_NOTE, cue, export,
+    MISSING_FILE_NOTE, cue, documents, export,
     job::Job,
+    lexer::literal,
     overlay::{Overlay, extension, join},
     sops,
 };
@@ -21,8 +26,15 @@ use crate::{redact::Redactor, render, runtime::blocking, source::Tree};
 pub enum Error {
     #[error("{0} is not UTF-8 text")]
     NotText(String),
-    #[error("{0} must hold a map of values; an entry of valuesFrom may have a targetPath instead")]
+    #[error(
+        "{0} must hold a map of values, in YAML or JSON, or in CUE if its name ends in .cue; an entry \
+         of valuesFrom may have a targetPath instead"
+    )]
     NotAMap(String),
+    #[error(
+        "{0} has other fields beside `values`; move them into it, or hide them with a leading _"
+    )]
+    BesideValues(String),
     #[error("{field} {text:?} is not a path of fields, such as db.\"admin-password\"")]
     Path { field: &'static str, text: String },
     #[error("spec.valuesFiles {0:?} leads out of spec.root")]
@@ -31,68 +43,122 @@ pub enum Error {
     NoSuchFile(String),
 }
 
+/// The values of an instance, of which each layer goes over those before it.
 #[derive(Default)]
-pub struct Merged {
-    /// It is `None` if the instance has no values at all.
-    pub value: Option<Value>,
+pub struct Layers {
+    pub all: Vec<Literal>,
     /// These files are values, and so neither manifests nor a part of a package.
     pub files: BTreeSet<PathBuf>,
     /// The tag variables that the values depend on.
     pub variables: BTreeSet<String>,
+    /// Whether a layer is from `cue`, and so has its fields in the order in which they were written.
+    is_ordered: bool,
 }
 
-pub async fn merge(
+pub async fn read(
     job: &Job,
     tree: &Arc<Tree>,
     secrets: &mut Redactor,
-) -> Result<Merged, render::Error> {
-    let mut merged = Merged::default();
+) -> Result<Layers, render::Error> {
+    let mut layers = Layers::default();
     for name in &job.spec.values_files {
-        merged.add_file(job, tree, name, secrets).await?;
+        let values = layers.read_file(job, tree, name, secrets).await?;
+        layers.add(job, tree, values, secrets).await?;
     }
     for values in &job.inputs.values {
-        merged.add(match values {
-            Values::Plain(value) => value.clone(),
-            Values::Encrypted { name, content, at } => {
-                let plain = sops::decrypt(job, name, Arc::clone(content), secrets).await?;
-                document::decrypted(name, &plain, at, &job.spec)?
-            }
-        });
+        layers.add(job, tree, values.clone(), secrets).await?;
     }
-    Ok(merged)
+    Ok(layers)
 }
 
-impl Merged {
-    fn add(&mut self, value: Value) {
-        document::merge(self.value.get_or_insert_default(), value);
+impl Layers {
+    /// Returns `None` if the instance has no values at all.
+    pub fn merged(&self) -> Option<Literal> {
+        let mut merged = self.all.first()?.clone();
+        self.all.iter().skip(1).for_each(|layer| merged.merge(layer.clone()));
+        if !self.is_ordered {
+            merged.sort_fields();
+        }
+        Some(merged)
     }
 
-    async fn add_file(
+    async fn add(
+        &mut self,
+        job: &Job,
+        tree: &Arc<Tree>,
+        mut values: Values,
+        secrets: &mut Redactor,
+    ) -> Result<(), render::Error> {
+        loop {
+            values = match values {
+                Values::Encrypted { name, content, at } => {
+                    let plain = sops::decrypt(job, &name, content, secrets).await?;
+                    Values::of_decrypted(&name, &plain, &at, &job.spec)?
+                }
+                Values::ForTimoni { name, content } => {
+                    Values::Cue(unmarshal(job, tree, &name, &content, secrets).await?)
+                }
+                Values::Plain(value) => {
+                    self.all.push(Literal::from(&value));
+                    return Ok(());
+                }
+                Values::Cue(layers) => {
+                    self.all.extend(layers);
+                    self.is_ordered = true;
+                    return Ok(());
+                }
+            };
+        }
+    }
+
+    async fn read_file(
         &mut self,
         job: &Job,
         tree: &Arc<Tree>,
         text: &str,
         secrets: &mut Redactor,
-    ) -> Result<(), render::Error> {
+    ) -> Result<Values, render::Error> {
         let overlay = Overlay::new(Arc::clone(tree), &job.spec)?;
         let file = join(&overlay.path, text).filter(|file| file.starts_with(&overlay.root));
         let file = file.ok_or_else(|| Error::FileOutsideRoot(text.to_owned()))?;
         if !overlay.has(&file) {
             return Err(Error::NoSuchFile(text.to_owned()).into());
         }
+        self.files.insert(file.clone());
         let name = file.display().to_string();
-        let value = if extension(&file) == "cue" {
-            let files = std::slice::from_ref(&file);
-            let (own, program) = export::load(job, tree, files, str::to_owned, secrets).await?;
+        if extension(&file) == "cue" {
+            let (own, program) = export::load(job, tree, &[file], str::to_owned, secrets).await?;
             self.variables.extend(program.variables.iter().cloned());
-            Values::of_cue(&name, cue::whole_value(&own, &program).await?, &job.spec)?
-        } else {
-            let content = export::read(job, &overlay, &file, secrets).await?;
-            let spec = Arc::clone(&job.spec);
-            blocking(move || document::maps(&name, &content, &spec)).await?
-        };
-        self.add(value);
-        self.files.insert(file);
-        Ok(())
+            return Values::of_cue(&name, &cue::export(&own, &program, None).await?, &job.spec);
+        }
+        let content = export::read(job, &overlay, &file, secrets).await?;
+        let spec = Arc::clone(&job.spec);
+        blocking(move || Values::of_plain_document(&name, &content, &spec)).await
     }
+}
+
+/// Has `cue` read the documents of a YAML or JSON file, as it does for `timoni`. Unlike Kubernetes, it
+/// keeps the order of keys, and takes `yes` for a string.
+async fn unmarshal(
+    job: &Job,
+    tree: &Arc<Tree>,
+    name: &str,
+    content: &[u8],
+    secrets: &mut Redactor,
+) -> Result<Vec<Literal>, render::Error> {
+    let text = documents::decode(content).map_err(|_| Error::NotText(name.to_owned()))?;
+    let source = format!(
+        r#"import ("encoding/json", "encoding/yaml")
+        let text = {}
+        if json.Valid(text) {{"0": json.Unmarshal(text)}}
+        if !json.Valid(text) for index, it in yaml.UnmarshalStream(text) {{"\(index)": it}}"#,
+        literal(&text.into())
+    );
+    let (job, program) = export::load_source(job, tree, source, secrets).await?;
+    let exported = cue::export(&job, &program, None).await?;
+    let Some(Literal::Struct(documents)) = Literal::of_export(&exported) else {
+        return Err(Error::NotAMap(name.to_owned()).into());
+    };
+    let documents = documents.into_values().filter(|document| !document.is_null());
+    Ok(documents.map(|it| document::unwrap(name, it, true)).collect::<Result<_, _>>()?)
 }

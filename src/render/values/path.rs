@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::Error;
+use super::{Error, Literal};
 use crate::{
     api::Spec,
     object::MAX_DEPTH,
@@ -79,8 +79,8 @@ impl ValuesPath {
     }
 
     /// Returns the CUE that unifies this path with the value.
-    pub fn declare(&self, value: &Value) -> String {
-        format!("{}: {}", self.joined_by(": "), literal(value))
+    pub fn declare(&self, value: &Literal) -> String {
+        format!("{}: {value}", self.joined_by(": "))
     }
 
     pub fn expression(&self) -> String {
@@ -109,7 +109,10 @@ mod tests {
     #[test]
     fn a_declaration_keeps_definitions_apart_from_quoted_labels() {
         let path = ValuesPath::parse("", r##"#a._b."#c".8 // x"##).unwrap();
-        assert_eq!(path.declare(&json!({"d": 1})), r##"#a: _b: "#c": "8": {"d":1}"##);
+        assert_eq!(
+            path.declare(&Literal::from(&json!({"d": 1}))),
+            r##"#a: _b: "#c": "8": {"d":1}"##
+        );
     }
 
     proptest! {

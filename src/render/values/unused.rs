@@ -1,8 +1,6 @@
 //! Finds out whether an instance's values reach nothing, which is most likely a mistake.
 
-use serde_json::Value;
-
-use super::ValuesPath;
+use super::{Literal, ValuesPath};
 use crate::{
     api::Spec,
     render::{
@@ -18,10 +16,10 @@ use crate::{
 pub async fn unused(
     job: &Job,
     program: Option<&Program>,
-    values: &Value,
+    values: &Literal,
 ) -> Result<Option<String>, Error> {
     let spec = &job.spec;
-    if values.as_object().is_some_and(serde_json::Map::is_empty) {
+    if *values == Literal::default() {
         return Ok(None);
     }
     let Some(program) = program else {

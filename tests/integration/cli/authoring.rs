@@ -101,6 +101,24 @@ fn an_instance_and_its_values_may_be_written_in_cue() {
 }
 
 #[test]
+fn a_file_of_values_may_import_from_a_replaced_dependency() {
+    let module =
+        |name| format!("module: \"example.com/{name}@v0\"\nlanguage: version: \"v0.17.0\"");
+    let cli = Checkout::new(&[
+        ("app/cue.mod/module.cue", &module("app")),
+        (
+            "app/cue.mod/local-module.cue",
+            r#"deps: "example.com/lib@v0": {v: "v0.1.0", replaceWith: "../lib"}"#,
+        ),
+        ("app/a.cue", &(package("values") + "\nvalues: _")),
+        ("app/env/prod.cue", "import \"example.com/lib\"\nk: lib.x"),
+        ("lib/cue.mod/module.cue", &module("lib")),
+        ("lib/lib.cue", "package lib\nx: \"imported\""),
+    ]);
+    cli.run(&format!("{BUILD} --path app --values app/env/prod.cue"), 0, &["k: imported"]);
+}
+
+#[test]
 fn a_build_in_a_folder_of_a_module_says_how_to_build_from_its_top() {
     let cli = Checkout::new(&[
         ("cue.mod/module.cue", MODULE),

@@ -104,7 +104,7 @@ fn a_build_sees_the_files_that_flux_would_pack() {
         ("logo.png", ""),
     ]);
     std::os::unix::fs::symlink("real/b.cue", c.path().join("b.cue")).unwrap();
-    c.run("build -e out", 2, &["logo.png", "ignored files"]);
+    c.run("build -e out", 2, &["does not get logo.png", ".sourceignore"]);
     c.write(&[(".sourceignore", "local.cue")]);
     assert_eq!(names(&c.run("build -e out", 0, &[])), ["a"]);
     c.run("build -e out.linked", 2, &["b.cue is a symlink"]);

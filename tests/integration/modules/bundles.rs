@@ -62,4 +62,14 @@ fn what_a_bundle_cannot_carry_over_is_named() {
     assert_eq!(objects[1]["spec"]["dependsOn"], Value::Null);
     cli.run("migrate -f bundle.yaml", 2, &["cue import"]);
     cli.run("migrate -f a.cue", 2, &["no Timoni bundle"]);
+    for (edited, cause) in [
+        (bundle.replace("values: token", "vaules: token"), "unknown field `vaules`"),
+        (
+            bundle.replace("token: string", "token: int, values: token: int"),
+            "write its value in place of the @timoni attribute",
+        ),
+    ] {
+        cli.write(&[("bundle.cue", &edited)]);
+        cli.run("migrate -f bundle.cue", 2, &[cause]);
+    }
 }
