@@ -113,7 +113,7 @@ async fn load_edited(
 }
 
 /// Returns the plain content of a file that may be encrypted.
-pub async fn read(
+async fn read(
     job: &Job,
     overlay: &Overlay,
     file: &Path,

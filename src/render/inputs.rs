@@ -228,10 +228,11 @@ impl<'a> ReferenceReader<'a> {
             return Err(Error::ParseWithoutText.into());
         }
         let name = name_of_key(reference, key);
-        if *kind == DataKind::Secret {
-            documents::values(&name, bytes)?.iter().for_each(|it| self.secrets.add_document(it));
+        if *kind != DataKind::Secret {
+            return Ok(vec![Values::of_document(&name, bytes, spec)?]);
         }
-        Ok(vec![Values::of_document(&name, bytes, spec)?])
+        documents::values(&name, bytes)?.iter().for_each(|it| self.secrets.add_document(it));
+        Ok(vec![Values::of_document(&name, bytes, spec)?.secret()])
     }
 
     /// Returns the text of one key, or with `parse` its value, at a path.

@@ -153,15 +153,17 @@ enum Open<'a> {
 /// Returns the quote that starts at `at`, if a string starts there.
 fn opening(bytes: &[u8], at: usize) -> Option<Quote<'_>> {
     let rest = bytes.get(at..)?;
-    // The bound keeps a long run of hashes from being counted again at each of them.
-    let (hashes, rest) =
-        rest.split_at(rest.iter().take(64).take_while(|&&byte| byte == b'#').count());
+    let (hashes, rest) = rest.split_at(leading_hashes(rest));
     let count = match rest {
         [b'"', b'"', b'"', b'\n' | b'\r', ..] | [b'\'', b'\'', b'\'', b'\n' | b'\r', ..] => 3,
         [b'"' | b'\'', ..] => 1,
         _ => return None,
     };
     Some(Quote { hashes, marks: &rest[..count] })
+}
+
+fn leading_hashes(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|&&byte| byte == b'#').count()
 }
 
 /// Returns the end of the string or parenthesis that starts at `at`.
@@ -195,7 +197,8 @@ fn nested_end(bytes: &[u8], mut at: usize) -> usize {
         } else if rest.starts_with(b"//") {
             at = skip_blank(bytes, at);
         } else {
-            at += 1;
+            // A long run of hashes would otherwise be counted again at each of them.
+            at += leading_hashes(rest).max(1);
             match rest[0] {
                 b'(' => open.push(Open::Parenthesis),
                 b')' => {

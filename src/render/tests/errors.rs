@@ -109,7 +109,7 @@ fn a_missing_import_is_given_its_likely_cure() {
 
 #[test]
 fn text_before_the_package_clause_is_named() {
-    for start in ["/* A note. */", "# A note.", "out: []"] {
+    for start in ["/* A note. */", "# A (note.", "out: []"] {
         let source = format!("{start}\npackage app\nout: []");
         let message = error(&[MODULE, ("a.cue", &source)], &json!({"expressions": ["out"]}));
         assert!(message.contains("a.cue has text before its package clause"), "{message}");
@@ -118,7 +118,7 @@ fn text_before_the_package_clause_is_named() {
 
 #[test]
 fn a_variable_named_package_is_no_package_clause() {
-    let source = format!("{OUT}for package in [1] {{d: a: package}}");
+    let source = format!("{OUT}for package in [[1]] for x in package if x > 0 {{d: a: x}}");
     let fields = json!({"expressions": ["out"], "package": "typo"});
     assert!(error(&[MODULE, ("a.cue", &source)], &fields).contains("no CUE package \"typo\""));
 }

@@ -3,6 +3,12 @@
 use super::*;
 use crate::object::NamespacedName;
 
+const PRINTS_V: &str = r#"package main
+    import "encoding/json"
+    values: {...}
+    timoni: {apiVersion: "v1alpha1", instance: {}}
+    timoni: apply: a: [{apiVersion: "v1", kind: "ConfigMap", metadata: name: "a", data: v: json.Marshal(values.v)}]"#;
+
 fn build(changes: &[(&str, &str)], fields: &Value) -> Result<Build, String> {
     let module = kit::read_tree(format!("{}/tests/fixtures/timoni", kit::ROOT));
     let module = module.iter().map(|(name, text)| (&**name, str::from_utf8(text).unwrap()));
@@ -85,11 +91,6 @@ fn a_values_file_may_have_timonis_form_or_helms() {
 
 #[test]
 fn values_files_are_read_and_merged_as_by_timoni() {
-    let module = r#"package main
-        import "encoding/json"
-        values: {...}
-        timoni: {apiVersion: "v1alpha1", instance: {}}
-        timoni: apply: a: [{apiVersion: "v1", kind: "ConfigMap", metadata: name: "a", data: v: json.Marshal(values.v)}]"#;
     for (defaults, files, expected) in [
         ("{}", &["values: {v: {z: yes, n: 1.10, a: 0755}}"][..], r#"{"z":"yes","n":1.10,"a":493}"#),
         ("{}", &["{\"v\":\t{\"z\": \"\\ud83d\\ude00\", \"a\": 1.0}}"], r#"{"z":"😀","a":1.0}"#),
@@ -99,10 +100,27 @@ fn values_files_are_read_and_merged_as_by_timoni() {
     ] {
         let names: Vec<_> = (0..files.len()).map(|index| format!("{index}.yaml")).collect();
         let defaults = format!("values: {defaults}");
-        let mut changes = vec![("timoni.cue", module), ("values.cue", &defaults)];
+        let mut changes = vec![("timoni.cue", PRINTS_V), ("values.cue", &defaults)];
         changes.extend(names.iter().map(String::as_str).zip(files.iter().copied()));
         assert_eq!(settings(&changes, &json!({"valuesFiles": names}))["data"]["v"], expected);
     }
+}
+
+#[test]
+fn any_text_in_a_file_of_values_stays_that_text() {
+    let hashes = "#".repeat(70);
+    let parts = [
+        "\"", "\"\"\"", "\n\"\"\"", "'", "#", &hashes, "\\", "(a)", "\n", "\r", "\t", " ", "a: 1",
+        "//",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut text = || -> String { (0..8).map(|_| parts[random.usize(..parts.len())]).collect() };
+    let values: Value = (0..2000).map(|_| (text(), text())).collect();
+    let file = json!({"v": values}).to_string();
+    let changes = [("timoni.cue", PRINTS_V), ("v.json", &file)];
+    let object = settings(&changes, &json!({"valuesFiles": ["v.json"]}));
+    let printed: Value = serde_json::from_str(object["data"]["v"].as_str().unwrap()).unwrap();
+    assert_eq!(printed, values);
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub enum Values {
     ForTimoni {
         name: String,
         content: Arc<[u8]>,
+        is_secret: bool,
     },
     Encrypted {
         name: String,
@@ -38,11 +39,7 @@ impl Values {
     }
 
     /// An empty file counts as an empty map.
-    pub(super) fn of_plain_document(
-        name: &str,
-        content: &[u8],
-        spec: &Spec,
-    ) -> Result<Self, render::Error> {
+    fn of_plain_document(name: &str, content: &[u8], spec: &Spec) -> Result<Self, render::Error> {
         let mut merged = Value::Object(Map::new());
         for document in documents::values(name, content)? {
             if !document.is_object() {
@@ -51,7 +48,9 @@ impl Values {
             merge(&mut merged, document);
         }
         Ok(match spec.timoni {
-            Some(_) => Self::ForTimoni { name: name.to_owned(), content: content.into() },
+            Some(_) => {
+                Self::ForTimoni { name: name.to_owned(), content: content.into(), is_secret: false }
+            }
             None => Self::Plain(merged),
         })
     }
@@ -76,6 +75,15 @@ impl Values {
     pub fn of_cue(name: &str, exported: &str, spec: &Spec) -> Result<Self, render::Error> {
         let file = Literal::of_export(exported).ok_or_else(|| Error::NotAMap(name.to_owned()))?;
         Ok(Self::Cue(vec![unwrap(name, file, spec.timoni.is_some())?]))
+    }
+
+    /// Has the build mask what it reads from the document.
+    #[must_use]
+    pub(in crate::render) fn secret(mut self) -> Self {
+        if let Self::ForTimoni { is_secret, .. } = &mut self {
+            *is_secret = true;
+        }
+        self
     }
 
     /// Reads a text as JSON if it is JSON, and puts it at a path.

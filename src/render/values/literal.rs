@@ -1,14 +1,20 @@
 //! Values as CUE, which unlike JSON keeps the order of fields, and tells `1.0` from `1` and bytes from strings.
 
-use std::{fmt, iter::Peekable, vec};
+use std::{fmt, iter::Peekable, sync::LazyLock, vec};
 
 use indexmap::IndexMap;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{
     object::MAX_DEPTH,
-    render::lexer::{Token, TokenKind, literal, tokens, unquote},
+    render::lexer::{Token, TokenKind, interpolations, literal, tokens, unquote},
 };
+
+/// This matches every scalar but strings and bytes.
+static CONSTANT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"^(null|true|false|[-+]?\.?[0-9][0-9A-Za-z_.]*([eE][-+][0-9_]+)?)$").ok()
+});
 
 pub type Fields = IndexMap<String, Literal>;
 
@@ -50,6 +56,15 @@ impl Literal {
         if let Self::Struct(fields) = self {
             fields.sort_keys();
             fields.values_mut().for_each(Self::sort_fields);
+        }
+    }
+
+    /// Returns the text of each scalar.
+    pub fn scalars(&self) -> Vec<&str> {
+        match self {
+            Self::Struct(fields) => fields.values().flat_map(Self::scalars).collect(),
+            Self::List(items) => items.iter().flat_map(Self::scalars).collect(),
+            Self::Scalar(text) => vec![text],
         }
     }
 
@@ -129,7 +144,12 @@ impl Parser<'_> {
             text += next.text;
             end = next.span.end;
         }
-        Some(Literal::Scalar(text))
+        // The text goes into a program, so whatever was misread, it must not be able to refer to anything.
+        let is_constant = match first.kind {
+            TokenKind::String => text == first.text && interpolations(&text).is_empty(),
+            _ => CONSTANT.as_ref().is_some_and(|pattern| pattern.is_match(&text)),
+        };
+        is_constant.then_some(Literal::Scalar(text))
     }
 
     fn skip(&mut self, text: &str) -> bool {
@@ -157,8 +177,9 @@ mod tests {
     }
 
     #[test]
-    fn only_a_struct_of_bounded_depth_is_read() {
-        for text in ["[1]", "1", "\"a\"", "a: {", &format!("{}1", "a: ".repeat(100_000))] {
+    fn only_a_struct_of_constants_and_of_bounded_depth_is_read() {
+        let deep = format!("{}1", "a: ".repeat(100_000));
+        for text in ["[1]", "1", "a: {", "a: b", "a: 1-b", r#"a: "\(b)""#, r#"a: ""+b"#, &deep] {
             assert_eq!(Literal::of_export(text), None);
         }
     }

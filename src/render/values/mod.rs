@@ -20,21 +20,26 @@ use super::{
     overlay::{Overlay, extension, join},
     sops,
 };
-use crate::{redact::Redactor, render, runtime::blocking, source::Tree};
+use crate::{object::MAX_DEPTH, redact::Redactor, render, runtime::blocking, source::Tree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0} is not UTF-8 text")]
     NotText(String),
     #[error(
-        "{0} must hold a map of values, in YAML or JSON, or in CUE if its name ends in .cue; an entry \
-         of valuesFrom may have a targetPath instead"
+        "{0} must hold a map of values, at most {MAX_DEPTH} levels deep, in YAML or JSON, or in CUE if \
+         its name ends in .cue; an entry of valuesFrom may have a targetPath instead"
     )]
     NotAMap(String),
     #[error(
         "{0} has other fields beside `values`; move them into it, or hide them with a leading _"
     )]
     BesideValues(String),
+    #[error(
+        "{0} has a value that cue cannot read from YAML; put one that starts with ! or is a very long \
+         number in quotes"
+    )]
+    NotForCue(String),
     #[error("{field} {text:?} is not a path of fields, such as db.\"admin-password\"")]
     Path { field: &'static str, text: String },
     #[error("spec.valuesFiles {0:?} leads out of spec.root")]
@@ -93,10 +98,14 @@ impl Layers {
             values = match values {
                 Values::Encrypted { name, content, at } => {
                     let plain = sops::decrypt(job, &name, content, secrets).await?;
-                    Values::of_decrypted(&name, &plain, &at, &job.spec)?
+                    Values::of_decrypted(&name, &plain, &at, &job.spec)?.secret()
                 }
-                Values::ForTimoni { name, content } => {
-                    Values::Cue(unmarshal(job, tree, &name, &content, secrets).await?)
+                Values::ForTimoni { name, content, is_secret } => {
+                    let layers = unmarshal(job, tree, &name, &content, secrets).await?;
+                    if is_secret {
+                        mask(&layers, secrets);
+                    }
+                    Values::Cue(layers)
                 }
                 Values::Plain(value) => {
                     self.all.push(Literal::from(&value));
@@ -131,10 +140,16 @@ impl Layers {
             self.variables.extend(program.variables.iter().cloned());
             return Values::of_cue(&name, &cue::export(&own, &program, None).await?, &job.spec);
         }
-        let content = export::read(job, &overlay, &file, secrets).await?;
         let spec = Arc::clone(&job.spec);
-        blocking(move || Values::of_plain_document(&name, &content, &spec)).await
+        blocking(move || Values::of_document(&name, &overlay.read(&file)?, &spec)).await
     }
+}
+
+/// `cue` keeps digits that our own reading of a document rounds away.
+fn mask(layers: &[Literal], secrets: &mut Redactor) {
+    let scalars = layers.iter().flat_map(Literal::scalars);
+    let numbers = scalars.filter(|text| text.ends_with(|c: char| c.is_ascii_digit()));
+    numbers.for_each(|number| secrets.add(number.as_bytes()));
 }
 
 /// Has `cue` read the documents of a YAML or JSON file, as it does for `timoni`. Unlike Kubernetes, it
@@ -155,7 +170,11 @@ async fn unmarshal(
         literal(&text.into())
     );
     let (job, program) = export::load_source(job, tree, source, secrets).await?;
-    let exported = cue::export(&job, &program, None).await?;
+    // What `cue` says would quote the document in ways that are not masked.
+    let exported = cue::export(&job, &program, None).await.map_err(|error| match error {
+        render::Error::Cue(_) if !error.is_transient() => Error::NotForCue(name.to_owned()).into(),
+        other => other,
+    })?;
     let Some(Literal::Struct(documents)) = Literal::of_export(&exported) else {
         return Err(Error::NotAMap(name.to_owned()).into());
     };

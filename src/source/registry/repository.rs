@@ -80,18 +80,23 @@ impl Repository {
 /// fails, so an outage of the registry or a newer version that is refused changes nothing.
 ///
 /// Suspending is a change of the spec that is never reconciled, though `Ready` is carried over to it.
-/// The artifact then stands, unless the spec asks for a signature that was not found good.
+/// The artifact then stands, unless the spec has `verify` and the one that was stored had none.
 fn is_resolved(live: &Value) -> bool {
-    let conditions = live["status"]["conditions"].as_array().into_iter().flatten();
-    let mut holding = conditions.filter(|condition| condition["status"] == "True");
+    let conditions = || live["status"]["conditions"].as_array().into_iter().flatten();
+    let holds_for = |name: &str, generation: &Value| {
+        conditions().any(|it| {
+            it["type"] == name && it["status"] == "True" && it["observedGeneration"] == *generation
+        })
+    };
     if live["spec"]["suspend"] == true {
+        // `SourceVerified` is about the newest version, so its status says nothing of the stored one.
+        let mut verified = conditions().filter(|it| it["type"] == "SourceVerified");
         return live["spec"]["verify"].is_null()
-            || holding.any(|condition| condition["type"] == "SourceVerified");
+            || verified.any(|it| holds_for("ArtifactInStorage", &it["observedGeneration"]));
     }
-    holding.any(|condition| {
-        matches!(condition["type"].as_str(), Some("Ready" | "ArtifactInStorage"))
-            && condition["observedGeneration"] == live["metadata"]["generation"]
-    })
+    ["Ready", "ArtifactInStorage"]
+        .iter()
+        .any(|name| holds_for(name, &live["metadata"]["generation"]))
 }
 
 /// Splits `oci://HOST/PATH`. Both parts go into a URL, so they may hold nothing that means more there.
@@ -167,16 +172,22 @@ mod tests {
     #[test]
     fn a_suspended_source_keeps_its_digest_unless_that_lacks_a_signature() {
         let verify = json!({"provider": "cosign"});
-        for (verify, name, status, expected) in [
-            (&Value::Null, "Ready", "False", true),
-            (&verify, "Ready", "True", false),
-            (&verify, "SourceVerified", "False", false),
-            (&verify, "SourceVerified", "True", true),
+        for (verify, name, status, generation, expected) in [
+            (&Value::Null, "Ready", "False", 2, true),
+            (&verify, "Ready", "True", 2, false),
+            (&verify, "SourceVerified", "True", 1, true),
+            // A newer version was refused.
+            (&verify, "SourceVerified", "False", 1, true),
+            // A later spec passed, and its artifact was never stored.
+            (&verify, "SourceVerified", "True", 2, false),
         ] {
-            let condition = json!({"type": name, "status": status, "observedGeneration": 2});
+            let conditions = json!([
+                {"type": "ArtifactInStorage", "status": "True", "observedGeneration": 1},
+                {"type": name, "status": status, "observedGeneration": generation},
+            ]);
             let spec = json!({"suspend": true, "verify": verify});
-            let found = repository(&json!({"spec": spec, "status": {"conditions": [condition]}}));
-            assert_eq!(found.is_ok(), expected, "{spec} {condition}");
+            let found = repository(&json!({"spec": spec, "status": {"conditions": conditions}}));
+            assert_eq!(found.is_ok(), expected, "{spec} {conditions}");
         }
     }
 

@@ -100,8 +100,10 @@ impl Loader<'_> {
             return Err(Error::NoSuchDirectory(input.to_owned()).into());
         }
         let added = self.add_instance(&directory, wanted);
+        let is_meant = |name: &String| wanted.is_empty() || name == wanted;
         if let Err(render::Error::NoPackage { .. } | render::Error::NoSuchPackage { .. }) = added
-            && let Some((file, _)) = self.graph.scans.iter().find(|(_, it)| it.has_late_package)
+            && let Some((file, _)) =
+                self.graph.scans.iter().find(|(_, it)| it.late_package.iter().any(is_meant))
         {
             return Err(Error::LatePackage(file.clone()).into());
         }

@@ -171,7 +171,7 @@ fn edit_sources(
         }
         // Only with a package clause can loose files refer to each other, and to what we add.
         if scan.package.is_none()
-            && !scan.has_late_package
+            && scan.late_package.is_none()
             && let Some(instance) = graph.instances.iter().find(|it| it.loose.contains(file))
         {
             edits.push(Edit::insert(scan.body_start, format!("package {}, ", instance.package)));

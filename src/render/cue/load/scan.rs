@@ -20,8 +20,8 @@ pub struct Scan {
     pub runtime_fields: Vec<(String, Range<usize>)>,
     /// The spans of the file's `@if` and `@ignore`.
     pub constraints: Vec<Range<usize>>,
-    /// Whether it has a package clause that is not at its top, which is a syntax error.
-    pub has_late_package: bool,
+    /// The name in a package clause that is not at the file's top, which is a syntax error.
+    pub late_package: Option<String>,
     /// Whether it has one of the words that were operators before `cue` 0.17.
     pub may_divide: bool,
     /// The expression of the file's `@if`.
@@ -81,12 +81,15 @@ impl Scan {
                 }
                 continue;
             }
-            // In `for package in`, the word is a variable.
-            scan.has_late_package |= before.text == "package"
+            // Elsewhere on a line, the word is a name, as in `for package in`.
+            if before.text == "package"
+                && source[..before.span.start].ends_with('\n')
                 && token.kind == TokenKind::Word
-                && token.text != "in"
-                && gap == " "
-                && starts.len() == 1;
+                && !gap.contains('\n')
+                && source[token.span.end..].trim_start_matches([' ', '\r']).starts_with('\n')
+            {
+                scan.late_package = Some(token.text.to_owned());
+            }
             scan.may_divide |= match token.kind {
                 TokenKind::String => {
                     token.text.contains('(') && OPERATORS.iter().any(|it| token.text.contains(it))
