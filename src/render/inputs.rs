@@ -228,11 +228,12 @@ impl<'a> ReferenceReader<'a> {
             return Err(Error::ParseWithoutText.into());
         }
         let name = name_of_key(reference, key);
+        let values = Values::of_document(&name, bytes, spec)?;
         if *kind != DataKind::Secret {
-            return Ok(vec![Values::of_document(&name, bytes, spec)?]);
+            return Ok(vec![values]);
         }
         documents::values(&name, bytes)?.iter().for_each(|it| self.secrets.add_document(it));
-        Ok(vec![Values::of_document(&name, bytes, spec)?.secret()])
+        Ok(vec![values.secret()])
     }
 
     /// Returns the text of one key, or with `parse` its value, at a path.

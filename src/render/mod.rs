@@ -128,6 +128,11 @@ impl Renderer {
         secrets: &mut Redactor,
     ) -> Result<Build, Error> {
         let built = self.build_once(request, secrets).await;
+        // Whatever is missing then, this is why.
+        if built.is_err() && request.spec.timoni.is_none() && timoni::is_first_layer(&request.tree)
+        {
+            return Err(timoni::Error::FirstLayer.into());
+        }
         if !made_room(&built, &request.tree).await {
             return built;
         }

@@ -39,7 +39,10 @@ pub fn advice(error: &Error, args: &BuildArgs) -> String {
             let message = error.to_string().replace("spec.kustomize.path", "--kustomize");
             message.replace("in spec.manifests", "with --manifests")
         }
-        Error::Empty(cause) => format!("{cause}; if that is intended, set --allow-empty"),
+        Error::Empty(cause) => {
+            let cause = cause.to_string().replace("set spec.timoni", "pass --timoni");
+            format!("{cause}; if that is intended, set --allow-empty")
+        }
         Error::NoManifests { pattern } => format!(
             "spec.manifests {pattern:?} matches no file under spec.root; \
              correct it, or set --allow-empty\n{MISSING_FILE_NOTE}"

@@ -81,9 +81,9 @@ impl Error {
     pub(super) fn failed(program: &Program, context: &str, diagnostics: &[Diagnostic]) -> Self {
         let mut lines: Vec<_> = diagnostics.iter().map(ToString::to_string).collect();
         // A Timoni module repeats a wrong value's error for each object that is given the values.
-        let is_in_values = |line: &String| line.starts_with("values.");
-        if lines.iter().any(is_in_values) {
-            lines.retain(|line| !line.starts_with("timoni."));
+        let is_used = |prefix: &&str| lines.iter().any(|line| line.starts_with(prefix));
+        if let Some(origin) = ["values.", "timoni.instance.config."].into_iter().find(is_used) {
+            lines.retain(|line| line.starts_with(origin) || !line.starts_with("timoni."));
         }
         lines.dedup();
         let message = format!("{context}{}", lines.join("\n"));

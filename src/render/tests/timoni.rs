@@ -142,6 +142,14 @@ fn each_mistake_names_its_cause() {
 }
 
 #[test]
+fn the_first_layer_of_a_published_module_asks_for_timoni() {
+    let files = [MODULE, ("cue.mod/pkg/timoni.sh/core/a.cue", "package core")];
+    for fields in [json!({}), json!({"valuesFiles": ["a.yaml"]}), json!({"expressions": ["a"]})] {
+        assert!(error(&files, &fields).contains("set spec.timoni to get the rest"));
+    }
+}
+
+#[test]
 fn a_health_check_of_the_module_is_reported_if_it_would_judge_an_object() {
     let checks = r#"package main
         timoni: healthChecks: {

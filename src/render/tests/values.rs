@@ -111,6 +111,13 @@ fn each_mistake_in_a_values_file_names_the_file() {
 }
 
 #[test]
+fn cue_in_a_secret_is_explained() {
+    let fields = json!({"valuesFrom": [{"kind": "Secret", "name": "s", "valuesKey": "v.cue"}]});
+    let message = merged(&[], &fields, &[("v.cue", "values: a: 1")]).unwrap_err();
+    assert!(message.contains("v.cue: valuesFrom takes YAML or JSON"), "{message}");
+}
+
+#[test]
 fn parse_reads_json_and_leaves_other_text() {
     let secret = [
         ("n", "3\n"),

@@ -24,6 +24,7 @@ use crate::{
     redact::Redactor,
     render,
     runtime::blocking,
+    source::Tree,
     text::short_list,
 };
 
@@ -43,6 +44,10 @@ pub enum Error {
          use spec.expressions in place of spec.timoni"
     )]
     NotAModule,
+    #[error(
+        "the artifact holds only the cue.mod of a Timoni module; set spec.timoni to get the rest"
+    )]
+    FirstLayer,
     #[error("bundle.instances.{name:?}: {problem}")]
     Bundle { name: String, problem: serde_json::Error },
 }
@@ -55,10 +60,14 @@ pub fn check(spec: &Spec) -> Result<(), Error> {
     if spec.timoni.is_some() && has_other { Err(Error::ExcludedField) } else { Ok(()) }
 }
 
-/// The second is in the first layer of a published module, which is all that Flux delivers.
 pub fn looks_like_module(overlay: &Overlay) -> bool {
     overlay.has(&overlay.path.join("timoni.cue"))
-        || overlay.tree.has_directory(&overlay.root.join("cue.mod/pkg/timoni.sh"))
+}
+
+/// Whether the tree is the first layer of a published module, which is all that Flux delivers.
+pub fn is_first_layer(tree: &Tree) -> bool {
+    tree.has_directory("cue.mod/pkg/timoni.sh".as_ref())
+        && tree.files("".as_ref()).iter().all(|file| file.starts_with("cue.mod"))
 }
 
 /// Adds Timoni's tags, unless the spec has set them, and its variables.

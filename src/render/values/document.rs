@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Error, Literal, ValuesPath};
 use crate::{
     api::Spec,
-    render::{self, documents, sops},
+    render::{self, documents, overlay::extension, sops},
 };
 
 /// Values to lay over the earlier ones.
@@ -41,7 +41,11 @@ impl Values {
     /// An empty file counts as an empty map.
     fn of_plain_document(name: &str, content: &[u8], spec: &Spec) -> Result<Self, render::Error> {
         let mut merged = Value::Object(Map::new());
-        for document in documents::values(name, content)? {
+        let documents = match documents::values(name, content) {
+            Err(_) if extension(name.as_ref()) == "cue" => Err(Error::CueInReference(name.into()))?,
+            documents => documents?,
+        };
+        for document in documents {
             if !document.is_object() {
                 return Err(Error::NotAMap(name.to_owned()).into());
             }

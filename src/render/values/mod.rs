@@ -27,8 +27,8 @@ pub enum Error {
     #[error("{0} is not UTF-8 text")]
     NotText(String),
     #[error(
-        "{0} must hold a map of values, at most {MAX_DEPTH} levels deep, in YAML or JSON, or in CUE if \
-         its name ends in .cue; an entry of valuesFrom may have a targetPath instead"
+        "{0} must hold a map of values, at most {MAX_DEPTH} levels deep, as YAML, JSON or a .cue \
+         file; an entry of valuesFrom may have a targetPath instead"
     )]
     NotAMap(String),
     #[error(
@@ -40,6 +40,8 @@ pub enum Error {
          number in quotes"
     )]
     NotForCue(String),
+    #[error("{0}: valuesFrom takes YAML or JSON; convert it with `cue export`, or use valuesFiles")]
+    CueInReference(String),
     #[error("{field} {text:?} is not a path of fields, such as db.\"admin-password\"")]
     Path { field: &'static str, text: String },
     #[error("spec.valuesFiles {0:?} leads out of spec.root")]

@@ -23,8 +23,8 @@ pub async fn unused(
         return Ok(None);
     }
     let Some(program) = program else {
-        let warning = "the instance has values, but runs no CUE; set spec.expressions, or for ${var} \
-                       in manifests use spec.postBuild";
+        let warning = "the instance has values, but runs no CUE; set spec.expressions or \
+                       spec.timoni, or for ${var} in manifests use spec.postBuild";
         return Ok(Some(warning.to_owned()));
     };
     let path = ValuesPath::of(spec)?.expression();

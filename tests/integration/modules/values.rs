@@ -45,6 +45,23 @@ fn every_kind_of_values_document_may_be_encrypted() {
 }
 
 #[test]
+fn what_cue_reads_of_a_secret_for_timoni_is_masked() {
+    let module = "package main\nvalues: password?: bool\ntimoni: {apiVersion: \"v1alpha1\", instance: {}, apply: {}}";
+    for (password, cause) in [
+        ("!Hunter2secret", "Secret s, key values.yaml has a value that cue cannot read"),
+        ("123456789012345678901234567890", "has a value that cue cannot read"),
+        ("123456789012345678901.5", "conflicting values"),
+    ] {
+        let data = json!({"values.yaml": format!("password: {password}")});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": data});
+        let cli = Checkout::new(&[("m/timoni.cue", module), ("s.json", &secret.to_string())]);
+        let output = cli.command("build m --timoni --data s.json --values-from Secret/s").output();
+        let message = String::from_utf8(output.unwrap().stderr).unwrap();
+        assert!(message.contains(cause) && !message.contains(&password[1..]), "{message}");
+    }
+}
+
+#[test]
 fn the_cli_decrypts_values_with_a_key_file_at_a_relative_path() {
     let age = Age::generate();
     let [yaml, cue] =
