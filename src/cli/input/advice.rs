@@ -43,6 +43,7 @@ pub fn advice(error: &Error, args: &BuildArgs) -> String {
             let cause = cause.to_string().replace("set spec.timoni", "pass --timoni");
             format!("{cause}; if that is intended, set --allow-empty")
         }
+        Error::Timoni(_) => describe(error).replace("set spec.timoni", "pass --timoni"),
         Error::NoManifests { pattern } => format!(
             "spec.manifests {pattern:?} matches no file under spec.root; \
              correct it, or set --allow-empty\n{MISSING_FILE_NOTE}"

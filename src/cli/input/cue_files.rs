@@ -50,12 +50,13 @@ impl FileReader<'_> {
         secrets: &mut Redactor,
     ) -> Result<Values> {
         let name = file.display().to_string();
+        let content = files::read(file)?;
         if !is_cue(file) {
-            return Ok(Values::of_document(&name, &files::read(file)?, spec)?);
+            return Ok(Values::of_document(&name, &content, spec)?);
         }
         let files = self.locate(&[file.to_owned()], inputs).await?;
         let exported = self.renderer.export_as_cue(&files, secrets).await;
-        Ok(Values::of_cue(&name, &exported.map_err(|error| advice(&error, args))?, spec)?)
+        Ok(Values::of_cue(&name, &content, &exported.map_err(|error| advice(&error, args))?, spec)?)
     }
 
     /// Returns the Timoni bundle that the files declare together, if they do.

@@ -15,7 +15,10 @@ use crate::{
 pub enum Values {
     Plain(Value),
     /// The layers that `cue` has exported.
-    Cue(Vec<Literal>),
+    Cue {
+        layers: Vec<Literal>,
+        is_secret: bool,
+    },
     /// Well-formed YAML or JSON, which the build reads as `timoni` would.
     ForTimoni {
         name: String,
@@ -75,16 +78,23 @@ impl Values {
         })))
     }
 
-    /// Takes what `cue` has exported of a file. It may have them under `values`, as a package does.
-    pub fn of_cue(name: &str, exported: &str, spec: &Spec) -> Result<Self, render::Error> {
+    /// Takes what `cue` has exported of a file with this `content`. It may have them under `values`, as a
+    /// package does.
+    pub fn of_cue(
+        name: &str,
+        content: &[u8],
+        exported: &str,
+        spec: &Spec,
+    ) -> Result<Self, render::Error> {
         let file = Literal::of_export(exported).ok_or_else(|| Error::NotAMap(name.to_owned()))?;
-        Ok(Self::Cue(vec![unwrap(name, file, spec.timoni.is_some())?]))
+        let layers = vec![unwrap(name, file, spec.timoni.is_some())?];
+        Ok(Self::Cue { layers, is_secret: sops::is_encrypted(content) })
     }
 
     /// Has the build mask what it reads from the document.
     #[must_use]
     pub(in crate::render) fn secret(mut self) -> Self {
-        if let Self::ForTimoni { is_secret, .. } = &mut self {
+        if let Self::Cue { is_secret, .. } | Self::ForTimoni { is_secret, .. } = &mut self {
             *is_secret = true;
         }
         self

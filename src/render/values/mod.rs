@@ -16,7 +16,7 @@ pub use self::{
 use super::{
     MISSING_FILE_NOTE, cue, documents, export,
     job::Job,
-    lexer::literal,
+    lexer::{literal, unquote},
     overlay::{Overlay, extension, join},
     sops,
 };
@@ -104,16 +104,16 @@ impl Layers {
                 }
                 Values::ForTimoni { name, content, is_secret } => {
                     let layers = unmarshal(job, tree, &name, &content, secrets).await?;
-                    if is_secret {
-                        mask(&layers, secrets);
-                    }
-                    Values::Cue(layers)
+                    Values::Cue { layers, is_secret }
                 }
                 Values::Plain(value) => {
                     self.all.push(Literal::from(&value));
                     return Ok(());
                 }
-                Values::Cue(layers) => {
+                Values::Cue { layers, is_secret } => {
+                    if is_secret {
+                        layers.iter().flat_map(Literal::scalars).for_each(|it| mask(it, secrets));
+                    }
                     self.all.extend(layers);
                     self.is_ordered = true;
                     return Ok(());
@@ -137,21 +137,35 @@ impl Layers {
         }
         self.files.insert(file.clone());
         let name = file.display().to_string();
+        let mut exported = None;
         if extension(&file) == "cue" {
-            let (own, program) = export::load(job, tree, &[file], str::to_owned, secrets).await?;
+            let files = std::slice::from_ref(&file);
+            let (own, program) = export::load(job, tree, files, str::to_owned, secrets).await?;
             self.variables.extend(program.variables.iter().cloned());
-            return Values::of_cue(&name, &cue::export(&own, &program, None).await?, &job.spec);
+            exported = Some(cue::export(&own, &program, None).await?);
         }
         let spec = Arc::clone(&job.spec);
-        blocking(move || Values::of_document(&name, &overlay.read(&file)?, &spec)).await
+        blocking(move || match exported {
+            Some(exported) => Values::of_cue(&name, &overlay.read(&file)?, &exported, &spec),
+            None => Values::of_document(&name, &overlay.read(&file)?, &spec),
+        })
+        .await
     }
 }
 
-/// `cue` keeps digits that our own reading of a document rounds away.
-fn mask(layers: &[Literal], secrets: &mut Redactor) {
-    let scalars = layers.iter().flat_map(Literal::scalars);
-    let numbers = scalars.filter(|text| text.ends_with(|c: char| c.is_ascii_digit()));
-    numbers.for_each(|number| secrets.add(number.as_bytes()));
+/// Masks a scalar as `cue` has computed it, which may differ from the text that it came from.
+fn mask(scalar: &str, secrets: &mut Redactor) {
+    if scalar.ends_with(['"', '\'', '#']) {
+        secrets.add(scalar.trim_matches(['"', '\'', '#']).as_bytes());
+        secrets.add(unquote(scalar).unwrap_or_default().as_bytes());
+        return;
+    }
+    let number = scalar.replace('_', "");
+    secrets.add(number.as_bytes());
+    // With an exponent, `cue` prints the point after the first digit.
+    if let Some((mantissa, _)) = number.split_once(['e', 'E']) {
+        secrets.add(&mantissa.bytes().filter(u8::is_ascii_digit).skip(1).collect::<Vec<_>>());
+    }
 }
 
 /// Has `cue` read the documents of a YAML or JSON file, as it does for `timoni`. Unlike Kubernetes, it

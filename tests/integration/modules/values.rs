@@ -42,6 +42,12 @@ fn every_kind_of_values_document_may_be_encrypted() {
     assert!(
         !w.failed("app", "BuildFailed", "values.yaml: conflicting values").contains("from-yaml")
     );
+
+    let computed = age.encrypt("binary", r#"a: "hunt" + "er2", b: '\xffhunter3', c: 1_234_567"#);
+    let strict = format!("{PRINTS_VALUES}\nvalues: {{a: bool, b: bool, c: bool}}");
+    w.publish(&[("a.cue", &strict), ("secrets.yaml", &yaml), ("secrets.cue", &computed)]);
+    let message = w.failed("app", "BuildFailed", "values.c: conflicting values");
+    assert!(!message.contains("hunter") && !message.contains("1234567"), "{message}");
 }
 
 #[test]
@@ -51,13 +57,14 @@ fn what_cue_reads_of_a_secret_for_timoni_is_masked() {
         ("!Hunter2secret", "Secret s, key values.yaml has a value that cue cannot read"),
         ("123456789012345678901234567890", "has a value that cue cannot read"),
         ("123456789012345678901.5", "conflicting values"),
+        ("123456789012345678901e3", "conflicting values"),
     ] {
         let data = json!({"values.yaml": format!("password: {password}")});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": data});
         let cli = Checkout::new(&[("m/timoni.cue", module), ("s.json", &secret.to_string())]);
         let output = cli.command("build m --timoni --data s.json --values-from Secret/s").output();
         let message = String::from_utf8(output.unwrap().stderr).unwrap();
-        assert!(message.contains(cause) && !message.contains(&password[1..]), "{message}");
+        assert!(message.contains(cause) && !message.contains(&password[1..10]), "{message}");
     }
 }
 
