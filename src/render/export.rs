@@ -37,8 +37,7 @@ impl Renderer {
         files: &CueFiles<'_>,
         secrets: &mut Redactor,
     ) -> Result<Value, Error> {
-        let job = self.job_for(files);
-        let (job, program) = load(&job, &files.tree, &files.files, str::to_owned, secrets).await?;
+        let (job, program) = self.load_files(files, str::to_owned, secrets).await?;
         cue::whole_value(&job, &program).await
     }
 
@@ -48,13 +47,20 @@ impl Renderer {
         files: &CueFiles<'_>,
         secrets: &mut Redactor,
     ) -> Result<String, Error> {
-        let job = self.job_for(files);
-        let (job, program) = load(&job, &files.tree, &files.files, str::to_owned, secrets).await?;
+        let (job, program) = self.load_files(files, str::to_owned, secrets).await?;
         cue::export(&job, &program, None).await
     }
 
-    pub(super) fn job_for(&self, files: &CueFiles<'_>) -> Job {
-        Job::start(&self.tools, Arc::default(), Arc::new(files.inputs.clone()), files.timeout)
+    /// Does what [`load`] does, in a job of its own.
+    pub(super) async fn load_files(
+        &self,
+        CueFiles { tree, files, inputs, timeout }: &CueFiles<'_>,
+        edit: impl FnMut(&str) -> String,
+        secrets: &mut Redactor,
+    ) -> Result<(Job, Program), Error> {
+        let job =
+            Job::start(&self.tools, Arc::default(), Arc::new(Inputs::clone(inputs)), *timeout);
+        load(&job, tree, files, edit, secrets).await
     }
 }
 

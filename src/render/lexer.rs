@@ -62,6 +62,11 @@ pub fn unquote(literal: &str) -> Option<String> {
     Some(text + rest)
 }
 
+/// Returns the name that a label or an attribute's argument gives, with or without quotes.
+pub fn without_quotes(text: &str) -> String {
+    unquote(text).unwrap_or_else(|| text.to_owned())
+}
+
 /// Returns the character that the text after a backslash stands for, and how many bytes that takes.
 fn escaped(text: &str) -> Option<(char, usize)> {
     let code = |digits: Range<usize>, radix| {

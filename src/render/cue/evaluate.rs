@@ -51,7 +51,7 @@ pub async fn evaluate(job: &Job, program: &Program) -> Result<Evaluated, render:
 /// Returns the value of a program of one package.
 pub async fn whole_value(job: &Job, program: &Program) -> Result<Value, render::Error> {
     let output = eval(job, program, &[]).await?;
-    Ok(succeeded(program, output)?.into_iter().next().unwrap_or_default())
+    Ok(output.into_values(program)?.into_iter().next().unwrap_or_default())
 }
 
 fn is_whole_package(expression: &str) -> bool {
@@ -62,18 +62,13 @@ fn expressions(spec: &Spec) -> impl Iterator<Item = &str> {
     spec.expressions.iter().map(String::as_str).filter(|expression| !is_whole_package(expression))
 }
 
-fn succeeded(program: &Program, output: EvalOutput) -> Result<Vec<Value>, Error> {
-    let EvalOutput { values, succeeded, diagnostics, .. } = output;
-    if succeeded { Ok(values) } else { Err(Error::failed(program, "", &diagnostics)) }
-}
-
 fn read_packages(
     program: &Program,
     output: EvalOutput,
     values: &ValuesPath,
 ) -> Result<Vec<Draft>, render::Error> {
     let mut found = Vec::new();
-    for (value, prefix) in succeeded(program, output)?.into_iter().zip(prefixes(program)) {
+    for (value, prefix) in output.into_values(program)?.into_iter().zip(prefixes(program)) {
         found.extend(objects::in_package(value, &prefix, values)?);
     }
     Ok(found)

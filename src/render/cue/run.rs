@@ -24,13 +24,24 @@ use crate::{
 };
 
 /// The result of `cue eval`, which carries on after an expression has failed.
-pub struct EvalOutput {
-    /// One value for each expression that succeeded, package by package.
-    pub values: Vec<Value>,
+pub struct EvalOutput<T = Vec<Value>> {
+    /// What it printed. As JSON, that is one value for each expression that succeeded, package by package.
+    pub values: T,
     /// The memory that `values` and `diagnostics` take.
     pub weight: usize,
     pub succeeded: bool,
     pub diagnostics: Vec<Diagnostic>,
+}
+
+impl<T> EvalOutput<T> {
+    /// Returns the values, unless anything has failed.
+    pub fn into_values(self, program: &Program) -> Result<T, Error> {
+        if self.succeeded {
+            Ok(self.values)
+        } else {
+            Err(Error::failed(program, "", &self.diagnostics))
+        }
+    }
 }
 
 /// What is put on disk for a run.
@@ -92,31 +103,23 @@ pub async fn export(
 ) -> Result<String, render::Error> {
     let mut arguments = vec!["export".to_owned(), "--out=cue".to_owned()];
     arguments.extend(expression.map(|expression| format!("--expression={expression}")));
-    let mut output = run(job, program.clone(), &arguments, as_text).await?;
-    match output.values.pop() {
-        Some(Value::String(text)) if output.succeeded => Ok(text),
-        _ => Err(Error::failed(program, "", &output.diagnostics).into()),
-    }
+    let as_text = |stdout: &[u8]| Ok(String::from_utf8_lossy(stdout).into_owned());
+    Ok(run(job, program.clone(), &arguments, as_text).await?.into_values(program)?)
 }
 
 /// Fails if there is a conflict anywhere in the program. An incomplete value is none.
 pub async fn vet(job: &Job, program: &Program) -> Result<(), render::Error> {
     let arguments = ["vet", "--concrete=false"].map(str::to_owned);
-    let output = run(job, program.clone(), &arguments, as_json).await?;
-    if output.succeeded {
-        Ok(())
-    } else {
-        Err(Error::failed(program, "", &output.diagnostics).into())
-    }
+    Ok(run(job, program.clone(), &arguments, |_| Ok(())).await?.into_values(program)?)
 }
 
 /// `arguments` start with the subcommand. The program's tags and instances follow them.
-async fn run(
+async fn run<T: Send + 'static>(
     job: &Job,
     mut program: Program,
     arguments: &[String],
-    read: ReadOutput,
-) -> Result<EvalOutput, render::Error> {
+    read: ReadOutput<T>,
+) -> Result<EvalOutput<T>, render::Error> {
     // Each further round has rewritten at least one `+`, and the job's deadline covers them all.
     loop {
         let output = run_once(job, &program, arguments, read).await?;
@@ -132,12 +135,12 @@ async fn run(
     }
 }
 
-async fn run_once(
+async fn run_once<T: Send + 'static>(
     job: &Job,
     program: &Program,
     arguments: &[String],
-    read: ReadOutput,
-) -> Result<EvalOutput, render::Error> {
+    read: ReadOutput<T>,
+) -> Result<EvalOutput<T>, render::Error> {
     let environment = match Workspace::shared(program) {
         // A plain build needs nothing put on disk, which saves it the trip to a blocking thread.
         Some(workspace) if !program.module.has_dependencies => {
@@ -166,26 +169,23 @@ async fn run_once(
     .await
 }
 
-type ReadOutput = fn(&[u8]) -> serde_json::Result<Vec<Value>>;
+type ReadOutput<T> = fn(&[u8]) -> serde_json::Result<T>;
 
 fn as_json(stdout: &[u8]) -> serde_json::Result<Vec<Value>> {
-    serde_json::Deserializer::from_slice(stdout).into_iter().collect()
+    let stream = serde_json::Deserializer::from_slice(stdout).into_iter();
+    let mut values: Vec<Value> = stream.collect::<Result<_, _>>()?;
+    values.iter_mut().for_each(normalize_numbers);
+    Ok(values)
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "it is a ReadOutput")]
-fn as_text(stdout: &[u8]) -> serde_json::Result<Vec<Value>> {
-    Ok(vec![String::from_utf8_lossy(stdout).into()])
-}
-
-fn parse(
+fn parse<T>(
     output: &Output,
     environment: &Environment,
-    read: ReadOutput,
-) -> Result<EvalOutput, render::Error> {
+    read: ReadOutput<T>,
+) -> Result<EvalOutput<T>, render::Error> {
     let values_weight = weight::of_json(&output.stdout);
     weight::check_build(values_weight)?;
-    let mut values = read(&output.stdout).map_err(Error::Unrepresentable)?;
-    values.iter_mut().for_each(normalize_numbers);
+    let values = read(&output.stdout).map_err(Error::Unrepresentable)?;
 
     let succeeded = output.status.success();
     let mut diagnostics = environment.diagnostics(output);

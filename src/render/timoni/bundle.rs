@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Error, marshal};
 use crate::{
     redact::Redactor,
-    render::{self, CueFiles, Renderer, cue, export, job::Job},
+    render::{self, CueFiles, Renderer, cue, job::Job},
 };
 
 pub struct Bundle {
@@ -46,8 +46,7 @@ impl Renderer {
     ) -> Result<Option<Bundle>, render::Error> {
         let mut runtime_variables = BTreeSet::new();
         let edit = |text: &str| cue::edits::with_placeholders(text, &mut runtime_variables);
-        let job = self.job_for(files);
-        let (job, program) = export::load(&job, &files.tree, &files.files, edit, secrets).await?;
+        let (job, program) = self.load_files(files, edit, secrets).await?;
         if cue::is_undeclared(&job, &program, "bundle.instances").await? {
             return Ok(None);
         }

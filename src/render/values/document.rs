@@ -94,7 +94,7 @@ impl Values {
     /// Has the build mask what it reads from the document.
     #[must_use]
     pub(in crate::render) fn secret(mut self) -> Self {
-        if let Self::Cue { is_secret, .. } | Self::ForTimoni { is_secret, .. } = &mut self {
+        if let Self::ForTimoni { is_secret, .. } = &mut self {
             *is_secret = true;
         }
         self

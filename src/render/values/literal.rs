@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     object::MAX_DEPTH,
-    render::lexer::{Token, TokenKind, interpolations, literal, tokens, unquote},
+    render::lexer::{Token, TokenKind, interpolations, literal, tokens, without_quotes},
 };
 
 /// This matches every scalar but strings and bytes.
@@ -112,7 +112,7 @@ impl Parser<'_> {
             if first.as_ref().map(|token| token.text) == end {
                 return Some(Literal::Struct(fields));
             }
-            let name = label(&first?);
+            let name = without_quotes(first?.text);
             self.skip(":").then_some(())?;
             fields.insert(name, self.value(depth + 1)?);
             self.skip(",");
@@ -134,7 +134,8 @@ impl Parser<'_> {
         }
         // A struct of one field has no braces.
         if self.skip(":") {
-            return Some(Literal::Struct([(label(&first), self.value(depth + 1)?)].into()));
+            let field = (without_quotes(first.text), self.value(depth + 1)?);
+            return Some(Literal::Struct([field].into()));
         }
         // A number such as `-1.5e-9` is several tokens with nothing between them.
         let (mut text, mut end) = (first.text.to_owned(), first.span.end);
@@ -155,10 +156,6 @@ impl Parser<'_> {
     fn skip(&mut self, text: &str) -> bool {
         self.0.next_if(|token| token.text == text).is_some()
     }
-}
-
-fn label(token: &Token) -> String {
-    unquote(token.text).unwrap_or_else(|| token.text.to_owned())
 }
 
 #[cfg(test)]

@@ -188,10 +188,7 @@ impl Loader<'_> {
             file if self.overlay.has(&file) || self.overlay.edits.contains_key(&file) => Ok(file),
             _ => Err(Error::NoSuchFile((*input).clone())),
         };
-        self.add_loose(inputs.iter().map(locate).collect::<Result<_, _>>()?)
-    }
-
-    fn add_loose(&mut self, loose: Vec<PathBuf>) -> Result<(), render::Error> {
+        let loose: Vec<_> = inputs.iter().map(locate).collect::<Result<_, _>>()?;
         let mut package = None;
         for file in &loose {
             package = package.or(self.scan(file)?.package.clone());

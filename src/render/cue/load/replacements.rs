@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Error;
 use crate::render::{
-    lexer::{Token, tokens, unquote},
+    lexer::{tokens, unquote, without_quotes},
     overlay::{Overlay, join},
 };
 
@@ -22,11 +22,10 @@ pub struct Replacement {
 /// `text` is the content of the file, in the module at `module`.
 pub fn read(overlay: &Overlay, module: &Path, text: &str) -> Result<Vec<Replacement>, Error> {
     let all: Vec<_> = tokens(text).collect();
-    let label = |token: &Token| unquote(token.text).unwrap_or_else(|| token.text.to_owned());
     let mut replacements = Vec::new();
     let mut dependency = String::new();
     for window in all.windows(3).filter(|window| window[1].text == ":") {
-        let (name, value) = (label(&window[0]), window[2].text);
+        let (name, value) = (without_quotes(window[0].text), window[2].text);
         // Only the label of a dependency has a dot.
         if name.contains('.') {
             dependency = name;

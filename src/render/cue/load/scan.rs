@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::legacy_division::OPERATORS;
-use crate::render::lexer::{Token, TokenKind, tokens, unquote};
+use crate::render::lexer::{Token, TokenKind, tokens, unquote, without_quotes};
 
 #[derive(Debug, Default)]
 pub struct Scan {
@@ -210,7 +210,7 @@ fn split_attribute(text: &str) -> Option<(&str, &str)> {
 
 /// Splits the body of an attribute into its values, each with its key if it has one.
 fn arguments(body: &str) -> Vec<(Option<&str>, String)> {
-    let value = |text: &str| unquote(text.trim()).unwrap_or_else(|| text.trim().to_owned());
+    let value = |text: &str| without_quotes(text.trim());
     let mut arguments = Vec::new();
     let mut key = None;
     let mut start = 0;
