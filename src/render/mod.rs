@@ -49,7 +49,7 @@ use self::{
     objects::Draft,
     overlay::extension,
     prepare::{Prepared, prepare},
-    values::{Layers, ValuesPath},
+    values::{Literal, ValuesPath},
 };
 pub use self::{
     cue::Violation,
@@ -155,13 +155,16 @@ impl Renderer {
         manifests.retain(|file| !values.files.contains(file));
 
         let mut build = Build { variables: values.variables.clone(), ..Build::default() };
-        if let Some(merged) = values.merged()
-            && let Some(message) = values::unused(&job, program.as_ref(), &merged).await?
+        let merged = values.merged();
+        if let Some(merged) = &merged
+            && let Some(message) = values::unused(&job, program.as_ref(), merged).await?
         {
             build.warnings.push(Warning { reason: Reason::ValuesUnused, message });
         }
         let mut drafts = match program {
-            Some(program) => run_cue(&job, program, &values, &mut build, secrets).await?,
+            Some(program) => {
+                run_cue(&job, program, &values.all, merged, &mut build, secrets).await?
+            }
             None => Vec::new(),
         };
         let from_files = files::read(&job, overlay.clone(), manifests, &drafts, secrets).await?;
@@ -258,14 +261,15 @@ impl Build {
 async fn run_cue(
     job: &Job,
     mut program: Program,
-    values: &Layers,
+    layers: &[Literal],
+    merged: Option<Literal>,
     build: &mut Build,
     secrets: &mut Redactor,
 ) -> Result<Vec<Draft>, Error> {
     let spec = &job.spec;
     if spec.timoni.is_some() {
-        timoni::complete(job, &mut program, &values.all, secrets).await?;
-    } else if let Some(merged) = values.merged() {
+        timoni::complete(job, &mut program, layers, secrets).await?;
+    } else if let Some(merged) = merged {
         program.add_values(&ValuesPath::of(spec)?.declare(&merged));
     }
     let evaluated = cue::evaluate(job, &program).await?;

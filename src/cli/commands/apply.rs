@@ -20,13 +20,15 @@ use crate::{
     failure::Abort,
     instances::Peers,
     object::{NamespacedName, split_api_version},
+    render::Renderer,
     runtime::Scratch,
     text::short_list,
 };
 
 pub async fn run(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
     let mut kube = Kube::connect(global).await?;
-    kube.namespace = request(global, args, &kube, scratch).await?.name.namespace;
+    let renderer = renderer(global, scratch)?;
+    kube.namespace = request(global, args, &kube, &renderer).await?.name.namespace;
     if !args.watch {
         return once(global, args, &kube, scratch, CancellationToken::new()).await;
     }
@@ -46,9 +48,8 @@ async fn request(
     global: &Global,
     args: &Apply,
     kube: &Kube,
-    scratch: &Scratch,
+    renderer: &Renderer,
 ) -> Result<BuildRequest> {
-    let renderer = &renderer(global, scratch)?;
     BuildRequest::new(global, &args.build_args, Some(&args.name), &kube.namespace, None, renderer)
         .await
 }
@@ -60,9 +61,9 @@ async fn once(
     scratch: &Scratch,
     interruption: CancellationToken,
 ) -> Result {
-    let mut request = request(global, args, kube, scratch).await?;
-    let stored = ConfigMapInventory::open(kube, &args.name).await?;
     let mut builder = Builder::new(global, &args.build_args, Some(kube), scratch)?;
+    let mut request = request(global, args, kube, &builder.renderer).await?;
+    let stored = ConfigMapInventory::open(kube, &args.name).await?;
     builder.cluster = Some(kube.read_only());
     let built = builder.run(&mut request, &args.directory, &stored.owner).await?;
     let Some(validated) = builder.pass(&built) else {

@@ -127,9 +127,8 @@ fn is_argument(tag: &Setting) -> bool {
 
 /// Whether it is a number or a boolean that cue 0.16 takes as it is, and 0.17 does not.
 fn needs_respelling(value: &str) -> bool {
-    ["number", "bool"]
-        .into_iter()
-        .any(|type_name| respelled(value) != value && typed_literal("", value, type_name).is_ok())
+    let is_of = |type_name| typed_literal("", value, type_name).is_ok();
+    respelled(value) != value && (is_of("number") || is_of("bool"))
 }
 
 /// Turns `field: X` into `field: (X) & value`.
@@ -157,10 +156,12 @@ fn typed_literal(name: &str, value: &str, type_name: &str) -> Result<String, Err
     static PATTERNS: LazyLock<Option<RegexSet>> =
         LazyLock::new(|| RegexSet::new([INTEGER, FLOAT]).ok());
 
+    if type_name == "string" {
+        return Ok(literal(&value.into()));
+    }
     let text = respelled(value);
     let matches = PATTERNS.as_ref().map(|patterns| patterns.matches(&text));
     match (type_name, text.as_str()) {
-        ("string", _) => Ok(literal(&value.into())),
         ("bool", "1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true.to_string()),
         ("bool", "0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false.to_string()),
         ("int", _) if matches.as_ref().is_some_and(|it| it.matched(0)) => Ok(text),
