@@ -6,12 +6,6 @@ use crate::support::*;
 fn a_published_cue_module_deploys_and_follows_a_new_version() {
     let w = world();
     let registry = CueRegistry::start();
-    registry.publish(
-        "example.com/lib",
-        "v0.1.0",
-        "",
-        &[("lib.cue", "package lib\ngreeting: \"hello\"")],
-    );
     let source = json!({"kind": "OCIRepository"});
     let spec = json!({"sourceRef": source, "expressions": ["out"], "values": {"name": "a"}, "registry": {"config": registry.address}});
     w.instance("app", spec);

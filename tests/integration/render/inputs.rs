@@ -147,12 +147,6 @@ struct PrivateRegistry {
 
 fn private_registry(w: &World) -> PrivateRegistry {
     let open = CueRegistry::start();
-    open.publish(
-        "example.com/lib",
-        "v0.1.0",
-        "",
-        &[("lib.cue", "package lib\ngreeting: \"hello\"")],
-    );
     let password = BASE64_STANDARD.encode("tenant:password");
     let (url, front) = require_password(open.address.clone(), format!("Basic {password}"));
     let address = url.trim_start_matches("http://").to_owned();

@@ -12,6 +12,7 @@ pub struct CueRegistry {
 }
 
 impl CueRegistry {
+    /// It starts with the module `example.com/lib`, whose `greeting` is "hello".
     pub fn start() -> Self {
         let directory = tempfile::tempdir().unwrap();
         let address = format!("127.0.0.1:{}", kit::free_port());
@@ -19,7 +20,10 @@ impl CueRegistry {
         let server =
             kit::Daemon::start(Command::new("cue").args(["mod", "registry", &address]), &log);
         until("the registry", || std::net::TcpStream::connect(&address).is_ok());
-        Self { address, _server: server, directory }
+        let registry = Self { address, _server: server, directory };
+        let library = [("lib.cue", "package lib\ngreeting: \"hello\"")];
+        registry.publish("example.com/lib", "v0.1.0", "", &library);
+        registry
     }
 
     /// `more` goes into the module file.
