@@ -17,6 +17,7 @@ mod instances;
 #[cfg(test)]
 mod layers;
 mod object;
+mod openapi;
 mod pipeline;
 mod policy;
 mod redact;

@@ -10,8 +10,8 @@ const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningReq
     ClusterRoleBinding ClusterTrustBundle ComponentStatus CustomResourceDefinition DeviceClass \
     DeviceTaintRule FlowSchema IPAddress IngressClass MutatingAdmissionPolicy \
     MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume \
-    PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
-    StorageVersion StorageVersionMigration ValidatingAdmissionPolicy \
+    PriorityClass PriorityLevelConfiguration ResourcePoolStatusRequest ResourceSlice RuntimeClass \
+    ServiceCIDR StorageClass StorageVersion StorageVersionMigration ValidatingAdmissionPolicy \
     ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment \
     VolumeAttributesClass";
 

@@ -75,8 +75,8 @@ impl GroupKind {
     pub fn is_built_in(&self) -> bool {
         const GROUPS: &str = "admissionregistration apiextensions apiregistration authentication \
             authorization certificates coordination discovery events flowcontrol.apiserver \
-            internal.apiserver networking node rbac.authorization resource scheduling storage \
-            storagemigration";
+            internal.apiserver lifecycle networking node rbac.authorization resource scheduling \
+            storage storagemigration";
         let known = |name| GROUPS.split_whitespace().any(|group| group == name);
         !self.group.contains('.') || self.group.strip_suffix(".k8s.io").is_some_and(known)
     }

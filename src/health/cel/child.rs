@@ -106,7 +106,7 @@ fn context(env: &Arc<Env>, variables: Option<&Value>) -> Option<Context<'static,
 }
 
 /// The crate's own conversion makes `1` unsigned, so that `status.ready + 1` fails.
-fn convert(value: &Value) -> cel::Value {
+pub fn convert(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(value) => cel::Value::Bool(*value),

@@ -5,7 +5,7 @@ mod child;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-pub use child::serve;
+pub use child::{convert, serve};
 use serde_json::{Value, json};
 
 use self::child::{Evaluation, ExpressionError, FirstTrue};

@@ -1,0 +1,87 @@
+//! The fields of built-in kinds that the server does not let an update change. No schema says so.
+
+use serde_json::Value;
+
+use crate::object::GroupKind;
+
+/// Says what it means that a manifest lacks a field.
+#[derive(Clone, Copy)]
+enum Absent {
+    Empty,
+    Default(&'static str),
+    /// The server or a controller fills the field in, and an update that lacks it leaves it as it is.
+    Assigned,
+}
+
+use Absent::{Assigned, Default, Empty};
+
+/// Returns the first field of the object that differs, and may not. The path is dotted.
+pub fn changed_immutable(kind: &GroupKind, before: &Value, after: &Value) -> Option<&'static str> {
+    let is_changed = |(path, absent): &&(&str, Absent)| {
+        let [old, new] = [before, after].map(|it| path.split('.').fold(it, |it, key| &it[key]));
+        let or = |value: &Value, default: &str| {
+            if value.is_null() { default.into() } else { value.clone() }
+        };
+        match absent {
+            Empty => old != new && !(is_empty(old) && is_empty(new)),
+            Default(default) => or(old, default) != or(new, default),
+            // An address that the server has chosen is never `None`.
+            Assigned => !is_empty(new) && old != new && (!is_empty(old) || new == "None"),
+        }
+    };
+    fields(kind, before).iter().find(is_changed).map(|(path, _)| *path)
+}
+
+fn fields(kind: &GroupKind, before: &Value) -> &'static [(&'static str, Absent)] {
+    let is_frozen = before["immutable"] == true;
+    match kind.pair() {
+        ("", "ConfigMap") if is_frozen => {
+            &[("data", Empty), ("binaryData", Empty), ("immutable", Empty)]
+        }
+        ("", "Secret") if is_frozen => {
+            &[("type", Default("Opaque")), ("data", Empty), ("immutable", Empty)]
+        }
+        ("", "Secret") => &[("type", Default("Opaque"))],
+        ("", "Service") => &[("spec.clusterIP", Assigned)],
+        ("", "PersistentVolumeClaim") => &[
+            ("spec.accessModes", Empty),
+            ("spec.storageClassName", Assigned),
+            ("spec.volumeMode", Default("Filesystem")),
+            ("spec.volumeName", Assigned),
+        ],
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => &[("spec.scope", Empty)],
+        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet") => &[("spec.selector", Empty)],
+        ("apps", "StatefulSet") => &[
+            ("spec.selector", Empty),
+            ("spec.serviceName", Empty),
+            ("spec.podManagementPolicy", Default("OrderedReady")),
+            ("spec.volumeClaimTemplates", Empty),
+        ],
+        // Parts of a suspended Job's template may change.
+        ("batch", "Job") if before["spec"]["suspend"] != true => {
+            &[("spec.template", Empty), ("spec.completionMode", Default("NonIndexed"))]
+        }
+        ("networking.k8s.io", "IngressClass") => &[("spec.controller", Empty)],
+        ("rbac.authorization.k8s.io", "ClusterRoleBinding" | "RoleBinding") => {
+            &[("roleRef.kind", Empty), ("roleRef.name", Empty)]
+        }
+        ("scheduling.k8s.io", "PriorityClass") => &[("value", Empty)],
+        ("storage.k8s.io", "StorageClass") => &[
+            ("provisioner", Empty),
+            ("parameters", Empty),
+            ("reclaimPolicy", Default("Delete")),
+            ("volumeBindingMode", Default("Immediate")),
+        ],
+        _ => &[],
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
