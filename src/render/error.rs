@@ -253,7 +253,8 @@ mod tests {
         let spawn = |kind: io::ErrorKind| {
             Error::Spawn(sandbox::Error::Io { program: program.into(), source: kind.into() })
         };
-        let failed = |hint| Error::Cue(cue::Error::Failed { message: String::new(), hint });
+        let failed =
+            |hint| Error::Cue(cue::Error::Failed { message: String::new(), hint, blame: None });
         let file = String::new;
         let decrypt = |problem| Error::Sops(sops::Error::Decrypt { file: file(), problem });
         for (error, retry) in [

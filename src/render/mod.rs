@@ -7,12 +7,14 @@
 //! Nothing here talks to a cluster or changes the tree. Whatever reads the disk or walks a large
 //! build runs off the async runtime.
 
+mod blame;
 mod copy;
 mod cue;
 mod documents;
 mod error;
 mod export;
 mod files;
+mod import;
 mod inputs;
 mod job;
 mod kustomize;
@@ -34,7 +36,7 @@ mod values;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -43,15 +45,8 @@ use serde_json::Value;
 
 #[cfg(test)]
 pub use self::overlay::BadLocation;
-use self::{
-    cue::Program,
-    job::{Job, Tools},
-    objects::Draft,
-    overlay::extension,
-    prepare::{Prepared, prepare},
-    values::{Literal, ValuesPath},
-};
 pub use self::{
+    blame::{Blame, Field, LoadedCue},
     cue::Violation,
     documents::line_of,
     error::{Empty, Error, LeftOut, MISSING_FILE_NOTE},
@@ -66,6 +61,14 @@ pub use self::{
     tool::{Tool, ToolName},
     values::Values,
 };
+use self::{
+    cue::Program,
+    job::{Job, Tools},
+    objects::Draft,
+    overlay::extension,
+    prepare::{Prepared, prepare},
+    values::{Literal, ValuesPath},
+};
 use crate::{
     api::{Reason, Spec, Subjects},
     object::{FLUX_GROUP, Manifest, TIMONI_MARKS},
@@ -75,6 +78,7 @@ use crate::{
 };
 
 /// Runs builds. It keeps no state between them, so one serves the whole process.
+#[derive(Clone)]
 pub struct Renderer {
     tools: Arc<Tools>,
 }
@@ -312,6 +316,21 @@ async fn validate_with_room(
 /// Reads a YAML or JSON file by the same rules as a manifest file. Messages call it `name`.
 pub fn documents(name: &str, bytes: &[u8]) -> Result<Vec<Value>, Error> {
     Ok(documents::values(name, bytes)?)
+}
+
+/// Reads a file as [`documents`](fn@documents) does, with the items of each `List` in its place.
+pub fn documents_with_origins(file: &Path, bytes: &[u8]) -> Result<Vec<(Origin, Value)>, Error> {
+    let mut found = Vec::new();
+    for documents::Document { line, mut value } in documents::read(&file.to_string_lossy(), bytes)?
+    {
+        let origin = Origin::file(file, line);
+        if value["kind"] != "List" {
+            found.push((origin, value));
+        } else if let Value::Array(items) = value["items"].take() {
+            found.extend(items.into_iter().enumerate().map(|(at, item)| (origin.item(at), item)));
+        }
+    }
+    Ok(found)
 }
 
 /// Whether a file contains the word, in any encoding that a manifest file may have.

@@ -80,6 +80,23 @@ impl Origin {
         }
     }
 
+    /// The expression that gives the object, if it comes from CUE.
+    pub(super) fn expression(&self) -> Option<String> {
+        let Location::CuePath(path) = &self.location else { return None };
+        let whole = path.trim_start_matches('.').to_owned();
+        Some(self.items.iter().fold(whole, |list, index| format!("{list}.items[{index}]")))
+    }
+
+    /// Returns the path of one of the object's fields from the top of its document.
+    pub(super) fn path_to(&self, field: &[String]) -> Vec<String> {
+        let lists = self.items.iter().flat_map(|index| ["items".to_owned(), index.to_string()]);
+        lists.chain(field.iter().cloned()).collect()
+    }
+
+    pub(super) fn changers(&self) -> &[String] {
+        &self.changed_by
+    }
+
     fn at(location: Location) -> Self {
         Self { location, items: Vec::new(), changed_by: Vec::new(), wave: 0 }
     }

@@ -11,6 +11,9 @@ use crate::render::{lexer::tokens, overlay::join};
 /// The start of each label that we generate. It is unlikely to clash with a user's.
 const LABEL_PREFIX: &str = "zz";
 
+/// This stands for any position in the file of values that we generate.
+pub const VALUES_POSITION: &str = "(the instance's values)";
+
 /// One error from `cue`.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
@@ -198,7 +201,7 @@ impl Directories<'_> {
     /// Returns a position as the user knows it, or `None` if it is in CUE that they never wrote.
     fn translate(&self, position: &str) -> Option<String> {
         if position.contains(&format!("{GENERATED_PREFIX}values.")) {
-            return Some("(the instance's values)".to_owned());
+            return Some(VALUES_POSITION.to_owned());
         }
         if is_generated(position) {
             return None;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{
     Program,
-    diagnostics::{Category, Diagnostic},
+    diagnostics::{Category, Diagnostic, Position, VALUES_POSITION},
 };
-use crate::render::{LeftOut, MISSING_FILE_NOTE};
+use crate::render::{Blame, LeftOut, MISSING_FILE_NOTE};
 
 const TIDY: &str = "if it comes from a registry, run `cue mod tidy`, commit cue.mod/module.cue, and \
     name the registry in spec.registry.config or CUE_REGISTRY";
@@ -15,7 +15,7 @@ const TIDY: &str = "if it comes from a registry, run `cue mod tidy`, commit cue.
 pub enum Error {
     /// `cue` reported errors. `message` may quote any value of the build.
     #[error("{message}{}", hint.as_ref().map(|hint| format!("\n{hint}")).unwrap_or_default())]
-    Failed { message: String, hint: Option<Hint> },
+    Failed { message: String, hint: Option<Hint>, blame: Option<Blame> },
     #[error("the build gives a value that no Kubernetes object can hold: {0}")]
     Unrepresentable(serde_json::Error),
     #[error("{0:?} is not one CUE expression")]
@@ -87,8 +87,31 @@ impl Error {
         }
         lines.dedup();
         let message = format!("{context}{}", lines.join("\n"));
-        Self::Failed { message, hint: Hint::choose(program, diagnostics) }
+        Self::Failed {
+            message,
+            hint: Hint::choose(program, diagnostics),
+            blame: blame(program, diagnostics),
+        }
     }
+}
+
+/// Picks the place that the user most likely has to edit: the instance's values if they take part,
+/// else a file of the package itself, else any of the source's own.
+pub(super) fn blame(program: &Program, diagnostics: &[Diagnostic]) -> Option<Blame> {
+    let positions = &diagnostics.iter().find(|it| !it.positions.is_empty())?.positions;
+    if positions.iter().any(|position| position == VALUES_POSITION) {
+        return Some(Blame::Spec("values"));
+    }
+    let in_source = positions.iter().filter_map(|text| Position::parse(text)).filter(|position| {
+        position.file.ends_with("module.cue") || position.file.iter().all(|part| part != "cue.mod")
+    });
+    let nearest = in_source.min_by_key(|position| {
+        (
+            !program.own.contains(position.file),
+            position.file.parent() != Some(&program.overlay.path),
+        )
+    })?;
+    Some(Blame::Line(nearest.file.to_owned(), nearest.line))
 }
 
 impl Hint {

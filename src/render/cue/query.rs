@@ -7,10 +7,11 @@ use serde_json::Value;
 use super::{
     Error, Program,
     diagnostics::{Category, Diagnostic, label},
+    error::blame,
     run::{EvalOutput, eval},
 };
 use crate::render::{
-    self,
+    self, Blame,
     job::Job,
     lexer::{Token, TokenKind, is_one_expression, tokens},
 };
@@ -107,6 +108,41 @@ pub async fn is_undeclared(
         Err(error @ render::Error::Cue(_)) if !error.is_transient() => Ok(false),
         Err(error) => Err(error),
     }
+}
+
+/// Returns where the user has written the value that each expression is in conflict with.
+pub async fn blame_conflicts(
+    job: &Job,
+    program: &Program,
+    expressions: &[&str],
+) -> Vec<Option<Blame>> {
+    if expressions.is_empty() {
+        return Vec::new();
+    }
+    let packages = ask(job, program, expressions).await.map(|answers| answers.packages);
+    let answers = packages.into_iter().flatten().take(1).flat_map(|package| package.answers);
+    answers.map(|answer| blame(program, &answer.err()?)).collect()
+}
+
+/// Does the same with the expressions in a file of the package. Only there does `cue` 0.17 refuse a
+/// field of a closed struct.
+pub async fn blame_in_package(
+    job: &Job,
+    program: &Program,
+    expressions: &[&str],
+) -> Vec<Option<Blame>> {
+    if expressions.is_empty() {
+        return Vec::new();
+    }
+    let mut asking = program.clone();
+    let fields =
+        expressions.iter().enumerate().map(|(index, it)| format!("{}: {it}\n", label(index)));
+    asking.add_file("conflicts", &fields.collect::<Vec<_>>().concat());
+    let output = eval(job, &asking, &["true".to_owned()]).await;
+    let diagnostics = output.map(|output| output.diagnostics).unwrap_or_default();
+    (0..expressions.len())
+        .map(|index| blame(program, &own_diagnostics(index, "", &diagnostics)))
+        .collect()
 }
 
 /// Returns, for each package that `cue` evaluates, what messages put before a path in it.

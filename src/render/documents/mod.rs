@@ -94,8 +94,13 @@ pub fn line_of(bytes: &[u8], object: &Value, field: &[String]) -> Option<usize> 
             path = vec!["items".to_owned(), index.to_string()];
         }
         path.extend_from_slice(field);
-        Some(yaml::line_of(&decode(bytes).ok()?, line, &path).unwrap_or(line))
+        Some(lines_along(bytes, line, &path).pop().unwrap_or(line))
     })
+}
+
+/// Returns the line of each step of a path, as far as it leads in the document at the line `start`.
+pub fn lines_along(bytes: &[u8], start: usize, path: &[String]) -> Vec<usize> {
+    decode(bytes).map(|text| yaml::lines_along(&text, start, path)).unwrap_or_default()
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Document>, ParseError> {

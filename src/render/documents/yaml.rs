@@ -55,17 +55,26 @@ pub fn read(text: &str) -> Result<Vec<Document>, ParseError> {
     read_observed(text, |_, _| {})
 }
 
-/// Returns the line of the value at a path, in the document that starts at the line `start`.
-pub fn line_of(text: &str, start: usize, path: &[String]) -> Option<usize> {
-    let mut found = None;
-    let observe = |builder: &Builder, line| {
-        let is_there = builder.start == start
-            && builder.open.len() == path.len()
-            && builder.open.iter().zip(path).all(|(open, step)| open.next_is(step));
-        found = found.or(is_there.then_some(line));
+/// Returns the line of each key or item on a path, as far as the path leads in the document that
+/// starts at the line `start`.
+pub fn lines_along(text: &str, start: usize, path: &[String]) -> Vec<usize> {
+    let mut lines = Vec::new();
+    let mut line_before = 0;
+    let observe = |Builder { open, start: current, .. }: &Builder, line| {
+        let is_next = *current == start
+            && open.len() == lines.len() + 1
+            && open.len() <= path.len()
+            && open.iter().zip(path).all(|(open, step)| open.next_is(step));
+        if is_next {
+            // A value may start on the line below its key.
+            let is_in_map = open.last().is_some_and(|parent| parent.key.is_some());
+            lines.push(if is_in_map { line_before } else { line });
+        }
+        line_before = line;
     };
-    read_observed(text, observe).ok()?;
-    found
+    // What follows the document may be malformed.
+    drop(read_observed(text, observe));
+    lines
 }
 
 /// Calls `observe` before each event, with its line.

@@ -72,10 +72,10 @@ async fn instances(job: &Job, program: &cue::Program) -> Result<(Value, Value), 
 /// A placeholder is a string, which fails where a boolean or a number is needed.
 fn explain(error: render::Error, variables: &BTreeSet<String>) -> render::Error {
     match error {
-        render::Error::Cue(cue::Error::Failed { message, hint: None })
+        render::Error::Cue(cue::Error::Failed { message, hint: None, blame })
             if variables.iter().any(|name| message.contains(&format!("${{{name}}}"))) =>
         {
-            cue::Error::Failed { message, hint: Some(cue::Hint::RuntimeVariable) }.into()
+            cue::Error::Failed { message, hint: Some(cue::Hint::RuntimeVariable), blame }.into()
         }
         other => other,
     }

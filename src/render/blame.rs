@@ -1,0 +1,190 @@
+//! Finds what the user would edit to change a field of an object, or to mend a failed build.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{
+    Build, Error, Origin, Referrer, Renderer, Request,
+    cue::{self, Program},
+    documents, kustomize,
+    objects::{self, select},
+    sops, substitute,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// A line of a file, which is relative to the tree.
+    Line(PathBuf, usize),
+    /// A field of the instance's spec.
+    Spec(&'static str),
+}
+
+/// A field of an object that a build has given.
+pub struct Field<'a> {
+    pub object: &'a Value,
+    pub origin: &'a Origin,
+    /// The keys and indexes that lead to it. It may be missing from the object.
+    pub path: &'a [String],
+    /// Whether to look for its name, and not for its value, which CUE may take from elsewhere.
+    pub is_key: bool,
+}
+
+/// The CUE of a finished build, which can be asked where a field comes from.
+#[derive(Clone)]
+pub struct LoadedCue(Program);
+
+impl Build {
+    pub fn loaded_cue(&self) -> Option<LoadedCue> {
+        self.program.clone().map(LoadedCue)
+    }
+}
+
+impl Renderer {
+    /// Asks `cue` about all the fields at once. There is no answer for one that is not from CUE.
+    pub async fn blame_in_cue(
+        &self,
+        request: &Request<'_>,
+        LoadedCue(program): &LoadedCue,
+        fields: &[Field<'_>],
+    ) -> Vec<Option<Blame>> {
+        let job = self.job(request);
+        let closings: Vec<_> = fields.iter().map(Field::closing).collect();
+        let asked: Vec<_> = closings.iter().flatten().map(String::as_str).collect();
+        let mut answers = cue::blame_in_package(&job, program, &asked).await.into_iter();
+        let keys: Vec<_> =
+            closings.iter().map(|it| it.as_ref().and_then(|_| answers.next()?)).collect();
+
+        let conflicts =
+            fields.iter().zip(&keys).map(|(it, key)| it.conflict().filter(|_| key.is_none()));
+        let conflicts: Vec<_> = conflicts.collect();
+        let asked: Vec<_> = conflicts.iter().flatten().map(String::as_str).collect();
+        let mut answers = cue::blame_conflicts(&job, program, &asked).await.into_iter();
+        let values = conflicts.iter().map(|it| it.as_ref().and_then(|_| answers.next()?));
+        keys.into_iter().zip(values).map(|(key, value)| key.or(value)).collect()
+    }
+}
+
+impl Field<'_> {
+    /// Looks in the manifest file below `top`, and first in the patches that have changed the object.
+    pub fn blame_in_files(&self, top: &Path) -> Option<Blame> {
+        let in_patch = |patch: &String| {
+            let bytes = std::fs::read(top.join(patch)).ok()?;
+            let documents = documents::read(patch, &bytes).ok()?;
+            let alike = documents.iter().filter(|it| same_value(&it.value, self.object, self.path));
+            let line = alike.map(|it| documents::lines_along(&bytes, it.line, self.path)).next()?;
+            Some(Blame::Line(patch.into(), *line.last()?))
+        };
+        self.origin.changers().iter().rev().find_map(in_patch).or_else(|| {
+            let (file, start) = self.origin.file_and_line()?;
+            let bytes = std::fs::read(top.join(file)).ok()?;
+            let mut lines = documents::lines_along(&bytes, start, &self.origin.path_to(self.path));
+            Some(Blame::Line(file.to_owned(), lines.pop().unwrap_or(start)))
+        })
+    }
+
+    /// Returns an expression that fails, so that `cue` tells where the field's name is written.
+    fn closing(&self) -> Option<String> {
+        let (key, around) = self.path.split_last().filter(|_| self.is_key)?;
+        let (expression, _) = self.nearest(around)?;
+        Some(format!("{expression} & close({{[!={}]: _}})", Value::from(&**key)))
+    }
+
+    /// Returns the same for the field's value.
+    fn conflict(&self) -> Option<String> {
+        let (expression, value) = self.nearest(self.path)?;
+        Some(format!("{expression} & {}", if value.is_null() { "true" } else { "null" }))
+    }
+
+    /// Returns the expression and the value at a path, or else those of the nearest field around it.
+    fn nearest(&self, path: &[String]) -> Option<(String, &Value)> {
+        let mut expression = self.origin.expression()?;
+        let mut value = self.object;
+        for step in path {
+            let Some(inner) = child(value, step) else { break };
+            expression = match value {
+                Value::Array(_) => format!("{expression}[{step}]"),
+                _ => select(&expression, step),
+            };
+            value = inner;
+        }
+        Some((expression, value))
+    }
+}
+
+fn child<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
+    match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    }
+}
+
+/// Whether both have the field, with one value.
+fn same_value(one: &Value, other: &Value, path: &[String]) -> bool {
+    let at = |top| path.iter().try_fold(top, |value, step| child(value, step));
+    at(one).is_some() && at(one) == at(other)
+}
+
+impl Error {
+    pub fn blame(&self) -> Option<Blame> {
+        let at = |origin: &Origin| {
+            origin.file_and_line().map(|(file, line)| Blame::Line(file.to_owned(), line))
+        };
+        match self {
+            Self::Cue(cue::Error::Failed { blame, .. }) => blame.clone(),
+            Self::Documents(documents::Error::Parse { file, line, .. }) => {
+                Some(Blame::Line(file.into(), *line))
+            }
+            Self::NoNamespace { origin, .. }
+            | Self::Sops(sops::Error::Ciphertext { origin, .. }) => at(origin),
+            Self::Objects(error) => match &**error {
+                objects::Error::NotAnObject(origin)
+                | objects::Error::PlainText(origin)
+                | objects::Error::TooDeep(origin) => at(origin),
+                objects::Error::Malformed { origin, .. }
+                | objects::Error::Duplicate { second: origin, .. } => at(origin),
+                objects::Error::Scalar { .. } => Some(Blame::Spec("expressions")),
+            },
+            Self::Substitute(error) => match &**error {
+                substitute::Error::Field { origin, .. } => at(origin),
+                substitute::Error::Name(_) => Some(Blame::Spec("postBuild")),
+            },
+            Self::Kustomization { file, .. }
+            | Self::Kustomize(kustomize::Error::NotOneMap(file)) => {
+                Some(Blame::Line(file.clone(), 1))
+            }
+            Self::Kustomize(kustomize::Error::Reference { referrer: file, .. })
+            | Self::Encrypted(file) => Some(Blame::Line(file.into(), 1)),
+            Self::Kustomize(_) => Some(Blame::Spec("kustomize")),
+            Self::Location { field, .. } => Some(Blame::Spec(field)),
+            Self::NoSuchPackage { .. } => Some(Blame::Spec("package")),
+            Self::NoPackage { .. } => Some(Blame::Spec("path")),
+            Self::NoManifests { .. } => Some(Blame::Spec("manifests")),
+            Self::MissingReference { referrer: Referrer::ValuesFrom, .. } => {
+                Some(Blame::Spec("valuesFrom"))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the build needs an object or a key that the cluster may have, and this machine has not.
+    pub fn needs_cluster(&self) -> bool {
+        use sops::Problem::{NoKey, NotInstalled, VaultNotAllowed};
+        matches!(
+            self,
+            Self::MissingReference { key: None, .. }
+                | Self::Sops(
+                    sops::Error::KeyService { .. }
+                        | sops::Error::Decrypt {
+                            problem: NoKey | NotInstalled | VaultNotAllowed,
+                            ..
+                        }
+                )
+        )
+    }
+
+    /// Whether a module could not be downloaded.
+    pub fn needs_registry(&self) -> bool {
+        matches!(self, Self::Cue(cue::Error::Failed { hint: Some(cue::Hint::Registry), .. }))
+    }
+}
