@@ -32,14 +32,15 @@ lint: rust $(TEST) ## Check formatting and lints
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run tests/e2e/isolate tools/unpack-debs
-	actionlint .github/workflows/*
+	actionlint .github/workflows/* docs/ci/github.yaml
 	cppcheck --quiet --error-exitcode=1 --enable=style --inline-suppr tests/integration/render/small_disk.c
 
-generate: rust $(RUN) $(TEST) ## Rewrite crds/ and deploy/, which the tests check
-	GENERATE=1 cargo test --locked --workspace --lib generated
+generate: rust $(RUN) $(TEST) ## Rewrite crds/, deploy/ and schemas/, which the tests check
+	GENERATE=1 cargo test --locked --workspace --lib generated_crds
 	GENERATE=1 cargo test --locked --workspace --test integration generated
+	GENERATE=1 cargo test --locked --workspace --lib generated_schemas
 
-bench: rust $(RUN) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet is quick
+bench: rust $(RUN) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet or ONLY=review is quick
 	cargo build --locked --release --workspace
 	"$(TARGET)/release/kit" bench
 

@@ -36,7 +36,7 @@ pub use hold::Held;
 pub use live_cache::LiveCache;
 pub use options::{ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings};
 pub use plan::Planned;
-pub use preview::{Difference, Preview};
+pub use preview::{Difference, PlannedAction, Preview};
 pub use report::{ApplyReport, ApplySummary, HealthCheckResult};
 pub use ssa::normalize::normalize;
 pub use supervisor::Supervisor;

@@ -7,20 +7,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Error,
-    inventory::{ConfigMapInventory, load_peers},
-    kube::Kube,
+    inventory::{ConfigMapInventory, PREFIX, load_peers},
+    kube::{Kube, text},
     term::{self, Spinner},
 };
 use crate::{
     api::{Inventory, Reason, Spec},
     apply::{
-        Applier, ApplyEnv, ApplyEvent, ApplyOptions, ApplySummary, LiveCache, Owner, Settings,
-        Supervisor, Validated,
+        Applier, ApplyEnv, ApplyEvent, ApplyOptions, ApplySummary, LiveCache, Owner, Preview,
+        Settings, Supervisor, Validated,
     },
     failure::{Abort, Failure, Retry},
     health::Evaluator,
+    instances::Peers,
+    object::{NamespacedName, split_api_version},
     redact::Redactor,
     runtime::Trigger,
+    text::short_list,
 };
 
 /// Nobody else builds the user's directory, so a prune has no siblings to wait for. No later
@@ -90,6 +93,14 @@ impl<'a> TerminalSupervisor<'a> {
         report.result.and(saved).map(|()| report.summary)
     }
 
+    /// Says what [`Self::apply`] would do. Nothing is written.
+    pub async fn diff(self, spec: &Spec, validated: Validated<'_>) -> Result<Preview, Abort> {
+        let evaluator = Evaluator::new(1);
+        evaluator.check_spec("", spec).await?;
+        let applier = self.applier(spec, &evaluator).await?;
+        Ok(applier.diff(validated, self.stored.inventory).await?)
+    }
+
     /// Deletes the objects, and then the ConfigMap.
     pub async fn delete_all(mut self, spec: &Spec) -> Result<(), Error> {
         let evaluator = Evaluator::new(1);
@@ -114,6 +125,54 @@ impl<'a> TerminalSupervisor<'a> {
         let options = ApplyOptions::new(spec, &owner.name.namespace);
         Ok(Applier::new(env(self.kube, evaluator), cluster, target, owner, options))
     }
+}
+
+/// Someone who applies by hand wants drift corrected, and by default wants to wait for health.
+pub fn by_hand(mut spec: Spec) -> Result<Spec, Error> {
+    if spec.kube_config.is_some() {
+        return Err(
+            "the instance applies to another cluster; remove spec.kubeConfig from the file, \
+                    and choose the cluster with --context"
+                .into(),
+        );
+    }
+    spec.drift_policy = None;
+    spec.wait |= spec.health_checks.is_empty();
+    Ok(spec)
+}
+
+/// The controller would undo a change to one of its objects at once, or give the object up.
+pub async fn refuse_owned(
+    kube: &Kube,
+    us: &NamespacedName,
+    validated: Validated<'_>,
+) -> Result<(), Error> {
+    load_peers(kube).await?;
+    let api = kube.reader();
+    let peers = Peers::new(&kube.store, us.clone(), api.target().await?);
+    let is_instance = |name: &NamespacedName| !name.name.starts_with(PREFIX);
+    let mut conflicts = Vec::new();
+    for (id, object) in validated.stages().iter().flatten() {
+        let claims = peers.claims(id);
+        let mut owner =
+            claims.claimants(id).map(|peer| &peer.name).find(|name| is_instance(name)).cloned();
+        if owner.is_none() {
+            let (_, version) = split_api_version(text(&object["apiVersion"]));
+            let live = api.look_up(id, version).await.map_err(|error| error.about(id, "read"))?;
+            // An owner that we may not read counts as one that is there.
+            if let Some(name) = live.as_ref().and_then(NamespacedName::owner_of).filter(is_instance)
+                && !matches!(kube.store.read(&name).await, Ok(None))
+            {
+                owner = Some(name);
+            }
+        }
+        conflicts.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
+    }
+    if conflicts.is_empty() {
+        return Ok(());
+    }
+    let cure = "change it in its source, or use another --target-namespace";
+    Err(format!("nothing was applied: {}; {cure}", short_list(conflicts)).into())
 }
 
 fn failed(Error(message): Error) -> Abort {

@@ -45,14 +45,19 @@ pub enum Command {
         \n  flux-cue build ./module --timoni --name web -n apps --values prod.cue\
         \n  flux-cue build -f instance.yaml -o terraform > main.tf.json")]
     Build(Build),
-    /// Judge a build by policy, and list every violation
+    /// List every reason for which an instance, or any in a repository, would fail
     #[command(after_help = "Examples:\
+        \n  flux-cue vet --all\
+        \n  flux-cue vet --all --source OCIRepository/web=../web --schemas schemas -o github\
         \n  flux-cue vet -f instance.yaml\
         \n  flux-cue vet -e objects --schema '#Policy' -o github\
         \n  flux-cue vet -f instance.yaml --policies ../platform")]
     Vet(Vet),
-    /// Show what an instance of the cluster would do with this tree
+    /// Show what this tree would change, in a cluster or since a Git ref
+    #[command(override_usage = "flux-cue diff [OPTIONS] <NAME> [DIR]\
+        \n       flux-cue diff [OPTIONS] --all --base <REF> [DIR]")]
     #[command(after_help = "Examples:\
+        \n  flux-cue diff --all --base origin/main -o markdown\
         \n  flux-cue diff web -n apps\
         \n  flux-cue diff web -f instance.yaml    # with a changed spec too")]
     Diff(Diff),
@@ -139,6 +144,11 @@ pub enum Command {
         #[arg(default_value = ".", value_name = "DIR")]
         directory: PathBuf,
     },
+    /// Write the cluster's schemas to a folder, for `vet --schemas` or as CUE packages
+    #[command(after_help = "Examples:\
+        \n  flux-cue schemas schemas --context production\
+        \n  flux-cue schemas --cue    # in a module; then import \"k8s.io/apps/v1\"")]
+    Schemas(Schemas),
     /// Install the controller into flux-system
     #[command(after_help = "Examples:\
         \n  flux-cue install --image registry.example/cue-controller:0.1.0 --wait\
@@ -157,13 +167,13 @@ pub enum Command {
 
 /// The flags are named after the fields of a CueInstance. With -f they add to its lists, and
 /// replace its other fields.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Build")]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are the flags")]
 pub struct BuildArgs {
-    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets, as YAML, JSON or CUE; - for standard input
+    /// A manifest that holds the CueInstance, and perhaps its ConfigMaps and Secrets, as YAML, JSON or CUE; a folder of them; or - for standard input
     #[arg(short, long, value_name = "FILE")]
-    pub file: Option<PathBuf>,
+    pub file: Vec<PathBuf>,
     /// Which CueInstance of the file, or the value of the tag variable instanceName
     #[arg(long = "name", id = "instance", value_name = "NAME")]
     pub name: Option<String>,
@@ -257,7 +267,7 @@ pub struct BuildArgs {
     /// The value of the tag variable revision
     #[arg(long)]
     pub revision: Option<String>,
-    /// A manifest of the ConfigMaps, Secrets and Namespaces that the build refers to
+    /// A manifest or folder of the ConfigMaps, Secrets and Namespaces that the build refers to
     #[arg(long, value_name = "FILE")]
     pub data: Vec<PathBuf>,
     /// Read those that no file holds from the cluster
@@ -289,6 +299,20 @@ pub enum BuildFormat {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Repository")]
+pub struct RepositoryArgs {
+    /// Take every CueInstance in DIR, or in what -f names, and those that their builds declare
+    #[arg(long, conflicts_with = "instance")]
+    pub all: bool,
+    /// The folder that stands for a source; without DIR its instances are not checked [default: DIR for each GitRepository]
+    #[arg(long, value_name = "KIND/[NAMESPACE/]NAME=DIR", requires = "all")]
+    pub source: Vec<String>,
+    /// The folders that each stand for a cluster [default: clusters/*, and each that Flux is bootstrapped in]
+    #[arg(long, value_name = "GLOB", requires = "all")]
+    pub clusters: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct Vet {
     /// The top of the source
     #[arg(default_value = ".", value_name = "DIR")]
@@ -302,6 +326,17 @@ pub struct Vet {
     /// Also judge by the cluster's CuePolicies
     #[arg(long, conflicts_with = "policies")]
     pub cluster_policies: bool,
+    /// A folder or file of CRDs, or what `flux-cue schemas` wrote
+    #[arg(long, value_name = "DIR")]
+    pub schemas: Vec<PathBuf>,
+    /// Check no object against its schema
+    #[arg(long, conflicts_with = "schemas")]
+    pub no_schemas: bool,
+    /// Also fail for what is not checked, and without --all for what a schema refuses
+    #[arg(long)]
+    pub strict: bool,
+    #[command(flatten)]
+    pub repository: RepositoryArgs,
     #[command(flatten)]
     pub build_args: BuildArgs,
 }
@@ -315,22 +350,40 @@ pub enum VetFormat {
 
 #[derive(Args)]
 pub struct Diff {
-    /// The instance
-    pub name: String,
-    /// The top of the source
-    #[arg(default_value = ".", value_name = "DIR")]
-    pub directory: PathBuf,
+    /// The instance, or the name that was given to `apply`; --all takes none
+    #[arg(required_unless_present_any = ["all", "base"])]
+    pub name: Option<String>,
+    /// The top of the source [default: .]
+    #[arg(value_name = "DIR", conflicts_with = "all")]
+    pub directory: Option<PathBuf>,
+    /// The format; markdown fits a comment on a pull request
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub output: DiffFormat,
     /// Judge by the CuePolicies in this folder, instead of the cluster's
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "all")]
     pub policies: Option<PathBuf>,
     /// Leave the cluster's CuePolicies out
     #[arg(long)]
     pub no_cluster_policies: bool,
+    /// Compare with the tree at this Git ref, and with no cluster
+    #[arg(long, value_name = "REF", requires = "all", required_if_eq("all", "true"))]
+    #[arg(help_heading = "Repository")]
+    pub base: Option<String>,
+    #[command(flatten)]
+    pub repository: RepositoryArgs,
     #[command(flatten)]
     pub build_args: BuildArgs,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DiffFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
 #[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are the flags")]
 pub struct Apply {
     /// The name under which the inventory is kept
     pub name: String,
@@ -340,6 +393,9 @@ pub struct Apply {
     /// Apply again whenever a file changes
     #[arg(short, long)]
     pub watch: bool,
+    /// Show what would change, and change nothing
+    #[arg(long, conflicts_with = "watch")]
+    pub dry_run: bool,
     /// Do not wait for the objects to be healthy
     #[arg(long)]
     pub no_wait: bool,
@@ -467,6 +523,16 @@ pub struct Migrate {
     /// Give the instance's objects back to the Kustomization
     #[arg(long)]
     pub revert: bool,
+}
+
+#[derive(Args)]
+pub struct Schemas {
+    /// Where to write them [default: schemas]; with --cue, the module [default: .]
+    #[arg(value_name = "DIR")]
+    pub directory: Option<PathBuf>,
+    /// Write CUE packages, into the module's cue.mod/gen
+    #[arg(long)]
+    pub cue: bool,
 }
 
 #[derive(Args)]

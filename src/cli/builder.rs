@@ -3,10 +3,16 @@
 
 use std::{path::Path, sync::Arc};
 
+use serde_json::Value;
+
 use super::{
     Error, Result,
     args::{BuildArgs, Global},
-    input::{BuildRequest, FileReader, advice, home, module_above, policies::Policies},
+    build_error::BuildError,
+    input::{
+        BuildRequest, FileReader, Wording, advice, home, module_above, policies::Policies,
+        read_tree,
+    },
     kube::Kube,
     term,
 };
@@ -18,12 +24,14 @@ use crate::{
     pipeline::{self, CompileStep, Compiled, Driver, Origins},
     policy::{ValidationCache, ValidationResult},
     redact::Redactor,
-    render::{self, Build, Renderer},
+    render::{self, Build, Inputs, LoadedCue, Renderer, TimeAndChance},
     runtime::{Scratch, blocking},
-    source,
+    source::Tree,
     text::{Size, short_list},
 };
 
+/// It gathers the secrets and warnings of what it builds, so each build takes a clone.
+#[derive(Clone)]
 pub struct Builder<'a> {
     pub renderer: Renderer,
     /// It tells which kinds are namespaced.
@@ -31,16 +39,28 @@ pub struct Builder<'a> {
     pub policies: Policies,
     /// This is the source's `spec.ignore`.
     pub ignore: String,
+    /// Builds that are to be compared have the same.
+    pub time_and_chance: Option<TimeAndChance>,
     pub secrets: Redactor,
-    global: &'a Global,
-    args: &'a BuildArgs,
+    /// These are not yet redacted.
+    pub warnings: Vec<String>,
+    pub global: &'a Global,
+    pub args: &'a BuildArgs,
     /// It supplies ConfigMaps, Secrets and the labels of namespaces.
-    kube: Option<&'a Kube>,
+    pub kube: Option<&'a Kube>,
+}
+
+/// A build that no CuePolicy has seen yet.
+pub struct Compilation {
+    pub compiled: Arc<Compiled>,
+    pub origins: Origins,
+    pub inputs: Inputs,
+    pub cue: Option<LoadedCue>,
 }
 
 pub struct Built {
     pub origins: Origins,
-    pub validation: ValidationResult,
+    validation: ValidationResult,
     compiled: Arc<Compiled>,
 }
 
@@ -74,7 +94,9 @@ impl<'a> Builder<'a> {
             cluster: None,
             policies: Policies::default(),
             ignore: String::new(),
+            time_and_chance: None,
             secrets: Redactor::default(),
+            warnings: Vec::new(),
             global,
             args,
             kube,
@@ -104,7 +126,14 @@ impl<'a> Builder<'a> {
         owner: &NamespacedName,
     ) -> Result<Built> {
         let result = self.compile_and_validate(request, directory, owner).await;
+        for warning in std::mem::take(&mut self.warnings) {
+            term::warn(&self.secrets.redact(&warning));
+        }
         result.map_err(|error| self.redact(error))
+    }
+
+    pub fn file_reader(&self) -> FileReader<'_> {
+        FileReader { renderer: &self.renderer, timeout: self.global.timeout }
     }
 
     pub fn redact(&self, Error(message): Error) -> Error {
@@ -128,42 +157,59 @@ impl<'a> Builder<'a> {
         built.compiled.pass(&built.validation).ok()
     }
 
+    /// The error is not yet redacted.
+    pub async fn compile(
+        &mut self,
+        request: &mut BuildRequest,
+        tree: Arc<Tree>,
+        owner: &NamespacedName,
+    ) -> std::result::Result<Compilation, BuildError> {
+        if let (Some(cluster), Some(_)) = (&self.cluster, &request.spec.timoni) {
+            let version = cluster.with_timeout().server_version().await;
+            request.kubernetes_version = Some(version.map_err(Error::from)?);
+        }
+        let timeout = self.global.timeout;
+        let files = FileReader { renderer: &self.renderer, timeout };
+        let mut inputs = request.inputs(self.args, self.kube, files, &mut self.secrets).await?;
+        inputs.time_and_chance.clone_from(&self.time_and_chance);
+        let render = render::Request { tree, spec: &request.spec, inputs: &inputs, timeout };
+        let namespace = &request.name.namespace;
+        let compile = pipeline::Request { render, namespace, owner, early_kinds: &[] };
+        let cluster = self.cluster.as_ref();
+        let mut driver = Local { request, cluster, warnings: &mut self.warnings, cue: None };
+        let (compiled, origins) =
+            pipeline::compile(&self.renderer, &compile, &mut driver, &mut self.secrets).await?;
+        let cue = driver.cue;
+        self.warnings.extend(compiled.warnings.iter().map(|warning| warning.message.clone()));
+        Ok(Compilation { compiled, origins, inputs, cue })
+    }
+
+    /// Judges the build by the CuePolicies. `namespace` finds a Namespace in the user's files.
+    pub async fn validate<'v>(
+        &mut self,
+        compiled: &Arc<Compiled>,
+        namespace: impl Fn(&str) -> Option<&'v Value>,
+    ) -> Result<ValidationResult> {
+        let (policies, warning) =
+            self.policies.select(&compiled.namespaces, namespace, self.kube).await?;
+        self.warnings.extend(warning);
+        let cache = &mut ValidationCache::default();
+        Ok(pipeline::validate(&self.renderer, compiled, &policies, cache, self.global.timeout)
+            .await)
+    }
+
     async fn compile_and_validate(
         &mut self,
         request: &mut BuildRequest,
         directory: &Path,
         owner: &NamespacedName,
     ) -> Result<Built> {
-        let path = directory.to_owned();
-        let ignore = self.ignore.clone();
-        let tree = blocking(move || source::local::read(&path, &ignore))
-            .await
-            .map_err(|error| format!("cannot read {}: {error}", directory.display()))?;
-        if let Some(warning) = module_above(directory, &request.spec) {
-            term::warn(&warning);
-        }
-        if let (Some(cluster), Some(_)) = (&self.cluster, &request.spec.timoni) {
-            request.kubernetes_version = Some(cluster.with_timeout().server_version().await?);
-        }
-        let timeout = self.global.timeout;
-        let files = FileReader { renderer: &self.renderer, timeout };
-        let inputs = request.inputs(self.args, self.kube, files, &mut self.secrets).await?;
-        let render =
-            render::Request { tree: Arc::new(tree), spec: &request.spec, inputs: &inputs, timeout };
-        let namespace = &request.name.namespace;
-        let compile = pipeline::Request { render, namespace, owner, early_kinds: &[] };
-        let mut driver = Local { args: self.args, request, cluster: self.cluster.as_ref() };
-        let (compiled, origins) =
-            pipeline::compile(&self.renderer, &compile, &mut driver, &mut self.secrets).await?;
-
-        for warning in &compiled.warnings {
-            term::warn(&self.secrets.redact(&warning.message));
-        }
-
-        let policies = self.policies.select(&compiled.namespaces, request, self.kube).await?;
-        let cache = &mut ValidationCache::default();
-        let validation =
-            pipeline::validate(&self.renderer, &compiled, &policies, cache, timeout).await;
+        let (path, ignore) = (directory.to_owned(), self.ignore.clone());
+        let tree = blocking(move || read_tree(&path, &ignore)).await?;
+        self.warnings.extend(module_above(directory, &request.spec));
+        let Compilation { compiled, origins, .. } =
+            self.compile(request, Arc::new(tree), owner).await?;
+        let validation = self.validate(&compiled, |name| request.find("Namespace", name)).await?;
         match &validation.failed_closed {
             Some(error) => Err(error.to_string().into()),
             None => Ok(Built { origins, validation, compiled }),
@@ -173,23 +219,24 @@ impl<'a> Builder<'a> {
 
 /// Runs each step of the pipeline at once, and speaks of flags where the controller speaks of fields.
 struct Local<'a> {
-    args: &'a BuildArgs,
     request: &'a BuildRequest,
     cluster: Option<&'a Cluster>,
+    warnings: &'a mut Vec<String>,
+    cue: Option<LoadedCue>,
 }
 
 impl Driver for Local<'_> {
-    type Error = Error;
+    type Error = BuildError;
 
     async fn run<T: Send>(
         &mut self,
         _: CompileStep,
         work: impl Future<Output = std::result::Result<T, render::Error>> + Send,
-    ) -> Result<T> {
+    ) -> std::result::Result<T, BuildError> {
         work.await.map_err(|error| self.explain(error))
     }
 
-    fn review(&mut self, build: &Build) -> Result<()> {
+    fn review(&mut self, build: &Build) -> std::result::Result<(), BuildError> {
         let spec = &self.request.spec;
         // An instance that lies beside the CUE most likely describes the build, and is no part of it.
         let objects = build.objects.iter();
@@ -200,35 +247,40 @@ impl Driver for Local<'_> {
             && spec.kustomize.is_none()
             && let Some((file, _)) = instances.find_map(|object| object.origin.file_and_line())
         {
-            return Err(format!(
+            return Err(Error(format!(
                 "{} holds a CueInstance; build by it with -f, leave it out with --manifests '', \
                  or take it as an object with --manifests GLOB",
                 file.display()
-            )
+            ))
             .into());
         }
-        if let Some(warning) = build.validation_warning(spec) {
-            term::warn(warning);
-        }
-        if let Some(left_out) = build.left_out() {
-            term::warn(&left_out.to_string());
-        }
+        self.cue = build.loaded_cue();
+        self.warnings.extend(build.validation_warning(spec).map(str::to_owned));
+        self.warnings.extend(build.left_out().map(|left_out| left_out.to_string()));
         if !build.implicit_files.is_empty() {
             let files = short_list(&build.implicit_files);
-            term::warn(&format!("also taking {files}; --manifests '' takes only CUE's objects"));
+            let setting = match self.request.wording {
+                Wording::Fields => "`manifests: []`",
+                Wording::Flags => "--manifests ''",
+            };
+            self.warnings.push(format!("also taking {files}; {setting} takes only CUE's objects"));
         }
         Ok(())
     }
 
-    async fn scopes(&mut self, build: &Build) -> Result<Scopes> {
+    async fn scopes(&mut self, build: &Build) -> std::result::Result<Scopes, BuildError> {
         let manifests: Vec<_> = build.objects.iter().map(|object| &object.manifest).collect();
-        Ok(match self.cluster {
-            Some(cluster) => Scopes::discover(&cluster.with_timeout(), &manifests).await?,
-            None => Scopes::without_cluster(&manifests),
-        })
+        let Some(cluster) = self.cluster else { return Ok(Scopes::without_cluster(&manifests)) };
+        Ok(Scopes::discover(&cluster.with_timeout(), &manifests).await.map_err(Error::from)?)
     }
 
-    fn explain(&self, error: render::Error) -> Error {
-        advice(&error, self.args).into()
+    fn explain(&self, error: render::Error) -> BuildError {
+        let mut explained = BuildError::of(&error, advice(&error, self.request.wording));
+        // A controller may have a registry of its own, which the instance need not name.
+        let registry = self.request.spec.registry.as_ref();
+        explained.is_out_of_reach |= error.needs_registry()
+            && registry.is_none_or(|registry| registry.config.is_none())
+            && render::own_registry() == "none";
+        explained
     }
 }

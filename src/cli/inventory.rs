@@ -52,6 +52,14 @@ impl<'a> ConfigMapInventory<'a> {
         Ok(Self { kube, owner, stored, inventory })
     }
 
+    /// Returns nothing unless something has been applied under the name.
+    pub async fn find(kube: &'a Kube, name: &str) -> Result<Option<Self>> {
+        if PREFIX.len() + name.len() > LONGEST_LABEL {
+            return Ok(None);
+        }
+        Ok(Some(Self::open(kube, name).await?).filter(Self::exists))
+    }
+
     pub fn exists(&self) -> bool {
         self.stored.is_some()
     }

@@ -95,14 +95,18 @@ impl Kube {
     }
 
     pub async fn instance(&self, name: &str) -> Result<Arc<Instance>> {
+        let instance = self.find_instance(name).await?;
         let name = NamespacedName::new(&self.namespace, name);
-        let instance =
-            self.store.read(&name).await?.ok_or_else(|| {
-                format!("CueInstance {name} not found; `flux-cue get -A` lists them")
-            })?;
+        Ok(instance
+            .ok_or_else(|| format!("CueInstance {name} not found; `flux-cue get -A` lists them"))?)
+    }
+
+    pub async fn find_instance(&self, name: &str) -> Result<Option<Arc<Instance>>> {
+        let name = NamespacedName::new(&self.namespace, name);
+        let Some(instance) = self.store.read(&name).await? else { return Ok(None) };
         match instance.bad_spec.as_ref().or(instance.bad_status.as_ref()) {
             Some(problem) => Err(format!("CueInstance {name} cannot be read: {problem}").into()),
-            None => Ok(instance),
+            None => Ok(Some(instance)),
         }
     }
 

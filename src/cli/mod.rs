@@ -3,7 +3,9 @@
 
 mod applying;
 mod args;
+mod build_error;
 mod builder;
+mod changes;
 mod commands;
 mod input;
 mod installation;
@@ -12,8 +14,10 @@ mod kube;
 mod migration;
 mod output;
 mod patch;
+mod preview;
 mod readiness;
 mod releases;
+mod review;
 mod saves;
 mod selection;
 mod term;
@@ -23,8 +27,8 @@ use self::{
     args::{Cli, Command},
     commands::{
         apply, approve, build, check, complete, completion, delete, diff, events, get, history,
-        init, install, migrate, plan, reconcile, resume, rollback, suspend, trace, tree, unpin,
-        vet,
+        init, install, migrate, plan, reconcile, resume, rollback, schemas, suspend, trace, tree,
+        unpin, vet,
     },
 };
 use crate::{
@@ -179,6 +183,7 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Unpin { name } => unpin::run(global, name).await,
         Command::Migrate(args) => migrate::run(global, args, scratch).await,
         Command::Init { directory } => init::run(directory),
+        Command::Schemas(args) => schemas::run(global, args, scratch).await,
         Command::Install(args) => install::run(global, args).await,
         Command::Check => check::run(global).await,
         Command::Completion { shell } => completion::run(*shell),

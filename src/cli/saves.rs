@@ -56,8 +56,13 @@ impl SaveWatch {
 
 impl Files {
     fn stamps(&self) -> Vec<(PathBuf, Stamp)> {
-        let mut files = self.named.clone();
-        if let Ok(tree) = source::local::read(&self.directory, "") {
+        let (folders, mut files): (Vec<_>, Vec<_>) =
+            self.named.iter().cloned().partition(|path| path.is_dir());
+        for tree in folders
+            .iter()
+            .chain([&self.directory])
+            .flat_map(|folder| source::local::read(folder, ""))
+        {
             files.extend(tree.files(Path::new("")).iter().map(|file| tree.path().join(file)));
         }
         // Our own output may be redirected into the tree, and must not count as a save.

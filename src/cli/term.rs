@@ -10,7 +10,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 use super::Result;
@@ -138,6 +138,13 @@ impl Spinner {
             spinner.finish_and_clear();
         }
     }
+}
+
+/// Returns a bar for work of many steps. It shows only on a terminal, and goes when it is dropped.
+pub fn progress(what: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}");
+    let bar = ProgressBar::new(0).with_message(cell(what)).with_finish(ProgressFinish::AndClear);
+    bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 fn start_spinner() -> ProgressBar {

@@ -19,7 +19,7 @@ pub fn dependency_cycle(
 }
 
 /// Returns the shortest chain of dependencies that leads from `start` back to it.
-fn shortest_cycle(
+pub fn shortest_cycle(
     start: &NamespacedName,
     dependencies_of: impl Fn(&NamespacedName) -> Vec<NamespacedName>,
 ) -> Option<Vec<NamespacedName>> {

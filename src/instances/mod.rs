@@ -14,7 +14,7 @@ mod store;
 
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
-pub use graph::DeletionOrder;
+pub use graph::{DeletionOrder, shortest_cycle};
 pub use instance::Instance;
 pub use parents::{going_with, may_yet_change};
 pub use peers::{PeerSnapshot, Peers};

@@ -4,25 +4,24 @@
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{Reason, Spec},
-    apply::{HealthCheckResult, Validated},
+    api::Reason,
+    apply::HealthCheckResult,
     cli::{
         Answer, Error, Result,
-        applying::TerminalSupervisor,
-        args::{Apply, Global},
+        applying::{self, TerminalSupervisor},
+        args::{Apply, DiffFormat, Global},
         builder::{Builder, renderer},
+        changes::State,
         input::BuildRequest,
-        inventory::{ConfigMapInventory, PREFIX, load_peers},
-        kube::{Kube, text},
+        inventory::ConfigMapInventory,
+        kube::Kube,
+        preview,
         saves::SaveWatch,
         term,
     },
     failure::Abort,
-    instances::Peers,
-    object::{NamespacedName, split_api_version},
     render::Renderer,
     runtime::Scratch,
-    text::short_list,
 };
 
 pub async fn run(global: &Global, args: &Apply, scratch: &Scratch) -> Result {
@@ -69,11 +68,23 @@ async fn once(
     let Some(validated) = builder.pass(&built) else {
         return Ok(Answer::No);
     };
-    let spec = with_flags(request.spec, args)?;
-    load_peers(kube).await?;
-    refuse_owned(kube, &stored.owner, validated).await?;
+    let mut spec = applying::by_hand(request.spec)?;
+    spec.force |= args.force;
+    if args.no_wait {
+        spec.wait = false;
+        spec.health_checks.clear();
+    }
+    applying::refuse_owned(kube, &stored.owner, validated).await?;
 
     let supervisor = TerminalSupervisor::new(kube, stored, builder.secrets.clone(), interruption);
+    if args.dry_run {
+        let found =
+            supervisor.diff(&spec, validated).await.map_err(|it| builder.redact(it.into()))?;
+        let subject = (&request.name, State::Changed);
+        preview::show(found, subject, Vec::new(), &builder.secrets, DiffFormat::Text)?;
+        term::done("this was a dry run, so nothing was applied");
+        return Ok(Answer::Yes);
+    }
     match supervisor.apply(&spec, validated).await {
         Ok(summary) => {
             for pending in &summary.prune_pending {
@@ -94,52 +105,4 @@ async fn once(
         }
         Err(abort) => Err(builder.redact(abort.into())),
     }
-}
-
-/// Someone who applies by hand wants drift corrected, and by default wants to wait for health.
-fn with_flags(mut spec: Spec, args: &Apply) -> Result<Spec> {
-    if spec.kube_config.is_some() {
-        return Err(
-            "the instance applies to another cluster; remove spec.kubeConfig from the file, \
-                    and choose the cluster with --context"
-                .into(),
-        );
-    }
-    spec.force |= args.force;
-    spec.drift_policy = None;
-    spec.wait |= spec.health_checks.is_empty();
-    if args.no_wait {
-        spec.wait = false;
-        spec.health_checks.clear();
-    }
-    Ok(spec)
-}
-
-/// The controller would undo a change to one of its objects at once, or give the object up.
-async fn refuse_owned(kube: &Kube, us: &NamespacedName, validated: Validated<'_>) -> Result<()> {
-    let api = kube.reader();
-    let peers = Peers::new(&kube.store, us.clone(), api.target().await?);
-    let is_instance = |name: &NamespacedName| !name.name.starts_with(PREFIX);
-    let mut conflicts = Vec::new();
-    for (id, object) in validated.stages().iter().flatten() {
-        let claims = peers.claims(id);
-        let mut owner =
-            claims.claimants(id).map(|peer| &peer.name).find(|name| is_instance(name)).cloned();
-        if owner.is_none() {
-            let (_, version) = split_api_version(text(&object["apiVersion"]));
-            let live = api.look_up(id, version).await.map_err(|error| error.about(id, "read"))?;
-            // An owner that we may not read counts as one that is there.
-            if let Some(name) = live.as_ref().and_then(NamespacedName::owner_of).filter(is_instance)
-                && !matches!(kube.store.read(&name).await, Ok(None))
-            {
-                owner = Some(name);
-            }
-        }
-        conflicts.extend(owner.map(|owner| format!("{id} belongs to CueInstance {owner}")));
-    }
-    if conflicts.is_empty() {
-        return Ok(());
-    }
-    let cure = "change it in its source, or use another --target-namespace";
-    Err(format!("nothing was applied: {}; {cure}", short_list(conflicts)).into())
 }

@@ -30,5 +30,8 @@ pub fn run(directory: &Path) -> Result {
         term::done(&format!("wrote {}", directory.join(name).display()));
     }
     term::step("in that directory, try: flux-cue build -f instance.yaml");
+    term::step(
+        "for Kubernetes' types, run `flux-cue schemas --cue` there; app.cue shows their use",
+    );
     Ok(Answer::Yes)
 }

@@ -18,6 +18,7 @@ pub mod plan;
 pub mod reconcile;
 pub mod resume;
 pub mod rollback;
+pub mod schemas;
 pub mod suspend;
 pub mod trace;
 pub mod tree;

@@ -8,7 +8,6 @@ use std::path::Path;
 use super::cue_files::nearest_module;
 use crate::{
     api::Spec,
-    cli::args::BuildArgs,
     render::{Error, MISSING_FILE_NOTE},
     text::describe,
 };
@@ -16,9 +15,16 @@ use crate::{
 const ROOT_NOTE: &str =
     "note: spec.root is relative to DIR, the top of the source, and not to the file";
 
-/// The message for an error of the build that `args` describe. It is not yet redacted.
-pub fn advice(error: &Error, args: &BuildArgs) -> String {
-    let has_spec_file = args.file.is_some();
+/// Says what the user would change: the fields of a CueInstance in a file, or flags.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wording {
+    Fields,
+    Flags,
+}
+
+/// The message for an error of a build. It is not yet redacted.
+pub fn advice(error: &Error, wording: Wording) -> String {
+    let has_spec_file = wording == Wording::Fields;
     match error {
         Error::NoPackage { .. }
         | Error::NoSuchPackage { .. }
@@ -79,19 +85,12 @@ pub fn advice_without_cluster(error: &Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::{Args, Command, FromArgMatches};
-
     use super::*;
     use crate::{
         api::DataKind,
         object::ObjectId,
         render::{BadLocation, Empty, Origin, Referrer},
     };
-
-    fn args(flags: &[&str]) -> BuildArgs {
-        let command = BuildArgs::augment_args(Command::new("build").no_binary_name(true));
-        BuildArgs::from_arg_matches(&command.get_matches_from(flags)).unwrap()
-    }
 
     #[test]
     fn a_build_from_flags_is_told_of_flags_and_one_from_a_file_of_fields() {
@@ -111,8 +110,8 @@ mod tests {
         ] {
             let message = error.to_string();
             assert!(message.contains(field), "{message}");
-            assert_eq!(advice(&error, &args(&[])), message.replace(field, flag));
-            assert_eq!(advice(&error, &args(&["-f", "app.yaml"])), message);
+            assert_eq!(advice(&error, Wording::Flags), message.replace(field, flag));
+            assert_eq!(advice(&error, Wording::Fields), message);
         }
     }
 
@@ -134,9 +133,9 @@ mod tests {
             (Error::NoPackage { directory: "app".into() }, true),
             (no_such_package, true),
         ] {
-            let message = advice(&error, &args(&["-f", "app.yaml"]));
+            let message = advice(&error, Wording::Fields);
             assert_eq!(message.ends_with(ROOT_NOTE), has_note, "{message}");
-            assert_eq!(advice(&error, &args(&[])), error.to_string());
+            assert_eq!(advice(&error, Wording::Flags), error.to_string());
         }
     }
 

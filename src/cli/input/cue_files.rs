@@ -8,10 +8,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::{advice, credentials, documents, files};
+use super::{Wording, advice, credentials, documents, files};
 use crate::{
     api::Spec,
-    cli::{Result, args::BuildArgs},
+    cli::Result,
     redact::Redactor,
     render::{Bundle, CueFiles, Inputs, Renderer, Values},
     runtime::blocking,
@@ -44,7 +44,7 @@ impl FileReader<'_> {
     pub async fn values(
         self,
         file: &Path,
-        args: &BuildArgs,
+        wording: Wording,
         spec: &Spec,
         inputs: &Inputs,
         secrets: &mut Redactor,
@@ -56,7 +56,12 @@ impl FileReader<'_> {
         }
         let files = self.locate(&[file.to_owned()], inputs).await?;
         let exported = self.renderer.export_as_cue(&files, secrets).await;
-        Ok(Values::of_cue(&name, &content, &exported.map_err(|error| advice(&error, args))?, spec)?)
+        Ok(Values::of_cue(
+            &name,
+            &content,
+            &exported.map_err(|error| advice(&error, wording))?,
+            spec,
+        )?)
     }
 
     /// Returns the Timoni bundle that the files declare together, if they do.

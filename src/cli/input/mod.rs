@@ -5,17 +5,21 @@
 mod advice;
 mod credentials;
 mod cue_files;
+mod definitions;
 mod files;
 mod flags;
+mod found;
 pub mod policies;
 mod request;
 mod skaffold;
 mod strict;
 mod terraform;
 
-pub use advice::{advice, module_above};
+pub use advice::{Wording, advice, module_above};
 pub use credentials::home;
 pub use cue_files::{FileReader, is_cue};
+pub use definitions::read_definitions;
 pub use files::{documents, is_ours};
-pub use request::BuildRequest;
-pub use strict::parse_spec;
+pub use found::{Unreadable, data_files, read_tree, without_dots};
+pub use request::{BuildRequest, pick};
+pub use strict::{Mismatch, field, parse_spec, spec_of};

@@ -9,13 +9,12 @@ use std::{
 use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
 
-use super::{BuildRequest, documents, is_ours, parse_spec};
+use super::{data_files, documents, is_ours, parse_spec, read_tree};
 use crate::{
     api::{CuePolicy, POLICY_KIND, PolicySpec},
     cli::{
         Result,
         kube::{Kube, text},
-        term,
     },
     failure::Failure,
     object::{self, Labels, ObjectId},
@@ -34,53 +33,51 @@ const LIMITS: source::Limits = source::Limits {
     cache: Size(4 << 30),
 };
 
-/// It holds nothing if the user has asked for no CuePolicies, which differs from finding none.
-#[derive(Default)]
-pub struct Policies(Option<Vec<Arc<Policy>>>);
+#[derive(Clone, Default)]
+pub struct Policies(pub Vec<Arc<Policy>>);
+
+/// Loads a policy whose source is at hand. There is no cluster here to read a Secret from.
+pub async fn load(
+    name: &str,
+    mut spec: PolicySpec,
+    source: Arc<Tree>,
+    renderer: &Renderer,
+) -> Policy {
+    if let Some(registry) = &mut spec.registry {
+        registry.secret_ref = None;
+    }
+    let digest = source.path().to_string_lossy().into_owned();
+    let schema = renderer.load_schema(&spec, source, &digest, &References::new()).await;
+    Policy { name: name.to_owned(), spec, schema: schema.map_err(Failure::from).into() }
+}
 
 impl Policies {
-    pub fn are_given(&self) -> bool {
-        self.0.is_some()
-    }
-
     /// The source of each is the folder, or the nearest parent of it that has the policy's `root`.
     pub async fn from_folder(folder: &Path, renderer: &Renderer) -> Result<Self> {
         let read = async |directory: &Path| {
             let directory = directory.to_owned();
-            let tree = blocking(move || source::local::read(&directory, "")).await;
-            tree.map(Arc::new).map_err(|error| format!("cannot read {}: {error}", folder.display()))
+            blocking(move || read_tree(&directory, "")).await.map(Arc::new)
         };
         let tree = read(folder).await?;
         let mut sources = HashMap::from([(tree.path(), Arc::clone(&tree))]);
         let mut policies = Vec::new();
         let searched = Arc::clone(&tree);
         for (file, object) in blocking(move || policy_objects(&searched)).await? {
-            let mut spec: PolicySpec = parse_spec(&object, &file)?;
-            // There is no cluster here to read the Secret from.
-            if let Some(registry) = &mut spec.registry {
-                registry.secret_ref = None;
-            }
+            let spec: PolicySpec = parse_spec(&object, &file)?;
             let has_root = |top: &&Path| top.join(spec.root.trim_start_matches('/')).is_dir();
             let top = tree.path().ancestors().find(has_root).unwrap_or(tree.path());
             let source = match sources.entry(top) {
                 Entry::Occupied(known) => Arc::clone(known.get()),
                 Entry::Vacant(new) => Arc::clone(new.insert(read(top).await?)),
             };
-            let schema = renderer
-                .load_schema(&spec, source, &top.to_string_lossy(), &References::new())
-                .await;
-            let name = text(&object["metadata"]["name"]).to_owned();
-            policies.push(Arc::new(Policy {
-                name,
-                spec,
-                schema: schema.map_err(Failure::from).into(),
-            }));
+            let name = text(&object["metadata"]["name"]);
+            policies.push(Arc::new(load(name, spec, source, renderer).await));
         }
         if policies.is_empty() {
             return Err(format!("{} holds no CuePolicy", folder.display()).into());
         }
         policies.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self(Some(policies)))
+        Ok(Self(policies))
     }
 
     pub async fn from_cluster(kube: &Kube, renderer: &Renderer, scratch: &Scratch) -> Result<Self> {
@@ -102,23 +99,24 @@ impl Policies {
             let schema = policy::load(renderer, &spec, &mut resolver).await.schema.into();
             policies.push(Arc::new(Policy { name: object.name_any(), spec, schema }));
         }
-        Ok(Self(Some(policies)))
+        Ok(Self(policies))
     }
 
-    /// The labels of a namespace come from the user's files, or else from the cluster.
-    pub async fn select(
+    /// The labels of a namespace come from the user's files, which `find` searches, or else from the
+    /// cluster. If they are not known, a warning comes with the policies.
+    pub async fn select<'v>(
         &self,
         namespaces: &TargetNamespaces,
-        request: &BuildRequest,
+        find: impl Fn(&str) -> Option<&'v Value>,
         kube: Option<&Kube>,
-    ) -> Result<Vec<MatchedPolicy>> {
-        let policies = self.0.as_deref().unwrap_or_default();
+    ) -> Result<(Vec<MatchedPolicy>, Option<String>)> {
+        let policies = &self.0;
         if policies.iter().all(|policy| policy.spec.namespace_selector.is_none()) {
-            return Ok(namespaces.select(policies, |_| None));
+            return Ok((namespaces.select(policies, |_| None), None));
         }
         let mut labels = HashMap::<&str, Labels>::new();
         for name in namespaces.names() {
-            let object = match (request.find("Namespace", name), kube) {
+            let object = match (find(name), kube) {
                 (None, Some(kube)) => {
                     kube.reader().look_up(&ObjectId::namespace(name), "v1").await?
                 }
@@ -127,26 +125,23 @@ impl Policies {
             labels.extend(object.map(|object| (name.as_str(), object::labels(&object))));
         }
         if kube.is_none() && !labels.contains_key(namespaces.home()) {
-            term::warn(&format!(
+            let warning = format!(
                 "the labels of namespace {} are not known, so every policy is taken to select it; \
                  give the Namespace with --data",
                 namespaces.home()
-            ));
-            return Ok(policies.iter().map(MatchedPolicy::everywhere).collect());
+            );
+            return Ok((policies.iter().map(MatchedPolicy::everywhere).collect(), Some(warning)));
         }
-        Ok(namespaces.select(policies, |name| labels.get(name).cloned()))
+        Ok((namespaces.select(policies, |name| labels.get(name).cloned()), None))
     }
 }
 
 /// Returns each CuePolicy with its file.
 fn policy_objects(tree: &Tree) -> Result<Vec<(PathBuf, Value)>> {
     let mut objects = Vec::new();
-    for file in tree.files(Path::new("")).iter().map(|file| tree.path().join(file)) {
-        let is_data = file.extension().is_some_and(|ending| {
-            ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
-        });
+    for file in data_files(tree).map(|file| tree.path().join(file)) {
         // Only a file that mentions the kind is parsed, since others may be templates.
-        if is_data && render::mentions(&std::fs::read(&file)?, POLICY_KIND) {
+        if render::mentions(&std::fs::read(&file)?, POLICY_KIND) {
             let policies = documents(&file)?.into_iter().filter(|one| is_ours(one, POLICY_KIND));
             objects.extend(policies.map(|policy| (file.clone(), policy)));
         }

@@ -2,25 +2,27 @@
 //!
 //! Flags win over the file given with `-f`, and that file wins over the instance in the cluster.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::{
-    FileReader, advice::advice_without_cluster, credentials, flags, is_ours, parse_spec, terraform,
+    FileReader, Wording, advice::advice_without_cluster, credentials, flags, is_ours, parse_spec,
+    terraform,
 };
 use crate::{
     api::{KIND, Spec},
     cli::{
         Result,
         args::{BuildArgs, Global},
+        build_error::BuildError,
         kube::Kube,
     },
     instances::Instance,
     object::{NamespacedName, is_release},
     redact::Redactor,
     render::{self, Inputs, References, Renderer, Values, Versions},
-    text::short_list,
+    text::{describe, short_list},
 };
 
 /// What a command is to build, as far as that is known without reading the source.
@@ -29,13 +31,14 @@ pub struct BuildRequest {
     pub spec: Spec,
     /// Whether flags alone describe it, with no instance from a file or from the cluster.
     pub is_from_flags: bool,
+    pub wording: Wording,
     pub revision: String,
     pub origin_revision: Option<String>,
     /// The version under which the source was published, and that of the cluster, if they are known.
     pub module_version: Option<String>,
     pub kubernetes_version: Option<String>,
     optional_tags: Vec<String>,
-    /// The objects in the files given with `-f` and `--data`.
+    /// The objects in the user's files that the build may refer to.
     pub data: Vec<Value>,
 }
 
@@ -51,13 +54,18 @@ impl BuildRequest {
         renderer: &Renderer,
     ) -> Result<Self> {
         let reader = FileReader { renderer, timeout: global.timeout };
-        let mut data = Vec::new();
-        for file in build_args.file.iter().chain(&build_args.data) {
-            data.extend(reader.objects(file).await?);
-        }
+        let found = reader.find(&[&build_args.file[..], &build_args.data].concat()).await?.all()?;
+        let (origins, data): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let namespace = global.namespace.as_deref().unwrap_or(namespace);
-        let (name, mut spec) = if let Some(file) = &build_args.file {
-            let instance = pick(&data, file, build_args.name.as_deref(), name)?;
+        let mut request = if build_args.file.is_empty() {
+            let name = name.or(build_args.name.as_deref()).unwrap_or("local");
+            let name = NamespacedName::new(namespace, name);
+            let request = Self::of(name, live.map(|live| live.spec.clone()), build_args)?;
+            Self { wording: Wording::Flags, ..request }
+        } else {
+            let index = pick(&data, &build_args.file, build_args.name.as_deref(), name)?;
+            let instance = &data[index];
+            let file = origins[index].file_and_line().map_or(Path::new(""), |(file, _)| file);
             let own_name = name_of(instance);
             let name = name.unwrap_or(own_name);
             if live.is_some() && build_args.name.is_none() && own_name != name {
@@ -71,26 +79,33 @@ impl BuildRequest {
                 Some(own) if global.namespace.is_none() && live.is_none() => own,
                 _ => namespace,
             };
-            (NamespacedName::new(namespace, name), parse_spec(instance, file)?)
-        } else {
-            let name = name.or(build_args.name.as_deref()).unwrap_or("local");
-            let spec =
-                live.map_or(Spec { prune: true, ..Spec::default() }, |live| live.spec.clone());
-            (NamespacedName::new(namespace, name), spec)
+            let spec = parse_spec(instance, file)?;
+            Self::of(NamespacedName::new(namespace, name), Some(spec), build_args)?
         };
-        let optional_tags = flags::apply(&mut spec, build_args)?;
+        if let Some(Instance { status, .. }) = live {
+            let revision = build_args.revision.as_ref().or(status.last_applied_revision.as_ref());
+            request.revision = revision.cloned().unwrap_or(request.revision);
+            request.origin_revision.clone_from(&status.last_applied_origin_revision);
+        }
+        Ok(Self { data, ..request })
+    }
 
-        let applied_revision = live.and_then(|live| live.status.last_applied_revision.clone());
+    /// Lays the flags over an instance's spec. Without one, they describe the whole build.
+    pub fn of(name: NamespacedName, spec: Option<Spec>, build_args: &BuildArgs) -> Result<Self> {
+        let is_from_flags = spec.is_none();
+        let mut spec = spec.unwrap_or(Spec { prune: true, ..Spec::default() });
+        let optional_tags = flags::apply(&mut spec, build_args)?;
         Ok(Self {
             name,
             spec,
-            is_from_flags: build_args.file.is_none() && live.is_none(),
-            revision: build_args.revision.clone().or(applied_revision).unwrap_or("local".into()),
-            origin_revision: live.and_then(|live| live.status.last_applied_origin_revision.clone()),
+            is_from_flags,
+            wording: if is_from_flags { Wording::Flags } else { Wording::Fields },
+            revision: build_args.revision.clone().unwrap_or("local".into()),
+            origin_revision: None,
             module_version: None,
             kubernetes_version: None,
             optional_tags,
-            data,
+            data: Vec::new(),
         })
     }
 
@@ -113,7 +128,7 @@ impl BuildRequest {
         kube: Option<&Kube>,
         reader: FileReader<'_>,
         secrets: &mut Redactor,
-    ) -> Result<Inputs> {
+    ) -> std::result::Result<Inputs, BuildError> {
         let references = self.references(kube).await?;
         credentials::forget_missing(&mut self.spec, &references);
         let versions = Versions {
@@ -123,10 +138,10 @@ impl BuildRequest {
             kubernetes: self.kubernetes_version.as_deref(),
         };
         let gathered = Inputs::gather(&self.spec, &self.name, versions, &references, secrets);
-        let mut inputs = match gathered {
-            Err(error) if kube.is_none() => return Err(advice_without_cluster(&error).into()),
-            other => other?,
-        };
+        let mut inputs = gathered.map_err(|error| {
+            let message = kube.map_or_else(|| advice_without_cluster(&error), |_| describe(&error));
+            BuildError::of(&error, message)
+        })?;
         credentials::add_own(&mut inputs);
         for tag in &mut inputs.tags {
             tag.is_optional |= self.optional_tags.contains(&tag.name);
@@ -135,21 +150,20 @@ impl BuildRequest {
             inputs.values.push(Values::Plain(terraform::outputs(file, secrets)?));
         }
         for file in &build_args.values {
-            let values = reader.values(file, build_args, &self.spec, &inputs, secrets).await?;
+            let values = reader.values(file, self.wording, &self.spec, &inputs, secrets).await?;
             inputs.values.push(values);
         }
         Ok(inputs)
     }
 
-    async fn references(&self, kube: Option<&Kube>) -> Result<References> {
+    async fn references(&self, kube: Option<&Kube>) -> std::result::Result<References, BuildError> {
         let mut references = References::new();
         for (kind, name) in self.spec.references() {
             let id = kind.id(&self.name.namespace, name);
             let object = match (self.find(&id.kind.kind, name), kube) {
                 (Some(object), _) if object["sops"].is_object() => {
-                    return Err(
-                        format!("{id} is encrypted; give its decrypted form with --data").into()
-                    );
+                    let message = format!("{id} is encrypted; give its decrypted form with --data");
+                    return Err(BuildError::out_of_reach(message));
                 }
                 (None, Some(kube)) => kube
                     .reader()
@@ -166,26 +180,32 @@ impl BuildRequest {
     }
 }
 
-/// Picks the CueInstance that `--name` names. Without that flag it picks the only one, or among
-/// several the one that the command's own `argument` names.
-fn pick<'a>(
-    objects: &'a [Value],
-    file: &Path,
+/// Returns the index of the CueInstance that `--name` names. Without that flag it picks the only
+/// one, or among several the one that the command's own `argument` names.
+pub fn pick<'a>(
+    objects: impl IntoIterator<Item = &'a Value>,
+    files: &[PathBuf],
     name_flag: Option<&str>,
     argument: Option<&str>,
-) -> Result<&'a Value> {
-    let instances: Vec<_> = objects.iter().filter(|object| is_ours(object, KIND)).collect();
+) -> Result<usize> {
+    let numbered = objects.into_iter().enumerate();
+    let instances: Vec<_> = numbered.filter(|(_, object)| is_ours(object, KIND)).collect();
     let wanted = if instances.len() > 1 { name_flag.or(argument) } else { name_flag };
-    let matching: Vec<_> = (instances.iter().copied())
-        .filter(|instance| wanted.is_none_or(|name| instance["metadata"]["name"] == name))
+    let matching: Vec<_> = (instances.iter())
+        .filter(|(_, instance)| wanted.is_none_or(|name| name_of(instance) == name))
         .collect();
-    let file = file.display();
-    match matching[..] {
-        [only] => Ok(only),
-        _ if instances.is_empty() => Err(format!("{file} holds no CueInstance").into()),
+    let holds = if files.len() == 1 { "holds" } else { "hold" };
+    let files = short_list(files.iter().map(|file| file.display()));
+    match (&matching[..], wanted) {
+        ([(index, _)], _) => Ok(*index),
+        _ if instances.is_empty() => Err(format!("{files} {holds} no CueInstance").into()),
+        ([_, ..], Some(name)) => {
+            Err(format!("{files} {holds} several CueInstances named {name}; give -f one file")
+                .into())
+        }
         _ => {
-            let names = short_list(instances.into_iter().map(name_of));
-            Err(format!("{file} holds these CueInstances: {names}; pick one with --name").into())
+            let names = short_list(instances.iter().map(|(_, instance)| name_of(instance)));
+            Err(format!("{files} {holds} these CueInstances: {names}; pick one with --name").into())
         }
     }
 }

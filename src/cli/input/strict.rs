@@ -15,8 +15,7 @@ use crate::{cli::Result, render};
 /// Parses `object.spec`, and checks that nothing in it was skipped or read as something else. An error
 /// names the field, and its line in `file`.
 pub fn parse_spec<T: DeserializeOwned + Serialize>(object: &Value, file: &Path) -> Result<T> {
-    parse(&object["spec"]).map_err(|Mismatch { mut path, problem }| {
-        path.insert(0, "spec".to_owned());
+    spec_of(object).map_err(|Mismatch { path, problem }| {
         let line = files::read(file).ok().and_then(|bytes| render::line_of(&bytes, object, &path));
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
         let kind = object["kind"].as_str().unwrap_or_default();
@@ -25,12 +24,20 @@ pub fn parse_spec<T: DeserializeOwned + Serialize>(object: &Value, file: &Path) 
     })
 }
 
+/// Does the same for an object that need not come from a file.
+pub fn spec_of<T: DeserializeOwned + Serialize>(
+    object: &Value,
+) -> std::result::Result<T, Mismatch> {
+    parse(&object["spec"])
+        .map_err(|it| Mismatch { path: [vec!["spec".into()], it.path].concat(), ..it })
+}
+
 #[derive(Debug)]
-struct Mismatch {
+pub struct Mismatch {
     /// The keys and indexes that lead to the field.
-    path: Vec<String>,
+    pub path: Vec<String>,
     /// This follows the field's name in a message.
-    problem: String,
+    pub problem: String,
 }
 
 fn parse<T: DeserializeOwned + Serialize>(given: &Value) -> std::result::Result<T, Mismatch> {
@@ -75,7 +82,7 @@ fn compare(given: &Value, parsed: &Value) -> std::result::Result<(), Mismatch> {
 }
 
 /// Writes a path such as `spec.tags[0].value`.
-fn field(path: &[String]) -> String {
+pub fn field(path: &[String]) -> String {
     let step = |step: &String| match step.parse::<usize>() {
         Ok(index) => format!("[{index}]"),
         Err(_) => format!(".{step}"),

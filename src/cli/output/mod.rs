@@ -2,7 +2,10 @@
 
 mod cells;
 pub mod diff;
+pub mod findings;
+pub mod markdown;
+pub mod masked;
 pub mod plan;
 pub mod terraform;
 
-pub use cells::{shorten_hashes, truncate};
+pub use cells::{counted, shorten_hashes, truncate};

@@ -223,9 +223,9 @@ fn vet_passes_a_violation_that_is_to_be_ignored() {
 }
 
 #[test]
-fn vet_without_a_policy_is_an_error() {
+fn vet_needs_no_policy() {
     let c = one_violation();
-    c.run("vet app --target-namespace a", 2, &["no policy to judge by"]);
+    c.run("vet app --target-namespace a", 0, &["no violation in 2 objects"]);
 }
 
 fn many_namespaces() -> Checkout {

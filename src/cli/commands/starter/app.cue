@@ -1,5 +1,10 @@
 package app
 
+// To have Kubernetes' types checked as you write, run `flux-cue schemas --cue`, and then add:
+//
+//	import apps "k8s.io/apps/v1"
+//	objects: deployment: apps.#Deployment
+
 // The instance's `values` are unified with these. A definition is closed, so a misspelt one is an error.
 values: #Values
 

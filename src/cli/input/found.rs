@@ -1,0 +1,137 @@
+//! Finds objects in the files and folders that a command is given.
+//!
+//! A file that is named must be readable. A folder holds all sorts of YAML, so there only what may
+//! matter to a build is read, and only a file of our own kinds must be readable.
+
+use std::{
+    collections::BTreeSet,
+    path::{Component, Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use super::{FileReader, files, is_cue};
+use crate::{
+    api::{KIND, POLICY_KIND},
+    cli::{Error, Result},
+    object::GROUP,
+    render::{self, Blame, Origin},
+    runtime::blocking,
+    source::{self, Tree},
+};
+
+const OURS: [&str; 3] = [GROUP, KIND, POLICY_KIND];
+/// A build or a policy may refer to objects of these kinds.
+const REFERRED_TO: [&str; 4] = ["ConfigMap", "GitRepository", "Namespace", "Secret"];
+
+#[derive(Default)]
+pub struct Found {
+    /// Each origin names its file as the user would.
+    pub objects: Vec<(Origin, Value)>,
+    pub unreadable: Vec<Unreadable>,
+}
+
+pub struct Unreadable {
+    pub file: PathBuf,
+    pub line: usize,
+    /// It starts with the file and the line.
+    pub message: String,
+    /// Whether it looks like a template, as in a Helm chart, and so is no mistake.
+    pub is_template: bool,
+}
+
+impl FileReader<'_> {
+    pub async fn find(self, paths: &[PathBuf]) -> Result<Found> {
+        let mut found = Found::default();
+        for path in paths {
+            if path.is_dir() {
+                let folder = path.clone();
+                found.extend(blocking(move || in_folder(&folder)).await?);
+            } else if is_cue(path) {
+                let objects = self.objects(path).await?.into_iter();
+                found.objects.extend(objects.map(|object| (Origin::file(path, 1), object)));
+            } else {
+                found.add(path, &files::read(path)?, false);
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Found {
+    /// Returns the objects, unless a mistake in some file may hide one.
+    pub fn all(self) -> Result<Vec<(Origin, Value)>> {
+        match self.unreadable.into_iter().find(|file| !file.is_template) {
+            Some(file) => Err(Error(file.message)),
+            None => Ok(self.objects),
+        }
+    }
+
+    fn extend(&mut self, other: Self) {
+        self.objects.extend(other.objects);
+        self.unreadable.extend(other.unreadable);
+    }
+
+    fn add(&mut self, file: &Path, bytes: &[u8], may_be_template: bool) {
+        match render::documents_with_origins(file, bytes) {
+            Ok(objects) => self.objects.extend(objects),
+            Err(error) => self.unreadable.push(Unreadable {
+                file: file.to_owned(),
+                line: if let Some(Blame::Line(_, line)) = error.blame() { line } else { 1 },
+                message: error.to_string(),
+                is_template: may_be_template && render::mentions(bytes, "{{"),
+            }),
+        }
+    }
+}
+
+fn in_folder(folder: &Path) -> Result<Found> {
+    let tree = read_tree(folder, "")?;
+    let patches: BTreeSet<_> = data_files(&tree).flat_map(|it| patches_of(&tree, it)).collect();
+    let mut found = Found::default();
+    for file in data_files(&tree).filter(|file| !patches.contains(*file)) {
+        let file = without_dots(&folder.join(file));
+        let bytes = files::read(&file)?;
+        let mentions = |words: &[&str]| words.iter().any(|word| render::mentions(&bytes, word));
+        if mentions(&OURS) {
+            found.add(&file, &bytes, true);
+        } else if mentions(&REFERRED_TO) {
+            found.objects.extend(render::documents_with_origins(&file, &bytes).unwrap_or_default());
+        }
+    }
+    Ok(found)
+}
+
+/// Lists the folder as Flux would pack it, with `ignore` as the source's own rules.
+pub fn read_tree(folder: &Path, ignore: &str) -> Result<Tree> {
+    let tree = source::local::read(folder, ignore);
+    Ok(tree.map_err(|error| format!("cannot read {}: {error}", folder.display()))?)
+}
+
+/// Returns the tree's YAML and JSON files, apart from those of other people's modules.
+pub fn data_files(tree: &Tree) -> impl Iterator<Item = &PathBuf> {
+    tree.files(Path::new("")).iter().filter(|file| {
+        let has_ending = |known| file.extension().is_some_and(|it| it.eq_ignore_ascii_case(known));
+        ["yaml", "yml", "json"].into_iter().any(has_ending)
+            && file.iter().all(|part| part != "cue.mod")
+    })
+}
+
+/// Returns the patches that a kustomization names. They look like objects, and are only parts.
+fn patches_of(tree: &Tree, file: &Path) -> Vec<PathBuf> {
+    if file.file_stem().is_none_or(|stem| stem != "kustomization") {
+        return Vec::new();
+    }
+    let documents = files::documents(&tree.path().join(file)).unwrap_or_default();
+    let lists = documents.iter().flat_map(|it| [&it["patches"], &it["patchesStrategicMerge"]]);
+    let entries = lists.filter_map(Value::as_array).flatten();
+    let paths = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
+    let found =
+        paths.flat_map(|path| tree.path().join(file).with_file_name("").join(path).canonicalize());
+    found.filter_map(|patch| Some(patch.strip_prefix(tree.path()).ok()?.to_owned())).collect()
+}
+
+/// Turns `./a/b` into `a/b`.
+pub fn without_dots(path: &Path) -> PathBuf {
+    path.components().filter(|part| *part != Component::CurDir).collect()
+}

@@ -1,0 +1,117 @@
+//! Tells which cluster a file is meant for. One repository serves many, and each of them may have an
+//! instance or an object of the same name.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::{api::Spec, cli::Result, object::NamespacedName};
+
+/// `flux bootstrap` writes this file into the folder that its cluster follows.
+const BOOTSTRAP_FILE: &str = "flux-system/gotk-sync.yaml";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClusterName {
+    /// It is empty for what lies in no cluster's folder.
+    folder: String,
+    /// The Secrets of the kubeconfigs that lead on from there to another cluster.
+    kubeconfigs: Vec<NamespacedName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstanceId {
+    pub cluster: ClusterName,
+    pub name: NamespacedName,
+}
+
+impl ClusterName {
+    /// What lies in no cluster's folder may be applied to any of them, as by a Kustomization.
+    pub fn may_be(&self, other: &Self) -> bool {
+        self.kubeconfigs == other.kubeconfigs
+            && (self.folder == other.folder || self.folder.is_empty() || other.folder.is_empty())
+    }
+}
+
+impl InstanceId {
+    /// Returns the cluster that gets the instance's objects.
+    pub fn target(&self, spec: &Spec) -> ClusterName {
+        let mut target = self.cluster.clone();
+        let secret = spec.kube_config.as_ref().map(|config| &config.secret_ref.name);
+        target.kubeconfigs.extend(secret.map(|it| NamespacedName::new(&self.name.namespace, it)));
+        target
+    }
+}
+
+impl fmt::Display for ClusterName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let folder = Some(self.folder.clone()).filter(|folder| !folder.is_empty());
+        let kubeconfigs = self.kubeconfigs.iter().map(|secret| format!("kubeconfig {secret}"));
+        f.write_str(&folder.into_iter().chain(kubeconfigs).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.cluster.to_string().as_str() {
+            "" => self.name.fmt(f),
+            cluster => write!(f, "{} ({cluster})", self.name),
+        }
+    }
+}
+
+/// The patterns of `--clusters`.
+#[derive(Clone, Default)]
+pub struct ClusterFolders(Vec<GlobMatcher>);
+
+impl ClusterFolders {
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let compile = |pattern: &String| {
+            let plain = pattern.trim_start_matches("./").trim_end_matches('/');
+            let glob = GlobBuilder::new(plain).literal_separator(true).build();
+            Ok(glob.map_err(|error| format!("--clusters: {error}"))?.compile_matcher())
+        };
+        patterns.iter().map(compile).collect::<Result<_>>().map(Self)
+    }
+
+    /// `file` is relative to the top of the repository, in which `exists` looks for another.
+    pub fn of(&self, file: &Path, exists: impl Fn(PathBuf) -> bool) -> ClusterName {
+        let mut folders = file.ancestors().skip(1);
+        let folder = if self.0.is_empty() {
+            let is_in_clusters =
+                |it: &&Path| it.parent().is_some_and(|it| it.ends_with("clusters"));
+            let bootstrapped = folders.clone().find(|folder| exists(folder.join(BOOTSTRAP_FILE)));
+            bootstrapped.or_else(|| folders.find(is_in_clusters))
+        } else {
+            file.ancestors().find(|path| self.0.iter().any(|glob| glob.is_match(path)))
+        };
+        let folder = folder.map(|folder| folder.display().to_string()).unwrap_or_default();
+        ClusterName { folder, kubeconfigs: Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_belongs_to_the_cluster_whose_folder_holds_it() {
+        for (patterns, file, expected) in [
+            (&[][..], "clusters/prod/apps/web.yaml", "clusters/prod"),
+            (&[], "infra/clusters/prod/web.yaml", "infra/clusters/prod"),
+            (&[], "clusters/eu/live/web.yaml", "clusters/eu/live"),
+            (&[], "clusters/web.yaml", ""),
+            (&[], "apps/prod/web.yaml", ""),
+            (&["./apps/*/"], "apps/prod/team/web.yaml", "apps/prod"),
+            (&["apps/*"], "clusters/prod/web.yaml", ""),
+            (&["envs/*.yaml"], "envs/prod.yaml", "envs/prod.yaml"),
+        ] {
+            let patterns: Vec<_> = patterns.iter().map(ToString::to_string).collect();
+            let folders = ClusterFolders::new(&patterns).ok().unwrap();
+            let exists = |path| path == Path::new("clusters/eu/live").join(BOOTSTRAP_FILE);
+            assert_eq!(folders.of(Path::new(file), exists).to_string(), expected, "{file}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! An object of the repository, with what it takes to find the line that declares any of its fields.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use crate::{
+    api::Spec,
+    cli::{input::without_dots, kube::text},
+    object::{ObjectId, split_api_version},
+    render::{Inputs, LoadedCue, Origin},
+    source::Tree,
+};
+
+pub struct Declaration {
+    /// In a file, the namespace may be missing.
+    pub id: ObjectId,
+    pub object: Value,
+    pub origin: Origin,
+    /// An object that was found in a file has none.
+    pub build: Option<Arc<BuildContext>>,
+}
+
+/// What the objects of one build share.
+pub struct BuildContext {
+    /// The top of the source, as the user names it.
+    pub directory: PathBuf,
+    /// The CueInstance, unless flags describe the build.
+    pub instance: Option<Arc<Declaration>>,
+    pub tree: Arc<Tree>,
+    pub spec: Spec,
+    pub inputs: Inputs,
+    pub cue: Option<LoadedCue>,
+}
+
+/// A line of a file, which is named as the user would.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub file: PathBuf,
+    pub line: usize,
+}
+
+impl Declaration {
+    pub fn in_file((origin, object): (Origin, Value)) -> Arc<Self> {
+        let (group, _) = split_api_version(text(&object["apiVersion"]));
+        let [namespace, name] = ["namespace", "name"].map(|it| text(&object["metadata"][it]));
+        let id = ObjectId::new(group, text(&object["kind"]), namespace, name);
+        Arc::new(Self { id, object, origin, build: None })
+    }
+
+    /// The origin's files are relative to this.
+    pub fn directory(&self) -> &Path {
+        self.build.as_ref().map_or(Path::new(""), |build| &build.directory)
+    }
+
+    /// Returns where its document starts, unless it comes from CUE.
+    pub fn place(&self) -> Option<Place> {
+        let (file, line) = self.origin.file_and_line()?;
+        Place::of(self.directory(), file, line)
+    }
+
+    /// Returns a place that is the same by whichever path the file was reached.
+    pub fn canonical_place(&self) -> Option<Place> {
+        let Place { file, line } = self.place()?;
+        Some(Place { file: file.canonicalize().ok()?, line })
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.object["sops"].is_object()
+    }
+}
+
+impl Place {
+    /// Returns nothing for a file that a build has made up, or for standard input.
+    pub fn of(directory: &Path, file: &Path, line: usize) -> Option<Self> {
+        let file = without_dots(&directory.join(file));
+        file.is_file().then_some(Self { file, line })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.display(), self.line)
+    }
+}

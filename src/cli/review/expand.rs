@@ -1,0 +1,113 @@
+//! Decides which instances a repository has, from those in its files and what their builds declare.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use super::{InstanceId, Place, Reviewed, declaration::Declaration};
+use crate::object::{NamespacedName, ObjectDirective};
+
+/// An instance that declares another for ever must not keep a review from ending.
+const DEEPEST: usize = 8;
+
+/// An instance that has yet to be built.
+#[derive(Clone)]
+pub struct Candidate {
+    pub id: InstanceId,
+    /// A build that flags describe has none.
+    pub declaration: Option<Arc<Declaration>>,
+    /// The instances that declare it and each other, from the outermost to its parent.
+    pub ancestors: Vec<InstanceId>,
+    /// This says why it is not to be built.
+    pub refusal: Option<String>,
+}
+
+/// `in_files` are the instances in the repository's files, and `known` those built so far.
+///
+/// A build that takes an instance's file may give it another namespace or spec, and the cluster gets
+/// it in that form. So the file counts by itself only if no build takes it.
+pub fn candidates(in_files: &[Candidate], known: &[Reviewed]) -> Vec<Candidate> {
+    let mut children = BTreeMap::new();
+    let mut taken_by_others = BTreeSet::new();
+    for parent in known.iter().filter(|parent| parent.candidate.refusal.is_none()) {
+        let declared = declared_by(parent);
+        let own = parent.candidate.place();
+        let places = declared.iter().filter_map(Candidate::place);
+        taken_by_others.extend(places.filter(|place| Some(place) != own.as_ref()));
+        children.insert(&parent.candidate.id, declared);
+    }
+    let mut roots: Vec<_> = in_files.iter().map(|root| (root, root.place())).collect();
+    // Two instances may take each other's files, and then one of them must stand for both.
+    roots.sort_by_key(|(_, place)| place.as_ref().is_some_and(|it| taken_by_others.contains(it)));
+
+    let mut all = Vec::<Candidate>::new();
+    let mut first_of = BTreeMap::<InstanceId, usize>::new();
+    let mut taken = BTreeSet::new();
+    for (root, place) in roots {
+        if place.is_some_and(|place| taken.contains(&place)) {
+            continue;
+        }
+        let mut queue = VecDeque::from([root.clone()]);
+        while let Some(mut next) = queue.pop_front() {
+            if !next.ancestors.is_empty() {
+                taken.extend(next.place());
+            }
+            if let Some(first) = first_of.get(&next.id) {
+                let Some(refusal) = clash(&all[*first], &next) else { continue };
+                next.refusal = Some(refusal);
+            } else if next.ancestors.len() > DEEPEST {
+                next.refusal =
+                    Some(format!("instances declare each other more than {DEEPEST} deep"));
+            } else {
+                first_of.insert(next.id.clone(), all.len());
+                let ancestors = [&next.ancestors[..], std::slice::from_ref(&next.id)].concat();
+                let declared = children.remove(&next.id).unwrap_or_default().into_iter();
+                queue.extend(declared.map(|it| Candidate { ancestors: ancestors.clone(), ..it }));
+            }
+            all.push(next);
+        }
+    }
+    all.sort_by(|a, b| a.id.cmp(&b.id));
+    all
+}
+
+impl Candidate {
+    pub fn new(id: InstanceId, declaration: Option<Arc<Declaration>>) -> Self {
+        Self { id, declaration, ancestors: Vec::new(), refusal: None }
+    }
+
+    fn place(&self) -> Option<Place> {
+        self.declaration.as_ref()?.canonical_place()
+    }
+}
+
+fn declared_by(parent: &Reviewed) -> Vec<Candidate> {
+    let Some(built) = parent.outcome.built() else { return Vec::new() };
+    let spec = &built.context.spec;
+    let instances = built.objects.iter().filter(|it| {
+        it.id.kind.is_instance() && !ObjectDirective::Ignored.is_set_on(&it.object, spec.marks())
+    });
+    let candidates = instances.map(|declaration| {
+        let name = NamespacedName::new(&declaration.id.namespace, &declaration.id.name);
+        let id = InstanceId { cluster: parent.candidate.id.target(spec), name };
+        Candidate::new(id, Some(Arc::clone(declaration)))
+    });
+    candidates.collect()
+}
+
+/// Says why two instances of one name cannot both stand, unless they are the same.
+fn clash(first: &Candidate, second: &Candidate) -> Option<String> {
+    let (one, other) = (first.declaration.as_ref()?, second.declaration.as_ref()?);
+    // Two builds that differ over it are reported as they are for any object.
+    let is_from_builds = one.build.is_some() && other.build.is_some();
+    let declares_itself = second.ancestors.contains(&second.id);
+    if one.object["spec"] == other.object["spec"] || is_from_builds || declares_itself {
+        return None;
+    }
+    let place = one.place().map_or_else(|| one.origin.to_string(), |place| place.to_string());
+    Some(format!(
+        "{place} declares this instance differently; if the two are for different clusters, name \
+         the clusters' folders with --clusters GLOB"
+    ))
+}

@@ -1,0 +1,23 @@
+//! Reviews a whole repository without a cluster, for `vet` and `diff --all`.
+//!
+//! A [`Layout`] says where things are, and [`Repository`] finds and builds every instance there. From
+//! that, [`check`] makes findings, and [`compare`] makes changes. Nothing here prints.
+
+pub mod base;
+mod catalog;
+pub mod check;
+mod clusters;
+pub mod compare;
+mod declaration;
+mod expand;
+mod layout;
+mod outcome;
+mod repository;
+
+pub use self::{
+    clusters::InstanceId,
+    declaration::Place,
+    layout::Layout,
+    outcome::Outcome,
+    repository::{Repository, Reviewed, parallelism},
+};
