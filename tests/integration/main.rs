@@ -11,6 +11,7 @@ mod modules;
 mod reconcile;
 mod release;
 mod render;
+mod review;
 mod rollout;
 mod support;
 mod validation;

@@ -12,13 +12,14 @@ mod rbac;
 mod refusals;
 mod releases;
 mod remote;
+mod review;
 
 pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
     checkout::*, cue_registry::*, deployed::*, encryption::*, kustomization::*, live::*,
-    manifests::*, policies::*, rbac::*, refusals::*, releases::*, remote::*,
+    manifests::*, policies::*, rbac::*, refusals::*, releases::*, remote::*, review::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");

@@ -7,6 +7,7 @@ mod controller;
 pub mod crds;
 mod flux;
 mod kinds;
+pub mod monorepo;
 mod plane;
 mod process;
 mod proxy;

@@ -6,11 +6,13 @@
 //! | `BASELINE` | Names another build of the controller, to measure on the same fleet. |
 //! | `KUSTOMIZE_CONTROLLER` | Names that controller's binary, to measure on the same objects. |
 //! | `ONLY=fleet` | Measures only the fleet's revisions, for this build and the baseline. |
+//! | `ONLY=review` | Measures only `flux-cue vet --all`. |
 
 mod fleet;
 mod meters;
 mod peers;
 mod report;
+mod review;
 mod rig;
 mod shapes;
 mod workload;
@@ -26,6 +28,7 @@ use self::{
 };
 
 const OURS: &str = "cue-controller";
+const CLI: &str = "flux-cue";
 
 struct Options {
     program: PathBuf,
@@ -45,7 +48,11 @@ pub fn measure(binaries: &Path) {
     match variable("ONLY").as_deref() {
         None => everything(&options, &binaries.join("performance.svg")),
         Some("fleet") => only_fleet(&options),
-        Some(other) => panic!("ONLY={other} is not a part of the benchmark; use ONLY=fleet"),
+        Some("review") => {
+            report::header();
+            review::vet(&binaries.join(CLI));
+        }
+        Some(other) => panic!("ONLY={other} is not a part of the benchmark; use fleet or review"),
     }
 }
 
@@ -106,6 +113,7 @@ fn everything(options: &Options, chart: &Path) {
     shapes::large(program, count * 5);
     shapes::chain(program);
     shapes::build(program);
+    review::vet(&program.with_file_name(CLI));
 
     let title = format!("From a new revision until {count} instances are Ready");
     fs::write(chart, report::chart(&title, &bars)).unwrap();

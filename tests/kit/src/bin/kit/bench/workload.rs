@@ -60,9 +60,10 @@ pub fn app(version: usize) -> Files {
 /// Writes the files to a directory, for a plain `cue export`.
 pub fn write(files: &[(&str, String)]) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();
-    fs::create_dir(directory.path().join("cue.mod")).unwrap();
     for (name, text) in files {
-        fs::write(directory.path().join(name), text).unwrap();
+        let file = directory.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
     }
     directory
 }

@@ -1,0 +1,6 @@
+//! Reviews of a whole repository, and the schemas that they go by.
+
+mod changes;
+mod preview;
+mod schemas;
+mod vet;
