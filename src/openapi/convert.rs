@@ -2,12 +2,8 @@
 //!
 //! Only known keywords are carried over, so a schema from a repository can refer to no file or URL.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
-use base64::{
-    Engine, alphabet,
-    engine::{GeneralPurpose, general_purpose::PAD},
-};
 use jsonschema::{Draft, PatternOptions, PatternSyntax, Validator};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use regex::Regex;
@@ -17,6 +13,8 @@ use super::{built_in, definition::GoType};
 
 pub const DEFINITIONS: &str = "#/definitions/";
 pub const QUANTITY: &str = r"^\s*[+-]?[0-9]*\.?[0-9]*([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?\s*$";
+/// Go ignores line breaks anywhere in it.
+pub const BASE64: &str = r"^[\r\n]*(([A-Za-z0-9+/][\r\n]*){4})*(([A-Za-z0-9+/][\r\n]*){2}([A-Za-z0-9+/=][\r\n]*)=[\r\n]*)?$";
 
 /// These keywords mean the same in both.
 const PLAIN: &str = "description type enum minimum maximum exclusiveMinimum exclusiveMaximum \
@@ -27,16 +25,11 @@ static ENFORCED: LazyLock<Value> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("enforced.yaml")).unwrap_or_default());
 
 pub fn compile(schema: &Value) -> Option<Validator> {
-    // Go ignores line breaks and spare bits.
-    let base64 =
-        GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    // With formats on, each pattern would have to be valid in JavaScript too.
     let options = jsonschema::options()
         .with_draft(Draft::Draft4)
         .with_pattern_options(PatternOptions::regex().syntax(PatternSyntax::Engine))
-        .with_format("byte", move |text: &str| {
-            base64.decode(text.replace(['\r', '\n'], "")).is_ok()
-        })
-        .should_validate_formats(true);
+        .should_validate_formats(false);
     options.build(schema).ok()
 }
 
@@ -122,6 +115,11 @@ impl Converter<'_> {
         }
         let plain = PLAIN.split_whitespace().filter(|keyword| !schema[keyword].is_null());
         let mut result: Value = plain.map(|keyword| (keyword, schema[keyword].clone())).collect();
+        // JSON Schema wants each choice only once, and Kubernetes does not mind.
+        if let Some(Value::Array(choices)) = result.get_mut("enum") {
+            let mut seen = BTreeSet::new();
+            choices.retain(|choice| seen.insert(choice.to_string()));
+        }
         if let Some(pattern) = schema["pattern"].as_str().filter(|it| reads_as_in_go(it)) {
             result["pattern"] = pattern.into();
         }
@@ -189,7 +187,7 @@ impl Converter<'_> {
 /// A Go type's `required` is left out, since the server lets many such fields be absent.
 fn add_go(schema: &Value, result: &mut Value) {
     match schema["format"].as_str() {
-        Some("byte") => result["format"] = "byte".into(),
+        Some("byte") => result["pattern"] = BASE64.into(),
         Some("int32") => {
             result["minimum"] = i32::MIN.into();
             result["maximum"] = i32::MAX.into();

@@ -6,7 +6,7 @@ use jsonschema::{
 };
 use serde_json::Value;
 
-use super::convert::QUANTITY;
+use super::convert::{BASE64, QUANTITY};
 use crate::text::short_list;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,11 +67,11 @@ pub fn explain(error: &ValidationError, schema: &Value) -> Vec<Problem> {
         Kind::Pattern { pattern } if pattern == QUANTITY => {
             "is not a quantity; write it like 2, 500m or 128Mi".to_owned()
         }
+        Kind::Pattern { pattern } if pattern == BASE64 => "is not base64".to_owned(),
         Kind::Pattern { pattern } if pattern.contains("ms|s|m|h") => {
             "is not a duration; write it like 30s, 5m or 1h30m".to_owned()
         }
         Kind::Pattern { pattern } => format!("must match {pattern}"),
-        Kind::Format { .. } => "is not base64".to_owned(),
         Kind::Minimum { limit } => format!("must be at least {limit}"),
         Kind::Maximum { limit } => format!("must be at most {limit}"),
         Kind::MaxLength { limit } => format!("may have {limit} characters at most"),

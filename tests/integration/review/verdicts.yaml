@@ -62,8 +62,9 @@
 
 - object: {apiVersion: v1, kind: Secret}
   cases:
-    - ["", {data: {a: "YQ==\n", .b: ""}, stringData: {c: not base64!}}]
+    - ["", {data: {a: "YQ==\n", .b: "", c: "YW\r\nI="}, stringData: {c: not base64!}}]
     - [data.a, {data: {a: not base64!}}]
+    - [data.a, {data: {a: YQ}}]
     - [stringData.a, {stringData: {a: 1}}]
     - ["data.***", {data: {a b: ""}}]
 
@@ -124,7 +125,7 @@
 
 - object: {apiVersion: $NS.example/v1, kind: Widget, spec: {name: a}}
   cases:
-    - ["", {spec: {port: http, open: {a: {b: 1}}, one: {a: 1}}}]
+    - ["", {spec: {mode: Warn, port: http, open: {a: {b: 1}}, one: {a: 1}}}]
     - ["", {spec: {port: 1, embedded: {apiVersion: v1, kind: A, metadata: {name: a}, a: 1}}}]
     - [spec.name, {spec: {name: null}}]
     - [spec.name, {spec: {name: A}}]
