@@ -167,7 +167,8 @@ impl Converter<'_> {
         if schema["x-kubernetes-int-or-string"] == true {
             // Its `anyOf`, if it has one, says no more than this.
             result["type"] = json!(["integer", "string"]);
-        } else {
+        } else if schema["nullable"] != true {
+            // The server lets a null pass all of these, which JSON Schema cannot say briefly.
             let mut open = |it: &Value| self.schema(it, Dialect::Structural { is_open: true });
             for keyword in ["allOf", "anyOf", "oneOf"] {
                 if let Some(branches) = schema[keyword].as_array().filter(|it| !it.is_empty()) {
@@ -217,6 +218,11 @@ fn allow_null(schema: &mut Value) {
 
 /// Whether our regular expressions read the pattern as Go's do. The others are not checked.
 fn reads_as_in_go(pattern: &str) -> bool {
+    let has_spaced_count = pattern
+        .split('{')
+        .skip(1)
+        .any(|it| it.split('}').next().is_some_and(|it| it.contains(' ')));
     ["--", "&&", "~~", r"\<", r"\>"].iter().all(|operator| !pattern.contains(operator))
+        && !has_spaced_count
         && Regex::new(pattern).is_ok()
 }

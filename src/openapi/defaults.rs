@@ -9,7 +9,14 @@ pub fn apply(schema: &Value, value: &mut Value) {
             let of = |name: &str| {
                 schema["properties"].get(name).unwrap_or(&schema["additionalProperties"])
             };
-            fields.retain(|name, field| !field.is_null() || of(name)["nullable"] == true);
+            fields.retain(|name, field| {
+                // A field that has no schema keeps its null.
+                if field.is_null() && of(name).is_object() && of(name)["nullable"] != true {
+                    field.clone_from(&of(name)["default"]);
+                    return !field.is_null();
+                }
+                true
+            });
             for (name, field) in schema["properties"].as_object().into_iter().flatten() {
                 if !field["default"].is_null() {
                     fields.entry(name).or_insert_with(|| field["default"].clone());

@@ -88,12 +88,14 @@ impl Definition {
         let is_partial = ObjectDirective::Merge.is_set_on(&object, Marks::WITH_FLUX);
         let errors = validator.iter_errors(&object).filter(|error| {
             // Go decodes a null into any type.
-            (structural.is_some() || !error.instance().is_null())
-                && !(is_partial && problem::is_missing_field(error))
+            let is_accepted = (structural.is_none() && error.instance().is_null())
+                || (is_partial && problem::is_missing_field(error));
+            !is_accepted && !problem::is_in_doubt(error)
         });
         let mut problems: Vec<_> =
             errors.flat_map(|error| problem::explain(&error, schema)).collect();
         problems.extend(metadata::check(&self.kind, structural.is_some(), &object));
+        problems.retain(|it| !(is_partial && it.path.iter().any(|step| step == "matchLabels")));
         if let Some(schema) = structural.filter(|_| self.kind.group == GROUP) {
             problems.extend(rules::check(schema, &object));
         }

@@ -23,7 +23,7 @@ pub fn changed_immutable(kind: &GroupKind, before: &Value, after: &Value) -> Opt
             if value.is_null() { default.into() } else { value.clone() }
         };
         match absent {
-            Empty => old != new && !(is_empty(old) && is_empty(new)),
+            Empty => differs(old, new),
             Default(default) => or(old, default) != or(new, default),
             // An address that the server has chosen is never `None`.
             Assigned => !is_empty(new) && old != new && (!is_empty(old) || new == "None"),
@@ -74,6 +74,48 @@ fn fields(kind: &GroupKind, before: &Value) -> &'static [(&'static str, Absent)]
         ],
         _ => &[],
     }
+}
+
+/// Whether the values differ for certain, also once the server has added its defaults.
+fn differs(old: &Value, new: &Value) -> bool {
+    const DEFAULTED: &str = "apiVersion defaultMode dnsPolicy imagePullPolicy kind schedulerName status \
+        terminationGracePeriodSeconds terminationMessagePath terminationMessagePolicy volumeMode";
+    match (old, new) {
+        (Value::Object(olds), Value::Object(news)) => olds.keys().chain(news.keys()).any(|key| {
+            match (olds.get(key), news.get(key), key.as_str()) {
+                (None, _, _) | (_, None, _) if DEFAULTED.split_whitespace().any(|it| it == key) => {
+                    false
+                }
+                (Some(old), Some(new), "cpu" | "memory" | "storage") => {
+                    match (quantity(old), quantity(new)) {
+                        (Some(old), Some(new)) => (old - new).abs() > old * 1e-12,
+                        _ => old != new,
+                    }
+                }
+                _ => differs(&old[key], &new[key]),
+            }
+        }),
+        (Value::Array(olds), Value::Array(news)) if olds.len() == news.len() => {
+            olds.iter().zip(news).any(|(old, new)| differs(old, new))
+        }
+        _ => old != new && !(is_empty(old) && is_empty(new)),
+    }
+}
+
+fn quantity(value: &Value) -> Option<f64> {
+    let Some(text) = value.as_str() else { return value.as_f64() };
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let factor = match &text[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        unit => {
+            let power = (1..)
+                .zip(["K", "M", "G", "T", "P", "E"])
+                .find(|(_, it)| unit.to_uppercase().starts_with(it));
+            f64::powi(if unit.ends_with('i') { 1024.0 } else { 1000.0 }, power?.0)
+        }
+    };
+    Some(number.parse::<f64>().ok()? * factor)
 }
 
 fn is_empty(value: &Value) -> bool {

@@ -31,6 +31,14 @@ pub fn check(kind: &GroupKind, is_custom: bool, object: &Value) -> Vec<Problem> 
     match kind.pair() {
         ("apps", _) | ("batch", "Job") => {
             check_maps(object, &["spec", "template", "metadata"], &mut problems);
+            let labels = &object["spec"]["template"]["metadata"]["labels"];
+            let selected =
+                object["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+            let is_whole = kind.group == "apps" && object["spec"]["template"].is_object();
+            for (key, _) in selected.filter(|(key, value)| is_whole && labels[key] != **value) {
+                let path = ["spec", "selector", "matchLabels", key];
+                problems.push(Problem::at(&path, "does not match the labels of spec.template"));
+            }
         }
         ("", "ConfigMap" | "Secret") => {
             for field in ["data", "binaryData"] {

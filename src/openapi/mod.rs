@@ -140,18 +140,32 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_null_passes_where_the_server_keeps_it() {
+        let schema = json!({"type": "object", "properties": {
+            "a": {"type": "string", "nullable": true, "not": {"maxLength": 1}},
+            "b": {"type": "object", "x-kubernetes-preserve-unknown-fields": true, "minProperties": 1},
+        }});
+        let mut schemas = Schemas::bundled();
+        schemas.extend(&Definition::all_in(&crd(&schema)));
+        let object =
+            json!({"apiVersion": "a.example/v1", "kind": "A", "a": null, "b": {"c": null}});
+        assert_eq!(schemas.check(&object), Ok(Vec::new()));
+    }
+
+    fn crd(schema: &Value) -> Value {
+        let versions = json!([{"name": "v1", "schema": {"openAPIV3Schema": schema}}]);
+        let spec = json!({"group": "a.example", "names": {"kind": "A"}, "versions": versions});
+        json!({"kind": "CustomResourceDefinition", "spec": spec})
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_malformed_crd_or_object_is_no_panic(schema in any_json(KEYWORDS), spec in any_json(KEYWORDS)) {
-            let versions = json!([{"name": "v1", "schema": {"openAPIV3Schema": schema}}]);
-            let crd = json!({
-                "kind": "CustomResourceDefinition",
-                "spec": {"group": "a.example", "names": {"kind": "A"}, "versions": versions},
-            });
             let mut schemas = Schemas::bundled();
-            schemas.extend(&Definition::all_in(&crd));
+            schemas.extend(&Definition::all_in(&crd(&schema)));
             let object = |api_version, kind| json!({"apiVersion": api_version, "kind": kind, "metadata": spec, "spec": spec});
             drop(schemas.check(&object("a.example/v1", "A")));
             prop_assert!(schemas.check(&object("cue.contrib.flux.io/v1alpha1", "CuePolicy")).is_ok());

@@ -36,6 +36,12 @@ pub fn is_missing_field(error: &ValidationError) -> bool {
     matches!(error.kind(), Kind::Required { .. })
 }
 
+/// In Go, classes such as `\d` and `\S` go by ASCII, and here by Unicode.
+pub fn is_in_doubt(error: &ValidationError) -> bool {
+    matches!(error.kind(), Kind::Pattern { pattern } if pattern.contains('\\') && pattern != BASE64)
+        && error.instance().as_str().is_some_and(|text| !text.is_ascii())
+}
+
 /// `schema` is the one that has found the error.
 pub fn explain(error: &ValidationError, schema: &Value) -> Vec<Problem> {
     let pointer = jsonptr::Pointer::parse(error.instance_path().as_str());

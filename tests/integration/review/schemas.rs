@@ -13,6 +13,7 @@ properties:
   name: {type: string, pattern: '^[a-z]+$'}
   size: {type: integer, minimum: 1, default: 1}
   mode: {type: string, pattern: '^(?i)(abort|warn)?$', enum: [Warn, Warn, Abort]}
+  word: {type: string, pattern: '^\\S+$'}
   port: {x-kubernetes-int-or-string: true}
   open: {type: object, x-kubernetes-preserve-unknown-fields: true}
   embedded: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}

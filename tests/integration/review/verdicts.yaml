@@ -18,6 +18,7 @@
     - [spec.replicas, {spec: {replicas: "1"}}]
     - [spec.replicas, {spec: {replicas: 3000000000}}]
     - [spec.selector, {spec: {selector: null}}]
+    - [spec.selector.matchLabels.a, {spec: {selector: {matchLabels: {a: c}}}}]
     - [spec.strategy.type, {spec: {strategy: {type: Rolling}}}]
     - [spec.template.spec.containers, {spec: {template: {spec: {containers: null}}}}]
     - [spec.template.spec.restartPolicy, {spec: {template: {spec: {restartPolicy: always}}}}]
@@ -127,6 +128,8 @@
   cases:
     - ["", {spec: {mode: Warn, port: http, open: {a: {b: 1}}, one: {a: 1}}}]
     - ["", {spec: {port: 1, embedded: {apiVersion: v1, kind: A, metadata: {name: a}, a: 1}}}]
+    - ["", {spec: {word: "a\u00a0b"}}]
+    - [spec.word, {spec: {word: a b}}]
     - [spec.name, {spec: {name: null}}]
     - [spec.name, {spec: {name: A}}]
     - [spec.size, {spec: {size: 0}}]
