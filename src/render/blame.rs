@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{
-    Build, Error, Origin, Referrer, Renderer, Request,
+    Build, Empty, Error, Origin, Referrer, Renderer, Request,
     cue::{self, Program},
     documents, kustomize,
     objects::{self, select},
@@ -16,8 +16,28 @@ use super::{
 pub enum Blame {
     /// A line of a file, which is relative to the tree.
     Line(PathBuf, usize),
-    /// A field of the instance's spec.
+    /// These files, lines and columns of CUE take part in an error, the likeliest first.
+    Cue(Vec<(PathBuf, usize, usize)>),
+    /// A field of the instance's spec, with dots between its steps.
     Spec(&'static str),
+}
+
+impl Blame {
+    /// Returns a line of a file below `top`. Where a value meets a type, the value is what to edit.
+    pub fn line_in(&self, top: &Path) -> Option<(&Path, usize)> {
+        let is_literal = |(file, line, column): &&(PathBuf, usize, usize)| {
+            let text = std::fs::read_to_string(top.join(file)).unwrap_or_default();
+            let line = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+            let rest = line.get(column.saturating_sub(1)..).unwrap_or_default();
+            rest.starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit())
+                || ["true", "false"].iter().any(|word| rest.starts_with(word))
+        };
+        match self {
+            Self::Line(file, line) => Some((file, *line)),
+            Self::Cue(all) => all.iter().find(is_literal).or(all.first()).map(|it| (&*it.0, it.1)),
+            Self::Spec(_) => None,
+        }
+    }
 }
 
 /// A field of an object that a build has given.
@@ -69,18 +89,44 @@ impl Field<'_> {
     /// Looks in the manifest file below `top`, and first in the patches that have changed the object.
     pub fn blame_in_files(&self, top: &Path) -> Option<Blame> {
         let in_patch = |patch: &String| {
+            let value = field_at(self.object, self.path)?;
             let bytes = std::fs::read(top.join(patch)).ok()?;
             let documents = documents::read(patch, &bytes).ok()?;
-            let alike = documents.iter().filter(|it| same_value(&it.value, self.object, self.path));
+            let alike = documents.iter().filter(|it| field_at(&it.value, self.path) == Some(value));
             let line = alike.map(|it| documents::lines_along(&bytes, it.line, self.path)).next()?;
             Some(Blame::Line(patch.into(), *line.last()?))
         };
-        self.origin.changers().iter().rev().find_map(in_patch).or_else(|| {
+        let changers = self.origin.changers().iter().rev();
+        changers.clone().find_map(in_patch).or_else(|| {
             let (file, start) = self.origin.file_and_line()?;
             let bytes = std::fs::read(top.join(file)).ok()?;
-            let mut lines = documents::lines_along(&bytes, start, &self.origin.path_to(self.path));
-            Some(Blame::Line(file.to_owned(), lines.pop().unwrap_or(start)))
+            let path = self.origin.path_to(self.path);
+            let is_as_written = || {
+                let mut documents = documents::read("", &bytes).unwrap_or_default().into_iter();
+                documents.any(|it| {
+                    it.line == start
+                        && field_at(&it.value, &path) == field_at(self.object, self.path)
+                })
+            };
+            let mentioned = changers.clone().find_map(|changer| self.mention_in(top, changer));
+            mentioned.filter(|_| !is_as_written()).or_else(|| {
+                let line = documents::lines_along(&bytes, start, &path).pop().unwrap_or(start);
+                Some(Blame::Line(file.to_owned(), line))
+            })
         })
+    }
+
+    /// Finds the field in a file that does not have the object's shape, as a kustomization's `images`
+    /// and a JSON patch do not.
+    fn mention_in(&self, top: &Path, file: &str) -> Option<Blame> {
+        let value = field_at(self.object, self.path)?;
+        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let word = if self.is_key { self.path.last()? } else { value.rsplit(':').next()? };
+        let text = std::fs::read_to_string(top.join(file)).ok()?;
+        let has_word =
+            |line: &str| line.split([' ', '/', ':', ',', '"', '\'', '}']).any(|it| it == word);
+        let index = text.lines().position(has_word).filter(|_| !word.is_empty())?;
+        Some(Blame::Line(file.into(), index + 1))
     }
 
     /// Returns an expression that fails, so that `cue` tells where the field's name is written.
@@ -119,15 +165,14 @@ fn child<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
     }
 }
 
-/// Whether both have the field, with one value.
-fn same_value(one: &Value, other: &Value, path: &[String]) -> bool {
-    let at = |top| path.iter().try_fold(top, |value, step| child(value, step));
-    at(one).is_some() && at(one) == at(other)
+/// Returns the field that the keys and indexes lead to.
+pub fn field_at<'a>(top: &'a Value, path: &[String]) -> Option<&'a Value> {
+    path.iter().try_fold(top, |value, step| child(value, step))
 }
 
 impl Error {
     pub fn blame(&self) -> Option<Blame> {
-        let at = |origin: &Origin| {
+        let of = |origin: &Origin| {
             origin.file_and_line().map(|(file, line)| Blame::Line(file.to_owned(), line))
         };
         match self {
@@ -136,17 +181,17 @@ impl Error {
                 Some(Blame::Line(file.into(), *line))
             }
             Self::NoNamespace { origin, .. }
-            | Self::Sops(sops::Error::Ciphertext { origin, .. }) => at(origin),
+            | Self::Sops(sops::Error::Ciphertext { origin, .. }) => of(origin),
             Self::Objects(error) => match &**error {
                 objects::Error::NotAnObject(origin)
                 | objects::Error::PlainText(origin)
-                | objects::Error::TooDeep(origin) => at(origin),
+                | objects::Error::TooDeep(origin) => of(origin),
                 objects::Error::Malformed { origin, .. }
-                | objects::Error::Duplicate { second: origin, .. } => at(origin),
+                | objects::Error::Duplicate { second: origin, .. } => of(origin),
                 objects::Error::Scalar { .. } => Some(Blame::Spec("expressions")),
             },
             Self::Substitute(error) => match &**error {
-                substitute::Error::Field { origin, .. } => at(origin),
+                substitute::Error::Field { origin, .. } => of(origin),
                 substitute::Error::Name(_) => Some(Blame::Spec("postBuild")),
             },
             Self::Kustomization { file, .. }
@@ -154,7 +199,9 @@ impl Error {
                 Some(Blame::Line(file.clone(), 1))
             }
             Self::Kustomize(kustomize::Error::Reference { referrer: file, .. })
+            | Self::Sops(sops::Error::Decrypt { file, .. })
             | Self::Encrypted(file) => Some(Blame::Line(file.into(), 1)),
+            Self::Empty(Empty::Expressions) => Some(Blame::Spec("expressions")),
             Self::Kustomize(_) => Some(Blame::Spec("kustomize")),
             Self::Location { field, .. } => Some(Blame::Spec(field)),
             Self::NoSuchPackage { .. } => Some(Blame::Spec("package")),

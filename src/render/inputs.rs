@@ -82,6 +82,8 @@ pub struct Inputs {
     pub registry_credentials: Option<Vec<u8>>,
     /// The data of the Secret with the keys for SOPS. `None` turns decryption off.
     pub keys: Option<Data>,
+    /// Puts stand-ins in the place of encrypted values. Such a build is only for review.
+    pub has_no_keys: bool,
     /// Without this, `cue` chooses the values of `now` and `rand`.
     pub time_and_chance: Option<TimeAndChance>,
 }

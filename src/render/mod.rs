@@ -46,7 +46,7 @@ use serde_json::Value;
 #[cfg(test)]
 pub use self::overlay::BadLocation;
 pub use self::{
-    blame::{Blame, Field, LoadedCue},
+    blame::{Blame, Field, LoadedCue, field_at},
     cue::Violation,
     documents::line_of,
     error::{Empty, Error, LeftOut, MISSING_FILE_NOTE},
@@ -57,6 +57,7 @@ pub use self::{
     origin::Origin,
     place::place,
     schema::Schema,
+    sops::{has_stand_in, with_stand_ins},
     timoni::{Bundle, BundleInstance},
     tool::{Tool, ToolName},
     values::Values,
@@ -318,13 +319,15 @@ pub fn documents(name: &str, bytes: &[u8]) -> Result<Vec<Value>, Error> {
     Ok(documents::values(name, bytes)?)
 }
 
-/// Reads a file as [`documents`](fn@documents) does, with the items of each `List` in its place.
+/// Reads a file as [`documents`](fn@documents) does, with the items of each list in its place.
 pub fn documents_with_origins(file: &Path, bytes: &[u8]) -> Result<Vec<(Origin, Value)>, Error> {
     let mut found = Vec::new();
     for documents::Document { line, mut value } in documents::read(&file.to_string_lossy(), bytes)?
     {
         let origin = Origin::file(file, line);
-        if value["kind"] != "List" {
+        if let Value::Array(items) = value {
+            found.extend(items.into_iter().map(|item| (origin.clone(), item)));
+        } else if value["kind"] != "List" {
             found.push((origin, value));
         } else if let Value::Array(items) = value["items"].take() {
             found.extend(items.into_iter().enumerate().map(|(at, item)| (origin.item(at), item)));

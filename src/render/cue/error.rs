@@ -98,20 +98,24 @@ impl Error {
 /// Picks the place that the user most likely has to edit: the instance's values if they take part,
 /// else a file of the package itself, else any of the source's own.
 pub(super) fn blame(program: &Program, diagnostics: &[Diagnostic]) -> Option<Blame> {
-    let positions = &diagnostics.iter().find(|it| !it.positions.is_empty())?.positions;
-    if positions.iter().any(|position| position == VALUES_POSITION) {
+    let first = diagnostics.iter().find(|it| !it.positions.is_empty())?;
+    if first.positions.iter().any(|position| position == VALUES_POSITION) {
         return Some(Blame::Spec("values"));
     }
-    let in_source = positions.iter().filter_map(|text| Position::parse(text)).filter(|position| {
-        position.file.ends_with("module.cue") || position.file.iter().all(|part| part != "cue.mod")
+    let mut in_source: Vec<_> =
+        first.positions.iter().filter_map(|it| Position::parse(it)).collect();
+    in_source.retain(|Position { file, .. }| {
+        file.ends_with("module.cue") || file.iter().all(|part| part != "cue.mod")
     });
-    let nearest = in_source.min_by_key(|position| {
-        (
-            !program.own.contains(position.file),
-            position.file.parent() != Some(&program.overlay.path),
-        )
-    })?;
-    Some(Blame::Line(nearest.file.to_owned(), nearest.line))
+    // The imports that lead to a broken package come before the place of its fault.
+    if first.to_string().starts_with("import failed") {
+        return in_source.last().map(|last| Blame::Line(last.file.to_owned(), last.line));
+    }
+    in_source.sort_by_key(|Position { file, .. }| {
+        (!program.own.contains(*file), file.parent() != Some(&program.overlay.path))
+    });
+    let all: Vec<_> = in_source.iter().map(|it| (it.file.to_owned(), it.line, it.column)).collect();
+    (!all.is_empty()).then_some(Blame::Cue(all))
 }
 
 impl Hint {

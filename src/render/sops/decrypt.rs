@@ -9,7 +9,7 @@ use super::{
     Error, Problem,
     format::Format,
     keys::{self, Keyring},
-    secrets,
+    secrets, stand_in,
 };
 use crate::{
     redact::Redactor,
@@ -27,6 +27,9 @@ pub async fn decrypt(
     content: Arc<[u8]>,
     secrets: &mut Redactor,
 ) -> Result<Vec<u8>, render::Error> {
+    if job.inputs.has_no_keys && job.inputs.keys.is_some() {
+        return stand_in::file(name, &content, secrets);
+    }
     let prepare = {
         let job = job.clone();
         let name = name.to_owned();

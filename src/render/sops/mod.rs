@@ -9,12 +9,14 @@ mod format;
 mod keys;
 mod objects;
 mod secrets;
+mod stand_in;
 
 use std::{io, process::ExitStatus};
 
 pub use decrypt::decrypt;
 pub use format::{is_encrypted, opts_out};
 pub use objects::decrypt_objects;
+pub use stand_in::{has_stand_in, with_stand_ins};
 
 use super::Origin;
 use crate::object::ObjectId;
