@@ -167,7 +167,7 @@ pub enum Command {
 
 /// The flags are named after the fields of a CueInstance. With -f they add to its lists, and
 /// replace its other fields.
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Build")]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are the flags")]
 pub struct BuildArgs {

@@ -39,8 +39,9 @@ pub struct Builder<'a> {
     pub policies: Policies,
     /// This is the source's `spec.ignore`.
     pub ignore: String,
-    /// Builds that are to be compared have the same.
     pub time_and_chance: Option<TimeAndChance>,
+    /// Puts stand-ins in the place of encrypted values.
+    pub has_no_keys: bool,
     pub secrets: Redactor,
     /// These are not yet redacted.
     pub warnings: Vec<String>,
@@ -95,6 +96,7 @@ impl<'a> Builder<'a> {
             policies: Policies::default(),
             ignore: String::new(),
             time_and_chance: None,
+            has_no_keys: false,
             secrets: Redactor::default(),
             warnings: Vec::new(),
             global,
@@ -130,6 +132,12 @@ impl<'a> Builder<'a> {
             term::warn(&self.secrets.redact(&warning));
         }
         result.map_err(|error| self.redact(error))
+    }
+
+    /// Gives all builds from now on the same `now` and `rand`.
+    pub fn make_repeatable(&mut self) {
+        let now = jiff::Timestamp::now().to_string();
+        self.time_and_chance = Some(TimeAndChance { now, rand: fastrand::u128(..) });
     }
 
     pub fn file_reader(&self) -> FileReader<'_> {
@@ -172,6 +180,7 @@ impl<'a> Builder<'a> {
         let files = FileReader { renderer: &self.renderer, timeout };
         let mut inputs = request.inputs(self.args, self.kube, files, &mut self.secrets).await?;
         inputs.time_and_chance.clone_from(&self.time_and_chance);
+        inputs.has_no_keys = self.has_no_keys;
         let render = render::Request { tree, spec: &request.spec, inputs: &inputs, timeout };
         let namespace = &request.name.namespace;
         let compile = pipeline::Request { render, namespace, owner, early_kinds: &[] };

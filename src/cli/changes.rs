@@ -4,8 +4,18 @@ use serde::Serialize;
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
-use super::{Result, output::masked::MaskedDiff};
+use super::{
+    Result,
+    output::{counted, masked::MaskedDiff},
+};
 use crate::{object::ObjectId, redact::Redactor, text::short_list};
+
+#[derive(Serialize)]
+pub struct Changes {
+    /// These say why the diff as a whole may mislead.
+    pub notes: Vec<String>,
+    pub instances: Vec<InstanceChanges>,
+}
 
 #[derive(Serialize)]
 pub struct InstanceChanges {
@@ -55,8 +65,8 @@ pub enum Action {
     /// It is no longer declared, and stays in the cluster.
     Orphaned,
     Moved,
-    Created,
     Changed,
+    Created,
 }
 
 impl Change {
@@ -89,6 +99,21 @@ impl InstanceChanges {
 
     pub fn count(&self, action: Action) -> usize {
         self.objects.iter().filter(|change| change.action == action).count()
+    }
+}
+
+impl Changes {
+    pub fn count(&self, state: State) -> usize {
+        self.instances.iter().filter(|instance| instance.state == state).count()
+    }
+
+    /// Returns the totals, and how many instances are missing from them.
+    pub fn summary(&self) -> String {
+        let gaps = [(State::Failed, "cannot be built"), (State::NotCompared, "not compared")];
+        let gaps = gaps.into_iter().filter(|(state, _)| self.count(*state) > 0);
+        let gaps = gaps
+            .map(|(state, words)| format!("{} {words}", counted(self.count(state), "instance")));
+        [totals(&self.instances)].into_iter().chain(gaps).collect::<Vec<_>>().join("; ")
     }
 }
 

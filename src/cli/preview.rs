@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{
     Answer, Result,
     args::DiffFormat,
-    changes::{Action, Change, InstanceChanges, State},
+    changes::{Action, Change, Changes, InstanceChanges, State},
     output::{diff, markdown},
     term,
 };
@@ -24,6 +24,10 @@ pub fn show(
     format: DiffFormat,
 ) -> Result {
     let Preview { differences, kept, warnings, held_wave } = preview;
+    // Another object may hold the value that a Secret has until now.
+    let secrets = &mut secrets.clone();
+    let of_secrets = differences.iter().filter(|difference| difference.id.kind.is_secret());
+    of_secrets.filter_map(|it| it.before.as_ref()).for_each(|live| secrets.add_secret(live));
     notes.extend(held_wave.map(|wave| {
         format!(
             "not shown: wave {wave}, those above and the prune wait for an object that policy drops"
@@ -49,7 +53,8 @@ pub fn show(
             notes,
             objects,
         };
-        print(Some(changes).filter(|_| is_shown).as_slice(), format)?;
+        let instances = is_shown.then_some(changes).into_iter().collect();
+        print(&Changes { notes: Vec::new(), instances }, format)?;
     }
     if answer == Answer::Yes {
         term::done("no changes");
@@ -57,12 +62,16 @@ pub fn show(
     Ok(answer)
 }
 
-pub fn print(instances: &[InstanceChanges], format: DiffFormat) -> Result<()> {
+pub fn print(changes: &Changes, format: DiffFormat) -> Result<()> {
     match format {
-        DiffFormat::Text => instances.iter().try_for_each(diff::show_instance),
-        DiffFormat::Json => term::data(&format!("{:#}\n", json!({"instances": instances}))),
-        DiffFormat::Markdown => term::data(&markdown::comment(instances)),
+        DiffFormat::Text => changes.instances.iter().try_for_each(diff::show_instance)?,
+        DiffFormat::Json => term::data(&format!("{:#}\n", json!(changes)))?,
+        DiffFormat::Markdown => term::data(&markdown::comment(changes))?,
     }
+    for note in &changes.notes {
+        term::warn(note);
+    }
+    Ok(())
 }
 
 fn change(

@@ -9,7 +9,7 @@ use crate::{
         kube::Kube,
         output::{counted, findings as output},
         review::{
-            Layout, Repository,
+            self, Layout, Repository,
             check::{self, Check, Finding, Level},
         },
         term,
@@ -34,6 +34,9 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
         }
         _ => {}
     }
+    if layout.is_all {
+        builder.make_repeatable();
+    }
     let options = check::Options {
         definitions: if args.no_schemas { None } else { Some(read_definitions(&args.schemas)?) },
         // A pipeline that vets one instance has passed without schemas, and must go on passing.
@@ -41,11 +44,11 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     };
 
     let progress = term::progress("building");
-    let mut repository = Repository::build(&builder, layout, &progress).await?;
+    let mut repository = review::build(&builder, layout, &progress).await?;
     progress.set_message("checking");
     let findings = check::all(&mut repository, &builder, &options).await?;
     drop(progress);
-    if repository.instances.is_empty() && findings.is_empty() {
+    if repository.instances().next().is_none() && findings.is_empty() {
         return Err(repository.layout.holds_no_instance());
     }
     print(&repository, &findings, args.output)?;
@@ -70,10 +73,8 @@ fn print(repository: &Repository, findings: &[Finding], format: VetFormat) -> Re
             }
         }
         VetFormat::Github => {
-            for finding in findings.iter().filter(|it| !is_message(it) || it.level == Level::Error)
-            {
-                term::data(&output::annotation(finding, is_all))?;
-            }
+            let shown = findings.iter().filter(|it| !is_message(it) || it.level == Level::Error);
+            term::data(&output::annotations(shown, is_all))?;
         }
         VetFormat::Json => term::data(&format!("{:#}\n", output::json(repository, findings)))?,
     }
@@ -95,7 +96,7 @@ fn summarize(repository: &Repository, findings: &[Finding], is_strict: bool) -> 
     let word = if is_all || has_other_errors { "error" } else { "violation" };
     let mut scope = counted(repository.count_objects(), "object");
     if is_all {
-        scope = format!("{}, with {scope}", counted(repository.instances.len(), "instance"));
+        scope = format!("{}, with {scope}", counted(repository.instances().count(), "instance"));
     }
     let found = if errors == 0 { format!("no {word}") } else { counted(errors, word) };
     let parts = [

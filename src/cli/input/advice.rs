@@ -33,7 +33,12 @@ pub fn advice(error: &Error, wording: Wording) -> String {
         {
             format!("{error}\n{ROOT_NOTE}")
         }
-        Error::Sops(_) => describe(error).replace("with --sops-vault-address", "in VAULT_ADDR"),
+        Error::Sops(_) => {
+            let message = describe(error).replace("with --sops-vault-address", "in VAULT_ADDR");
+            let own = "\nnote: your own key serves too, as in SOPS_AGE_KEY_FILE";
+            let note = if message.contains("no key") { own } else { "" };
+            message.replace("the controller's PATH", "the PATH") + note
+        }
         _ if has_spec_file => describe(error),
         Error::NoNamespace { origin, id } => {
             format!(

@@ -14,15 +14,15 @@ use super::{FileReader, files, is_cue};
 use crate::{
     api::{KIND, POLICY_KIND},
     cli::{Error, Result},
-    object::GROUP,
+    object::{FLUX_GROUP, GROUP},
     render::{self, Blame, Origin},
     runtime::blocking,
     source::{self, Tree},
 };
 
-const OURS: [&str; 3] = [GROUP, KIND, POLICY_KIND];
+pub const OURS: [&str; 3] = [GROUP, KIND, POLICY_KIND];
 /// A build or a policy may refer to objects of these kinds.
-const REFERRED_TO: [&str; 4] = ["ConfigMap", "GitRepository", "Namespace", "Secret"];
+pub const REFERRED_TO: [&str; 4] = ["ConfigMap", "GitRepository", "Namespace", "Secret"];
 
 #[derive(Default)]
 pub struct Found {
@@ -36,7 +36,7 @@ pub struct Unreadable {
     pub line: usize,
     /// It starts with the file and the line.
     pub message: String,
-    /// Whether it looks like a template, as in a Helm chart, and so is no mistake.
+    /// Whether it is a Helm chart's template, or fails at a `{{`, and so is no mistake.
     pub is_template: bool,
 }
 
@@ -75,12 +75,17 @@ impl Found {
     fn add(&mut self, file: &Path, bytes: &[u8], may_be_template: bool) {
         match render::documents_with_origins(file, bytes) {
             Ok(objects) => self.objects.extend(objects),
-            Err(error) => self.unreadable.push(Unreadable {
-                file: file.to_owned(),
-                line: if let Some(Blame::Line(_, line)) = error.blame() { line } else { 1 },
-                message: error.to_string(),
-                is_template: may_be_template && render::mentions(bytes, "{{"),
-            }),
+            Err(error) => {
+                let line = if let Some(Blame::Line(_, line)) = error.blame() { line } else { 1 };
+                let text = bytes.split(|byte| *byte == b'\n').nth(line.saturating_sub(1));
+                self.unreadable.push(Unreadable {
+                    file: file.to_owned(),
+                    line,
+                    message: error.to_string(),
+                    is_template: may_be_template
+                        && text.is_some_and(|it| render::mentions(it, "{{")),
+                });
+            }
         }
     }
 }
@@ -90,12 +95,20 @@ fn in_folder(folder: &Path) -> Result<Found> {
     let patches: BTreeSet<_> = data_files(&tree).flat_map(|it| patches_of(&tree, it)).collect();
     let mut found = Found::default();
     for file in data_files(&tree).filter(|file| !patches.contains(*file)) {
+        let is_chart_folder = |it: &Path| {
+            it.ends_with("templates") && tree.path().join(it).with_file_name("Chart.yaml").exists()
+        };
+        let is_in_chart = file.ancestors().any(is_chart_folder);
         let file = without_dots(&folder.join(file));
         let bytes = files::read(&file)?;
         let mentions = |words: &[&str]| words.iter().any(|word| render::mentions(&bytes, word));
-        if mentions(&OURS) {
+        if is_in_chart && mentions(&["{{"]) {
+            let message = String::new();
+            let template = Unreadable { file, line: 1, message, is_template: true };
+            found.unreadable.extend(mentions(&OURS).then_some(template));
+        } else if mentions(&OURS) {
             found.add(&file, &bytes, true);
-        } else if mentions(&REFERRED_TO) {
+        } else if mentions(&REFERRED_TO) || mentions(&[FLUX_GROUP]) {
             found.objects.extend(render::documents_with_origins(&file, &bytes).unwrap_or_default());
         }
     }
@@ -119,11 +132,16 @@ pub fn data_files(tree: &Tree) -> impl Iterator<Item = &PathBuf> {
 
 /// Returns the patches that a kustomization names. They look like objects, and are only parts.
 fn patches_of(tree: &Tree, file: &Path) -> Vec<PathBuf> {
+    named_by(tree, file, ["patches", "patchesStrategicMerge"])
+}
+
+/// Returns the files and folders of the tree that these fields name, if the file is a kustomization.
+pub fn named_by(tree: &Tree, file: &Path, fields: [&str; 2]) -> Vec<PathBuf> {
     if file.file_stem().is_none_or(|stem| stem != "kustomization") {
         return Vec::new();
     }
     let documents = files::documents(&tree.path().join(file)).unwrap_or_default();
-    let lists = documents.iter().flat_map(|it| [&it["patches"], &it["patchesStrategicMerge"]]);
+    let lists = documents.iter().flat_map(|it| fields.map(|field| &it[field]));
     let entries = lists.filter_map(Value::as_array).flatten();
     let paths = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
     let found =

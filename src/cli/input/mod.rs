@@ -20,6 +20,6 @@ pub use credentials::home;
 pub use cue_files::{FileReader, is_cue};
 pub use definitions::read_definitions;
 pub use files::{documents, is_ours};
-pub use found::{Unreadable, data_files, read_tree, without_dots};
+pub use found::{OURS, REFERRED_TO, Unreadable, data_files, named_by, read_tree, without_dots};
 pub use request::{BuildRequest, pick};
 pub use strict::{Mismatch, field, parse_spec, spec_of};

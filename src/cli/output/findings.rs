@@ -1,5 +1,6 @@
 //! Writes what `vet` has found, for people and for CI.
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 pub fn grouped(findings: &[Finding]) -> Vec<String> {
     let mut lines = Vec::new();
     for group in findings.chunk_by(|a, b| a.instance == b.instance) {
-        let heading = group[0].instance.as_ref().map(|id| format!("CueInstance {id}"));
+        let heading = group[0].instance.as_ref().map(|id| format!("{} {id}", id.kind));
         lines.push(paint(BOLD, &heading.unwrap_or("The repository".into())));
         for finding in group {
             let (style, mark) = match finding.level {
@@ -51,7 +52,7 @@ fn line(finding: &Finding, place: Option<&str>) -> String {
         finding.rule.as_ref().map_or(finding.level != Level::Error, |it| it.mode < Mode::Drop);
     let problem = problem(finding);
     // An error of a build may name the same place by itself.
-    let place = place.filter(|place| !problem.starts_with(place));
+    let place = place.filter(|place| !problem.starts_with(place.trim_end_matches(":1")));
     let parts = [
         place.map(|place| paint(BOLD, place)),
         finding.object.as_ref().map(|id| paint(if is_mild { ODD } else { BAD }, &id.to_string())),
@@ -61,33 +62,46 @@ fn line(finding: &Finding, place: Option<&str>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(": ") + &rule.unwrap_or_default()
 }
 
-/// Returns a workflow command for GitHub Actions. With `is_all`, its title names the instance too.
-pub fn annotation(finding: &Finding, is_all: bool) -> String {
+/// Returns workflow commands for GitHub Actions. It shows only ten of each level, so a mistake in a
+/// file that many instances share gets one.
+pub fn annotations<'a>(findings: impl Iterator<Item = &'a Finding>, is_all: bool) -> String {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for (index, finding) in findings.enumerate() {
+        let place = finding.place.as_ref().filter(|_| is_all).ok_or(index);
+        groups.entry((place, problem(finding))).or_default().push(finding);
+    }
+    groups.values().map(|alike| annotation(alike[0], alike.len() - 1, is_all)).collect()
+}
+
+fn annotation(finding: &Finding, others: usize, is_all: bool) -> String {
     let level = match finding.level {
         Level::Error => "error",
-        Level::Warning | Level::NotChecked => "warning",
-        Level::Note => "notice",
+        Level::Warning => "warning",
+        Level::NotChecked | Level::Note => "notice",
     };
     let place = finding.place.as_ref().map(|place| {
         format!("file={},line={},", escape_property(&place.file.to_string_lossy()), place.line)
     });
     let title = match (&finding.object, &finding.instance) {
-        (Some(object), Some(instance)) if is_all => format!("{object}, of CueInstance {instance}"),
+        (Some(object), Some(instance)) if is_all => {
+            format!("{object}, of {} {instance}", instance.kind)
+        }
         (Some(object), _) => object.to_string(),
-        (None, Some(instance)) => format!("CueInstance {instance}"),
+        (None, Some(instance)) => format!("{} {instance}", instance.kind),
         (None, None) => "flux-cue vet".to_owned(),
     };
+    let title = if others == 0 { title } else { format!("{title}, and {others} more") };
     let rule = finding.rule.as_ref().map(|it| format!(" {}", rule(it))).unwrap_or_default();
     let data = escape_data(&(problem(finding) + &rule));
     format!("::{level} {}title={}::{data}\n", place.unwrap_or_default(), escape_property(&title))
 }
 
 pub fn json(repository: &Repository, findings: &[Finding]) -> Value {
-    let instances = repository.instances.iter().map(|Reviewed { candidate, outcome }| {
+    let instances = repository.instances().map(|Reviewed { candidate, outcome }| {
         let state = match **outcome {
             Outcome::Built(_) => "built",
             Outcome::Invalid(_) | Outcome::Failed(_) => "failed",
-            Outcome::NotChecked(_) => "notChecked",
+            Outcome::NotChecked(_) | Outcome::Skipped => "notChecked",
         };
         json!({
             "instance": candidate.id.name.to_string(),

@@ -10,7 +10,7 @@ use strum::IntoEnumIterator;
 use super::counted;
 use crate::{
     cli::{
-        changes::{Action, Change, InstanceChanges, State, totals},
+        changes::{Action, Change, Changes, InstanceChanges, State, totals},
         term::plain,
     },
     text::head,
@@ -18,16 +18,21 @@ use crate::{
 
 /// GitHub takes 65,536 characters in a comment. This leaves room for what a workflow adds.
 const SIZE: usize = 60_000;
-/// The table, the deletions and the notes may each take this many bytes.
-const LIST_SIZE: usize = 10_000;
+/// The table and each list may take this many bytes.
+const LIST_SIZE: usize = 8_000;
 /// One large object must not push out the diffs of all others.
 const LONGEST_DIFF: usize = 8_000;
 const LONGEST_LINE: usize = 400;
 /// The closing sentence needs no more than this.
 const CLOSING: usize = 300;
 
-pub fn comment(instances: &[InstanceChanges]) -> String {
-    let mut text = heading(instances);
+pub fn comment(changes: &Changes) -> String {
+    let Changes { notes, instances } = changes;
+    let mut text = format!("### flux-cue: {}\n", changes.summary());
+    text += &section(
+        "Read this first",
+        notes.iter().map(|note| format!("- {}\n", code(note))).collect(),
+    );
     let mut instances: Vec<_> = instances.iter().collect();
     instances.sort_by_key(|it| {
         (
@@ -59,16 +64,10 @@ pub fn comment(instances: &[InstanceChanges]) -> String {
         let left_out = counted(left_out, "diff");
         let _ = writeln!(
             text,
-            "\n_Left out, to fit a comment: {left_out}. Run `flux-cue diff` to see all._"
+            "\n_Left out, to fit a comment: {left_out}. The formats `text` and `json` have all._"
         );
     }
     text
-}
-
-fn heading(instances: &[InstanceChanges]) -> String {
-    let failed = instances.iter().filter(|instance| instance.state == State::Failed).count();
-    let failed = (failed > 0).then(|| format!("; {} cannot be built", counted(failed, "instance")));
-    format!("### flux-cue: {}{}\n", totals(instances), failed.unwrap_or_default())
 }
 
 fn table(instances: &[&InstanceChanges]) -> String {
@@ -116,29 +115,31 @@ fn within_size(mut lines: Vec<String>) -> String {
 }
 
 /// Returns a folded block for each instance, and the number of diffs that did not fit into `room`.
+/// The instances take turns, so that one with many objects does not push out the others.
 fn diffs(instances: &[&InstanceChanges], mut room: usize) -> (String, usize) {
     const END: &str = "\n</details>\n";
-    let mut text = String::new();
-    let mut left_out = 0;
-    for instance in instances {
+    let start = |instance: &InstanceChanges| {
         let summary = totals(std::slice::from_ref(instance));
-        let mut start =
-            format!("\n<details><summary>{}: {summary}</summary>\n", code(&instance.name()));
-        for change in &instance.objects {
-            let block = block(change);
-            let needed = block.len() + if start.is_empty() { 0 } else { start.len() + END.len() };
-            if let Some(left) = room.checked_sub(needed) {
-                room = left;
-                text.extend([std::mem::take(&mut start), block]);
-            } else {
-                left_out += 1;
+        format!("\n<details><summary>{}: {summary}</summary>\n", code(&instance.name()))
+    };
+    let mut texts = vec![String::new(); instances.len()];
+    let mut left_out = 0;
+    for turn in 0..instances.iter().map(|it| it.objects.len()).max().unwrap_or(0) {
+        for (instance, text) in instances.iter().zip(&mut texts) {
+            let Some(change) = instance.objects.get(turn) else { continue };
+            let more =
+                if text.is_empty() { start(instance) } else { String::new() } + &block(change);
+            match room.checked_sub(more.len() + if text.is_empty() { END.len() } else { 0 }) {
+                Some(left) => {
+                    room = left;
+                    *text += &more;
+                }
+                None => left_out += 1,
             }
         }
-        if start.is_empty() {
-            text += END;
-        }
     }
-    (text, left_out)
+    let shown: Vec<_> = texts.into_iter().filter(|it| !it.is_empty()).map(|it| it + END).collect();
+    (shown.concat(), left_out)
 }
 
 fn block(change: &Change) -> String {
@@ -211,7 +212,7 @@ mod tests {
         let mut instances: Vec<_> =
             (0..2000).map(|it| instance(&format!("app-{it}"), Action::Changed, &long)).collect();
         instances.push(instance("last", Action::Pruned, "-gone\n"));
-        let text = comment(&instances);
+        let text = comment(&Changes { notes: Vec::new(), instances });
         assert!(text.len() <= SIZE, "{}", text.len());
         assert!(text.starts_with("### flux-cue: 1 pruned, 2000 changed\n"));
         assert!(text.find("last").unwrap() < text.find("app-0").unwrap());
@@ -231,7 +232,7 @@ mod tests {
         ) {
             let hostile = parts.concat();
             let diff: Vec<_> = hostile.split('\n').map(|line| format!(" {line}\n")).collect();
-            let text = comment(&[instance(&hostile, Action::Pruned, &diff.concat())]);
+            let text = comment(&Changes { notes: vec![hostile.clone()], instances: vec![instance(&hostile, Action::Pruned, &diff.concat())] });
 
             let (outside, fenced) = text.split_at(text.find("\n```").unwrap() + 1);
             let (fence, fenced) = fenced.split_once("diff\n").unwrap();

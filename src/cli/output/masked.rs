@@ -35,6 +35,9 @@ impl MaskedDiff {
             sides[0].iter_mut().for_each(|secret| mask_secret(secret, &new, "before"));
             sides[1].iter_mut().for_each(|secret| mask_secret(secret, &old, "after"));
         }
+        let [old, new] = sides.clone().map(Option::unwrap_or_default);
+        sides[0].iter_mut().for_each(|object| mask_nested(object, &new, "before"));
+        sides[1].iter_mut().for_each(|object| mask_nested(object, &old, "after"));
         let [mut before, mut after] = sides;
         if let Some(after) = &mut after {
             mask(before.as_mut(), after, secrets);
@@ -62,7 +65,9 @@ fn tidy(object: &mut Value) {
 
 /// A Secret whose kind or version is misspelt is no Secret to the build, and holds one all the same.
 fn is_meant_as_secret(id: &ObjectId, object: &Value) -> bool {
-    strsim::osa_distance(&id.kind.kind.to_lowercase(), "secret") <= 2
+    let kind = id.kind.kind.to_lowercase();
+    kind == "secret"
+        || (id.kind.is_built_in() && strsim::osa_distance(&kind, "secret") <= 2)
         || !object["stringData"].is_null()
 }
 
@@ -75,6 +80,25 @@ fn changed_keys<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = &'a 
         keys.filter(move |key| old[field][key] != new[field][key])
     });
     changed.map(String::as_str).filter(|key| is_data_key(key)).collect::<BTreeSet<_>>().into_iter()
+}
+
+/// Masks the Secrets that an object holds as templates, as a ResourceSet does.
+fn mask_nested(value: &mut Value, other: &Value, side: &str) {
+    let children: Vec<_> = match value {
+        Value::Array(items) => {
+            items.iter_mut().enumerate().map(|(at, it)| (it, &other[at])).collect()
+        }
+        Value::Object(fields) => fields.iter_mut().map(|(name, it)| (it, &other[name])).collect(),
+        _ => Vec::new(),
+    };
+    for (child, other) in children {
+        // A reference to a Secret has its kind too, but no metadata.
+        if child["kind"] == "Secret" && child["metadata"].is_object() {
+            mask_secret(child, other, side);
+        } else {
+            mask_nested(child, other, side);
+        }
+    }
 }
 
 fn mask_secret(secret: &mut Value, other: &Value, side: &str) {
@@ -185,6 +209,10 @@ mod tests {
             ("Secret", r#"{"data": {"a=pw1": "", "pw1": null}}"#),
             ("Secret", r#"{"a": "pw1", "type": {"a": "pw1"}}"#),
             ("Secret", r#"{"metadata": {"stringData": {"a": "pw1"}}}"#),
+            (
+                "ResourceSet",
+                r#"{"all": [{"kind": "Secret", "metadata": {}, "data": {"a": "pw1"}}]}"#,
+            ),
             ("Secrte", r#"{"data": {"a": "pw1"}}"#),
             ("Credentials", r#"{"stringData": {"a": "pw1"}}"#),
         ] {

@@ -1,8 +1,9 @@
-//! Checks a Git ref out into the scratch directory. Git gets an index of its own for that, so nothing
-//! in the user's repository is written.
+//! Checks a Git ref out into the scratch directory. Git gets an index and an object directory of its own
+//! for that, so nothing in the user's repository is written.
 
 use std::{
     ffi::{OsStr, OsString},
+    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Stdio,
@@ -14,11 +15,12 @@ use super::Layout;
 use crate::cli::{Result, args::BuildArgs};
 
 /// With any of these on, Git would write beside the real index, leave files out, or run a hook.
-const SETTINGS: [&str; 4] = [
+const SETTINGS: [&str; 5] = [
     "core.splitIndex=false",
     "core.sparseCheckout=false",
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
+    "maintenance.auto=false",
 ];
 const SUBMODULE_MODE: &[u8] = b"160000 ";
 
@@ -26,6 +28,8 @@ pub struct Base {
     /// The top of the user's working tree.
     top: PathBuf,
     checkout: PathBuf,
+    /// These say why a comparison with this base may mislead.
+    pub notes: Vec<String>,
 }
 
 impl Base {
@@ -33,21 +37,31 @@ impl Base {
     pub async fn check_out(directory: &Path, reference: &str, scratch: &Path) -> Result<Self> {
         let top = git(directory, None, ["rev-parse", "--show-toplevel"]).await;
         let top = top.map_err(|error| format!("--base needs a Git repository: {}", error.0))?;
-        let top =
-            Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top))).canonicalize()?;
+        let top = Path::new(OsStr::from_bytes(&top)).canonicalize()?;
+        let files = git(directory, None, ["ls-files", "-t", "-z"]).await?;
+        let mut left_out =
+            files.split(|byte| *byte == 0).filter_map(|entry| entry.strip_prefix(b"S "));
+        if left_out.any(|file| !directory.join(OsStr::from_bytes(file)).exists()) {
+            return Err("what this sparse checkout lacks would show as removed; run `git sparse-checkout disable`".into());
+        }
         let commit = format!("{reference}^{{commit}}");
         let commit =
             git(&top, None, ["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])
                 .await;
-        let commit = commit.map_err(|_| {
+        let commit = String::from_utf8_lossy(&commit.map_err(|_| {
             format!("--base {reference:?} is no commit of this repository; a shallow clone must fetch it first")
-        })?;
+        })?).into_owned();
+        let fork = git(&top, None, ["merge-base", &commit, "HEAD"]).await;
+        let behind = fork.is_ok_and(|fork| fork != commit.as_bytes()).then(|| {
+            format!("{reference} has commits that HEAD lacks, and they show as undone; use --base $(git merge-base {reference} HEAD)")
+        });
+
         let checkout = scratch.join("base");
-        let mut pending =
-            vec![(PathBuf::new(), String::from_utf8_lossy(&commit).trim().to_owned())];
+        let mut pending = vec![(PathBuf::new(), commit)];
         while let Some((path, commit)) = pending.pop() {
-            let index = scratch.join("base-index");
-            let submodules = export(&top.join(&path), &commit, &index, &checkout.join(&path)).await;
+            let own = tempfile::tempdir_in(scratch)?;
+            let submodules =
+                export(&top.join(&path), &commit, own.path(), &checkout.join(&path)).await;
             let submodules = submodules.map_err(|error| {
                 format!(
                     "cannot check out {commit} of {}; fetch it first: {}",
@@ -60,32 +74,36 @@ impl Base {
             // One that is not checked out is empty on both sides.
             pending.extend(submodules.filter(|(path, _)| top.join(path).join(".git").exists()));
         }
-        Ok(Self { top, checkout })
+        Ok(Self { top, checkout, notes: behind.into_iter().collect() })
     }
 
     /// Returns the layout and the flags with each path of the repository as it was at the ref.
-    pub fn map(&self, layout: &Layout, args: &BuildArgs) -> Result<(Layout, BuildArgs)> {
+    pub fn map(&mut self, layout: &Layout, args: &BuildArgs) -> Result<(Layout, BuildArgs)> {
+        const IS_NEW: &str = "all in it shows as new";
         let (mut layout, mut args) = (layout.clone(), args.clone());
-        layout.directory = self.path(&layout.directory);
-        std::fs::create_dir_all(&layout.directory)?;
+        layout.directory =
+            self.find(&layout.directory, IS_NEW).unwrap_or(self.checkout.with_file_name("empty"));
+        fs::create_dir_all(&layout.directory)?;
         if let Some(files) = &mut layout.files {
-            *files = files
-                .iter()
-                .map(|it| self.path(it))
-                .filter(|it| it.exists() || it == "-")
-                .collect();
+            *files = files.iter().filter_map(|file| self.find(file, IS_NEW)).collect();
         }
-        // What Git does not track, such as another checkout or a decrypted Secret, serves both sides.
+        // Git may not track another checkout, or a decrypted Secret.
         let sources = layout.sources.iter_mut().filter_map(|source| source.directory.as_mut());
         for path in sources.chain(&mut args.data).chain(&mut args.values) {
-            *path = Some(self.path(path)).filter(|old| old.exists()).unwrap_or(path.clone());
+            *path = self.find(path, "it serves both sides as it is now").unwrap_or(path.clone());
         }
         Ok((layout, args))
     }
 
-    fn path(&self, path: &Path) -> PathBuf {
+    /// Returns the path as it was at the ref. If it was missing there, the consequence is noted.
+    fn find(&mut self, path: &Path, consequence: &str) -> Option<PathBuf> {
         let whole = path.canonicalize().unwrap_or_default();
-        whole.strip_prefix(&self.top).map_or_else(|_| path.to_owned(), |it| self.checkout.join(it))
+        let Ok(inside) = whole.strip_prefix(&self.top) else { return Some(path.to_owned()) };
+        let old = Some(self.checkout.join(inside)).filter(|old| old.exists());
+        if old.is_none() {
+            self.notes.push(format!("the base has no {}, so {consequence}", path.display()));
+        }
+        old
     }
 }
 
@@ -93,15 +111,21 @@ impl Base {
 async fn export(
     repository: &Path,
     commit: &str,
-    index: &Path,
+    own: &Path,
     destination: &Path,
 ) -> Result<Vec<(PathBuf, String)>> {
-    std::fs::create_dir_all(destination)?;
-    git(repository, Some(index), ["read-tree", "--no-recurse-submodules", commit]).await?;
+    // A partial clone fetches what it lacks, which then lands here.
+    let objects = git(repository, None, ["rev-parse", "--git-path", "objects"]).await?;
+    fs::create_dir_all(own.join("objects/info"))?;
+    let objects = repository.join(OsStr::from_bytes(&objects));
+    fs::write(own.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+
+    fs::create_dir_all(destination)?;
+    git(repository, Some(own), ["read-tree", "--no-recurse-submodules", commit]).await?;
     let mut prefix = OsString::from("--prefix=");
     prefix.extend([destination.as_os_str(), "/".as_ref()]);
-    git(repository, Some(index), ["checkout-index".into(), "--all".into(), prefix]).await?;
-    let entries = git(repository, Some(index), ["ls-files", "--stage", "-z"]).await?;
+    git(repository, Some(own), ["checkout-index".into(), "--all".into(), prefix]).await?;
+    let entries = git(repository, Some(own), ["ls-files", "--stage", "-z"]).await?;
     let submodules = entries.split(|byte| *byte == 0).filter_map(|entry| {
         let mut parts = entry.strip_prefix(SUBMODULE_MODE)?.splitn(2, |byte| *byte == b'\t');
         let (commit, _) = str::from_utf8(parts.next()?).ok()?.split_once(' ')?;
@@ -110,22 +134,32 @@ async fn export(
     Ok(submodules.collect())
 }
 
+/// `own` holds the index and the objects to use. Returns the output without its last line break.
 async fn git<const N: usize>(
     directory: &Path,
-    index: Option<&Path>,
+    own: Option<&Path>,
     arguments: [impl AsRef<OsStr>; N],
 ) -> Result<Vec<u8>> {
     let mut command = Command::new("git");
-    command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
     // In a hook these are set, and would make Git take a submodule for its parent.
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    command.envs(index.map(|index| ("GIT_INDEX_FILE", index)));
-    let output =
-        command.current_dir(directory).stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let output = output.map_err(|error| format!("cannot run git: {error}"))?;
-    if output.status.success() {
-        Ok(output.stdout)
-    } else {
-        Err(String::from_utf8_lossy(&output.stderr).trim().into())
+    if let Some(own) = own {
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command
+            .env("GIT_INDEX_FILE", own.join("index"))
+            .env("GIT_OBJECT_DIRECTORY", own.join("objects"));
     }
+    let output = command
+        .args(arguments)
+        .current_dir(directory)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await;
+    let mut output = output.map_err(|error| format!("cannot run git: {error}"))?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).trim().into());
+    }
+    output.stdout.pop_if(|last| *last == b'\n');
+    Ok(output.stdout)
 }

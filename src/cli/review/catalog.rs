@@ -1,12 +1,19 @@
 //! Stands in for the clusters when a build or a policy refers to an object by name.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{
     clusters::{ClusterName, InstanceId},
     declaration::Declaration,
 };
-use crate::{api::Spec, object::ObjectId};
+use crate::{
+    api::Spec,
+    cli::input::REFERRED_TO,
+    object::{GROUP, ObjectId},
+};
 
 /// Says how sure it is that a cluster has the object in this form. A later one is surer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +39,21 @@ pub struct Catalog(HashMap<(String, String), Vec<Entry>>);
 impl Catalog {
     pub fn add(&mut self, entry: Entry) {
         let ObjectId { kind, name, .. } = &entry.declaration.id;
-        self.0.entry((kind.kind.clone(), name.clone())).or_default().push(entry);
+        if REFERRED_TO.contains(&&*kind.kind) || kind.group == GROUP {
+            self.0.entry((kind.kind.clone(), name.clone())).or_default().push(entry);
+        }
+    }
+
+    /// A file that some build takes reaches the clusters through that build, and in no other way.
+    pub fn forget_taken_files(&mut self) {
+        let built = self.0.values().flatten().filter(|it| it.provenance == Provenance::Built);
+        let taken: BTreeSet<_> = built.filter_map(|it| it.declaration.canonical_place()).collect();
+        for entries in self.0.values_mut() {
+            entries.retain(|Entry { declaration, provenance, .. }| {
+                *provenance != Provenance::Found
+                    || declaration.canonical_place().is_none_or(|place| !taken.contains(&place))
+            });
+        }
     }
 
     /// Finds the object that an instance of the cluster would see. Of several that are equally sure,

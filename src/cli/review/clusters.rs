@@ -7,8 +7,13 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobMatcher};
+use serde_json::Value;
 
-use crate::{api::Spec, cli::Result, object::NamespacedName};
+use crate::{
+    api::{KIND, Spec},
+    cli::{Result, input::is_ours, migration::convert::is_kustomization},
+    object::{FLUX_GROUP, GROUP, NamespacedName, ObjectId},
+};
 
 /// `flux bootstrap` writes this file into the folder that its cluster follows.
 const BOOTSTRAP_FILE: &str = "flux-system/gotk-sync.yaml";
@@ -25,9 +30,28 @@ pub struct ClusterName {
 pub struct InstanceId {
     pub cluster: ClusterName,
     pub name: NamespacedName,
+    pub kind: Applier,
+}
+
+/// A Kustomization is built only to learn what it gives to instances, and is not reviewed itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Applier {
+    CueInstance,
+    Kustomization,
+}
+
+impl Applier {
+    pub fn of(object: &Value) -> Option<Self> {
+        let kustomization = is_kustomization(object).then_some(Self::Kustomization);
+        is_ours(object, KIND).then_some(Self::CueInstance).or(kustomization)
+    }
 }
 
 impl ClusterName {
+    pub fn has_folder(&self) -> bool {
+        !self.folder.is_empty()
+    }
+
     /// What lies in no cluster's folder may be applied to any of them, as by a Kustomization.
     pub fn may_be(&self, other: &Self) -> bool {
         self.kubeconfigs == other.kubeconfigs
@@ -36,6 +60,20 @@ impl ClusterName {
 }
 
 impl InstanceId {
+    pub fn is_instance(&self) -> bool {
+        self.kind == Applier::CueInstance
+    }
+
+    pub fn object_id(&self) -> ObjectId {
+        let group = if self.is_instance() { GROUP } else { FLUX_GROUP };
+        ObjectId::new(group, &self.kind.to_string(), &self.name.namespace, &self.name.name)
+    }
+
+    /// Returns the kind and the name, for a message about one cluster.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.kind, self.name)
+    }
+
     /// Returns the cluster that gets the instance's objects.
     pub fn target(&self, spec: &Spec) -> ClusterName {
         let mut target = self.cluster.clone();
@@ -74,6 +112,10 @@ impl ClusterFolders {
             Ok(glob.map_err(|error| format!("--clusters: {error}"))?.compile_matcher())
         };
         patterns.iter().map(compile).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn are_given(&self) -> bool {
+        !self.0.is_empty()
     }
 
     /// `file` is relative to the top of the repository, in which `exists` looks for another.

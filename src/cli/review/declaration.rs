@@ -12,7 +12,8 @@ use crate::{
     api::Spec,
     cli::{input::without_dots, kube::text},
     object::{ObjectId, split_api_version},
-    render::{Inputs, LoadedCue, Origin},
+    redact::Redactor,
+    render::{Blame, Inputs, LoadedCue, Origin},
     source::Tree,
 };
 
@@ -31,14 +32,18 @@ pub struct BuildContext {
     pub directory: PathBuf,
     /// The CueInstance, unless flags describe the build.
     pub instance: Option<Arc<Declaration>>,
+    /// The ConfigMaps and Secrets that it has read.
+    pub references: Vec<Arc<Declaration>>,
     pub tree: Arc<Tree>,
     pub spec: Spec,
     pub inputs: Inputs,
     pub cue: Option<LoadedCue>,
+    /// These include the secrets of each build that has declared the instance or its data.
+    pub secrets: Redactor,
 }
 
 /// A line of a file, which is named as the user would.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place {
     pub file: PathBuf,
     pub line: usize,
@@ -75,6 +80,11 @@ impl Declaration {
 }
 
 impl Place {
+    pub fn blamed(directory: &Path, blame: &Blame) -> Option<Self> {
+        let (file, line) = blame.line_in(directory)?;
+        Self::of(directory, file, line)
+    }
+
     /// Returns nothing for a file that a build has made up, or for standard input.
     pub fn of(directory: &Path, file: &Path, line: usize) -> Option<Self> {
         let file = without_dots(&directory.join(file));

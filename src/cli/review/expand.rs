@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{InstanceId, Place, Reviewed, declaration::Declaration};
+use super::{InstanceId, Place, Reviewed, clusters::Applier, declaration::Declaration};
 use crate::object::{NamespacedName, ObjectDirective};
 
 /// An instance that declares another for ever must not keep a review from ending.
@@ -21,6 +21,8 @@ pub struct Candidate {
     pub ancestors: Vec<InstanceId>,
     /// This says why it is not to be built.
     pub refusal: Option<String>,
+    /// So many other files declare it alike.
+    pub copies: usize,
 }
 
 /// `in_files` are the instances in the repository's files, and `known` those built so far.
@@ -54,8 +56,13 @@ pub fn candidates(in_files: &[Candidate], known: &[Reviewed]) -> Vec<Candidate> 
                 taken.extend(next.place());
             }
             if let Some(first) = first_of.get(&next.id) {
-                let Some(refusal) = clash(&all[*first], &next) else { continue };
-                next.refusal = Some(refusal);
+                let first = &mut all[*first];
+                next.refusal = clash(first, &next);
+                if next.refusal.is_none() {
+                    first.copies +=
+                        usize::from(first.ancestors.is_empty() && next.ancestors.is_empty());
+                    continue;
+                }
             } else if next.ancestors.len() > DEEPEST {
                 next.refusal =
                     Some(format!("instances declare each other more than {DEEPEST} deep"));
@@ -74,10 +81,14 @@ pub fn candidates(in_files: &[Candidate], known: &[Reviewed]) -> Vec<Candidate> 
 
 impl Candidate {
     pub fn new(id: InstanceId, declaration: Option<Arc<Declaration>>) -> Self {
-        Self { id, declaration, ancestors: Vec::new(), refusal: None }
+        Self { id, declaration, ancestors: Vec::new(), refusal: None, copies: 0 }
     }
 
-    fn place(&self) -> Option<Place> {
+    pub fn has_instance_as_parent(&self) -> bool {
+        self.ancestors.last().is_some_and(InstanceId::is_instance)
+    }
+
+    pub fn place(&self) -> Option<Place> {
         self.declaration.as_ref()?.canonical_place()
     }
 }
@@ -85,13 +96,15 @@ impl Candidate {
 fn declared_by(parent: &Reviewed) -> Vec<Candidate> {
     let Some(built) = parent.outcome.built() else { return Vec::new() };
     let spec = &built.context.spec;
-    let instances = built.objects.iter().filter(|it| {
-        it.id.kind.is_instance() && !ObjectDirective::Ignored.is_set_on(&it.object, spec.marks())
-    });
-    let candidates = instances.map(|declaration| {
+    let applied = built
+        .objects
+        .iter()
+        .filter(|it| !ObjectDirective::Ignored.is_set_on(&it.object, spec.marks()));
+    let candidates = applied.filter_map(|declaration| {
+        let kind = Applier::of(&declaration.object)?;
         let name = NamespacedName::new(&declaration.id.namespace, &declaration.id.name);
-        let id = InstanceId { cluster: parent.candidate.id.target(spec), name };
-        Candidate::new(id, Some(Arc::clone(declaration)))
+        let id = InstanceId { cluster: parent.candidate.id.target(spec), name, kind };
+        Some(Candidate::new(id, Some(Arc::clone(declaration))))
     });
     candidates.collect()
 }
@@ -99,15 +112,15 @@ fn declared_by(parent: &Reviewed) -> Vec<Candidate> {
 /// Says why two instances of one name cannot both stand, unless they are the same.
 fn clash(first: &Candidate, second: &Candidate) -> Option<String> {
     let (one, other) = (first.declaration.as_ref()?, second.declaration.as_ref()?);
-    // Two builds that differ over it are reported as they are for any object.
-    let is_from_builds = one.build.is_some() && other.build.is_some();
+    // Two instances that differ over it are reported as they are for any object.
+    let is_from_builds = first.has_instance_as_parent() && second.has_instance_as_parent();
     let declares_itself = second.ancestors.contains(&second.id);
     if one.object["spec"] == other.object["spec"] || is_from_builds || declares_itself {
         return None;
     }
     let place = one.place().map_or_else(|| one.origin.to_string(), |place| place.to_string());
     Some(format!(
-        "{place} declares this instance differently; if the two are for different clusters, name \
+        "{place} declares it differently; if the two are for different clusters, name \
          the clusters' folders with --clusters GLOB"
     ))
 }

@@ -21,15 +21,15 @@ pub struct Layout {
     /// If `-f` is given, instances are taken only from there.
     pub files: Option<Vec<PathBuf>>,
     pub sources: Vec<Source>,
-    clusters: ClusterFolders,
+    pub(super) clusters: ClusterFolders,
 }
 
 /// One `--source` flag.
 #[derive(Clone)]
 pub struct Source {
-    kind: String,
+    pub kind: String,
     namespace: Option<String>,
-    name: String,
+    pub name: String,
     pub directory: Option<PathBuf>,
 }
 
@@ -63,6 +63,10 @@ impl Layout {
         folder.ok_or_else(|| {
             format!("{id} is not here; give it with --source {}/{name}=DIR", kind.kind)
         })
+    }
+
+    pub fn has_flag_for(&self, id: &ObjectId) -> bool {
+        self.sources.iter().any(|source| source.names(id))
     }
 
     pub fn holds_no_instance(&self) -> Error {
@@ -105,7 +109,7 @@ impl Source {
         Ok(Self { kind: kind.to_owned(), namespace, name: name.to_owned(), directory })
     }
 
-    fn names(&self, id: &ObjectId) -> bool {
+    pub fn names(&self, id: &ObjectId) -> bool {
         self.kind == id.kind.kind
             && self.name == id.name
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace)

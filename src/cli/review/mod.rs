@@ -1,7 +1,7 @@
 //! Reviews a whole repository without a cluster, for `vet` and `diff --all`.
 //!
-//! A [`Layout`] says where things are, and [`Repository`] finds and builds every instance there. From
-//! that, [`check`] makes findings, and [`compare`] makes changes. Nothing here prints.
+//! A [`Layout`] says where things are, and [`build`] finds and builds every instance there, and the
+//! Flux Kustomizations that may declare them. From that, [`check`] makes findings, and [`compare`] makes changes. Nothing here prints.
 
 pub mod base;
 mod catalog;
@@ -10,14 +10,18 @@ mod clusters;
 pub mod compare;
 mod declaration;
 mod expand;
+mod job;
+mod kustomizations;
 mod layout;
 mod outcome;
 mod repository;
+mod rounds;
 
 pub use self::{
     clusters::InstanceId,
     declaration::Place,
     layout::Layout,
     outcome::Outcome,
-    repository::{Repository, Reviewed, parallelism},
+    repository::{Repository, Reviewed},
+    rounds::{build, parallelism},
 };

@@ -49,8 +49,8 @@ fn every_kind_of_change_shows_under_its_instance() {
             "apps/a ConfigMap/apps/gone pruned",
             "apps/a Job/apps/j recreated",
             "apps/a ConfigMap/apps/kept orphaned",
-            "apps/a ConfigMap/apps/new created",
             "apps/a ConfigMap/apps/changed changed",
+            "apps/a ConfigMap/apps/new created",
             "apps/b Job/apps/k refused",
             "apps/new added",
             "apps/new ConfigMap/apps/moves moved",
@@ -91,7 +91,7 @@ fn nothing_is_pruned_where_the_controller_would_leave_it() {
     c.remove("c/namespace.yaml");
     let mut changes = c.changes(
         1,
-        &["spec.prune is off", "the instance itself stays", "it holds ConfigMap/apps/c"],
+        &["apps/a does not prune", "apps/child itself stays", "it holds ConfigMap/apps/c"],
     );
     changes.retain(|change| change.ends_with("pruned"));
     assert_eq!(changes, ["apps/b CueInstance/apps/b pruned"]);
@@ -107,7 +107,7 @@ fn what_cannot_be_built_is_never_shown_as_a_deletion() {
     ]);
     let c = c.committed();
     c.write(&[("a/a.cue", "package a\nout: nope")]);
-    assert_eq!(c.changes(2, &["nope"]), ["apps/a failed", "apps/child notCompared"]);
+    assert_eq!(c.changes(2, &["fails at a/a.cue:2"]), ["apps/a failed", "apps/child notCompared"]);
     for broken in
         ["kind: CueInstance\n[", &instance_of("a", "a", "").replace("CueInstance", "CueInstanse")]
     {
@@ -183,6 +183,15 @@ fn a_change_is_called_refused_exactly_if_the_server_refuses_it() {
         "roleRef: {kind: Role, name: a}",
     );
     let class = object("storage.k8s.io/v1", "StorageClass", "NAME", "provisioner: a");
+    let claims = |size| {
+        let spec = format!(
+            "{{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: {size}}}}}}}"
+        );
+        merged(
+            &workload("StatefulSet"),
+            &format!("spec: {{volumeClaimTemplates: [{{metadata: {{name: a}}, spec: {spec}}}]}}"),
+        )
+    };
     let cases = [
         (workload("Deployment"), selector),
         (workload("Deployment"), "spec: {replicas: 3}"),
@@ -192,6 +201,14 @@ fn a_change_is_called_refused_exactly_if_the_server_refuses_it() {
         (workload("StatefulSet"), "spec: {podManagementPolicy: Parallel}"),
         (workload("StatefulSet"), "spec: {volumeClaimTemplates: []}"),
         (job("NAME", "a"), "spec: {template: {metadata: {labels: {a: b}}}}"),
+        (
+            claims("1024Mi"),
+            "spec: {volumeClaimTemplates: [{metadata: {name: a}, spec: {volumeMode: Filesystem, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}",
+        ),
+        (
+            claims("1G"),
+            "spec: {volumeClaimTemplates: [{metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}",
+        ),
         (job("NAME", "a"), "spec: {parallelism: 2}"),
         (service("NAME"), "spec: {clusterIP: None}"),
         (merged(&service("NAME"), "spec: {clusterIP: None}"), "spec: {clusterIP: null}"),
@@ -237,4 +254,79 @@ fn a_change_is_called_refused_exactly_if_the_server_refuses_it() {
     called.sort_unstable();
     refused.sort();
     assert_eq!(called, refused);
+}
+
+#[test]
+fn an_instance_that_its_parent_drops_is_removed_although_its_file_stays() {
+    let c = Checkout::new(&[
+        ("a.yaml", &instance_of("a", "a", "manifests: [child.yaml, b.yaml]")),
+        ("a/b.yaml", &config_map("b", "1")),
+        ("a/child.yaml", &instance_of("child", "child", "")),
+        ("child/a.yaml", &config_map("a", "1")),
+    ]);
+    let c = c.committed();
+    c.write(&[("a.yaml", &instance_of("a", "a", "manifests: [b.yaml]"))]);
+    assert_eq!(
+        c.changes(1, &[])[2..],
+        ["apps/child removed", "apps/child ConfigMap/apps/a pruned"]
+    );
+}
+
+#[test]
+fn what_may_be_another_clusters_hides_no_deletion() {
+    let shared = config_map("shared", "1");
+    let c = Checkout::new(&[
+        ("dev/a.yaml", &[instance_of("a", "a", ""), instance_of("dev", "b", "")].concat()),
+        ("prod/a.yaml", &instance_of("a", "a", "")),
+        ("prod/b.yaml", &instance_of("prod", "b", "")),
+        ("a/a.yaml", &config_map("a", "1")),
+        ("b/a.yaml", &shared),
+    ]);
+    let c = c.committed();
+    c.remove("prod/a.yaml");
+    c.remove("prod/b.yaml");
+    let changes = c.changes(1, &["--clusters"]);
+    assert_eq!(changes[0], "apps/a notCompared");
+    assert!(changes.contains(&"apps/prod ConfigMap/apps/shared orphaned".to_owned()));
+    c.run("diff --all --base HEAD --clusters {dev,prod}", 1, &["► 4 pruned"]);
+}
+
+#[test]
+fn a_removed_instance_shows_even_if_it_cannot_be_built() {
+    let far = instance_of("a", ".", "sourceRef: {kind: Bucket}");
+    let c = Checkout::new(&[("a.yaml", &far)]).committed();
+    c.run(
+        "diff --all --base HEAD -o markdown",
+        0,
+        &["### flux-cue: no changes; 1 instance not compared"],
+    );
+    c.remove("a.yaml");
+    assert_eq!(
+        c.changes(1, &["not listed"]),
+        ["apps/a removed", "apps/a CueInstance/apps/a pruned"]
+    );
+}
+
+#[test]
+fn a_checkout_that_would_mislead_is_named() {
+    let c = Checkout::new(&[
+        ("x/a.yaml", &instance_of("a", "a", "")),
+        ("a/a.yaml", &config_map("a", "1")),
+    ]);
+    let c = c.committed();
+    c.write(&[("a/a.yaml", &config_map("a", "2"))]);
+    c.git("commit --quiet --all --message later");
+    c.git("tag later");
+    c.git("config uploadpack.allowFilter true");
+
+    let partial = Checkout::new(&[]);
+    partial.git(&format!("clone --quiet --filter=blob:none file://{} .", c.path().display()));
+    let before = kit::read_tree(partial.path().join(".git"));
+    partial.run("diff --all --base HEAD~1", 1, &["1 changed"]);
+    assert!(kit::read_tree(partial.path().join(".git")) == before, "the clone was written to");
+
+    c.git("checkout --quiet HEAD~1");
+    c.run("diff --all --base later", 1, &["later has commits that HEAD lacks"]);
+    c.git("sparse-checkout set a");
+    c.run("diff --all --base HEAD", 2, &["sparse-checkout disable"]);
 }

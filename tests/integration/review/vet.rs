@@ -94,7 +94,7 @@ fn a_file_that_a_build_takes_counts_once_and_as_that_build_gives_it() {
     ]);
     assert!(c.findings("--all --strict", 0, &["no error in 3 instances"]).is_empty());
     assert_eq!(
-        c.findings("--all -f instances", 0, &["spec.root has a variable"]),
+        c.findings("--all -f instances", 0, &["nothing here fills in ${env}"]),
         ["notChecked instances/web.yaml:1 apps/web"]
     );
 }
@@ -119,7 +119,7 @@ fn each_cluster_has_its_own_instances_and_data() {
         ("envs/b/web.yaml", &format!("{}{}", web.replace("10m", "5m"), config_map("vars", "Bad"))),
         ("web/a.yaml", &config_map("${k}", "1")),
     ]);
-    c.run("vet --all", 2, &["envs/a/web.yaml:1 declares this instance differently", "--clusters"]);
+    c.run("vet --all", 2, &["envs/a/web.yaml:1 declares it differently", "--clusters"]);
     let text = c.run("vet --all --clusters envs/*", 1, &["1 error in 2 instances"]);
     assert_contains(&text, &["CueInstance apps/web (envs/b)", "ConfigMap/apps/Bad: metadata.name"]);
 }
@@ -135,6 +135,7 @@ fn what_cannot_be_built_here_fails_only_with_strict() {
         ("chart/templates/d.yaml", "kind: CueInstance\nspec: {{ .Values.spec }}\n{{- end }}"),
         ("far/a.yaml", BAD_SERVICE),
     ]);
+    c.run("vet --all --source Bucket/unused=far", 0, &["Bucket/unused, which nothing uses"]);
     let reasons =
         ["--source OCIRepository/far=DIR", "Secret outputs not found", "it is a template"];
     assert_eq!(c.findings("--all", 0, &reasons).len(), 4);
@@ -299,4 +300,82 @@ fn no_finding_shows_a_secret() {
         let shown = c.run(&format!("vet --all -o {format}"), 1, &["3 errors"]);
         assert!(!shown.contains("hunter2") && !shown.contains("1234"), "{shown}");
     }
+}
+
+#[test]
+fn a_variable_or_a_brace_elsewhere_excuses_no_mistake() {
+    let instance = instance_of("a", "a", "expressions: [out], values: {script: 'echo ${HOME}'}");
+    let c = Checkout::new(&[("a.yaml", &instance), ("a/a.cue", "package a\nout: nope")]);
+    c.run("vet --all", 2, &["nope"]);
+    c.write(&[("a.yaml", "# {{ a }}\nkind: CueInstance\n spec: 1\n")]);
+    assert_eq!(c.findings("--all", 2, &[]), ["error a.yaml:3"]);
+}
+
+#[test]
+fn an_instance_that_feeds_on_its_own_output_fails_alone() {
+    let source = "package a\nvalues: k: *\"a\" | string\n\
+        out: {apiVersion: \"v1\", kind: \"ConfigMap\", metadata: name: \"own\", data: k: values.k + values.k}";
+    let spec = "expressions: [out], valuesFrom: [{kind: ConfigMap, name: own, allKeys: true, optional: true}]";
+    let c = Checkout::new(&[
+        ("a.yaml", &instance_of("a", "a", spec)),
+        ("a/a.cue", source),
+        ("b.yaml", &instance_of("b", "b", "")),
+        ("b/a.yaml", BAD_SERVICE),
+    ]);
+    assert_eq!(
+        c.findings("--all", 2, &["never settles"]),
+        ["error a.yaml:1 apps/a", "error b/a.yaml:5 apps/b Service/apps/s spec.prots"]
+    );
+}
+
+#[test]
+fn each_cycle_is_reported_and_a_failed_parent_makes_a_dependency_doubtful() {
+    let needs = |name, others| instance_of(name, "a", &format!("dependsOn: [{others}]"));
+    let all = [
+        needs("a", "{name: b}"),
+        needs("b", "{name: a}, {name: c}"),
+        needs("c", "{name: b}, {name: d}"),
+    ];
+    let c = Checkout::new(&[("a.yaml", &all.concat()), ("a/a.yaml", &config_map("a", "1"))]);
+    c.run("vet --all", 1, &["apps/a → apps/b → apps/a", "apps/c → apps/b → apps/c", "3 errors"]);
+    c.write(&[
+        ("parent.yaml", &instance_of("parent", "parent", "expressions: [out]")),
+        ("parent/a.cue", &format!("package a\nout: [nope, {}]", instance_of("d", "a", ""))),
+    ]);
+    c.run("vet --all", 2, &["unless a build that has failed declares it", "3 errors", "1 warning"]);
+}
+
+#[test]
+fn the_line_is_that_of_the_value_wherever_it_is_written() {
+    let image = "images: [{name: app, newTag: latest}]";
+    let validate = "kustomize: {path: prod}, validate: {schema: '#P', type: all, mode: Fail}";
+    let c = Checkout::new(&[
+        MODULE,
+        ("a.yaml", &instance_of("a", ".", "path: a, expressions: [out]")),
+        ("a/a.cue", "package a\nimport \"example.com/a/lib\"\nout: lib.out"),
+        ("lib/lib.cue", "package lib\n\n\nout: ,"),
+        ("b.yaml", &instance_of("b", "b", "expressions: [out]")),
+        ("b/a.cue", "package a\nout: port: int\n\nout: port: \"80\""),
+        ("c.yaml", &instance_of("c", "c", validate)),
+        (
+            "c/p.cue",
+            "package p\n#P: {spec: {template: spec: {containers: [...{image: !~\"latest\", ...}], ...}, ...}, ...}",
+        ),
+        ("c/base/kustomization.yaml", "resources: [job.yaml]"),
+        ("c/base/job.yaml", &job("j", "app:1")),
+        ("c/prod/kustomization.yaml", &format!("resources: [../base]\n{image}")),
+    ]);
+    let findings = c.findings("--all", 2, &[]);
+    let places: Vec<_> = findings.iter().filter_map(|it| it.split(' ').nth(1)).collect();
+    assert_eq!(places, ["lib/lib.cue:4", "b/a.cue:4", "c/prod/kustomization.yaml:2"]);
+}
+
+#[test]
+fn a_secret_that_fails_to_build_is_not_quoted() {
+    let source = "package a\nout: {kind: \"Secret\", stringData: {[_]: string, p: 987654321}}";
+    let c = Checkout::new(&[
+        ("a.yaml", &instance_of("a", "a", "expressions: [out]")),
+        ("a/a.cue", source),
+    ]);
+    assert!(!c.run("vet --all", 2, &["out.stringData.p"]).contains("987654321"));
 }

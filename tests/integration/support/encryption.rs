@@ -21,8 +21,12 @@ impl Age {
     }
 
     pub fn encrypt(&self, format: &str, text: &str) -> String {
+        self.encrypt_with(format, text, &[])
+    }
+
+    pub fn encrypt_with(&self, format: &str, text: &str, flags: &[&str]) -> String {
         let recipient = self.0.split_whitespace().find(|word| word.starts_with("age1")).unwrap();
-        kit::run(sops(format).args(["--age", recipient]), text)
+        kit::run(sops(format).args(["--age", recipient]).args(flags), text)
     }
 }
 

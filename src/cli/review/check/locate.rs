@@ -3,11 +3,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::finding::{Finding, Subject};
+use super::finding::{Finding, Subject, steps};
 use crate::{
     cli::{
         builder::Builder,
-        review::{Place, declaration::BuildContext, repository::parallelism},
+        review::{Place, declaration::BuildContext, parallelism},
     },
     render::{self, Blame, Field},
     runtime::concurrently,
@@ -21,17 +21,12 @@ pub async fn all(findings: &mut [Finding], builder: &Builder<'_>) {
         for finding in findings.iter_mut() {
             let Some(subject) = finding.subject.take() else { continue };
             let declaration = &subject.declaration;
-            match (subject.field().blame_in_files(declaration.directory()), &declaration.build) {
-                (Some(Blame::Line(file, line)), _)
-                    if declaration.directory().join(&file).is_file() =>
-                {
-                    finding.place = Place::of(declaration.directory(), &file, line);
-                }
-                (_, Some(build)) => {
-                    let entry = by_build.entry(Arc::as_ptr(build));
-                    entry.or_insert((Arc::clone(build), Vec::new())).1.push((finding, subject));
-                }
-                (_, None) => {}
+            let blame = subject.field().blame_in_files(declaration.directory());
+            if let Some(place) = blame.and_then(|it| Place::blamed(declaration.directory(), &it)) {
+                finding.place = Some(place);
+            } else if let Some(build) = &declaration.build {
+                let entry = by_build.entry(Arc::as_ptr(build));
+                entry.or_insert((Arc::clone(build), Vec::new())).1.push((finding, subject));
             }
         }
         if by_build.is_empty() {
@@ -49,7 +44,7 @@ async fn in_build(
     findings: Vec<(&mut Finding, Subject)>,
     builder: &Builder<'_>,
 ) {
-    let BuildContext { directory, instance, tree, spec, inputs, cue } = build;
+    let BuildContext { directory, instance, tree, spec, inputs, cue, .. } = build;
     let mut blames = Vec::new();
     if let Some(cue) = cue {
         let fields: Vec<_> = findings.iter().map(|(_, subject)| subject.field()).collect();
@@ -59,12 +54,10 @@ async fn in_build(
     }
     blames.resize(findings.len(), None);
     for ((finding, _), blame) in findings.into_iter().zip(blames) {
+        finding.place =
+            blame.as_ref().and_then(|it| Place::blamed(directory, it)).or(finding.place.take());
         let path = match blame {
-            Some(Blame::Spec(field)) => vec!["spec".to_owned(), field.to_owned()],
-            Some(Blame::Line(file, line)) if directory.join(&file).is_file() => {
-                finding.place = Place::of(directory, &file, line);
-                continue;
-            }
+            Some(Blame::Spec(field)) => steps(&format!("spec.{field}")),
             _ if finding.place.is_some() => continue,
             _ => Vec::new(),
         };

@@ -1,27 +1,31 @@
 //! Finds every reason for which the instances of a repository would fail.
 
-mod across;
+mod conflicts;
 mod finding;
 mod locate;
 mod objects;
 mod policies;
+mod references;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use self::objects::Inspector;
 pub use self::{
-    across::as_applied,
+    conflicts::as_applied,
     finding::{Check, Finding, Level, Rule},
     objects::is_meant_as_ours,
 };
 use super::{Outcome, Repository, Reviewed, declaration::Place, outcome::Failed};
 use crate::{
+    api::KIND,
     cli::{
         Result,
         builder::Builder,
-        input::{Mismatch, Unreadable},
+        input::{Mismatch, Unreadable, is_cue},
     },
     openapi::Definition,
+    render,
+    source::Tree,
 };
 
 pub struct Options {
@@ -47,7 +51,7 @@ pub async fn all(
     // A schema has more to say about a spec than that it cannot be read.
     let explained = findings.iter().filter(|finding| finding.check == Check::Build);
     let explained: BTreeSet<_> = explained.filter_map(|it| it.instance.clone()).collect();
-    for reviewed in &repository.instances {
+    for reviewed in &repository.all {
         if !(matches!(*reviewed.outcome, Outcome::Invalid(_))
             && explained.contains(&reviewed.candidate.id))
         {
@@ -55,17 +59,33 @@ pub async fn all(
         }
     }
     if repository.layout.is_all {
-        findings.extend(across::conflicts(repository, &schemas));
-        findings.extend(across::dependencies(repository));
+        findings.extend(conflicts::all(repository, &schemas));
+        findings.extend(references::dependencies(repository, may_hide_instances(repository)));
+        findings.extend(references::sources(repository));
+        let unused = repository.unused_flags().into_iter();
+        findings.extend(unused.map(|it| Finding::new(Check::Build, Level::Warning, it)));
     }
     locate::all(&mut findings, builder).await;
     for finding in &mut findings {
         let secrets = finding.instance.as_ref().map(|id| repository.secrets_of(id));
         finding.redact(&secrets.unwrap_or_default());
     }
-    findings.sort_by(|a, b| a.order().cmp(&b.order()));
-    findings.dedup_by(|a, b| a.order() == b.order());
+    if repository.layout.is_all {
+        findings.sort_by(|a, b| a.order().cmp(&b.order()));
+        findings.dedup_by(|a, b| a.order() == b.order());
+    }
     Ok(findings)
+}
+
+/// Whether a build has failed that may declare instances in CUE, where no file shows them.
+fn may_hide_instances(repository: &Repository) -> bool {
+    let mentions_kind = |tree: &Tree| {
+        let files = tree.files(Path::new("")).iter().filter(|file| is_cue(file));
+        files
+            .flat_map(|file| std::fs::read(tree.path().join(file)))
+            .any(|it| render::mentions(&it, KIND))
+    };
+    repository.has_failure() && repository.trees.all().any(mentions_kind)
 }
 
 fn of_file(Unreadable { file, line, message, is_template }: &Unreadable) -> Finding {
@@ -87,14 +107,19 @@ fn of_build(Reviewed { candidate, outcome }: &Reviewed) -> Vec<Finding> {
     let declaration = candidate.declaration.as_ref();
     let at = |finding: Finding, path: &[&str]| finding.pointing_at(declaration, path);
     match &**outcome {
+        Outcome::Skipped => Vec::new(),
+        Outcome::Built(_) if !candidate.id.is_instance() => Vec::new(),
         Outcome::Built(built) => {
             let gates = built.compiled.closed_gates.iter();
             let gates =
                 gates.map(|it| at(Finding::new(Check::Gate, Level::Error, it), &["spec", "gates"]));
-            let warnings = built.warnings.iter();
-            gates
-                .chain(warnings.map(|it| at(Finding::new(Check::Build, Level::Warning, it), &[])))
-                .collect()
+            let warnings =
+                built.warnings.iter().map(|it| Finding::new(Check::Build, Level::Warning, it));
+            let encrypted = "its encrypted values, since no key for them is at hand";
+            let encrypted = built
+                .has_stand_ins
+                .then(|| Finding::new(Check::Build, Level::NotChecked, encrypted));
+            gates.chain(warnings.chain(encrypted).map(|it| at(it, &[]))).collect()
         }
         Outcome::Invalid(Mismatch { path, problem }) => {
             let finding =
@@ -105,7 +130,9 @@ fn of_build(Reviewed { candidate, outcome }: &Reviewed) -> Vec<Finding> {
             let finding = Finding::new(Check::Build, Level::Error, message);
             vec![match (place, field) {
                 (Some(_), _) => Finding { place: place.clone(), ..finding },
-                (None, Some(field)) => at(finding, &["spec", field]),
+                (None, Some(field)) => {
+                    finding.pointing_at(declaration, &finding::steps(&format!("spec.{field}")))
+                }
                 (None, None) => at(finding, &[]),
             }]
         }

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::finding::{Check, Finding, Level, steps};
@@ -16,13 +17,14 @@ use crate::{
         kube::text,
         review::{
             Outcome, Repository, Reviewed, clusters::ClusterName, declaration::Declaration,
-            outcome::has_variable, repository::placed,
+            repository::placed,
         },
     },
     health::Evaluator,
     object::{GROUP, ObjectDirective},
     openapi::{NoSchema, Problem, Schemas, is_data_key},
     release::Windows,
+    render::{field_at, has_stand_in},
 };
 
 pub struct Inspector<'a> {
@@ -49,7 +51,7 @@ impl<'a> Inspector<'a> {
         let mut findings = Vec::new();
         // An instance answers for its own manifest, whoever declares it.
         let mut done = HashSet::new();
-        for Reviewed { candidate, outcome } in &repository.instances {
+        for Reviewed { candidate, outcome } in repository.instances() {
             let Some(declaration) = &candidate.declaration else { continue };
             done.insert(Arc::as_ptr(declaration));
             let check =
@@ -57,8 +59,10 @@ impl<'a> Inspector<'a> {
             let found = self.object(declaration, &schemas[&candidate.id.cluster]).await;
             findings.extend(found.into_iter().map(|it| Finding { check, ..it.of(&candidate.id) }));
         }
-        for (id, target, built) in repository.builds() {
-            for declaration in built.objects.iter().filter(|it| !done.contains(&Arc::as_ptr(it))) {
+        for (id, target, built) in repository.all_builds() {
+            let objects =
+                built.objects.iter().filter(|it| id.is_instance() || is_meant_as_ours(it));
+            for declaration in objects.filter(|it| !done.contains(&Arc::as_ptr(it))) {
                 if !ObjectDirective::Ignored
                     .is_set_on(&declaration.object, built.context.spec.marks())
                 {
@@ -108,7 +112,12 @@ impl<'a> Inspector<'a> {
             problems.extend(more);
         }
         // Whatever applies the file may fill in its variables, or decrypt it.
-        problems.retain(|problem| !(is_in_file && is_placeholder(&object, &problem.path)));
+        problems.retain(|problem| {
+            let value =
+                field_at(&object, &problem.path).filter(|_| !problem.is_about_key).map_or("", text);
+            !(has_stand_in(value)
+                || (is_in_file && (value.contains("${") || value.starts_with("ENC["))))
+        });
         let level =
             if is_in_file || id.kind.group == GROUP { Level::Error } else { self.foreign_level };
         let finding = |Problem { path, message, is_about_key }| {
@@ -135,20 +144,23 @@ impl<'a> Inspector<'a> {
                 },
             );
         };
-        let spec = object["spec"].clone();
+        let spec = &object["spec"];
         if object["kind"] == POLICY_KIND {
-            let invalid = serde_json::from_value(spec)
-                .ok()
-                .and_then(|it: PolicySpec| it.check_selector().err());
-            if let Some(error) = invalid {
+            if let Ok(Err(error)) = PolicySpec::deserialize(spec).map(|it| it.check_selector()) {
                 add("namespaceSelector", error.to_string());
             }
-        } else if let Ok(spec) = serde_json::from_value::<Spec>(spec) {
-            if let Err(error) = Windows::new(&spec.windows) {
+        } else {
+            // Each field is read by itself, so that a slip in another hides nothing.
+            if let Err(error) =
+                Windows::new(&Vec::deserialize(&spec["windows"]).unwrap_or_default())
+            {
                 add("windows", error.to_string());
             }
-            let rules = Spec { depends_on: Vec::new(), ..spec.clone() };
-            let dependencies = Spec { health_check_exprs: Vec::new(), ..spec };
+            let health_check_exprs =
+                Vec::deserialize(&spec["healthCheckExprs"]).unwrap_or_default();
+            let depends_on = Vec::deserialize(&spec["dependsOn"]).unwrap_or_default();
+            let rules = Spec { health_check_exprs, ..Spec::default() };
+            let dependencies = Spec { depends_on, ..Spec::default() };
             for (field, part) in [("healthCheckExprs", rules), ("dependsOn", dependencies)] {
                 if let Err(failure) = self.evaluator.check_spec("", &part).await {
                     add(field, failure.message);
@@ -162,8 +174,8 @@ impl<'a> Inspector<'a> {
 /// Returns the objects in files that are meant to be ours, and that neither an instance nor a build
 /// answers for. Those are policies, and instances whose kind or version is misspelt.
 fn others_of_ours(repository: &Repository) -> Vec<&Arc<Declaration>> {
-    let built = repository.builds().flat_map(|(_, _, built)| &built.objects);
-    let instances = repository.instances.iter().filter_map(|it| it.candidate.declaration.as_ref());
+    let built = repository.all_builds().flat_map(|(_, _, built)| &built.objects);
+    let instances = repository.instances().filter_map(|it| it.candidate.declaration.as_ref());
     let taken = built.chain(instances).filter(|it| is_meant_as_ours(it));
     let taken: BTreeSet<_> = taken.filter_map(|it| it.canonical_place()).collect();
     let ours = repository.in_files.iter().filter(|it| is_meant_as_ours(it));
@@ -174,14 +186,4 @@ fn others_of_ours(repository: &Repository) -> Vec<&Arc<Declaration>> {
 pub fn is_meant_as_ours(Declaration { id, object, .. }: &Declaration) -> bool {
     id.kind.group == GROUP
         || ([KIND, POLICY_KIND].contains(&&*id.kind.kind) && object["spec"].is_object())
-}
-
-fn is_placeholder(object: &Value, path: &[String]) -> bool {
-    let value = path.iter().try_fold(object, |value, step| match value {
-        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-        _ => value.get(step),
-    });
-    value.is_some_and(|value| {
-        value.is_string() && has_variable(value) || text(value).starts_with("ENC[")
-    })
 }

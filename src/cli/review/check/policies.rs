@@ -17,18 +17,19 @@ use crate::{
         },
         review::{
             Place, Repository, clusters::ClusterName, declaration::Declaration, outcome::Built,
-            repository::parallelism,
+            parallelism,
         },
     },
     object::{GROUP, ObjectId},
     policy::{Policy, PolicyViolation, SchemaState},
+    render::{field_at, has_stand_in},
     runtime::concurrently,
 };
 
 pub async fn check(repository: &mut Repository, builder: &Builder<'_>) -> Result<Vec<Finding>> {
     let mut loader = Loader { builder, loaded: HashMap::new(), findings: Vec::new() };
     let clusters: BTreeSet<_> =
-        repository.instances.iter().map(|it| it.candidate.id.cluster.clone()).collect();
+        repository.instances().map(|it| it.candidate.id.cluster.clone()).collect();
     let mut by_cluster = BTreeMap::new();
     for cluster in clusters {
         let policies = loader.of_cluster(repository, &cluster).await?;
@@ -43,11 +44,12 @@ pub async fn check(repository: &mut Repository, builder: &Builder<'_>) -> Result
             Some(&repository.catalog.find(&ObjectId::namespace(name), &id.cluster, near)?.object)
         };
         let result = Box::pin(builder.validate(&built.compiled, namespace)).await?;
+        let violations = result.violations.iter().filter(|it| !has_stand_in(&it.to_string()));
         let unjudged = result
             .failed_closed
             .iter()
             .map(|it| Finding::new(Check::Build, Level::Error, it.to_string()));
-        let found = unjudged.chain(result.violations.iter().map(|it| of_violation(it, built)));
+        let found = unjudged.chain(violations.map(|it| of_violation(it, built)));
         let warnings =
             builder.warnings.iter().map(|it| Finding::new(Check::Policy, Level::Warning, it));
         Ok(found.map(|finding| finding.of(id)).chain(warnings).collect::<Vec<_>>())
@@ -128,7 +130,15 @@ fn of_violation(found: &PolicyViolation, built: &Built) -> Finding {
     let level = if found.mode == Mode::Ignore { Level::Note } else { Level::Error };
     let mut finding = Finding::new(Check::Policy, level, &violation.reason);
     if let Ok(index) = built.objects.binary_search_by_key(&&violation.id, |it| &it.id) {
-        finding = finding.about(&built.objects[index], &steps(&violation.field));
+        let (declaration, path) = (&built.objects[index], steps(&violation.field));
+        // The redactor passes over short values, but this one is known to be secret.
+        if violation.id.kind.is_secret()
+            && path.first().is_some_and(|field| field == "data" || field == "stringData")
+            && let Some(value) = field_at(&declaration.object, &path)
+        {
+            finding.message = finding.message.replace(&value.to_string(), "\"***\"");
+        }
+        finding = finding.about(declaration, &path);
     }
     // The rule of a CuePolicy lies in another source.
     let rule = violation.file_and_line().filter(|_| found.policy.is_none());

@@ -8,13 +8,13 @@ use super::{
     side::{Declared, Side},
 };
 use crate::{
-    api::{DeletionPolicy, KIND, Spec},
+    api::{DeletionPolicy, Spec},
     apply::decide::force::{self, Belongs, Force, ForceDecision, Replaced, Replacement},
     cli::{
         changes::Action,
         review::{InstanceId, Reviewed, check::as_applied},
     },
-    object::{GROUP, ObjectDirective, ObjectId, defined_by, is_protected},
+    object::{ObjectDirective, ObjectId, defined_by, is_protected},
     openapi::changed_immutable,
 };
 
@@ -33,15 +33,56 @@ pub(super) fn of<'a>(pair: Pair<'a>, sides @ [base, head]: &'a [Side<'a>; 2]) ->
         all.extend(head.of(pair.id).filter_map(|(id, new)| applied(id, new, spec, pair, sides)));
     }
     let listed = pair.before.into_iter().flat_map(|before| base.of(&before.candidate.id));
-    // An object that another instance declares shows there, if it changes at all.
-    for (id, old) in listed.filter(|(id, old)| head.find(id, &old.target).next().is_none()) {
-        let (action, detail, before) = match why_kept(id, old, pair, sides) {
-            Some(why) => (Action::Orphaned, Some(format!("since {why}")), None),
-            None => (Action::Pruned, None, Some(as_applied(id, old.declaration))),
-        };
-        all.push(Planned { id, action, detail, sides: [before, None], former: None });
+    for (id, old) in listed {
+        let is_still_declared =
+            head.get(pair.id, id).is_some_and(|new| new.target.may_be(&old.target));
+        if !is_still_declared && let Some((action, detail)) = dropped(id, old, pair, sides) {
+            let before = (action == Action::Pruned).then(|| as_applied(id, old.declaration));
+            all.push(Planned { id, action, detail, sides: [before, None], former: None });
+        }
     }
     all
+}
+
+/// Returns what becomes of an object that the instance no longer declares. One that moves to another
+/// instance shows there.
+fn dropped(
+    id: &ObjectId,
+    old: &Declared,
+    pair: Pair,
+    sides @ [base, head]: &[Side; 2],
+) -> Option<(Action, Option<String>)> {
+    if let Some(heir) =
+        head.find(id, &old.target).min_by_key(|it| base.get(it.instance, id).is_some())
+    {
+        return match base.get(heir.instance, id) {
+            Some(_) => Some((Action::Orphaned, Some(format!("since {}", shared_with(heir))))),
+            None if heir.instance.is_instance() => None,
+            None => Some((Action::Moved, Some(format!("to {}", heir.instance.title())))),
+        };
+    }
+    let Some(why) = why_kept(id, old, pair, sides) else {
+        let doubt = "unless it moves to an instance that cannot be built";
+        return Some((Action::Pruned, head.repository.has_failure().then(|| doubt.into())));
+    };
+    let namespace = ObjectId::namespace(&id.namespace);
+    let is_pruned =
+        |it: &Declared| why_kept(&namespace, it, Pair::of(it.instance, sides), sides).is_none();
+    if head.find(&namespace, &old.target).next().is_none()
+        && base.find(&namespace, &old.target).any(is_pruned)
+    {
+        return Some((Action::Pruned, Some("with its Namespace".into())));
+    }
+    Some((Action::Orphaned, Some(format!("since {why}"))))
+}
+
+fn shared_with(other: &Declared) -> String {
+    let cure = "; if that is for another cluster, name the clusters' folders with --clusters";
+    format!(
+        "{} declares it too{}",
+        other.instance.title(),
+        if other.target.has_folder() { "" } else { cure }
+    )
 }
 
 fn spec_of(reviewed: &Reviewed) -> Option<&Spec> {
@@ -61,9 +102,10 @@ fn applied<'a>(
     if is_marked(ObjectDirective::Ignored) {
         return None;
     }
-    let is_own = |old: &Declared| pair.before.is_some_and(|it| it.candidate.id == *old.instance);
-    let Some(old) =
-        base.find(id, &new.target).max_by_key(|it| (is_own(it), it.target == new.target))
+    let own = pair.before.and_then(|before| base.get(&before.candidate.id, id));
+    let own = own.filter(|old| old.target.may_be(&new.target));
+    let is_given_up = |old: &Declared| head.get(old.instance, id).is_none();
+    let Some(old) = own.or_else(|| base.find(id, &new.target).max_by_key(|it| is_given_up(it)))
     else {
         return Some(Planned {
             id,
@@ -73,9 +115,8 @@ fn applied<'a>(
             former: None,
         });
     };
-    let has_moved =
-        !is_own(old) && head.find(id, &new.target).all(|it| it.instance != old.instance);
-    let from = has_moved.then(|| format!("from CueInstance {}", old.instance.name));
+    let has_moved = own.is_none() && is_given_up(old);
+    let from = has_moved.then(|| format!("from {}", old.instance.title()));
     let before = if is_marked(ObjectDirective::IfNotPresent) {
         after.clone()
     } else {
@@ -91,6 +132,9 @@ fn applied<'a>(
             (action, Some(format!("since {field} is immutable{cure}{from}")))
         }
         None if has_moved => (Action::Moved, from),
+        None if own.is_none() => {
+            (Action::Changed, Some(format!("at most, since {}", shared_with(old))))
+        }
         None if before == after => return None,
         None => (Action::Changed, None),
     };
@@ -133,11 +177,14 @@ fn why_kept(
         return Some("it opts out of pruning".into());
     }
     match pair.after.and_then(spec_of) {
-        Some(spec) if !spec.prune => return Some("spec.prune is off".into()),
+        Some(spec) if !spec.prune => return Some(format!("{} does not prune", pair.id.title())),
         Some(spec) if !pair.id.target(spec).may_be(&old.target) => {
             return Some("the instance now applies to another cluster".into());
         }
         Some(_) => {}
+        None if pair.after.is_some() => {
+            return Some(format!("{} cannot be built", pair.id.title()));
+        }
         None => {
             if let Some(why) = why_not_torn_down(pair.before?, sides) {
                 return Some(why);
@@ -161,18 +208,19 @@ fn why_kept(
 }
 
 /// Says why the objects of an instance that is no longer declared stay, if they do.
-fn why_not_torn_down(removed: &Reviewed, sides @ [base, head]: &[Side; 2]) -> Option<String> {
+fn why_not_torn_down(removed: &Reviewed, sides: &[Side; 2]) -> Option<String> {
     if spec_of(removed)?.on_deletion() == DeletionPolicy::Orphan {
-        return Some("the instance leaves its objects when it is deleted".into());
+        return Some(format!(
+            "{} leaves its objects when it is deleted",
+            removed.candidate.id.title()
+        ));
     }
-    let InstanceId { cluster, name } = &removed.candidate.id;
+    why_it_stays(removed, sides).map(|_| format!("{} itself stays", removed.candidate.id.title()))
+}
+
+/// Says why the parent of an instance that is no longer declared does not delete it, if it does not.
+pub(super) fn why_it_stays(removed: &Reviewed, sides @ [base, _]: &[Side; 2]) -> Option<String> {
     let parent = removed.candidate.ancestors.last()?;
-    let id = ObjectId::new(GROUP, KIND, &name.namespace, &name.name);
-    let pair = Pair {
-        id: parent,
-        before: base.repository.get(parent),
-        after: head.repository.get(parent),
-    };
-    why_kept(&id, base.find(&id, cluster).next()?, pair, sides)
-        .map(|_| "the instance itself stays".into())
+    let id = removed.candidate.id.object_id();
+    why_kept(&id, base.get(parent, &id)?, Pair::of(parent, sides), sides)
 }

@@ -1,28 +1,21 @@
 //! Compares a repository with itself at a Git ref, instance by instance.
-//!
-//! An instance that is missing from one side only because something there could not be built is
-//! never shown as added or removed.
 
 mod actions;
+mod obstacles;
 mod side;
 
 use std::collections::BTreeSet;
 
-use self::side::Side;
-use super::{
-    InstanceId, Outcome, Repository, Reviewed,
-    check::{as_applied, is_meant_as_ours},
-    outcome::Failed,
-};
+pub use self::obstacles::mistake_in_files;
+use self::{actions::Planned, side::Side};
+use super::{InstanceId, Outcome, Repository, Reviewed, check::as_applied};
 use crate::{
-    api::KIND,
     cli::{
         Result,
-        changes::{Action, Change, InstanceChanges, State},
-        input::{field, is_ours},
+        changes::{Action, Change, Changes, InstanceChanges, State},
     },
-    object::{GROUP, ObjectId},
     redact::Redactor,
+    text::short_list,
 };
 
 /// One instance, on each side that has it.
@@ -33,62 +26,77 @@ struct Pair<'a> {
     after: Option<&'a Reviewed>,
 }
 
-/// Returns the instances that differ, and those that could not be compared.
-pub fn all(base: &Repository, head: &Repository) -> Result<Vec<InstanceChanges>> {
-    let sides = [Side::new(base), Side::new(head)];
-    let mut all = Vec::new();
-    for pair in pairs(base, head) {
-        let mut secrets = Redactor::default();
-        for (repository, reviewed) in [(base, pair.before), (head, pair.after)] {
-            secrets.extend(
-                &reviewed.map(|it| repository.secrets_of(&it.candidate.id)).unwrap_or_default(),
-            );
-        }
-        let mut objects = Vec::new();
-        let (state, mut notes) = if let Some((state, why)) = obstacle(pair, base, head) {
-            (state, vec![secrets.redact(&why)])
-        } else {
-            for planned in actions::of(pair, &sides) {
-                // An object that moves may hold a secret that only its former instance knew of.
-                let mut secrets = secrets.clone();
-                secrets.extend(&planned.former.map(|id| base.secrets_of(id)).unwrap_or_default());
-                objects.push(Change::new(
-                    planned.id,
-                    planned.action,
-                    planned.detail,
-                    planned.sides,
-                    &secrets,
-                )?);
-            }
-            let state = match pair {
-                Pair { before: None, .. } => State::Added,
-                Pair { after: None, .. } => State::Removed,
-                _ => State::Changed,
-            };
-            (state, Vec::new())
-        };
-        if notes.is_empty() && !objects.is_empty() {
-            notes.extend(holds(pair).iter().map(|note| secrets.redact(note)));
-        }
-        if pair.after.is_some() || notes.is_empty() {
-            objects.extend(own_manifest(pair, &secrets)?);
-        }
-        objects.sort_by_key(|change| change.action);
-        if state != State::Changed || !objects.is_empty() {
-            let (instance, cluster) = (pair.id.name.to_string(), pair.id.cluster.to_string());
-            all.push(InstanceChanges { instance, cluster, state, notes, objects });
-        }
+impl<'a> Pair<'a> {
+    fn of(id: &'a InstanceId, sides: &[Side<'a>; 2]) -> Self {
+        let [before, after] = sides.each_ref().map(|side| side.repository.get(id));
+        Self { id, before, after }
     }
-    Ok(all)
+}
+
+/// Returns the instances that differ, and those that could not be compared.
+pub fn all(base: &Repository, head: &Repository) -> Result<Changes> {
+    let sides = [Side::new(base), Side::new(head)];
+    let all = pairs(base, head).into_iter().map(|pair| of_instance(pair, &sides));
+    let mut instances = all.collect::<Result<Vec<_>>>()?;
+    instances.retain(|it| it.state != State::Changed || !it.objects.is_empty());
+    let unbuilt = head.all.iter().filter_map(|Reviewed { candidate, outcome }| match &**outcome {
+        Outcome::NotChecked(_) if !candidate.id.is_instance() => Some(format!(
+            "Kustomization {} cannot be built here, so what it does to instances is not shown",
+            candidate.id
+        )),
+        _ => None,
+    });
+    let notes = unbuilt.chain(renamed_cluster(base, head)).chain(head.unused_flags()).collect();
+    Ok(Changes { notes, instances })
+}
+
+fn of_instance<'a>(
+    pair: Pair<'a>,
+    sides @ [base, head]: &'a [Side<'a>; 2],
+) -> Result<InstanceChanges> {
+    let (base, head) = (base.repository, head.repository);
+    let mut secrets = head.secrets_of(pair.id);
+    secrets.extend(&pair.before.map(|it| base.secrets_of(&it.candidate.id)).unwrap_or_default());
+    let mut objects = Vec::new();
+    let (state, notes) = if let Some((state, why)) = obstacles::of(pair, base, head) {
+        (state, vec![why])
+    } else {
+        for Planned { id, action, detail, sides, former } in actions::of(pair, sides) {
+            // An object that moves may hold a secret that only its former instance knew of.
+            let mut secrets = secrets.clone();
+            secrets.extend(&former.map(|id| base.secrets_of(id)).unwrap_or_default());
+            objects.push(Change::new(id, action, detail, sides, &secrets)?);
+        }
+        match pair {
+            Pair { before: None, .. } => (State::Added, holds(pair, head)),
+            Pair { after: None, .. } => (State::Removed, Vec::new()),
+            _ => (State::Changed, holds(pair, head)),
+        }
+    };
+    if state != State::NotCompared
+        || pair.before.and(pair.after).is_some()
+        || is_new_file(pair, base)
+    {
+        objects.extend(own_manifest(pair, sides, &secrets)?);
+    }
+    objects.sort_by_key(|change| change.action);
+    let notes = notes.iter().map(|note| secrets.redact(note)).collect();
+    let (instance, cluster) = (pair.id.name.to_string(), pair.id.cluster.to_string());
+    Ok(InstanceChanges { instance, cluster, state, notes, objects })
+}
+
+/// Whether the instance is certainly new, although it cannot be built here.
+fn is_new_file(pair: Pair, base: &Repository) -> bool {
+    pair.after.is_some_and(|it| it.outcome.built().is_none()) && mistake_in_files(base).is_none()
 }
 
 /// An instance that has moved into or out of a cluster's folder is still the same.
 fn pairs<'a>(base: &'a Repository, head: &'a Repository) -> Vec<Pair<'a>> {
-    let unpaired = base.instances.iter().filter(|it| head.get(&it.candidate.id).is_none());
-    let unpaired: Vec<_> = unpaired.collect();
+    let unpaired: Vec<_> =
+        base.instances().filter(|it| head.get(&it.candidate.id).is_none()).collect();
     let mut paired = BTreeSet::new();
     let mut pairs = Vec::new();
-    for after in &head.instances {
+    for after in head.instances() {
         let id = &after.candidate.id;
         let is_alike = |it: &&Reviewed| {
             it.candidate.id.name == id.name && it.candidate.id.cluster.may_be(&id.cluster)
@@ -103,88 +111,48 @@ fn pairs<'a>(base: &'a Repository, head: &'a Repository) -> Vec<Pair<'a>> {
     pairs
 }
 
-/// Says why the objects of the two sides cannot be compared, if they cannot.
-fn obstacle(pair: Pair, base: &Repository, head: &Repository) -> Option<(State, String)> {
-    if let Some(after) = pair.after
-        && let Some(why) = why_not_built(&after.outcome)
-    {
-        return Some((
-            if after.outcome.is_failure() { State::Failed } else { State::NotCompared },
-            why,
-        ));
-    }
-    let unbuilt_ancestor = |reviewed: &Reviewed, other_side: &Repository| {
-        let mut ancestors = reviewed.candidate.ancestors.iter().filter_map(|id| other_side.get(id));
-        ancestors.find(|it| it.outcome.built().is_none()).map(|it| it.candidate.id.name.clone())
-    };
-    let why = match (pair.before, pair.after) {
-        (Some(before), _) if before.outcome.built().is_none() => {
-            let why = why_not_built(&before.outcome)?;
-            let state = if pair.after.is_none() { "it is removed, and " } else { "" };
-            format!("{state}it cannot be built at the base: {why}")
-        }
-        (Some(_), None) if mistake_in_files(head).is_some() => {
-            "a file that cannot be read may still declare it".to_owned()
-        }
-        (Some(before), None) => {
-            format!("{}, which declared it, cannot be built", unbuilt_ancestor(before, head)?)
-        }
-        (None, Some(after)) => {
-            format!(
-                "{}, which declares it, cannot be built at the base",
-                unbuilt_ancestor(after, base)?
-            )
-        }
-        _ => return None,
-    };
-    Some((State::NotCompared, why))
-}
-
-/// Names a file that was meant to hold an instance, and from which none could be taken.
-pub fn mistake_in_files(repository: &Repository) -> Option<String> {
-    let unreadable = repository.unreadable.iter().find(|file| !file.is_template);
-    unreadable.map(|file| file.message.clone()).or_else(|| {
-        let mut ours = repository.in_files.iter().filter(|it| is_meant_as_ours(it));
-        let misspelt =
-            ours.find(|it| !is_ours(&it.object, KIND) && !it.object["spec"]["interval"].is_null())?;
-        Some(format!("{}: this is no CueInstance; check its apiVersion and kind", misspelt.origin))
+fn renamed_cluster(base: &Repository, head: &Repository) -> Option<String> {
+    let [before, after] = [base, head].map(|side| {
+        let clusters = side.instances().map(|it| &it.candidate.id.cluster);
+        clusters.filter(|cluster| cluster.has_folder()).collect::<BTreeSet<_>>()
+    });
+    let [gone, new] = [&before - &after, &after - &before].map(short_list);
+    (!gone.is_empty() && !new.is_empty()).then(|| {
+        format!("{gone} is gone and {new} is new; if it is only renamed, its objects are neither pruned nor created")
     })
 }
 
-fn why_not_built(outcome: &Outcome) -> Option<String> {
-    match outcome {
-        Outcome::Built(_) => None,
-        Outcome::Invalid(mismatch) => Some(field(&mismatch.path) + &mismatch.problem),
-        Outcome::Failed(Failed { message, .. }) | Outcome::NotChecked(message) => {
-            Some(message.clone())
-        }
-    }
-}
-
 /// Says what keeps the instance from making its changes at once.
-fn holds(pair: Pair) -> Vec<String> {
-    let Some(built) = pair.after.and_then(|after| after.outcome.built()) else { return Vec::new() };
-    let spec = &built.context.spec;
+fn holds(pair: Pair, head: &Repository) -> Vec<String> {
+    let Some((after, built)) = pair.after.and_then(|it| Some((it, it.outcome.built()?))) else {
+        return Vec::new();
+    };
     let gates =
         built.compiled.closed_gates.iter().map(|gate| format!("nothing changes while {gate}"));
     let suspended =
-        spec.suspend.then(|| "nothing changes while the instance is suspended".to_owned());
-    gates.chain(suspended).collect()
+        built.context.spec.suspend.then_some("nothing changes while the instance is suspended");
+    let mut kustomizations = head.all.iter().filter(|it| !it.candidate.id.is_instance()).peekable();
+    let is_left_out = after.candidate.ancestors.is_empty()
+        && kustomizations.peek().is_some()
+        && kustomizations.all(|it| !matches!(*it.outcome, Outcome::NotChecked(_)));
+    let left_out = is_left_out.then_some("no Kustomization here takes the instance's file");
+    gates.chain(suspended.into_iter().chain(left_out).map(str::to_owned)).collect()
 }
 
 /// Returns the change to the CueInstance itself, unless it shows among the objects of its parent.
-fn own_manifest(pair: Pair, secrets: &Redactor) -> Result<Option<Change>> {
-    let sides = [pair.before, pair.after].map(|side| side?.candidate.declaration.as_ref());
-    let id = ObjectId::new(GROUP, KIND, &pair.id.name.namespace, &pair.id.name.name);
-    let objects = sides.map(|side| side.map(|declaration| as_applied(&id, declaration)));
-    let action = match &objects {
-        _ if sides.iter().flatten().any(|declaration| declaration.build.is_some()) => {
-            return Ok(None);
-        }
-        [before, after] if before == after => return Ok(None),
-        [None, _] => Action::Created,
-        [_, None] => Action::Pruned,
-        _ => Action::Changed,
+fn own_manifest(pair: Pair, sides: &[Side; 2], secrets: &Redactor) -> Result<Option<Change>> {
+    let candidates = [pair.before, pair.after].map(|side| side.map(|it| &it.candidate));
+    let id = pair.id.object_id();
+    let objects = candidates.map(|side| Some(as_applied(&id, side?.declaration.as_ref()?)));
+    let (action, why) = match (&objects, pair.before) {
+        _ if candidates.iter().flatten().any(|it| it.has_instance_as_parent()) => return Ok(None),
+        ([before, after], _) if before == after => return Ok(None),
+        (_, None) => (Action::Created, None),
+        ([_, None], Some(removed)) => match actions::why_it_stays(removed, sides) {
+            Some(why) => (Action::Orphaned, Some(format!("since {why}"))),
+            None => (Action::Pruned, None),
+        },
+        _ => (Action::Changed, None),
     };
-    Change::new(&id, action, None, objects, secrets).map(Some)
+    Change::new(&id, action, why, objects, secrets).map(Some)
 }

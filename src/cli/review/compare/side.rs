@@ -15,7 +15,7 @@ pub struct Side<'a> {
     by_instance: BTreeMap<&'a InstanceId, Vec<ObjectId>>,
 }
 
-/// An object as one instance declares it.
+/// An object as one instance or Kustomization declares it.
 pub struct Declared<'a> {
     pub instance: &'a InstanceId,
     pub target: ClusterName,
@@ -26,7 +26,7 @@ impl<'a> Side<'a> {
     pub fn new(repository: &'a Repository) -> Self {
         let schemas = repository.schemas(&[]);
         let mut side = Self { repository, declared: BTreeMap::new(), by_instance: BTreeMap::new() };
-        for (instance, target, built) in repository.builds() {
+        for (instance, target, built) in repository.all_builds() {
             for declaration in &built.objects {
                 let id = placed(&declaration.id, &schemas[&target]);
                 side.by_instance.entry(instance).or_default().push(id.clone());
@@ -39,14 +39,16 @@ impl<'a> Side<'a> {
 
     pub fn of(&self, instance: &InstanceId) -> impl Iterator<Item = (&ObjectId, &Declared<'a>)> {
         let ids = self.by_instance.get(instance).into_iter().flatten();
-        ids.filter_map(move |id| {
-            Some((id, self.declared[id].iter().find(|it| it.instance == instance)?))
-        })
+        ids.filter_map(move |id| Some((id, self.get(instance, id)?)))
+    }
+
+    pub fn get(&self, instance: &InstanceId, id: &ObjectId) -> Option<&Declared<'a>> {
+        self.declared.get(id)?.iter().find(|declared| declared.instance == instance)
     }
 
     /// Returns each instance's form of an object in a cluster.
     pub fn find(&self, id: &ObjectId, target: &ClusterName) -> impl Iterator<Item = &Declared<'a>> {
-        self.declared.get(id).into_iter().flatten().filter(move |it| it.target.may_be(target))
+        self.declared.get(id).into_iter().flatten().filter(move |it| it.target == *target)
     }
 
     pub fn in_cluster(
@@ -54,6 +56,6 @@ impl<'a> Side<'a> {
         target: &ClusterName,
     ) -> impl Iterator<Item = (&ObjectId, &Declared<'a>)> {
         let all = self.declared.iter().flat_map(|(id, all)| all.iter().map(move |it| (id, it)));
-        all.filter(move |(_, declared)| declared.target.may_be(target))
+        all.filter(move |(_, declared)| declared.target == *target)
     }
 }

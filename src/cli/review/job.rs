@@ -1,0 +1,279 @@
+//! Builds one instance of a review.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    Layout, Outcome,
+    catalog::Catalog,
+    declaration::{BuildContext, Declaration, Place},
+    expand::Candidate,
+    kustomizations,
+    outcome::{Built, Failed, without_secret_values},
+};
+use crate::{
+    api::Spec,
+    cli::{
+        Result,
+        args::BuildArgs,
+        build_error::BuildError,
+        builder::{Builder, Compilation},
+        input::{BuildRequest, module_above, read_tree, spec_of},
+        kube::{Kube, text},
+    },
+    object::ObjectId,
+    openapi::Definition,
+    render::{Blame, has_stand_in, with_stand_ins},
+    runtime::blocking,
+    source::Tree,
+};
+
+/// All that one build depends on.
+pub struct Job {
+    candidate: Candidate,
+    spec: Option<Spec>,
+    references: Vec<Arc<Declaration>>,
+    directory: PathBuf,
+    tree: Arc<Tree>,
+}
+
+pub enum Plan {
+    Build(Box<Job>),
+    /// The outcome is known without a build.
+    Known(Outcome),
+}
+
+/// Lists each source once, by its folder and its ignore rules.
+#[derive(Default)]
+pub struct Trees(HashMap<(PathBuf, String), Arc<Tree>>);
+
+impl Trees {
+    /// `source` is the Flux source as the repository declares it.
+    pub async fn get(
+        &mut self,
+        folder: &Path,
+        source: Option<&Arc<Declaration>>,
+    ) -> Result<Arc<Tree>> {
+        let ignore = source.map_or("", |source| text(&source.object["spec"]["ignore"]));
+        match self.0.entry((folder.to_owned(), ignore.to_owned())) {
+            Entry::Occupied(known) => Ok(Arc::clone(known.get())),
+            Entry::Vacant(new) => {
+                let (folder, ignore) = new.key().clone();
+                let tree = blocking(move || read_tree(&folder, &ignore)).await?;
+                Ok(Arc::clone(new.insert(Arc::new(tree))))
+            }
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Tree> {
+        self.0.values().map(AsRef::as_ref)
+    }
+}
+
+impl Plan {
+    pub async fn new(
+        candidate: &Candidate,
+        args: &BuildArgs,
+        layout: &Layout,
+        catalog: &Catalog,
+        trees: &mut Trees,
+    ) -> Result<Self> {
+        let Candidate { id, declaration, refusal, .. } = candidate;
+        let near = declaration.as_deref();
+        let known =
+            |outcome| Ok(Self::Known(if id.is_instance() { outcome } else { Outcome::Skipped }));
+        let spec = match near.map(|it| read_spec(it, id.is_instance())).transpose() {
+            Ok(spec) => spec,
+            Err(outcome) => return known(*outcome),
+        };
+        // The flags may add references.
+        let whole = match request(candidate, spec.clone(), args) {
+            Ok(request) => request.spec,
+            Err(error) => return known(Outcome::failed(error.0)),
+        };
+        let source = whole.source_ref.id(&id.name.namespace);
+        let directory = match layout.folder_of(&source) {
+            _ if !id.is_instance()
+                && kustomizations::is_elsewhere(&source, &id.cluster, layout, catalog) =>
+            {
+                return known(Outcome::Skipped);
+            }
+            Ok(directory) => directory.to_owned(),
+            Err(why) => {
+                return known(refusal.clone().map_or(Outcome::NotChecked(why), Outcome::failed));
+            }
+        };
+        let declared_source = catalog.find(&source, &id.cluster, near).filter(|_| layout.is_all);
+        let tree = trees.get(&directory, declared_source).await?;
+        Ok(match refusal {
+            Some(why) if id.is_instance() => Self::Known(Outcome::failed(why.clone())),
+            Some(why) => Self::Known(kustomizations::give_up(&whole, &tree, why)),
+            None => {
+                let references = catalog.references(id, &whole, near);
+                Self::Build(Box::new(Job {
+                    candidate: candidate.clone(),
+                    spec,
+                    references,
+                    directory,
+                    tree,
+                }))
+            }
+        })
+    }
+}
+
+impl Job {
+    /// Two jobs with the same key have the same outcome, as have those of one file in two clusters.
+    pub fn key(&self) -> [u8; 32] {
+        let Candidate { id, declaration, .. } = &self.candidate;
+        let origin = declaration.as_ref().map(|it| (it.directory(), it.origin.to_string()));
+        let data: Vec<_> = self.references.iter().map(|it| &it.object).collect();
+        let all = json!([id.title(), self.spec, data, format!("{origin:?} {:p}", self.tree)]);
+        blake3::hash(all.to_string().as_bytes()).into()
+    }
+
+    pub async fn run(&self, builder: &Builder<'_>, layout: &Layout) -> Outcome {
+        let is_instance = self.candidate.id.is_instance();
+        let is_from_stand_ins =
+            self.references.iter().any(|it| has_stand_in(&it.object.to_string()));
+        let error = match self.build(builder, !is_instance || is_from_stand_ins).await {
+            Ok(built) => return Outcome::Built(built),
+            Err(error) => error,
+        };
+        match &self.spec {
+            Some(spec) if !is_instance => kustomizations::give_up(spec, &self.tree, &error.message),
+            _ if is_from_stand_ins => {
+                Outcome::NotChecked(format!("it reads encrypted values: {}", error.message))
+            }
+            _ if error.is_out_of_reach && layout.is_all => self
+                .build(builder, true)
+                .await
+                .map_or(Outcome::NotChecked(error.message), Outcome::Built),
+            _ => Outcome::Failed(self.explain(error, layout)),
+        }
+    }
+
+    /// The error is redacted.
+    async fn build(
+        &self,
+        builder: &Builder<'_>,
+        has_no_keys: bool,
+    ) -> std::result::Result<Built, BuildError> {
+        let Candidate { id, declaration, .. } = &self.candidate;
+        let no_flags = BuildArgs::default();
+        let args = if id.is_instance() { builder.args } else { &no_flags };
+        let mut builder = Builder { has_no_keys, args, ..builder.clone() };
+        // Other builds may have put their secrets into the spec or the data.
+        for build in declaration.iter().chain(&self.references).filter_map(|it| it.build.as_ref()) {
+            builder.secrets.extend(&build.secrets);
+        }
+        let mut request = request(&self.candidate, self.spec.clone(), args)?;
+        let data = self.references.iter().map(|it| it.object.clone());
+        request.data = data.map(|it| if has_no_keys { as_readable(it) } else { it }).collect();
+        builder.cluster =
+            builder.kube.filter(|_| request.spec.kube_config.is_none()).map(Kube::read_only);
+        let above = module_above(&self.directory, &request.spec);
+        match Box::pin(builder.compile(&mut request, Arc::clone(&self.tree), &id.name)).await {
+            Ok(compilation) => {
+                builder.warnings.extend(above);
+                Ok(self.finish(compilation, request.spec, builder))
+            }
+            Err(error) => {
+                let note = above.map(|note| format!("\nnote: {note}")).unwrap_or_default();
+                let message =
+                    without_secret_values(&builder.secrets.redact(&error.message)) + &note;
+                Err(BuildError { message, ..error })
+            }
+        }
+    }
+
+    fn explain(
+        &self,
+        BuildError { mut message, blame, .. }: BuildError,
+        layout: &Layout,
+    ) -> Failed {
+        let place = blame.as_ref().and_then(|blame| Place::blamed(&self.directory, blame));
+        let field = if let Some(Blame::Spec(field)) = blame { Some(field) } else { None };
+        let source =
+            self.spec.as_ref().map(|it| it.source_ref.id(&self.candidate.id.name.namespace));
+        if let Some(source @ ObjectId { kind, name, .. }) = &source
+            && layout.is_all
+            && !layout.has_flag_for(source)
+            && matches!(field, Some("root" | "path" | "kustomize.path"))
+        {
+            message = format!(
+                "{message}\nnote: {} is taken for the top of {}/{name}; name a part of it with -f, and \
+                 another repository with --source",
+                self.directory.display(),
+                kind.kind
+            );
+        }
+        Failed { message, place, field }
+    }
+
+    fn finish(&self, compilation: Compilation, spec: Spec, builder: Builder<'_>) -> Built {
+        let Compilation { compiled, origins, inputs, cue } = compilation;
+        let Builder { warnings, secrets, has_no_keys, .. } = builder;
+        let context = Arc::new(BuildContext {
+            directory: self.directory.clone(),
+            instance: self.candidate.declaration.clone(),
+            references: self.references.clone(),
+            tree: Arc::clone(&self.tree),
+            spec,
+            inputs,
+            cue,
+            secrets,
+        });
+        // Both are sorted by id.
+        let objects = compiled.desired.manifests().into_iter().zip(origins);
+        let objects = objects.map(|(manifest, (id, origin))| {
+            let build = Some(Arc::clone(&context));
+            Arc::new(Declaration { id, object: manifest.into_value(), origin, build })
+        });
+        let objects: Vec<_> = objects.collect();
+        let crds = objects.iter().filter(|it| it.id.kind.is_crd());
+        let definitions = crds.flat_map(|crd| Definition::all_in(&crd.object)).collect();
+        Built { compiled, context, objects, definitions, warnings, has_stand_ins: has_no_keys }
+    }
+}
+
+/// The user's build flags are for instances only.
+fn request(
+    Candidate { id, .. }: &Candidate,
+    spec: Option<Spec>,
+    args: &BuildArgs,
+) -> Result<BuildRequest> {
+    let no_flags = BuildArgs::default();
+    BuildRequest::of(id.name.clone(), spec, if id.is_instance() { args } else { &no_flags })
+}
+
+fn read_spec(
+    declaration: &Declaration,
+    is_instance: bool,
+) -> std::result::Result<Spec, Box<Outcome>> {
+    let spec = declaration.object["spec"].to_string();
+    if !is_instance {
+        kustomizations::spec_of(&declaration.object).ok_or(Outcome::Skipped.into())
+    } else if (declaration.is_encrypted() && spec.contains("ENC[")) || has_stand_in(&spec) {
+        Err(Outcome::NotChecked("its spec has values that are encrypted with SOPS".into()).into())
+    } else {
+        spec_of(&declaration.object).map_err(|mismatch| Outcome::Invalid(mismatch).into())
+    }
+}
+
+/// Returns a ConfigMap or Secret whose encrypted values read as their stand-ins.
+fn as_readable(object: Value) -> Value {
+    let mut object = with_stand_ins(object);
+    let data = object["data"].as_object().filter(|_| object["kind"] == "Secret").cloned();
+    let mut plain = object["stringData"].as_object().cloned().unwrap_or_default();
+    plain.extend(data.into_iter().flatten().filter(|(_, value)| has_stand_in(text(value))));
+    if !plain.is_empty() {
+        object["stringData"] = plain.into();
+    }
+    object
+}

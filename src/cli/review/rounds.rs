@@ -1,0 +1,223 @@
+//! Finds and builds every instance of a repository.
+//!
+//! A build may declare further instances, and ConfigMaps and Secrets that others read. So building
+//! goes in rounds, until one brings nothing new.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZero,
+    path::Path,
+    sync::Arc,
+};
+
+use indicatif::ProgressBar;
+
+use super::{
+    InstanceId, Layout, Outcome, Repository, Reviewed,
+    catalog::{Catalog, Entry, Provenance},
+    clusters::{Applier, ClusterName},
+    declaration::Declaration,
+    expand::{self, Candidate},
+    job::{Plan, Trees},
+};
+use crate::{
+    cli::{Result, builder::Builder, input::pick},
+    object::{NamespacedName, ObjectId},
+    runtime::concurrently,
+};
+
+/// An instance whose spec or data changes more often than this feeds on its own output.
+const MOST_CHANGES: usize = 10;
+const MOST_ROUNDS: usize = 100;
+const MOST_INSTANCES: usize = 20_000;
+const UNSETTLED: &str =
+    "its build never settles, since it changes a ConfigMap or Secret that it reads";
+
+type Key = [u8; 32];
+
+/// Returns how many builds run at once. One more than there are cores keeps them all busy.
+pub fn parallelism() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get) + 1
+}
+
+pub async fn build(
+    builder: &Builder<'_>,
+    layout: Layout,
+    progress: &ProgressBar,
+) -> Result<Repository> {
+    let mut repository = read(builder, layout).await?;
+    let roots = roots(&repository, builder)?;
+    let of_files = repository.catalog.clone();
+    let mut rounds = Rounds { builder, progress, outcomes: HashMap::new(), keys: BTreeMap::new() };
+    for _ in 0..MOST_ROUNDS {
+        let candidates = expand::candidates(&roots, &repository.all);
+        if candidates.len() > MOST_INSTANCES {
+            let cure = "review a part of them with -f";
+            return Err(format!("there are more than {MOST_INSTANCES} instances; {cure}").into());
+        }
+        let is_same =
+            candidates.iter().map(|it| &it.id).eq(repository.all.iter().map(|it| &it.candidate.id));
+        let has_changed = rounds.run(&mut repository, candidates).await?;
+        if !repository.layout.is_all || (is_same && !has_changed) {
+            return Ok(repository);
+        }
+        repository.catalog = with_built_objects(of_files.clone(), &repository);
+    }
+    Err("the instances keep declaring each other anew; review a part of them with -f".into())
+}
+
+struct Rounds<'a> {
+    builder: &'a Builder<'a>,
+    progress: &'a ProgressBar,
+    outcomes: HashMap<Key, Arc<Outcome>>,
+    /// The key of each instance's job, each time that it has changed.
+    keys: BTreeMap<InstanceId, Vec<Option<Key>>>,
+}
+
+impl Rounds<'_> {
+    /// Makes the candidates the repository's instances, and builds those that have no outcome yet.
+    /// Returns whether the job of any has changed.
+    async fn run(
+        &mut self,
+        repository: &mut Repository,
+        candidates: Vec<Candidate>,
+    ) -> Result<bool> {
+        let Self { builder, progress, .. } = *self;
+        let Repository { layout, catalog, trees, .. } = repository;
+        let layout = &*layout;
+        let finish = |outcome: Outcome, candidate: &Candidate| {
+            Arc::new(
+                outcome.unless_unfilled(candidate.declaration.as_deref().filter(|_| layout.is_all)),
+            )
+        };
+        let mut has_changed = false;
+        let mut jobs = HashMap::new();
+        let mut planned = Vec::new();
+        for mut candidate in candidates {
+            if candidate.refusal.is_none()
+                && self.keys.get(&candidate.id).is_some_and(|it| it.len() > MOST_CHANGES)
+            {
+                has_changed |= self.note(&candidate.id, None);
+                candidate.refusal = Some(UNSETTLED.into());
+            }
+            let (key, known) =
+                match Plan::new(&candidate, builder.args, layout, catalog, trees).await? {
+                    Plan::Known(outcome) => (None, Some(finish(outcome, &candidate))),
+                    Plan::Build(job) => {
+                        let key = job.key();
+                        if !self.outcomes.contains_key(&key) {
+                            jobs.insert(key, (job, candidate.clone()));
+                        }
+                        (Some(key), None)
+                    }
+                };
+            if candidate.refusal.is_none() {
+                has_changed |= self.note(&candidate.id, key);
+            }
+            planned.push((candidate, key, known));
+        }
+        progress.inc_length(jobs.len() as u64);
+        let running = jobs.into_iter().map(async |(key, (job, candidate))| {
+            let outcome = job.run(builder, layout).await;
+            progress.inc(1);
+            (key, finish(outcome, &candidate))
+        });
+        self.outcomes.extend(concurrently(parallelism(), running).await);
+
+        let reviewed = planned.into_iter().filter_map(|(candidate, key, known)| {
+            Some(Reviewed {
+                candidate,
+                outcome: known.or_else(|| self.outcomes.get(&key?).cloned())?,
+            })
+        });
+        repository.all = reviewed.collect();
+        Ok(has_changed)
+    }
+
+    /// Returns whether the key is another than in the last round.
+    fn note(&mut self, id: &InstanceId, key: Option<Key>) -> bool {
+        let keys = self.keys.entry(id.clone()).or_default();
+        let is_new = keys.last() != Some(&key);
+        keys.extend(is_new.then_some(key));
+        is_new
+    }
+}
+
+async fn read(builder: &Builder<'_>, layout: Layout) -> Result<Repository> {
+    let reader = builder.file_reader();
+    let tree = if layout.is_all { std::slice::from_ref(&layout.directory) } else { &[] };
+    let in_tree = reader.find(tree).await?;
+    let named = reader.find(layout.files.as_deref().unwrap_or_default()).await?;
+    let given = reader.find(&builder.args.data).await?.all()?;
+
+    let [in_tree_objects, named_objects, given] = [in_tree.objects, named.objects, given]
+        .map(|objects| objects.into_iter().map(Declaration::in_file).collect::<Vec<_>>());
+    let mut catalog = Catalog::default();
+    let found = in_tree_objects.iter().chain(&named_objects).map(|it| (it, Provenance::Found));
+    for (declaration, provenance) in found.chain(given.iter().map(|it| (it, Provenance::Given))) {
+        let cluster = cluster_of(&layout, declaration);
+        catalog.add(Entry { declaration: Arc::clone(declaration), cluster, provenance });
+    }
+    let (in_files, unreadable) = match layout.files {
+        Some(_) => (named_objects, named.unreadable),
+        None => (in_tree_objects, in_tree.unreadable),
+    };
+    Ok(Repository {
+        layout,
+        all: Vec::new(),
+        in_files,
+        unreadable,
+        catalog,
+        trees: Trees::default(),
+    })
+}
+
+/// Returns the instances and Kustomizations that the review starts from.
+fn roots(repository: &Repository, builder: &Builder<'_>) -> Result<Vec<Candidate>> {
+    let Repository { layout, in_files, unreadable, .. } = repository;
+    let Builder { global, args, kube, .. } = builder;
+    let flag = global.namespace.as_deref();
+    let default = flag.or(kube.map(|kube| &*kube.namespace)).unwrap_or("default");
+    let candidate = |declaration: &Arc<Declaration>| {
+        let kind = Applier::of(&declaration.object)?;
+        let ObjectId { namespace, name, .. } = &declaration.id;
+        let is_kept = !namespace.is_empty() && (layout.is_all || flag.is_none());
+        let name = NamespacedName::new(if is_kept { namespace } else { default }, name);
+        let id = InstanceId { cluster: cluster_of(layout, declaration), name, kind };
+        Some(Candidate::new(id, Some(Arc::clone(declaration))))
+    };
+    Ok(match &layout.files {
+        _ if layout.is_all => in_files.iter().filter_map(candidate).collect(),
+        Some(_) if unreadable.iter().any(|file| !file.is_template) => Vec::new(),
+        Some(files) => {
+            let objects = in_files.iter().map(|declaration| &declaration.object);
+            candidate(&in_files[pick(objects, files, args.name.as_deref(), None)?])
+                .into_iter()
+                .collect()
+        }
+        None => {
+            let name = NamespacedName::new(default, args.name.as_deref().unwrap_or("local"));
+            let id =
+                InstanceId { cluster: ClusterName::default(), name, kind: Applier::CueInstance };
+            vec![Candidate::new(id, None)]
+        }
+    })
+}
+
+fn with_built_objects(mut catalog: Catalog, repository: &Repository) -> Catalog {
+    for (_, cluster, built) in repository.all_builds() {
+        for declaration in built.objects.iter().cloned() {
+            catalog.add(Entry {
+                declaration,
+                cluster: cluster.clone(),
+                provenance: Provenance::Built,
+            });
+        }
+    }
+    catalog.forget_taken_files();
+    catalog
+}
+
+fn cluster_of(layout: &Layout, declaration: &Declaration) -> ClusterName {
+    layout.cluster_of(declaration.origin.file_and_line().map_or(Path::new(""), |(file, _)| file))
+}
