@@ -11,21 +11,25 @@ pub struct BuildError {
     pub blame: Option<Blame>,
     /// Whether it needs an object, a key or a registry that a cluster may have and this machine lacks.
     pub is_out_of_reach: bool,
+    /// Whether a Flux Kustomization would fail on it too.
+    pub is_refused_by_flux: bool,
 }
 
 impl BuildError {
     pub fn of(error: &render::Error, message: String) -> Self {
-        Self { message, blame: error.blame(), is_out_of_reach: error.needs_cluster() }
+        let (is_out_of_reach, is_refused_by_flux) =
+            (error.needs_cluster(), error.is_refused_by_flux());
+        Self { message, blame: error.blame(), is_out_of_reach, is_refused_by_flux }
     }
 
     pub fn out_of_reach(message: String) -> Self {
-        Self { message, blame: None, is_out_of_reach: true }
+        Self { is_out_of_reach: true, ..Error(message).into() }
     }
 }
 
 impl From<Error> for BuildError {
     fn from(Error(message): Error) -> Self {
-        Self { message, blame: None, is_out_of_reach: false }
+        Self { message, blame: None, is_out_of_reach: false, is_refused_by_flux: false }
     }
 }
 

@@ -101,18 +101,21 @@ impl Field<'_> {
             let (file, start) = self.origin.file_and_line()?;
             let bytes = std::fs::read(top.join(file)).ok()?;
             let path = self.origin.path_to(self.path);
-            let is_as_written = || {
-                let mut documents = documents::read("", &bytes).unwrap_or_default().into_iter();
-                documents.any(|it| {
-                    it.line == start
-                        && field_at(&it.value, &path) == field_at(self.object, self.path)
-                })
-            };
+            let line = documents::lines_along(&bytes, start, &path).pop().unwrap_or(start);
+            let in_file = Blame::Line(file.to_owned(), line);
+            if self.origin.changers().is_empty() {
+                return Some(in_file);
+            }
+            let document =
+                documents::read("", &bytes).ok()?.into_iter().find(|it| it.line == start)?;
+            let written = field_at(&document.value, &path);
+            let is_variable = written.and_then(Value::as_str).is_some_and(|it| it.contains("${"));
+            if is_variable || written == field_at(self.object, self.path) {
+                return Some(in_file);
+            }
+            let in_spec = changers.clone().any(|changer| changer == "spec.kustomize.patches");
             let mentioned = changers.clone().find_map(|changer| self.mention_in(top, changer));
-            mentioned.filter(|_| !is_as_written()).or_else(|| {
-                let line = documents::lines_along(&bytes, start, &path).pop().unwrap_or(start);
-                Some(Blame::Line(file.to_owned(), line))
-            })
+            mentioned.or(in_spec.then_some(Blame::Spec("kustomize.patches"))).or(Some(in_file))
         })
     }
 
@@ -226,6 +229,25 @@ impl Error {
                             problem: NoKey | NotInstalled | VaultNotAllowed,
                             ..
                         }
+                )
+        )
+    }
+
+    /// Whether kustomize-controller would refuse the same files for certain. We refuse more than it does.
+    pub fn is_refused_by_flux(&self) -> bool {
+        use kustomize::{
+            BadReference::{Missing, NoKustomization},
+            Error::{Failed, NotOneMap, Reference},
+        };
+        matches!(
+            self,
+            Self::Location { .. }
+                | Self::Documents(documents::Error::Parse { .. })
+                | Self::Encrypted(_)
+                | Self::Kustomize(
+                    Failed { .. }
+                        | NotOneMap(_)
+                        | Reference { problem: Missing | NoKustomization, .. }
                 )
         )
     }

@@ -108,7 +108,11 @@ fn summarize(repository: &Repository, findings: &[Finding], is_strict: bool) -> 
     if findings.iter().any(Finding::is_build_error) {
         Err(if is_all { summary.into() } else { "the instance could not be checked".into() })
     } else if errors > 0 || (is_strict && not_checked > 0) {
-        term::fail(&summary);
+        term::fail(&if errors == 0 {
+            format!("{summary}, which --strict does not allow")
+        } else {
+            summary
+        });
         Ok(Answer::No)
     } else {
         term::done(&summary);

@@ -1,7 +1,7 @@
 //! Finds objects in the files and folders that a command is given.
 //!
 //! A file that is named must be readable. A folder holds all sorts of YAML, so there only what may
-//! matter to a build is read, and only a file of our own kinds must be readable.
+//! matter to a build is read, and only a file of our own kinds or of Kustomizations must be readable.
 
 use std::{
     collections::BTreeSet,
@@ -106,9 +106,9 @@ fn in_folder(folder: &Path) -> Result<Found> {
             let message = String::new();
             let template = Unreadable { file, line: 1, message, is_template: true };
             found.unreadable.extend(mentions(&OURS).then_some(template));
-        } else if mentions(&OURS) {
+        } else if mentions(&OURS) || mentions(&[FLUX_GROUP]) {
             found.add(&file, &bytes, true);
-        } else if mentions(&REFERRED_TO) || mentions(&[FLUX_GROUP]) {
+        } else if mentions(&REFERRED_TO) {
             found.objects.extend(render::documents_with_origins(&file, &bytes).unwrap_or_default());
         }
     }

@@ -52,6 +52,12 @@ impl ClusterName {
         !self.folder.is_empty()
     }
 
+    /// Whether a file of this cluster counts only as a build for the other gives it. A file in a
+    /// cluster's folder is still that cluster's if another borrows it.
+    pub fn gives_way_to(&self, other: &Self) -> bool {
+        !self.has_folder() || self.folder == other.folder
+    }
+
     /// What lies in no cluster's folder may be applied to any of them, as by a Kustomization.
     pub fn may_be(&self, other: &Self) -> bool {
         self.kubeconfigs == other.kubeconfigs

@@ -1,11 +1,15 @@
 //! Decides which instances a repository has, from those in its files and what their builds declare.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
-use super::{InstanceId, Place, Reviewed, clusters::Applier, declaration::Declaration};
+use super::{
+    InstanceId, Place, Reviewed,
+    clusters::{Applier, ClusterName},
+    declaration::Declaration,
+};
 use crate::object::{NamespacedName, ObjectDirective};
 
 /// An instance that declares another for ever must not keep a review from ending.
@@ -31,29 +35,28 @@ pub struct Candidate {
 /// it in that form. So the file counts by itself only if no build takes it.
 pub fn candidates(in_files: &[Candidate], known: &[Reviewed]) -> Vec<Candidate> {
     let mut children = BTreeMap::new();
-    let mut taken_by_others = BTreeSet::new();
+    let mut taken_by_others = Taken::default();
     for parent in known.iter().filter(|parent| parent.candidate.refusal.is_none()) {
         let declared = declared_by(parent);
         let own = parent.candidate.place();
-        let places = declared.iter().filter_map(Candidate::place);
-        taken_by_others.extend(places.filter(|place| Some(place) != own.as_ref()));
+        declared.iter().filter(|child| child.place() != own).for_each(|it| taken_by_others.add(it));
         children.insert(&parent.candidate.id, declared);
     }
-    let mut roots: Vec<_> = in_files.iter().map(|root| (root, root.place())).collect();
+    let mut roots: Vec<_> = in_files.iter().collect();
     // Two instances may take each other's files, and then one of them must stand for both.
-    roots.sort_by_key(|(_, place)| place.as_ref().is_some_and(|it| taken_by_others.contains(it)));
+    roots.sort_by_cached_key(|root| (taken_by_others.has(root), !root.id.cluster.has_folder()));
 
     let mut all = Vec::<Candidate>::new();
     let mut first_of = BTreeMap::<InstanceId, usize>::new();
-    let mut taken = BTreeSet::new();
-    for (root, place) in roots {
-        if place.is_some_and(|place| taken.contains(&place)) {
+    let mut taken = Taken::default();
+    for root in roots {
+        if taken.has(root) {
             continue;
         }
         let mut queue = VecDeque::from([root.clone()]);
         while let Some(mut next) = queue.pop_front() {
             if !next.ancestors.is_empty() {
-                taken.extend(next.place());
+                taken.add(&next);
             }
             if let Some(first) = first_of.get(&next.id) {
                 let first = &mut all[*first];
@@ -77,6 +80,23 @@ pub fn candidates(in_files: &[Candidate], known: &[Reviewed]) -> Vec<Candidate> 
     }
     all.sort_by(|a, b| a.id.cmp(&b.id));
     all
+}
+
+/// Holds the clusters for which builds have taken each document.
+#[derive(Default)]
+struct Taken(BTreeMap<Place, Vec<ClusterName>>);
+
+impl Taken {
+    fn add(&mut self, child: &Candidate) {
+        if let Some(place) = child.place() {
+            self.0.entry(place).or_default().push(child.id.cluster.clone());
+        }
+    }
+
+    fn has(&self, root: &Candidate) -> bool {
+        let clusters = root.place().and_then(|place| self.0.get(&place));
+        clusters.into_iter().flatten().any(|cluster| root.id.cluster.gives_way_to(cluster))
+    }
 }
 
 impl Candidate {

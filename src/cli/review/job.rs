@@ -89,7 +89,7 @@ impl Plan {
             |outcome| Ok(Self::Known(if id.is_instance() { outcome } else { Outcome::Skipped }));
         let spec = match near.map(|it| read_spec(it, id.is_instance())).transpose() {
             Ok(spec) => spec,
-            Err(outcome) => return known(*outcome),
+            Err(outcome) => return Ok(Self::Known(*outcome)),
         };
         // The flags may add references.
         let whole = match request(candidate, spec.clone(), args) {
@@ -98,9 +98,7 @@ impl Plan {
         };
         let source = whole.source_ref.id(&id.name.namespace);
         let directory = match layout.folder_of(&source) {
-            _ if !id.is_instance()
-                && kustomizations::is_elsewhere(&source, &id.cluster, layout, catalog) =>
-            {
+            _ if !id.is_instance() && kustomizations::is_elsewhere(&whole, id, layout, catalog) => {
                 return known(Outcome::Skipped);
             }
             Ok(directory) => directory.to_owned(),
@@ -112,7 +110,9 @@ impl Plan {
         let tree = trees.get(&directory, declared_source).await?;
         Ok(match refusal {
             Some(why) if id.is_instance() => Self::Known(Outcome::failed(why.clone())),
-            Some(why) => Self::Known(kustomizations::give_up(&whole, &tree, why)),
+            Some(why) => {
+                Self::Known(kustomizations::give_up(&whole, &tree, why.clone().into(), false))
+            }
             None => {
                 let references = catalog.references(id, &whole, near);
                 Self::Build(Box::new(Job {
@@ -138,24 +138,41 @@ impl Job {
     }
 
     pub async fn run(&self, builder: &Builder<'_>, layout: &Layout) -> Outcome {
-        let is_instance = self.candidate.id.is_instance();
-        let is_from_stand_ins =
-            self.references.iter().any(|it| has_stand_in(&it.object.to_string()));
-        let error = match self.build(builder, !is_instance || is_from_stand_ins).await {
+        let data: Vec<_> = self.references.iter().map(|it| &it.object).collect();
+        let mut has_no_keys = has_stand_in(&json!([self.spec, data]).to_string());
+        let mut built = self.build(builder, has_no_keys).await;
+        if layout.is_all && !has_no_keys && built.as_ref().is_err_and(|error| error.is_out_of_reach)
+        {
+            has_no_keys = true;
+            built = self.build(builder, has_no_keys).await;
+        }
+        let error = match built {
             Ok(built) => return Outcome::Built(built),
             Err(error) => error,
         };
         match &self.spec {
-            Some(spec) if !is_instance => kustomizations::give_up(spec, &self.tree, &error.message),
-            _ if is_from_stand_ins => {
-                Outcome::NotChecked(format!("it reads encrypted values: {}", error.message))
+            Some(spec) if !self.candidate.id.is_instance() => {
+                let is_certain = !error.is_out_of_reach && self.would_flux_fail(spec, &error);
+                kustomizations::give_up(spec, &self.tree, self.explain(error, layout), is_certain)
             }
-            _ if error.is_out_of_reach && layout.is_all => self
-                .build(builder, true)
-                .await
-                .map_or(Outcome::NotChecked(error.message), Outcome::Built),
-            _ => Outcome::Failed(self.explain(error, layout)),
+            _ if error.is_out_of_reach && layout.is_all => Outcome::NotChecked(error.message),
+            _ => {
+                let mut failed = self.explain(error, layout);
+                if has_no_keys {
+                    failed.message +=
+                        "\nnote: no key is at hand, so encrypted values had stand-ins";
+                }
+                Outcome::Failed(failed)
+            }
         }
+    }
+
+    /// A fault in a file of our kinds counts too, unless data that may exist is missing here.
+    fn would_flux_fail(&self, spec: &Spec, error: &BuildError) -> bool {
+        let place = error.blame.as_ref().and_then(|blame| Place::blamed(&self.directory, blame));
+        error.is_refused_by_flux
+            || (self.references.len() == spec.references().len()
+                && place.is_some_and(|place| kustomizations::mentions_ours(&place.file)))
     }
 
     /// The error is redacted.
@@ -187,6 +204,10 @@ impl Job {
                 let note = above.map(|note| format!("\nnote: {note}")).unwrap_or_default();
                 let message =
                     without_secret_values(&builder.secrets.redact(&error.message)) + &note;
+                if has_stand_in(&error.message) {
+                    let why = format!("it needs a value that is encrypted\n{message}");
+                    return Err(BuildError::out_of_reach(why));
+                }
                 Err(BuildError { message, ..error })
             }
         }
@@ -256,13 +277,21 @@ fn read_spec(
     declaration: &Declaration,
     is_instance: bool,
 ) -> std::result::Result<Spec, Box<Outcome>> {
-    let spec = declaration.object["spec"].to_string();
+    let object = &declaration.object;
     if !is_instance {
-        kustomizations::spec_of(&declaration.object).ok_or(Outcome::Skipped.into())
-    } else if (declaration.is_encrypted() && spec.contains("ENC[")) || has_stand_in(&spec) {
-        Err(Outcome::NotChecked("its spec has values that are encrypted with SOPS".into()).into())
-    } else {
-        spec_of(&declaration.object).map_err(|mismatch| Outcome::Invalid(mismatch).into())
+        let unreadable = || Outcome::NotChecked("its spec cannot be read".into()).into();
+        return kustomizations::spec_of(object).ok_or_else(unreadable);
+    }
+    let is_encrypted = declaration.is_encrypted() && object["spec"].to_string().contains("ENC[");
+    match spec_of(object) {
+        Ok(spec) if !is_encrypted => Ok(spec),
+        Err(mismatch) if !is_encrypted && !has_stand_in(&mismatch.problem) => {
+            Err(Outcome::Invalid(mismatch).into())
+        }
+        _ => {
+            Err(Outcome::NotChecked("its spec has values that are encrypted with SOPS".into())
+                .into())
+        }
     }
 }
 

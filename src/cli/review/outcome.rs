@@ -14,7 +14,7 @@ pub enum Outcome {
     /// The spec cannot be read.
     Invalid(Mismatch),
     Failed(Failed),
-    /// This says what it would take to build it here.
+    /// This says what it would take to build it here. Only its first line is sure to quote no value.
     NotChecked(String),
     /// It is a Kustomization that cannot be built here, and that leads to no file of our kinds.
     Skipped,
@@ -38,13 +38,19 @@ pub struct Failed {
     pub field: Option<&'static str>,
 }
 
+impl From<String> for Failed {
+    fn from(message: String) -> Self {
+        Self { message, place: None, field: None }
+    }
+}
+
 impl Outcome {
     pub fn built(&self) -> Option<&Built> {
         if let Self::Built(built) = self { Some(built) } else { None }
     }
 
     pub fn failed(message: String) -> Self {
-        Self::Failed(Failed { message, place: None, field: None })
+        Self::Failed(message.into())
     }
 
     /// Says why the instance would fail in a cluster too, if it would.
@@ -71,7 +77,7 @@ impl Outcome {
         let mut variables = spec.split("${").skip(1).filter_map(|rest| rest.split_once('}'));
         match variables.find(|(name, _)| failure.contains(&format!("${{{name}}}"))) {
             Some((name, _)) => {
-                Self::NotChecked(format!("nothing here fills in ${{{name}}}: {failure}"))
+                Self::NotChecked(format!("nothing here fills in ${{{name}}}\n{failure}"))
             }
             None => self,
         }

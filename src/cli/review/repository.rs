@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     InstanceId, Layout, Outcome, catalog::Catalog, clusters::ClusterName, declaration::Declaration,
-    expand::Candidate, job::Trees, outcome::Built,
+    expand::Candidate, job::Trees, kustomizations::BOOTSTRAP, outcome::Built,
 };
 use crate::{
     api::POLICY_KIND,
@@ -62,7 +62,7 @@ impl Repository {
     }
 
     pub fn has_failure(&self) -> bool {
-        self.instances().any(|instance| instance.outcome.failure().is_some())
+        self.all.iter().any(|reviewed| reviewed.outcome.failure().is_some())
     }
 
     /// Returns the secrets of the instance's build, or else those of the build that declares it.
@@ -105,23 +105,45 @@ impl Repository {
             .collect()
     }
 
-    /// Leaves out the files that a build takes on one side of a diff, and none on the other. There
-    /// such a file is switched off, and does not stand for itself.
+    /// Whether Kustomizations apply the instance's surroundings, and none has taken its file.
+    pub fn is_left_out(&self, Candidate { id, ancestors, .. }: &Candidate) -> bool {
+        let mut kustomizations =
+            self.all.iter().map(|it| &it.candidate).filter(|it| !it.id.is_instance());
+        let is_bootstrap =
+            |it: &Candidate| it.id.cluster == id.cluster && it.id.name.name == BOOTSTRAP;
+        ancestors.is_empty()
+            && kustomizations.any(|it| !id.cluster.has_folder() || is_bootstrap(it))
+    }
+
+    /// Leaves out each instance that a build declares on one side of a diff, and that is only a file on
+    /// the other. There it is switched off, and does not stand for itself.
     pub fn forget_switched_off(sides: [&mut Self; 2]) {
-        let taken = sides.each_ref().map(|side| {
-            let declared = side.all.iter().filter(|it| !it.candidate.ancestors.is_empty());
-            declared.filter_map(|it| side.file_of(&it.candidate)).collect::<BTreeSet<_>>()
-        });
-        for (side, taken) in sides.into_iter().zip(taken.iter().rev()) {
-            let roots =
-                side.all.iter().map(|it| &it.candidate).filter(|it| it.ancestors.is_empty());
-            let off =
-                roots.filter(|root| side.file_of(root).is_some_and(|file| taken.contains(&file)));
-            let off: BTreeSet<_> = off.map(|root| root.id.clone()).collect();
+        let [base, head] = sides.each_ref();
+        let all_off = [base.switched_off(head), head.switched_off(base)];
+        for (side, off) in sides.into_iter().zip(all_off) {
             side.all.retain(|it| {
                 !off.contains(it.candidate.ancestors.first().unwrap_or(&it.candidate.id))
             });
         }
+    }
+
+    fn switched_off(&self, other: &Self) -> BTreeSet<InstanceId> {
+        let is_declared = |it: &Candidate| !it.ancestors.is_empty();
+        let declared = other.all.iter().map(|it| &it.candidate).filter(|it| is_declared(it));
+        let lost =
+            declared.filter(|it| self.get(&it.id).is_none_or(|own| !is_declared(&own.candidate)));
+        let lost: Vec<_> = lost.map(|it| (&it.id, other.file_of(it))).collect();
+        let roots = self.all.iter().map(|it| &it.candidate).filter(|it| !is_declared(it));
+        let off = roots.filter(|root| {
+            let own_file = self.file_of(root);
+            lost.iter().filter(|(id, _)| root.id.cluster.gives_way_to(&id.cluster)).any(
+                |(id, file)| {
+                    (file.is_some() && *file == own_file)
+                        || (id.title() == root.id.title() && self.is_left_out(root))
+                },
+            )
+        });
+        off.map(|root| root.id.clone()).collect()
     }
 
     fn file_of(&self, candidate: &Candidate) -> Option<PathBuf> {

@@ -98,24 +98,29 @@ impl Error {
 /// Picks the place that the user most likely has to edit: the instance's values if they take part,
 /// else a file of the package itself, else any of the source's own.
 pub(super) fn blame(program: &Program, diagnostics: &[Diagnostic]) -> Option<Blame> {
+    // The imports that lead to a broken package come before the place of its fault.
+    let of_imports = diagnostics.iter().filter(|it| it.to_string().starts_with("import failed"));
+    let faults = of_imports.filter_map(|it| Position::parse(it.positions.last()?));
+    if let Some(fault) = faults.filter(is_own).min_by_key(|position| position.line) {
+        return Some(Blame::Line(fault.file.to_owned(), fault.line));
+    }
     let first = diagnostics.iter().find(|it| !it.positions.is_empty())?;
     if first.positions.iter().any(|position| position == VALUES_POSITION) {
         return Some(Blame::Spec("values"));
     }
     let mut in_source: Vec<_> =
         first.positions.iter().filter_map(|it| Position::parse(it)).collect();
-    in_source.retain(|Position { file, .. }| {
-        file.ends_with("module.cue") || file.iter().all(|part| part != "cue.mod")
-    });
-    // The imports that lead to a broken package come before the place of its fault.
-    if first.to_string().starts_with("import failed") {
-        return in_source.last().map(|last| Blame::Line(last.file.to_owned(), last.line));
-    }
+    in_source.retain(is_own);
     in_source.sort_by_key(|Position { file, .. }| {
         (!program.own.contains(*file), file.parent() != Some(&program.overlay.path))
     });
     let all: Vec<_> = in_source.iter().map(|it| (it.file.to_owned(), it.line, it.column)).collect();
     (!all.is_empty()).then_some(Blame::Cue(all))
+}
+
+/// What lies in `cue.mod` is generated or vendored, apart from the module's own file.
+fn is_own(Position { file, .. }: &Position) -> bool {
+    file.ends_with("module.cue") || file.iter().all(|part| part != "cue.mod")
 }
 
 impl Hint {

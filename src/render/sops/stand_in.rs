@@ -13,8 +13,9 @@ use crate::{
 const PREFIX: &str = "encryptedvalue";
 const DIGITS: usize = 10;
 
+/// A build may have changed its case.
 pub fn has_stand_in(text: &str) -> bool {
-    text.contains(PREFIX)
+    text.to_ascii_lowercase().contains(PREFIX)
 }
 
 /// Replaces the encrypted values of a document, and removes SOPS's own field.

@@ -34,6 +34,17 @@ fn repository() -> Checkout {
 fn an_instance_is_vetted_in_each_cluster_as_its_kustomization_gives_it() {
     let c = repository();
     assert!(c.findings("--all --strict", 0, &["no error in 2 instances"]).is_empty());
+    let inline = "spec: {patches: [{target: {kind: CueInstance}, patch: '- {op: add, path: /spec/wait, value: soon}'}]}";
+    c.write(&[(
+        "clusters/test/apps.yaml",
+        &merged(&flux_kustomization("test", "./apps/test"), inline),
+    )]);
+    assert_eq!(
+        c.findings("--all", 2, &[]),
+        ["error clusters/test/apps.yaml:1 apps/web CueInstance/apps/web spec.wait"]
+    );
+
+    let c = repository();
     let patch = "apiVersion: cue.contrib.flux.io/v1alpha1\nkind: CueInstance\n\
         metadata: {name: web, namespace: apps}\nspec:\n  timeout: soon\n";
     c.write(&[
@@ -67,15 +78,106 @@ fn an_instance_that_a_kustomization_drops_is_removed_from_that_cluster() {
 }
 
 #[test]
-fn a_kustomization_that_cannot_be_built_is_named_only_if_it_leads_to_an_instance() {
+fn a_broken_kustomization_is_an_error_on_the_way_to_an_instance() {
     let c = repository().committed();
-    let other =
-        flux_kustomization("prod", "./missing").replace("\"name\":\"apps\"", "\"name\":\"other\"");
-    c.write(&[("clusters/prod/other.yaml", &other)]);
-    c.run("vet --all --strict", 0, &[]);
-    c.write(&[("apps/test/kustomization.yaml", "resources: [../base, missing.yaml]")]);
-    c.run("vet --all --strict", 1, &["Kustomization apps/apps (clusters/test)", "is not known"]);
-    assert_eq!(c.changes(0, &["cannot be built here"]), ["apps/web notCompared"]);
+    let overlay = "apps/test/kustomization.yaml";
+    c.write(&[(overlay, "resources: [../base, missing.yaml]")]);
+    assert_eq!(
+        c.findings("--all", 2, &["missing.yaml"]),
+        ["error apps/test/kustomization.yaml:1 apps/apps"]
+    );
+    assert_eq!(c.changes(2, &["cannot be built"]), ["apps/web notCompared"]);
+
+    for resources in ["../bsae", "../base, https://example.invalid/a.yaml"] {
+        c.write(&[(overlay, &format!("resources: [{resources}]"))]);
+        c.run(
+            "vet --all --strict",
+            1,
+            &["Kustomization apps/apps (clusters/test)", "is not known"],
+        );
+        assert_eq!(c.changes(2, &[]), ["apps/web notCompared"]);
+    }
+    c.write(&[("clusters/test/apps.yaml", "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: [")]);
+    assert_eq!(c.changes(2, &["clusters/test/apps.yaml:"]), ["apps/web notCompared"]);
+}
+
+#[test]
+fn a_kustomization_that_has_nothing_to_do_with_instances_is_passed_over() {
+    let c = repository();
+    let named = |name, path| {
+        merged(&flux_kustomization("prod", path), &format!("metadata: {{name: {name}}}"))
+    };
+    c.write(&[
+        ("clusters/prod/remote.yaml", &named("remote", "./remote")),
+        ("remote/kustomization.yaml", "resources: [https://example.invalid/a.yaml]"),
+        (
+            "clusters/prod/tenant.yaml",
+            &merged(&named("tenant", "./"), "spec: {sourceRef: {name: tenant}}"),
+        ),
+    ]);
+    assert!(c.findings("--all --strict", 0, &["in 2 instances"]).is_empty());
+}
+
+#[test]
+fn an_instance_whose_file_is_put_aside_is_removed() {
+    let c = repository().committed();
+    c.git("mv apps/base apps/retired");
+    c.write(&[
+        ("apps/prod/kustomization.yaml", "resources: [policy.yaml]"),
+        ("apps/test/kustomization.yaml", "resources: []"),
+    ]);
+    c.run("diff --all --base HEAD", 1, &["► 4 pruned"]);
+    c.run("vet --all", 0, &["no Kustomization that could be built here applies"]);
+}
+
+#[test]
+fn a_file_stays_with_its_cluster_when_another_borrows_it() {
+    let c = Checkout::new(&[
+        ("clusters/prod/a.yaml", &instance_of("a", "a", "")),
+        ("clusters/test/apps.yaml", &flux_kustomization("test", "./test")),
+        ("test/kustomization.yaml", "resources: [../clusters/prod/a.yaml]"),
+        ("a/a.yaml", &config_map("a", "1")),
+    ]);
+    let c = c.committed();
+    c.write(&[("a/a.yaml", &config_map("a", "2"))]);
+    c.run("diff --all --base HEAD", 1, &["(clusters/prod)", "(clusters/test)", "► 2 changed"]);
+}
+
+#[test]
+fn a_secret_that_a_kustomization_decrypts_excuses_no_mistake_and_uses_a_key_if_there_is_one() {
+    let age = Age::generate();
+    let encrypted = |value| {
+        let plain = merged(&secret("flag", &json!({"p": value})), "metadata: {namespace: apps}");
+        age.encrypt_with("json", &plain, &["--encrypted-regex", "^stringData$"])
+    };
+    let source = format!(
+        "package a\nvalues: p: string\nout: [{}, if values.p == \"on\" {{{}}}]",
+        config_map("a", "1"),
+        config_map("b", "1")
+    );
+    let spec = "expressions: [out], valuesFrom: [{kind: Secret, name: flag, allKeys: true}]";
+    let decrypting =
+        merged(&flux_kustomization("prod", "./apps"), "spec: {decryption: {provider: sops}}");
+    let c = Checkout::new(&[
+        ("clusters/prod/apps.yaml", &decrypting),
+        ("apps/a.yaml", &instance_of("a", "a", spec)),
+        ("apps/secret.yaml", &encrypted("on")),
+        ("a/a.cue", &source),
+    ]);
+    let c = c.committed();
+    c.write(&[("apps/secret.yaml", &encrypted("off"))]);
+    assert_eq!(
+        c.changes(0, &["an encrypted value that it reads has changed"]),
+        ["apps/a notCompared"]
+    );
+
+    c.write(&[("a/b.cue", "package a\n_p: \"hunter2\" & \"hunter3\"\nout: [{data: p: _p}, ...]")]);
+    c.run("vet --all", 2, &["a/b.cue:2"]);
+    assert!(!c.run("diff --all --base HEAD -o markdown", 2, &[]).contains("hunter"));
+
+    c.remove("a/b.cue");
+    c.write(&[(".config/sops/age/keys.txt", &age.0)]);
+    assert_eq!(c.changes(1, &[]), ["apps/a ConfigMap/apps/b pruned"]);
 }
 
 #[test]

@@ -45,15 +45,22 @@ pub async fn run(
     let mut changes = compare::all(&base, &head)?;
     changes.notes.extend(checkout.notes);
     // Its message may quote the file.
-    changes.notes.extend(mistake.as_ref().map(|_| "a file of instances cannot be read".to_owned()));
+    changes.notes.extend(
+        mistake.as_ref().map(|_| "a file of instances or Kustomizations cannot be read".to_owned()),
+    );
     preview::print(&changes, args.output)?;
 
-    if let Some(mistake) = mistake {
+    if let Some(mistake) = mistake.or_else(|| compare::broken_kustomization(&base, &head)) {
         Err(mistake.into())
     } else if changes.count(State::Failed) > 0 {
         Err(changes.summary().into())
     } else if changes.instances.iter().all(|instance| instance.objects.is_empty()) {
-        term::done(&changes.summary());
+        let is_whole = changes.instances.is_empty() && changes.notes.is_empty();
+        if is_whole {
+            term::done(&changes.summary());
+        } else {
+            term::warn(&changes.summary());
+        }
         Ok(Answer::Yes)
     } else {
         term::step(&changes.summary());

@@ -68,6 +68,22 @@ pub(super) struct Subject {
     pub is_key: bool,
 }
 
+impl Subject {
+    /// `field` is one of a CueInstance's. A Kustomization has those of `kustomize` in its spec itself.
+    pub fn in_spec(declaration: &Arc<Declaration>, field: &str) -> Self {
+        let field = if declaration.id.kind.is_instance() {
+            field
+        } else {
+            field.trim_start_matches("kustomize")
+        };
+        Self {
+            declaration: Arc::clone(declaration),
+            path: steps(&format!("spec.{field}")),
+            is_key: false,
+        }
+    }
+}
+
 impl Finding {
     pub(super) fn new(check: Check, level: Level, message: impl Into<String>) -> Self {
         Self {

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::finding::{Finding, Subject, steps};
+use super::finding::{Finding, Subject};
 use crate::{
     cli::{
         builder::Builder,
@@ -16,21 +16,22 @@ use crate::{
 /// A field may get its value from the spec of its instance, which another build may declare in turn.
 /// So this goes on until it has reached a file.
 pub async fn all(findings: &mut [Finding], builder: &Builder<'_>) {
-    loop {
+    while findings.iter().any(|finding| finding.subject.is_some()) {
         let mut by_build = HashMap::<_, (Arc<BuildContext>, Vec<_>)>::new();
         for finding in findings.iter_mut() {
             let Some(subject) = finding.subject.take() else { continue };
             let declaration = &subject.declaration;
             let blame = subject.field().blame_in_files(declaration.directory());
-            if let Some(place) = blame.and_then(|it| Place::blamed(declaration.directory(), &it)) {
+            if let (Some(Blame::Spec(field)), Some(build)) = (&blame, &declaration.build) {
+                finding.subject = build.instance.as_ref().map(|it| Subject::in_spec(it, field));
+            } else if let Some(place) =
+                blame.and_then(|it| Place::blamed(declaration.directory(), &it))
+            {
                 finding.place = Some(place);
             } else if let Some(build) = &declaration.build {
                 let entry = by_build.entry(Arc::as_ptr(build));
                 entry.or_insert((Arc::clone(build), Vec::new())).1.push((finding, subject));
             }
-        }
-        if by_build.is_empty() {
-            return;
         }
         let builds = by_build.into_values().map(async |(build, findings)| {
             in_build(&build, findings, builder).await;
@@ -56,13 +57,13 @@ async fn in_build(
     for ((finding, _), blame) in findings.into_iter().zip(blames) {
         finding.place =
             blame.as_ref().and_then(|it| Place::blamed(directory, it)).or(finding.place.take());
-        let path = match blame {
-            Some(Blame::Spec(field)) => steps(&format!("spec.{field}")),
-            _ if finding.place.is_some() => continue,
-            _ => Vec::new(),
-        };
-        finding.subject =
-            instance.clone().map(|declaration| Subject { declaration, path, is_key: false });
+        finding.subject = instance.as_ref().and_then(|instance| match blame {
+            Some(Blame::Spec(field)) => Some(Subject::in_spec(instance, field)),
+            _ if finding.place.is_some() => None,
+            _ => {
+                Some(Subject { declaration: Arc::clone(instance), path: Vec::new(), is_key: false })
+            }
+        });
     }
 }
 

@@ -9,12 +9,12 @@ mod references;
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
-use self::objects::Inspector;
 pub use self::{
     conflicts::as_applied,
     finding::{Check, Finding, Level, Rule},
     objects::is_meant_as_ours,
 };
+use self::{finding::Subject, objects::Inspector};
 use super::{Outcome, Repository, Reviewed, declaration::Place, outcome::Failed};
 use crate::{
     api::KIND,
@@ -62,6 +62,7 @@ pub async fn all(
         findings.extend(conflicts::all(repository, &schemas));
         findings.extend(references::dependencies(repository, may_hide_instances(repository)));
         findings.extend(references::sources(repository));
+        findings.extend(references::left_out(repository));
         let unused = repository.unused_flags().into_iter();
         findings.extend(unused.map(|it| Finding::new(Check::Build, Level::Warning, it)));
     }
@@ -115,7 +116,7 @@ fn of_build(Reviewed { candidate, outcome }: &Reviewed) -> Vec<Finding> {
                 gates.map(|it| at(Finding::new(Check::Gate, Level::Error, it), &["spec", "gates"]));
             let warnings =
                 built.warnings.iter().map(|it| Finding::new(Check::Build, Level::Warning, it));
-            let encrypted = "its encrypted values, since no key for them is at hand";
+            let encrypted = "its encrypted values, which cannot be decrypted here";
             let encrypted = built
                 .has_stand_ins
                 .then(|| Finding::new(Check::Build, Level::NotChecked, encrypted));
@@ -130,9 +131,10 @@ fn of_build(Reviewed { candidate, outcome }: &Reviewed) -> Vec<Finding> {
             let finding = Finding::new(Check::Build, Level::Error, message);
             vec![match (place, field) {
                 (Some(_), _) => Finding { place: place.clone(), ..finding },
-                (None, Some(field)) => {
-                    finding.pointing_at(declaration, &finding::steps(&format!("spec.{field}")))
-                }
+                (None, Some(field)) => Finding {
+                    subject: declaration.map(|it| Subject::in_spec(it, field)),
+                    ..finding
+                },
                 (None, None) => at(finding, &[]),
             }]
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::finding::{Check, Finding, Level};
 use crate::{
     api::{Dependency, KIND, SourceKind},
-    cli::review::{InstanceId, Repository, Reviewed},
+    cli::review::{InstanceId, Repository, Reviewed, kustomizations::LEFT_OUT},
     instances::shortest_cycle,
     object::{GROUP, NamespacedName, ObjectId},
 };
@@ -83,7 +83,7 @@ fn depends_on(Reviewed { candidate, .. }: &Reviewed) -> Vec<(usize, NamespacedNa
 pub fn sources(repository: &Repository) -> Vec<Finding> {
     let Repository { layout, catalog, .. } = repository;
     let git = SourceKind::GitRepository.as_ref();
-    let findings = repository.builds().filter_map(|(id, _, built)| {
+    let findings = repository.all_builds().filter_map(|(id, _, built)| {
         let source = built.context.spec.source_ref.id(&id.name.namespace);
         let is_missing = source.kind.kind == git
             && !layout.has_flag_for(&source)
@@ -100,4 +100,15 @@ pub fn sources(repository: &Repository) -> Vec<Finding> {
         )
     });
     findings.collect()
+}
+
+/// Notes each instance that Flux would not apply, as far as its Kustomizations could be built.
+pub fn left_out(repository: &Repository) -> impl Iterator<Item = Finding> {
+    let candidates = repository.instances().map(|instance| &instance.candidate);
+    candidates.filter(|it| repository.layout.files.is_none() && repository.is_left_out(it)).map(
+        |candidate| {
+            let finding = Finding::new(Check::Dependency, Level::Note, LEFT_OUT);
+            finding.pointing_at(candidate.declaration.as_ref(), &[""; 0]).of(&candidate.id)
+        },
+    )
 }

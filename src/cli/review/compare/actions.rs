@@ -16,6 +16,7 @@ use crate::{
     },
     object::{ObjectDirective, ObjectId, defined_by, is_protected},
     openapi::changed_immutable,
+    render::has_stand_in,
 };
 
 pub struct Planned<'a> {
@@ -122,7 +123,9 @@ fn applied<'a>(
     } else {
         as_applied(id, old.declaration)
     };
-    let (action, detail) = match changed_immutable(&id.kind, &before, &after) {
+    // A value that is encrypted anew may well be the same.
+    let is_certain = |_: &&str| ![&before, &after].iter().any(|it| has_stand_in(&it.to_string()));
+    let (action, detail) = match changed_immutable(&id.kind, &before, &after).filter(is_certain) {
         Some(field) => {
             let by_spec = if spec.force { Force::BySpec } else { Force::Off };
             let force = if is_marked(ObjectDirective::Force) { Force::ByObject } else { by_spec };

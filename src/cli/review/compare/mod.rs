@@ -6,15 +6,18 @@ mod side;
 
 use std::collections::BTreeSet;
 
-pub use self::obstacles::mistake_in_files;
+pub use self::obstacles::{broken_kustomization, mistake_in_files};
 use self::{actions::Planned, side::Side};
-use super::{InstanceId, Outcome, Repository, Reviewed, check::as_applied};
+use super::{
+    InstanceId, Outcome, Repository, Reviewed, check::as_applied, kustomizations::LEFT_OUT,
+};
 use crate::{
     cli::{
         Result,
         changes::{Action, Change, Changes, InstanceChanges, State},
     },
     redact::Redactor,
+    render::has_stand_in,
     text::short_list,
 };
 
@@ -39,12 +42,13 @@ pub fn all(base: &Repository, head: &Repository) -> Result<Changes> {
     let all = pairs(base, head).into_iter().map(|pair| of_instance(pair, &sides));
     let mut instances = all.collect::<Result<Vec<_>>>()?;
     instances.retain(|it| it.state != State::Changed || !it.objects.is_empty());
-    let unbuilt = head.all.iter().filter_map(|Reviewed { candidate, outcome }| match &**outcome {
-        Outcome::NotChecked(_) if !candidate.id.is_instance() => Some(format!(
-            "Kustomization {} cannot be built here, so what it does to instances is not shown",
-            candidate.id
-        )),
-        _ => None,
+    let removed = base.all.iter().filter(|it| head.get(&it.candidate.id).is_none());
+    let unbuilt = head.all.iter().chain(removed).filter(|it| {
+        !it.candidate.id.is_instance()
+            && !matches!(*it.outcome, Outcome::Built(_) | Outcome::Skipped)
+    });
+    let unbuilt = unbuilt.map(|it| {
+        format!("Kustomization {} cannot be built, so what it does to instances is not shown; `flux-cue vet --all` says why", it.candidate.id)
     });
     let notes = unbuilt.chain(renamed_cluster(base, head)).chain(head.unused_flags()).collect();
     Ok(Changes { notes, instances })
@@ -58,7 +62,7 @@ fn of_instance<'a>(
     let mut secrets = head.secrets_of(pair.id);
     secrets.extend(&pair.before.map(|it| base.secrets_of(&it.candidate.id)).unwrap_or_default());
     let mut objects = Vec::new();
-    let (state, notes) = if let Some((state, why)) = obstacles::of(pair, base, head) {
+    let (mut state, mut notes) = if let Some((state, why)) = obstacles::of(pair, base, head) {
         (state, vec![why])
     } else {
         for Planned { id, action, detail, sides, former } in actions::of(pair, sides) {
@@ -68,9 +72,9 @@ fn of_instance<'a>(
             objects.push(Change::new(id, action, detail, sides, &secrets)?);
         }
         match pair {
-            Pair { before: None, .. } => (State::Added, holds(pair, head)),
+            Pair { before: None, .. } => (State::Added, holds(pair)),
             Pair { after: None, .. } => (State::Removed, Vec::new()),
-            _ => (State::Changed, holds(pair, head)),
+            _ => (State::Changed, holds(pair)),
         }
     };
     if state != State::NotCompared
@@ -79,10 +83,30 @@ fn of_instance<'a>(
     {
         objects.extend(own_manifest(pair, sides, &secrets)?);
     }
+    if state == State::Changed && objects.is_empty() && has_new_ciphertext(pair) {
+        (state, notes) =
+            (State::NotCompared, vec!["an encrypted value that it reads has changed".into()]);
+    }
+    if pair
+        .after
+        .is_some_and(|after| head.layout.files.is_none() && head.is_left_out(&after.candidate))
+    {
+        notes.push(LEFT_OUT.into());
+    }
     objects.sort_by_key(|change| change.action);
     let notes = notes.iter().map(|note| secrets.redact(note)).collect();
     let (instance, cluster) = (pair.id.name.to_string(), pair.id.cluster.to_string());
     Ok(InstanceChanges { instance, cluster, state, notes, objects })
+}
+
+/// Without a key, nothing tells what the build would make of the new value.
+fn has_new_ciphertext(pair: Pair) -> bool {
+    let [before, after] = [pair.before, pair.after].map(|side| {
+        let built = side?.outcome.built().filter(|built| built.has_stand_ins)?;
+        let data = built.context.references.iter().map(|it| it.object.to_string());
+        Some(data.filter(|text| has_stand_in(text) || text.contains("ENC[")).collect::<Vec<_>>())
+    });
+    before != after
 }
 
 /// Whether the instance is certainly new, although it cannot be built here.
@@ -122,21 +146,18 @@ fn renamed_cluster(base: &Repository, head: &Repository) -> Option<String> {
     })
 }
 
-/// Says what keeps the instance from making its changes at once.
-fn holds(pair: Pair, head: &Repository) -> Vec<String> {
-    let Some((after, built)) = pair.after.and_then(|it| Some((it, it.outcome.built()?))) else {
+/// Says why the instance may not make just these changes, or not at once.
+fn holds(pair: Pair) -> Vec<String> {
+    let Some(built) = pair.after.and_then(|after| after.outcome.built()) else {
         return Vec::new();
     };
     let gates =
         built.compiled.closed_gates.iter().map(|gate| format!("nothing changes while {gate}"));
     let suspended =
         built.context.spec.suspend.then_some("nothing changes while the instance is suspended");
-    let mut kustomizations = head.all.iter().filter(|it| !it.candidate.id.is_instance()).peekable();
-    let is_left_out = after.candidate.ancestors.is_empty()
-        && kustomizations.peek().is_some()
-        && kustomizations.all(|it| !matches!(*it.outcome, Outcome::NotChecked(_)));
-    let left_out = is_left_out.then_some("no Kustomization here takes the instance's file");
-    gates.chain(suspended.into_iter().chain(left_out).map(str::to_owned)).collect()
+    let stand_ins = "encrypted values had stand-ins, so what depends on their content may differ";
+    let stand_ins = built.has_stand_ins.then_some(stand_ins);
+    gates.chain(suspended.into_iter().chain(stand_ins).map(str::to_owned)).collect()
 }
 
 /// Returns the change to the CueInstance itself, unless it shows among the objects of its parent.

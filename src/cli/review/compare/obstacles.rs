@@ -1,13 +1,18 @@
 //! Says why the objects of an instance cannot be compared. What is missing from one side only because
 //! something there could not be built must never show as added or removed.
 
+use std::collections::BTreeSet;
+
 use super::Pair;
 use crate::{
     api::KIND,
     cli::{
         changes::State,
         input::is_ours,
-        review::{Outcome, Repository, Reviewed, check::is_meant_as_ours, outcome::Failed},
+        review::{
+            Outcome, Repository, Reviewed, check::is_meant_as_ours, expand::Candidate,
+            outcome::Failed,
+        },
     },
 };
 
@@ -86,4 +91,20 @@ fn why_not_built(outcome: &Outcome) -> String {
         }
         _ => "its build fails; `flux-cue vet --all` says why".to_owned(),
     }
+}
+
+/// Names a Kustomization that fails, or that declared instances at the base and cannot be built now.
+pub fn broken_kustomization(base: &Repository, head: &Repository) -> Option<String> {
+    let parents: BTreeSet<_> = base.instances().flat_map(|it| &it.candidate.ancestors).collect();
+    let broken =
+        head.all.iter().find(|Reviewed { candidate: Candidate { id, .. }, outcome }| {
+            let is_newly_unbuilt = matches!(**outcome, Outcome::NotChecked(_))
+                && parents.contains(id)
+                && base.get(id).is_some_and(|it| it.outcome.built().is_some());
+            !id.is_instance() && (outcome.failure().is_some() || is_newly_unbuilt)
+        })?;
+    Some(format!(
+        "Kustomization {} cannot be built; `flux-cue vet --all` says why",
+        broken.candidate.id
+    ))
 }
