@@ -279,8 +279,7 @@ fn read_spec(
 ) -> std::result::Result<Spec, Box<Outcome>> {
     let object = &declaration.object;
     if !is_instance {
-        let unreadable = || Outcome::NotChecked("its spec cannot be read".into()).into();
-        return kustomizations::spec_of(object).ok_or_else(unreadable);
+        return kustomizations::spec_of(object).map_err(|why| Outcome::NotChecked(why).into());
     }
     let is_encrypted = declaration.is_encrypted() && object["spec"].to_string().contains("ENC[");
     match spec_of(object) {

@@ -25,9 +25,12 @@ pub const BOOTSTRAP: &str = "flux-system";
 
 pub const LEFT_OUT: &str = "no Kustomization that could be built here applies the instance's file";
 
-pub fn spec_of(kustomization: &Value) -> Option<Spec> {
-    let spec = serde_json::from_value(to_instance(kustomization, |_| false).object["spec"].take());
-    Some(Spec { allow_empty: true, ..spec.ok()? })
+pub fn spec_of(kustomization: &Value) -> Result<Spec, String> {
+    let spec = serde_path_to_error::deserialize(
+        to_instance(kustomization, |_| false).object["spec"].take(),
+    );
+    let spec = spec.map_err(|error| format!("its spec cannot be read\n{error}"))?;
+    Ok(Spec { allow_empty: true, ..spec })
 }
 
 /// Whether the Kustomization is most likely for another repository than this one, such as a tenant's.
@@ -49,7 +52,8 @@ pub fn is_elsewhere(spec: &Spec, id: &InstanceId, layout: &Layout, catalog: &Cat
 
 /// Returns the outcome of a Kustomization that cannot be built. Most have nothing to do with us, so only
 /// a certain failure is worth a word, and it is an error only on the way to a file of our kinds.
-pub fn give_up(spec: &Spec, tree: &Tree, failed: Failed, is_certain: bool) -> Outcome {
+pub fn give_up(spec: &Spec, tree: &Tree, mut failed: Failed, is_certain: bool) -> Outcome {
+    failed.message = failed.message.replace("spec.kustomize.", "spec.");
     let why = || format!("what it does to instances is not known\n{}", failed.message);
     match (is_certain, leads_to_ours(spec, tree)) {
         (true, true) => Outcome::Failed(failed),

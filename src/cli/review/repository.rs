@@ -57,6 +57,15 @@ impl Repository {
         })
     }
 
+    /// Returns the Kustomizations that may matter to instances, and could not be built.
+    pub fn unbuilt_kustomizations(&self) -> impl Iterator<Item = &InstanceId> {
+        let unbuilt = self
+            .all
+            .iter()
+            .filter(|it| !matches!(*it.outcome, Outcome::Built(_) | Outcome::Skipped));
+        unbuilt.map(|it| &it.candidate.id).filter(|id| !id.is_instance())
+    }
+
     pub fn count_objects(&self) -> usize {
         self.builds().map(|(_, _, built)| built.objects.len()).sum()
     }

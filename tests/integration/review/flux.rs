@@ -131,6 +131,22 @@ fn an_instance_whose_file_is_put_aside_is_removed() {
 }
 
 #[test]
+fn the_removal_of_a_kustomization_that_cannot_be_built_is_not_taken_for_no_change() {
+    let needs_more = "spec: {postBuild: {substituteFrom: [{kind: ConfigMap, name: missing}]}}";
+    let c = Checkout::new(&[
+        ("clusters/prod/apps.yaml", &merged(&flux_kustomization("prod", "./apps"), needs_more)),
+        ("apps/a.yaml", &instance_of("a", "a", "")),
+        ("a/a.yaml", &config_map("a", "1")),
+    ]);
+    let c = c.committed();
+    c.remove("clusters/prod/apps.yaml");
+    assert_eq!(
+        c.changes(0, &["is removed, and may take instances with it"]),
+        ["apps/a notCompared"]
+    );
+}
+
+#[test]
 fn a_file_stays_with_its_cluster_when_another_borrows_it() {
     let c = Checkout::new(&[
         ("clusters/prod/a.yaml", &instance_of("a", "a", "")),

@@ -7,10 +7,8 @@ mod side;
 use std::collections::BTreeSet;
 
 pub use self::obstacles::{broken_kustomization, mistake_in_files};
-use self::{actions::Planned, side::Side};
-use super::{
-    InstanceId, Outcome, Repository, Reviewed, check::as_applied, kustomizations::LEFT_OUT,
-};
+use self::{actions::Planned, obstacles::removed_unbuilt, side::Side};
+use super::{InstanceId, Repository, Reviewed, check::as_applied, kustomizations::LEFT_OUT};
 use crate::{
     cli::{
         Result,
@@ -42,15 +40,17 @@ pub fn all(base: &Repository, head: &Repository) -> Result<Changes> {
     let all = pairs(base, head).into_iter().map(|pair| of_instance(pair, &sides));
     let mut instances = all.collect::<Result<Vec<_>>>()?;
     instances.retain(|it| it.state != State::Changed || !it.objects.is_empty());
-    let removed = base.all.iter().filter(|it| head.get(&it.candidate.id).is_none());
-    let unbuilt = head.all.iter().chain(removed).filter(|it| {
-        !it.candidate.id.is_instance()
-            && !matches!(*it.outcome, Outcome::Built(_) | Outcome::Skipped)
+    let unbuilt = head.unbuilt_kustomizations().map(|id| {
+        format!("Kustomization {id} cannot be built, so what it does to instances is not shown; `flux-cue vet --all` says why")
     });
-    let unbuilt = unbuilt.map(|it| {
-        format!("Kustomization {} cannot be built, so what it does to instances is not shown; `flux-cue vet --all` says why", it.candidate.id)
+    let removed = removed_unbuilt(base, head).map(|id| {
+        format!("Kustomization {id} is removed, and may take instances with it; it cannot be built at the base")
     });
-    let notes = unbuilt.chain(renamed_cluster(base, head)).chain(head.unused_flags()).collect();
+    let notes = unbuilt
+        .chain(removed)
+        .chain(renamed_cluster(base, head))
+        .chain(head.unused_flags())
+        .collect();
     Ok(Changes { notes, instances })
 }
 
@@ -83,9 +83,14 @@ fn of_instance<'a>(
     {
         objects.extend(own_manifest(pair, sides, &secrets)?);
     }
-    if state == State::Changed && objects.is_empty() && has_new_ciphertext(pair) {
-        (state, notes) =
-            (State::NotCompared, vec!["an encrypted value that it reads has changed".into()]);
+    if state == State::Changed && has_new_ciphertext(pair) {
+        notes.push(
+            "an encrypted value that it reads has changed, and only a key tells to what effect"
+                .into(),
+        );
+        if objects.is_empty() {
+            state = State::NotCompared;
+        }
     }
     if pair
         .after

@@ -10,7 +10,7 @@ use crate::{
         changes::State,
         input::is_ours,
         review::{
-            Outcome, Repository, Reviewed, check::is_meant_as_ours, expand::Candidate,
+            InstanceId, Outcome, Repository, Reviewed, check::is_meant_as_ours, expand::Candidate,
             outcome::Failed,
         },
     },
@@ -39,12 +39,26 @@ pub(super) fn of(pair: Pair, base: &Repository, head: &Repository) -> Option<(St
              clusters, name the clusters' folders with --clusters"
                 .to_owned()
         }
+        (Some(before), Some(_))
+            if base.is_left_out(&before.candidate)
+                && removed_unbuilt(base, head).next().is_some() =>
+        {
+            "a Kustomization that may have applied it is removed".to_owned()
+        }
         (Some(before), Some(after)) => {
             lost_reference(before, after, head).or_else(|| lost_reference(after, before, base))?
         }
         (None, None) => return None,
     };
     Some((State::NotCompared, why))
+}
+
+/// Returns the Kustomizations that are gone, and of which it is not known what they applied.
+pub(super) fn removed_unbuilt<'a>(
+    base: &'a Repository,
+    head: &Repository,
+) -> impl Iterator<Item = &'a InstanceId> {
+    base.unbuilt_kustomizations().filter(|id| head.get(id).is_none())
 }
 
 /// Names a file that was meant to hold an instance, and from which none could be taken.
