@@ -4,11 +4,12 @@ use serde::Serialize;
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
-use super::{
-    Result,
-    output::{counted, masked::MaskedDiff},
+use super::{Result, output::masked::MaskedDiff};
+use crate::{
+    object::ObjectId,
+    redact::Redactor,
+    text::{counted, short_list},
 };
-use crate::{object::ObjectId, redact::Redactor, text::short_list};
 
 #[derive(Serialize)]
 pub struct Changes {

@@ -7,6 +7,7 @@ use crate::{
     api::Mode,
     object::ObjectId,
     render::{Origin, Violation},
+    text::counted,
 };
 
 #[derive(Clone)]
@@ -141,10 +142,9 @@ impl ValidationResult {
             mode => Some(format!("{found} [{mode}]")),
         };
         let lines: Vec<_> = self.violations.iter().filter_map(line).collect();
-        let count = lines.len();
-        let plural = if count == 1 { "" } else { "s" };
+        let violations = counted(lines.len(), "policy violation");
         let lines = lines.join("\n");
-        Some(format!("{count} policy violation{plural} ({strictest}: {consequence}):\n{lines}"))
+        Some(format!("{violations} ({strictest}: {consequence}):\n{lines}"))
     }
 }
 

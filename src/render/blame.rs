@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Build, Empty, Error, Origin, Referrer, Renderer, Request,
-    cue::{self, Program},
+    cue::{self, Program, Within},
     documents, kustomize,
     objects::{self, select},
     sops, substitute,
@@ -70,17 +70,11 @@ impl Renderer {
     ) -> Vec<Option<Blame>> {
         let job = self.job(request);
         let closings: Vec<_> = fields.iter().map(Field::closing).collect();
-        let asked: Vec<_> = closings.iter().flatten().map(String::as_str).collect();
-        let mut answers = cue::blame_in_package(&job, program, &asked).await.into_iter();
-        let keys: Vec<_> =
-            closings.iter().map(|it| it.as_ref().and_then(|_| answers.next()?)).collect();
-
+        let keys = cue::blame_conflicts(&job, program, &closings, Within::Package).await;
         let conflicts =
             fields.iter().zip(&keys).map(|(it, key)| it.conflict().filter(|_| key.is_none()));
         let conflicts: Vec<_> = conflicts.collect();
-        let asked: Vec<_> = conflicts.iter().flatten().map(String::as_str).collect();
-        let mut answers = cue::blame_conflicts(&job, program, &asked).await.into_iter();
-        let values = conflicts.iter().map(|it| it.as_ref().and_then(|_| answers.next()?));
+        let values = cue::blame_conflicts(&job, program, &conflicts, Within::CommandLine).await;
         keys.into_iter().zip(values).map(|(key, value)| key.or(value)).collect()
     }
 }

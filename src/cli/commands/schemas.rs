@@ -15,13 +15,13 @@ use crate::{
         args::{Global, Schemas},
         builder::renderer,
         kube::Kube,
-        output::counted,
         review::parallelism,
         term,
     },
     openapi::{Definition, package},
     render::Renderer,
     runtime::{Scratch, concurrently},
+    text::counted,
 };
 
 pub async fn run(global: &Global, args: &Schemas, scratch: &Scratch) -> Result {

@@ -7,7 +7,7 @@ use crate::{
         builder::Builder,
         input::{policies::Policies, read_definitions},
         kube::Kube,
-        output::{counted, findings as output},
+        output::findings as output,
         review::{
             self, Layout, Repository,
             check::{self, Check, Finding, Level},
@@ -15,6 +15,7 @@ use crate::{
         term,
     },
     runtime::Scratch,
+    text::counted,
 };
 
 pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {

@@ -3,11 +3,6 @@
 /// The most characters of a message that a table shows.
 const LONGEST_MESSAGE: usize = 160;
 
-/// Writes a number with its noun, as in `1 object` or `2 objects`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn truncate(message: String) -> String {
     if message.chars().count() <= LONGEST_MESSAGE {
         return message;

@@ -7,13 +7,12 @@ use std::fmt::Write;
 
 use strum::IntoEnumIterator;
 
-use super::counted;
 use crate::{
     cli::{
         changes::{Action, Change, Changes, InstanceChanges, State, totals},
         term::plain,
     },
-    text::head,
+    text::{counted, head},
 };
 
 /// GitHub takes 65,536 characters in a comment. This leaves room for what a workflow adds.

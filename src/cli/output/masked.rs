@@ -28,14 +28,13 @@ pub struct MaskedDiff {
 impl MaskedDiff {
     pub fn new(id: &ObjectId, mut sides: [Option<Value>; 2], secrets: &Redactor) -> Result<Self> {
         sides.iter_mut().flatten().for_each(tidy);
+        let [old, new] = sides.clone().map(Option::unwrap_or_default);
         let mut keys = Vec::new();
         if sides.iter().flatten().any(|object| is_meant_as_secret(id, object)) {
-            let [old, new] = sides.clone().map(Option::unwrap_or_default);
             keys = changed_keys(&old, &new).map(|key| secrets.redact(key)).collect();
             sides[0].iter_mut().for_each(|secret| mask_secret(secret, &new, "before"));
             sides[1].iter_mut().for_each(|secret| mask_secret(secret, &old, "after"));
         }
-        let [old, new] = sides.clone().map(Option::unwrap_or_default);
         sides[0].iter_mut().for_each(|object| mask_nested(object, &new, "before"));
         sides[1].iter_mut().for_each(|object| mask_nested(object, &old, "after"));
         let [mut before, mut after] = sides;

@@ -8,4 +8,4 @@ pub mod masked;
 pub mod plan;
 pub mod terraform;
 
-pub use cells::{counted, shorten_hashes, truncate};
+pub use cells::{shorten_hashes, truncate};

@@ -3,13 +3,13 @@
 use std::{
     collections::{HashMap, hash_map::Entry},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use serde_json::{Value, json};
 
 use super::{
-    Layout, Outcome,
+    InstanceId, Layout, Outcome,
     catalog::Catalog,
     declaration::{BuildContext, Declaration, Place},
     expand::Candidate,
@@ -35,7 +35,7 @@ use crate::{
 
 /// All that one build depends on.
 pub struct Job {
-    candidate: Candidate,
+    pub candidate: Candidate,
     spec: Option<Spec>,
     references: Vec<Arc<Declaration>>,
     directory: PathBuf,
@@ -92,7 +92,7 @@ impl Plan {
             Err(outcome) => return Ok(Self::Known(*outcome)),
         };
         // The flags may add references.
-        let whole = match request(candidate, spec.clone(), args) {
+        let whole = match BuildRequest::of(id.name.clone(), spec.clone(), flags_for(id, args)) {
             Ok(request) => request.spec,
             Err(error) => return known(Outcome::failed(error.0)),
         };
@@ -182,14 +182,13 @@ impl Job {
         has_no_keys: bool,
     ) -> std::result::Result<Built, BuildError> {
         let Candidate { id, declaration, .. } = &self.candidate;
-        let no_flags = BuildArgs::default();
-        let args = if id.is_instance() { builder.args } else { &no_flags };
+        let args = flags_for(id, builder.args);
         let mut builder = Builder { has_no_keys, args, ..builder.clone() };
         // Other builds may have put their secrets into the spec or the data.
         for build in declaration.iter().chain(&self.references).filter_map(|it| it.build.as_ref()) {
             builder.secrets.extend(&build.secrets);
         }
-        let mut request = request(&self.candidate, self.spec.clone(), args)?;
+        let mut request = BuildRequest::of(id.name.clone(), self.spec.clone(), args)?;
         let data = self.references.iter().map(|it| it.object.clone());
         request.data = data.map(|it| if has_no_keys { as_readable(it) } else { it }).collect();
         builder.cluster =
@@ -239,7 +238,7 @@ impl Job {
 
     fn finish(&self, compilation: Compilation, spec: Spec, builder: Builder<'_>) -> Built {
         let Compilation { compiled, origins, inputs, cue } = compilation;
-        let Builder { warnings, secrets, has_no_keys, .. } = builder;
+        let Builder { warnings, secrets, .. } = builder;
         let context = Arc::new(BuildContext {
             directory: self.directory.clone(),
             instance: self.candidate.declaration.clone(),
@@ -259,18 +258,14 @@ impl Job {
         let objects: Vec<_> = objects.collect();
         let crds = objects.iter().filter(|it| it.id.kind.is_crd());
         let definitions = crds.flat_map(|crd| Definition::all_in(&crd.object)).collect();
-        Built { compiled, context, objects, definitions, warnings, has_stand_ins: has_no_keys }
+        Built { compiled, context, objects, definitions, warnings }
     }
 }
 
 /// The user's build flags are for instances only.
-fn request(
-    Candidate { id, .. }: &Candidate,
-    spec: Option<Spec>,
-    args: &BuildArgs,
-) -> Result<BuildRequest> {
-    let no_flags = BuildArgs::default();
-    BuildRequest::of(id.name.clone(), spec, if id.is_instance() { args } else { &no_flags })
+fn flags_for<'a>(id: &InstanceId, args: &'a BuildArgs) -> &'a BuildArgs {
+    static NONE: LazyLock<BuildArgs> = LazyLock::new(BuildArgs::default);
+    if id.is_instance() { args } else { &NONE }
 }
 
 fn read_spec(

@@ -109,7 +109,7 @@ impl Source {
         Ok(Self { kind: kind.to_owned(), namespace, name: name.to_owned(), directory })
     }
 
-    pub fn names(&self, id: &ObjectId) -> bool {
+    fn names(&self, id: &ObjectId) -> bool {
         self.kind == id.kind.kind
             && self.name == id.name
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace)

@@ -27,8 +27,13 @@ pub struct Built {
     /// The kinds that its CRDs define.
     pub definitions: Vec<Arc<Definition>>,
     pub warnings: Vec<String>,
+}
+
+impl Built {
     /// Whether stand-ins have taken the place of encrypted values.
-    pub has_stand_ins: bool,
+    pub fn has_stand_ins(&self) -> bool {
+        self.context.inputs.has_no_keys
+    }
 }
 
 pub struct Failed {
@@ -53,8 +58,12 @@ impl Outcome {
         Self::Failed(message.into())
     }
 
-    /// Says why the instance would fail in a cluster too, if it would.
-    pub fn failure(&self) -> Option<String> {
+    /// Whether the instance would fail in a cluster too.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Failed(_))
+    }
+
+    fn failure(&self) -> Option<String> {
         match self {
             Self::Invalid(Mismatch { path, problem }) => Some(field(path) + problem),
             Self::Failed(Failed { message, .. }) => Some(message.clone()),

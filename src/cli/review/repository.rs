@@ -71,7 +71,7 @@ impl Repository {
     }
 
     pub fn has_failure(&self) -> bool {
-        self.all.iter().any(|reviewed| reviewed.outcome.failure().is_some())
+        self.all.iter().any(|reviewed| reviewed.outcome.is_failure())
     }
 
     /// Returns the secrets of the instance's build, or else those of the build that declares it.

@@ -106,7 +106,7 @@ impl Rounds<'_> {
                     Plan::Build(job) => {
                         let key = job.key();
                         if !self.outcomes.contains_key(&key) {
-                            jobs.insert(key, (job, candidate.clone()));
+                            jobs.insert(key, job);
                         }
                         (Some(key), None)
                     }
@@ -117,10 +117,10 @@ impl Rounds<'_> {
             planned.push((candidate, key, known));
         }
         progress.inc_length(jobs.len() as u64);
-        let running = jobs.into_iter().map(async |(key, (job, candidate))| {
+        let running = jobs.into_iter().map(async |(key, job)| {
             let outcome = job.run(builder, layout).await;
             progress.inc(1);
-            (key, finish(outcome, &candidate))
+            (key, finish(outcome, &job.candidate))
         });
         self.outcomes.extend(concurrently(parallelism(), running).await);
 

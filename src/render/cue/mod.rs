@@ -19,6 +19,6 @@ pub use command::command;
 pub use error::{Error, Hint};
 pub use evaluate::{evaluate, whole_value};
 pub use load::{Error as LoadError, GENERATED_PREFIX, ImportGraph, Module, Program, edits};
-pub use query::{blame_conflicts, blame_in_package, is_undeclared, values_of};
+pub use query::{Within, blame_conflicts, is_undeclared, values_of};
 pub use run::export;
 pub use validate::{Violation, validate};

@@ -110,39 +110,48 @@ pub async fn is_undeclared(
     }
 }
 
-/// Returns where the user has written the value that each expression is in conflict with.
+/// Says where expressions are evaluated.
+#[derive(Clone, Copy)]
+pub enum Within {
+    CommandLine,
+    /// Only in a file of the package does `cue` 0.17 refuse a field of a closed struct.
+    Package,
+}
+
+/// Returns where the user has written what each expression is in conflict with. There is no answer
+/// where there is no expression.
 pub async fn blame_conflicts(
     job: &Job,
     program: &Program,
-    expressions: &[&str],
+    expressions: &[Option<String>],
+    within: Within,
 ) -> Vec<Option<Blame>> {
-    if expressions.is_empty() {
-        return Vec::new();
-    }
-    let packages = ask(job, program, expressions).await.map(|answers| answers.packages);
-    let answers = packages.into_iter().flatten().take(1).flat_map(|package| package.answers);
-    answers.map(|answer| blame(program, &answer.err()?)).collect()
+    let asked: Vec<_> = expressions.iter().flatten().map(String::as_str).collect();
+    let conflicts: Vec<_> = match within {
+        _ if asked.is_empty() => Vec::new(),
+        Within::CommandLine => {
+            let packages = ask(job, program, &asked).await.map(|answers| answers.packages);
+            let answers =
+                packages.into_iter().flatten().take(1).flat_map(|package| package.answers);
+            answers.map(|answer| answer.err().unwrap_or_default()).collect()
+        }
+        Within::Package => conflicts_in_package(job, program.clone(), &asked).await,
+    };
+    let mut blames = conflicts.iter().map(|diagnostics| blame(program, diagnostics));
+    expressions.iter().map(|it| it.as_ref().and_then(|_| blames.next()?)).collect()
 }
 
-/// Does the same with the expressions in a file of the package. Only there does `cue` 0.17 refuse a
-/// field of a closed struct.
-pub async fn blame_in_package(
+async fn conflicts_in_package(
     job: &Job,
-    program: &Program,
+    mut program: Program,
     expressions: &[&str],
-) -> Vec<Option<Blame>> {
-    if expressions.is_empty() {
-        return Vec::new();
-    }
-    let mut asking = program.clone();
+) -> Vec<Vec<Diagnostic>> {
     let fields =
         expressions.iter().enumerate().map(|(index, it)| format!("{}: {it}\n", label(index)));
-    asking.add_file("conflicts", &fields.collect::<Vec<_>>().concat());
-    let output = eval(job, &asking, &["true".to_owned()]).await;
+    program.add_file("conflicts", &fields.collect::<Vec<_>>().concat());
+    let output = eval(job, &program, &["true".to_owned()]).await;
     let diagnostics = output.map(|output| output.diagnostics).unwrap_or_default();
-    (0..expressions.len())
-        .map(|index| blame(program, &own_diagnostics(index, "", &diagnostics)))
-        .collect()
+    (0..expressions.len()).map(|index| own_diagnostics(index, "", &diagnostics)).collect()
 }
 
 /// Returns, for each package that `cue` evaluates, what messages put before a path in it.

@@ -49,7 +49,7 @@ pub async fn run(
 ) -> Result {
     let mut kube = Kube::connect(global).await?;
     let builder = Builder::new(global, &args.build_args, None, scratch)?;
-    let request = async |kube: &Kube, live: Option<&Instance>| {
+    let request_for = async |kube: &Kube, live: Option<&Instance>| {
         BuildRequest::new(
             global,
             &args.build_args,
@@ -61,12 +61,15 @@ pub async fn run(
         .await
     };
     let mut live = kube.find_instance(name).await?;
-    if live.is_none() {
-        // As in `apply`, the file may name the namespace.
-        kube.namespace = request(&kube, None).await?.name.namespace;
+    let mut request = request_for(&kube, live.as_deref()).await?;
+    // As in `apply`, the file may name the namespace.
+    if live.is_none() && request.name.namespace != kube.namespace {
+        kube.namespace.clone_from(&request.name.namespace);
         live = kube.find_instance(name).await?;
+        if live.is_some() {
+            request = request_for(&kube, live.as_deref()).await?;
+        }
     }
-    let request = request(&kube, live.as_deref()).await?;
     let builder = Builder { kube: Some(&kube), ..builder };
     let context = Context { args, directory, kube: &kube, builder, request };
     if let Some(live) = live {

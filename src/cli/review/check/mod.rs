@@ -7,7 +7,7 @@ mod objects;
 mod policies;
 mod references;
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeSet, path::Path, sync::Arc};
 
 pub use self::{
     conflicts::as_applied,
@@ -60,7 +60,9 @@ pub async fn all(
     }
     if repository.layout.is_all {
         findings.extend(conflicts::all(repository, &schemas));
-        findings.extend(references::dependencies(repository, may_hide_instances(repository)));
+        // This reads every CUE file, and matters only if a dependency is missing.
+        let may_hide = LazyCell::new(|| may_hide_instances(repository));
+        findings.extend(references::dependencies(repository, || *may_hide));
         findings.extend(references::sources(repository));
         findings.extend(references::left_out(repository));
         let unused = repository.unused_flags().into_iter();
@@ -118,7 +120,7 @@ fn of_build(Reviewed { candidate, outcome }: &Reviewed) -> Vec<Finding> {
                 built.warnings.iter().map(|it| Finding::new(Check::Build, Level::Warning, it));
             let encrypted = "its encrypted values, which cannot be decrypted here";
             let encrypted = built
-                .has_stand_ins
+                .has_stand_ins()
                 .then(|| Finding::new(Check::Build, Level::NotChecked, encrypted));
             gates.chain(warnings.chain(encrypted).map(|it| at(it, &[]))).collect()
         }

@@ -13,7 +13,10 @@ use crate::{
 };
 
 /// Finds each entry of `spec.dependsOn` that names no instance, and each cycle once.
-pub fn dependencies(repository: &Repository, may_hide_instances: bool) -> Vec<Finding> {
+pub fn dependencies(
+    repository: &Repository,
+    may_hide_instances: impl Fn() -> bool,
+) -> Vec<Finding> {
     let edges: BTreeMap<_, _> =
         repository.instances().rev().map(|it| (&it.candidate.id, depends_on(it))).collect();
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
@@ -40,7 +43,7 @@ pub fn dependencies(repository: &Repository, may_hide_instances: bool) -> Vec<Fi
         for (index, name) in dependencies.iter().filter(|(_, name)| find(name).is_none()) {
             let wanted = ObjectId::new(GROUP, KIND, &name.namespace, &name.name);
             // A parent that fails would have given its child another namespace.
-            let is_in_doubt = may_hide_instances
+            let is_in_doubt = may_hide_instances()
                 || (repository.has_failure()
                     && by_name.keys().any(|other| other.name == name.name));
             let (level, rest) = match repository.catalog.find(&wanted, &id.cluster, None) {

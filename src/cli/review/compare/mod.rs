@@ -107,7 +107,7 @@ fn of_instance<'a>(
 /// Without a key, nothing tells what the build would make of the new value.
 fn has_new_ciphertext(pair: Pair) -> bool {
     let [before, after] = [pair.before, pair.after].map(|side| {
-        let built = side?.outcome.built().filter(|built| built.has_stand_ins)?;
+        let built = side?.outcome.built().filter(|built| built.has_stand_ins())?;
         let data = built.context.references.iter().map(|it| it.object.to_string());
         Some(data.filter(|text| has_stand_in(text) || text.contains("ENC[")).collect::<Vec<_>>())
     });
@@ -161,7 +161,7 @@ fn holds(pair: Pair) -> Vec<String> {
     let suspended =
         built.context.spec.suspend.then_some("nothing changes while the instance is suspended");
     let stand_ins = "encrypted values had stand-ins, so what depends on their content may differ";
-    let stand_ins = built.has_stand_ins.then_some(stand_ins);
+    let stand_ins = built.has_stand_ins().then_some(stand_ins);
     gates.chain(suspended.into_iter().chain(stand_ins).map(str::to_owned)).collect()
 }
 

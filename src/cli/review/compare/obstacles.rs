@@ -19,7 +19,7 @@ use crate::{
 pub(super) fn of(pair: Pair, base: &Repository, head: &Repository) -> Option<(State, String)> {
     let why = match (pair.before, pair.after) {
         (_, Some(after)) if after.outcome.built().is_none() => {
-            let state = after.outcome.failure().map_or(State::NotCompared, |_| State::Failed);
+            let state = if after.outcome.is_failure() { State::Failed } else { State::NotCompared };
             return Some((state, why_not_built(&after.outcome)));
         }
         (Some(before), None) => match why_missing(before, base, head) {
@@ -31,7 +31,7 @@ pub(super) fn of(pair: Pair, base: &Repository, head: &Repository) -> Option<(St
         },
         (None, Some(after)) => format!("at the base, {}", why_missing(after, head, base)?),
         (Some(before), Some(_)) if before.outcome.built().is_none() => {
-            let failure = before.outcome.failure().map(|_| "it fails to build".to_owned());
+            let failure = before.outcome.is_failure().then(|| "it fails to build".to_owned());
             format!("at the base: {}", failure.unwrap_or_else(|| why_not_built(&before.outcome)))
         }
         (Some(before), Some(after)) if before.candidate.copies != after.candidate.copies => {
@@ -115,7 +115,7 @@ pub fn broken_kustomization(base: &Repository, head: &Repository) -> Option<Stri
             let is_newly_unbuilt = matches!(**outcome, Outcome::NotChecked(_))
                 && parents.contains(id)
                 && base.get(id).is_some_and(|it| it.outcome.built().is_some());
-            !id.is_instance() && (outcome.failure().is_some() || is_newly_unbuilt)
+            !id.is_instance() && (outcome.is_failure() || is_newly_unbuilt)
         })?;
     Some(format!(
         "Kustomization {} cannot be built; `flux-cue vet --all` says why",
