@@ -426,6 +426,103 @@ spec:
                       one that lists its YAML files, at any depth. When unset, no folder is built.
                     type: string
                 type: object
+              lookups:
+                description: >-
+                  Objects in the cluster whose fields become values. They are read as the
+                  instance's account, and merged over all other values.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The API version of the objects.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    cluster:
+                      description: "Where the objects are: in the controller's own cluster, which is the default, or in the one that the instance applies to."
+                      enum:
+                      - Own
+                      - Target
+                      type: string
+                    fields:
+                      description: >-
+                        JSON pointers, such as `/metadata/name`. Each object is cut down to these
+                        fields, and only a change to them builds again.
+                      items:
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    kind:
+                      description: The kind of the objects.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Gives the one object of this name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The namespace of a namespaced kind. Defaults to the instance's.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    optional:
+                      description: >-
+                        Lets the build go on if nothing is found. A selector then gives an empty list,
+                        and a name gives no value. A read that fails is never passed over.
+                      type: boolean
+                    selector:
+                      description: Gives a list of the objects with these labels, sorted by name. `{}` selects all.
+                      properties:
+                        matchExpressions:
+                          description: Further requirements, which must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The key of the label.
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: At least one value for In and NotIn, and none for the others.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that an object must have.
+                          type: object
+                      type: object
+                    targetPath:
+                      description: The CUE path under `values` at which to put the result.
+                      minLength: 1
+                      type: string
+                  required:
+                  - apiVersion
+                  - fields
+                  - kind
+                  - targetPath
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set one of name and selector
+                    rule: has(self.name) != has(self.selector)
+                maxItems: 32
+                type: array
               manifests:
                 description: "Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none. When unset and without `inputs`, `command`, `timoni` or `kustomize`: the YAML files in `path` and, if a CUE package is in play, in each parent up to `root`."
                 items:
@@ -1048,8 +1145,8 @@ spec:
                     type: string
                   changedAt:
                     description: >-
-                      When a build last had another generation or other references than the one
-                      before it.
+                      When a build last had another generation, or other references or lookups, than
+                      the one before it.
                     format: date-time
                     type: string
                   claimed:
@@ -1065,6 +1162,11 @@ spec:
                     description: The generation of the spec.
                     format: int64
                     type: integer
+                  lookupDigests:
+                    description: A digest of what each lookup has found, keyed in the same way.
+                    items:
+                      type: string
+                    type: array
                   referencesDigest:
                     description: >-
                       A digest of the ConfigMaps and Secrets that the spec refers to. It is keyed by

@@ -16,6 +16,7 @@ mod health;
 mod instances;
 #[cfg(test)]
 mod layers;
+mod lookup;
 mod object;
 mod openapi;
 mod pipeline;

@@ -86,7 +86,9 @@ fn every_field_is_in_the_reference() {
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         check(
             &schema["properties"]["spec"],
-            &[name, "cueinstance.md", "kustomize.md", "releases.md"].map(page).concat(),
+            &[name, "cueinstance.md", "fleets.md", "kustomize.md", "releases.md"]
+                .map(page)
+                .concat(),
         );
     }
 }

@@ -111,7 +111,9 @@ pub struct LastBuild {
     /// A digest of the ConfigMaps and Secrets that the spec refers to. It is keyed by their UIDs,
     /// so that it gives no way to test a guess at their data.
     pub references_digest: Option<String>,
-    /// When a build last had another generation or other references than the one before it.
+    /// A digest of what each lookup has found, keyed in the same way.
+    pub lookup_digests: Option<Vec<String>>,
+    /// When a build last had another generation, or other references or lookups, than the one before it.
     pub changed_at: Option<Time>,
     /// Whether the inventory claims every object that moves here, and nothing has been refused.
     pub claimed: bool,
@@ -248,6 +250,7 @@ mod tests {
     fn the_last_build_keeps_its_stored_names() {
         let stored = serde_json::json!({
             "generation": 2, "artifactDigest": "sha256:00", "referencesDigest": "00ff",
+            "lookupDigests": ["11"],
             "changedAt": "2026-01-01T00:00:00Z", "claimed": true, "applied": true, "gated": true,
         });
         let status = serde_json::json!({"lastBuild": stored});

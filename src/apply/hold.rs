@@ -89,7 +89,7 @@ async fn correct(
         }
     }
     let desired = DesiredState::of_objects(objects.to_vec());
-    let Checked { writes, uncorrectable } =
+    let Checked { writes, uncorrectable, .. } =
         stage::check(applier, Validated::all(&desired), objects, cache, tracker).await?;
     if !is_refused {
         writes?.only_corrections().perform(applier, cache, tracker).await?;

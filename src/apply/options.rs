@@ -125,6 +125,8 @@ pub struct ApplyOptions {
     pub(super) health_rules: Vec<HealthRule>,
     /// The pause between corrections of one object grows up to this.
     pub(super) retry_interval: Duration,
+    /// Whether the instances that it declares may come from data that no commit has shown.
+    pub(super) has_lookups: bool,
 }
 
 impl ApplyOptions {
@@ -150,6 +152,7 @@ impl ApplyOptions {
             health_checks,
             health_rules: spec.health_check_exprs.clone(),
             retry_interval: spec.timing().unwrap_or_default().retry_interval,
+            has_lookups: !spec.lookups.is_empty(),
         }
     }
 }

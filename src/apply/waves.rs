@@ -54,10 +54,11 @@ pub(super) async fn apply(
                 await_lower(applier, validated, done, cache, tracker).await?;
             }
             for objects in wave.chunk_by(|a, b| a.position.stage == b.position.stage) {
-                let Checked { writes, uncorrectable } =
+                let Checked { writes, uncorrectable, refused_instances } =
                     stage::check(applier, validated, objects, cache, tracker).await?;
                 uncorrected.extend(uncorrectable);
                 writes?.perform(applier, cache, tracker).await?;
+                Failure::if_any(refused_instances)?;
                 if objects[0].position.stage.is_awaited() {
                     wait::for_definitions(applier, validated, objects, cache, tracker).await?;
                 }

@@ -267,7 +267,7 @@ pub struct BuildArgs {
     /// The value of the tag variable revision
     #[arg(long)]
     pub revision: Option<String>,
-    /// A manifest or folder of the ConfigMaps, Secrets and Namespaces that the build refers to
+    /// A manifest or folder of the ConfigMaps, Secrets and Namespaces that the build refers to, and of what it looks up
     #[arg(long, value_name = "FILE")]
     pub data: Vec<PathBuf>,
     /// Read those that no file holds from the cluster

@@ -178,7 +178,9 @@ impl<'a> Builder<'a> {
         }
         let timeout = self.global.timeout;
         let files = FileReader { renderer: &self.renderer, timeout };
-        let mut inputs = request.inputs(self.args, self.kube, files, &mut self.secrets).await?;
+        let mut inputs = request
+            .inputs(self.args, self.kube, files, &mut self.secrets, &mut self.warnings)
+            .await?;
         inputs.time_and_chance.clone_from(&self.time_and_chance);
         inputs.has_no_keys = self.has_no_keys;
         let render = render::Request { tree, spec: &request.spec, inputs: &inputs, timeout };

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Error, Result, args::Global};
 use crate::{
-    api::{CueInstance, DataKind, RawObject, SUSPEND_REASON},
+    api::{CueInstance, DataKind, KubeConfig, RawObject, SUSPEND_REASON},
     cluster::{Cluster, Clusters, ConnectError, ObjectApi, Trust},
     instances::{Instance, InstanceStore},
     object::{FieldManagers, NamespacedName, ObjectId, is_name},
@@ -144,12 +144,24 @@ impl Kube {
         instance: &Instance,
         secrets: &mut Redactor,
     ) -> Result<Cluster> {
-        let Some(reference) = instance.spec.kube_config.as_ref().map(|config| &config.secret_ref)
-        else {
-            return Ok(self.clusters.own(self.timeout));
+        let config = instance.spec.kube_config.as_ref();
+        let own = self.clusters.own(self.timeout);
+        self.cluster_behind(&own, &instance.name.namespace, config, secrets).await
+    }
+
+    /// Returns the cluster that an instance in this namespace of `home` reaches with this `kubeConfig`.
+    pub async fn cluster_behind(
+        &self,
+        home: &Cluster,
+        namespace: &str,
+        config: Option<&KubeConfig>,
+        secrets: &mut Redactor,
+    ) -> Result<Cluster> {
+        let Some(reference) = config.map(|config| &config.secret_ref) else {
+            return Ok(home.clone());
         };
-        let id = DataKind::Secret.id(&instance.name.namespace, &reference.name);
-        let secret = self.reader().look_up(&id, "v1").await?.unwrap_or_default();
+        let id = DataKind::Secret.id(namespace, &reference.name);
+        let secret = home.with_timeout().look_up(&id, "v1").await?.unwrap_or_default();
         let data = render::data_of(DataKind::Secret, &secret);
         match self.clusters.remote(reference, &data, None, self.timeout, secrets).await {
             Ok(cluster) => Ok(cluster),

@@ -25,4 +25,5 @@ pub use kubeconfig::Trust;
 pub use list::List;
 pub use requests::{Deletion, ObjectApi};
 pub use scopes::Scopes;
-pub use watch::{ObjectWatch, Version, next_look};
+pub use search::Content;
+pub use watch::{ObjectWatch, SelectionWatch, Version, next_look};

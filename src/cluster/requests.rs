@@ -8,13 +8,13 @@ use http::HeaderValue;
 use kube::{
     Resource,
     api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{DynamicObject, Request},
+    core::{DynamicObject, Request, Selector},
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Cluster, Error, ObjectWatch, ServedKind,
+    Cluster, Error, ObjectWatch, SelectionWatch, ServedKind,
     client::Access,
     errors::live_only,
     nulls,
@@ -127,6 +127,20 @@ impl ObjectApi {
         let live = self.get(kind, id).await?;
         watch.saw(live.as_ref());
         Ok((live, watch))
+    }
+
+    /// Starts to watch for a read that follows. Without a selector, only what that reads is watched.
+    pub async fn watch_selection(
+        &self,
+        kind: &ServedKind,
+        namespace: Option<&str>,
+        selector: Option<Selector>,
+    ) -> SelectionWatch {
+        let watches = &self.cluster.connection.watches;
+        match self.cluster.access {
+            Access::ReadWrite => watches.watch_selection(kind, namespace, selector).await,
+            Access::ReadOnly => SelectionWatch::inert(),
+        }
     }
 
     pub async fn get(&self, kind: &ServedKind, id: &ObjectId) -> Result<Option<Value>, Error> {

@@ -9,6 +9,7 @@ use super::Context;
 use crate::{
     cluster::ObjectWatch,
     failure::Failure,
+    lookup::LookupWatch,
     object::{ObjectId, is_release},
     runtime::{Trigger, any_of},
     source::{self, Artifact, ReadFrom, SourceWatch},
@@ -19,18 +20,22 @@ use crate::{
 pub struct InputWatches {
     source: Option<SourceWatch>,
     references: Vec<ObjectWatch>,
+    pub lookups: Vec<LookupWatch>,
 }
 
 impl InputWatches {
     /// Ends when one of the inputs differs from what was read.
     pub fn changed(&self) -> Trigger {
         let references = self.references.iter().map(ObjectWatch::changed);
-        any_of(references.chain(self.source.as_ref().map(SourceWatch::changed)))
+        let lookups = self.lookups.iter().map(LookupWatch::changed);
+        any_of(references.chain(lookups).chain(self.source.as_ref().map(SourceWatch::changed)))
     }
 
     /// Whether a change to any input would be noticed.
     pub fn are_working(&self) -> bool {
-        self.source_is_watched() && self.references.iter().all(ObjectWatch::is_working)
+        self.source_is_watched()
+            && self.references.iter().all(ObjectWatch::is_working)
+            && self.lookups.iter().all(LookupWatch::is_working)
     }
 
     pub fn source_is_watched(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Tells what the ConfigMaps and Secrets of other instances hold now, as digests. They are kept
+//! Tells what the ConfigMaps, Secrets and lookups of other instances hold now, as digests. They are kept
 //! for a while, so that many instances which prune for one commit read each object only once.
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
@@ -6,13 +6,17 @@ use std::{collections::HashMap, sync::Mutex, time::Duration};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::Instance;
 use crate::{
-    cluster::{Cluster, Error, ObjectWatch},
+    cluster::{Cluster, Error, ObjectWatch, SelectionWatch},
+    lookup::Query,
     object::{ObjectId, is_release},
-    runtime::lock,
+    runtime::{Trigger, at, lock},
 };
 
 const KEPT_FOR: Duration = Duration::from_mins(10);
+/// What could not be read is asked for again after this time.
+const RETRY: Duration = Duration::from_secs(5);
 
 /// A digest of one ConfigMap or Secret, or of its absence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,18 +40,20 @@ impl ReferenceDigest {
 pub struct ReferenceDigests {
     cluster: Cluster,
     known: Mutex<HashMap<ObjectId, Known>>,
+    /// It holds the answers by the keys of their queries.
+    answers: Mutex<HashMap<String, Known<String, SelectionWatch>>>,
 }
 
-struct Known {
-    digest: ReferenceDigest,
-    watch: ObjectWatch,
+struct Known<D = ReferenceDigest, W = ObjectWatch> {
+    digest: D,
+    watch: W,
     read_at: Instant,
 }
 
 impl ReferenceDigests {
     /// `cluster` is the one that holds the instances, with the controller's own rights.
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, known: Mutex::default() }
+        Self { cluster, known: Mutex::default(), answers: Mutex::default() }
     }
 
     /// Returns the object's digest, and a watch that tells when that is out of date.
@@ -71,7 +77,44 @@ impl ReferenceDigests {
         }
     }
 
+    /// Does the same for a lookup.
+    pub fn saw_answer(&self, query: &Query, digest: &str) {
+        let (mut answers, key) = (lock(&self.answers), query.key());
+        if answers.get(&key).is_some_and(|known| known.digest != digest) {
+            answers.remove(&key);
+        }
+    }
+
+    /// If one of the instance's lookups may now find something else than its last build has, returns
+    /// when to ask again. Those in a remote cluster are not asked, since that takes its credentials.
+    pub async fn has_other_answers(&self, instance: &Instance) -> Option<Trigger> {
+        let queries = Query::all(&instance.spec, &instance.name.namespace).ok()?;
+        let built = instance.status.last_build.as_ref().and_then(|it| it.lookup_digests.as_ref());
+        for query in queries.iter().filter(|query| !query.is_remote) {
+            let Some((digest, watch)) = self.current_answer(query).await else {
+                return Some(at(Instant::now() + RETRY));
+            };
+            if built.and_then(|built| built.get(query.index)) != Some(&digest) {
+                return Some(watch.changed());
+            }
+        }
+        None
+    }
+
+    async fn current_answer(&self, query: &Query) -> Option<(String, SelectionWatch)> {
+        let key = query.key();
+        if let Some(known) = lock(&self.answers).get(&key).filter(|it| it.watch.is_unchanged()) {
+            return Some((known.digest.clone(), known.watch.clone()));
+        }
+        let (answer, watch) = query.read(&self.cluster.with_timeout()).await.ok()?;
+        let known = Known { digest: answer.digest(), watch, read_at: Instant::now() };
+        let current = (known.digest.clone(), known.watch.clone());
+        lock(&self.answers).insert(key, known);
+        Some(current)
+    }
+
     pub fn forget_old(&self) {
+        lock(&self.answers).retain(|_, known| known.read_at.elapsed() < KEPT_FOR);
         lock(&self.known).retain(|_, known| known.read_at.elapsed() < KEPT_FOR);
     }
 }

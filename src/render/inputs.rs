@@ -14,7 +14,7 @@ use super::{
     values::{self, Values, ValuesPath},
 };
 use crate::{
-    api::{DataKind, PostBuild, Spec, Tag, ValuesRef},
+    api::{DataKind, Lookup, PostBuild, Spec, Tag, ValuesRef},
     object::NamespacedName,
     redact::Redactor,
     render,
@@ -176,6 +176,20 @@ impl Inputs {
         inputs.registry_credentials = reader.registry_credentials(spec)?;
         inputs.keys = reader.decryption_keys(spec)?;
         Ok(inputs)
+    }
+
+    /// Lays what a lookup has found over the values so far.
+    pub fn add_lookup(
+        &mut self,
+        lookup: &Lookup,
+        found: Option<Value>,
+    ) -> Result<(), render::Error> {
+        let target = ValuesPath::parse("spec.lookups: targetPath", &lookup.target_path)?;
+        if let Some(mut found) = found {
+            documents::normalize_numbers(&mut found);
+            self.values.push(Values::Plain(target.nest(found)));
+        }
+        Ok(())
     }
 
     pub fn has_bare_tag(&self, name: &str) -> bool {

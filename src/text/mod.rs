@@ -15,5 +15,5 @@ pub use glob::escape_braces;
 pub use json::json_for_yaml;
 pub use list::{counted, short_list};
 pub use quote::head;
-pub use selector::{InvalidSelector, Selector};
+pub use selector::{InvalidSelector, Selector, is_label_character};
 pub use size::Size;

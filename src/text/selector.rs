@@ -75,7 +75,7 @@ fn expression(text: &str) -> Option<Expression> {
     if let Some(key) = text.strip_prefix('!') {
         return word(key).filter(|key| !key.is_empty()).map(Expression::DoesNotExist);
     }
-    let (key, rest) = text.split_at(text.find(|c| !is_word_character(c)).unwrap_or(text.len()));
+    let (key, rest) = text.split_at(text.find(|c| !is_label_character(c)).unwrap_or(text.len()));
     if key.is_empty() {
         return None;
     }
@@ -102,10 +102,10 @@ fn set(text: &str) -> Option<BTreeSet<String>> {
 /// Parses a key or a value. It may be empty, as a label's value may.
 fn word(text: &str) -> Option<String> {
     let text = text.trim();
-    text.chars().all(is_word_character).then(|| text.to_owned())
+    text.chars().all(is_label_character).then(|| text.to_owned())
 }
 
-fn is_word_character(character: char) -> bool {
+pub fn is_label_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "-_./".contains(character)
 }
 

@@ -4,6 +4,7 @@
 
 mod cli;
 mod controller;
+mod fleet;
 mod flux;
 mod inventory;
 mod isolation;

@@ -4,8 +4,8 @@ package v1alpha1
 
 import (
 	"strings"
-	"struct"
 	"list"
+	"struct"
 )
 
 @jsonschema(schema="http://json-schema.org/draft-04/schema#")
@@ -266,6 +266,55 @@ _
 			// built.
 			path?: string
 		})
+
+		// Objects in the cluster whose fields become values. They are read as the
+		// instance's account, and merged over all other values.
+		lookups?: list.MaxItems(32) & [...close({
+			// The API version of the objects.
+			apiVersion!: strings.MaxRunes(317) & strings.MinRunes(1)
+
+			// Where the objects are: in the controller's own cluster, which is the default,
+			// or in the one that the instance applies to.
+			cluster?: "Own" | "Target"
+
+			// JSON pointers, such as `/metadata/name`. Each object is cut down to these
+			// fields, and only a change to them builds again.
+			fields!: list.MaxItems(64) & [...=~"^(/([^/~]|~[01])+)+$"] & [_, ...]
+
+			// The kind of the objects.
+			kind!: strings.MaxRunes(63) & strings.MinRunes(1)
+
+			// Gives the one object of this name.
+			name?: strings.MaxRunes(253) & strings.MinRunes(1)
+
+			// The namespace of a namespaced kind. Defaults to the instance's.
+			namespace?: strings.MaxRunes(63) & strings.MinRunes(1) & =~"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+
+			// Lets the build go on if nothing is found. A selector then gives an empty
+			// list, and a name gives no value. A read that fails is never passed over.
+			optional?: bool
+
+			// Gives a list of the objects with these labels, sorted by name. `{}` selects all.
+			selector?: close({
+				// Further requirements, which must all hold.
+				matchExpressions?: [...close({
+					// The key of the label.
+					key!: string
+
+					// How the label relates to the values.
+					operator!: "In" | "NotIn" | "Exists" | "DoesNotExist"
+
+					// At least one value for In and NotIn, and none for the others.
+					values?: [...string]
+				})]
+
+				// Labels that an object must have.
+				matchLabels?: [string]: string
+			})
+
+			// The CUE path under `values` at which to put the result.
+			targetPath!: strings.MinRunes(1)
+		})]
 
 		// Globs, relative to `path`, of YAML or JSON files to apply; `[]` for none.
 		// When unset and without `inputs`, `command`, `timoni` or `kustomize`: the
@@ -635,7 +684,7 @@ _
 			// The digest of the source's artifact.
 			artifactDigest?: string
 
-			// When a build last had another generation or other references than the one before it.
+			// When a build last had another generation, or other references or lookups, than the one before it.
 			changedAt?: string
 
 			// Whether the inventory claims every object that moves here, and nothing has been refused.
@@ -646,6 +695,9 @@ _
 
 			// The generation of the spec.
 			generation?: int
+
+			// A digest of what each lookup has found, keyed in the same way.
+			lookupDigests?: [...string]
 
 			// A digest of the ConfigMaps and Secrets that the spec refers to. It is keyed
 			// by their UIDs, so that it gives no way to test a guess at their data.

@@ -6,7 +6,9 @@
 mod apply;
 mod build;
 mod kustomize;
+mod lookup;
 mod release;
+mod selector;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -15,7 +17,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::{apply::*, build::*, kustomize::*, release::*};
+pub use self::{apply::*, build::*, kustomize::*, lookup::*, release::*, selector::*};
 use super::{GoDuration, Status, duration::InvalidDuration};
 use crate::object::Marks;
 
@@ -122,6 +124,11 @@ pub struct Spec {
     /// ConfigMaps and Secrets that hold values. Maps merge in order, and lists replace.
     #[serde(default)]
     pub values_from: Vec<ValuesRef>,
+    /// Objects in the cluster whose fields become values. They are read as the instance's account,
+    /// and merged over all other values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub lookups: Vec<Lookup>,
     /// YAML, JSON or CUE files of values, relative to `path`. They are merged before `valuesFrom`.
     #[serde(default)]
     #[schemars(inner(length(min = 1)))]

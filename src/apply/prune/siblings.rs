@@ -186,6 +186,10 @@ async fn behind_their_references(
         };
         let digest = ReferenceDigest::combine(read.iter().map(|(digest, _)| *digest));
         if has_read(relative, digest.as_deref()) {
+            if let Some(changed) = inputs.references.has_other_answers(relative).await {
+                lagging.instances.push(Arc::clone(relative));
+                lagging.inputs_changed.push(changed);
+            }
             continue;
         }
         lagging.instances.push(Arc::clone(relative));

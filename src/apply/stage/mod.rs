@@ -38,6 +38,9 @@ pub(super) struct Checked<'a> {
     /// The server refused these, though their manifests have passed before. So the fault is with
     /// the live object alone, and need not stop the others.
     pub uncorrectable: Vec<Failure>,
+    /// The server refused these instances. One bad row of a lookup must not keep the others from
+    /// being written, so they end the apply only after the stage.
+    pub refused_instances: Vec<Failure>,
 }
 
 /// Finds out what the stage's objects need, and lists those that need nothing.
@@ -68,6 +71,7 @@ pub(super) async fn check<'a>(
     let mut writes = Vec::new();
     let mut refused = Vec::new();
     let mut uncorrectable = Vec::new();
+    let mut refused_instances = Vec::new();
     for (object, step) in due.into_iter().zip(steps) {
         match step {
             Ok(Step::Keep(entry)) => settle(object, entry, cache, &mut tracker.inventory),
@@ -76,11 +80,14 @@ pub(super) async fn check<'a>(
                 let retry = if failure.retry.may_pass() { failure.retry } else { Retry::Backoff };
                 uncorrectable.push(Failure { retry, ..failure });
             }
+            Err(failure) if applier.options.has_lookups && object.id.kind.is_instance() => {
+                refused_instances.push(failure);
+            }
             Err(failure) => refused.push(failure),
         }
     }
     let writes = Failure::if_any(refused).map(|()| Writes::new(api, writes));
-    Ok(Checked { writes, uncorrectable })
+    Ok(Checked { writes, uncorrectable, refused_instances })
 }
 
 /// Lists the objects that need no request, and returns the others.

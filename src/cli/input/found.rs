@@ -42,11 +42,21 @@ pub struct Unreadable {
 
 impl FileReader<'_> {
     pub async fn find(self, paths: &[PathBuf]) -> Result<Found> {
+        self.find_mentioning(paths, &REFERRED_TO).await
+    }
+
+    /// Returns the objects of `--data`, which a lookup may ask for whatever their kind.
+    pub async fn find_data(self, paths: &[PathBuf]) -> Result<Vec<(Origin, Value)>> {
+        self.find_mentioning(paths, &["kind"]).await?.all()
+    }
+
+    /// In a folder, a file of other kinds than ours counts if it has one of the words.
+    async fn find_mentioning(self, paths: &[PathBuf], words: &'static [&str]) -> Result<Found> {
         let mut found = Found::default();
         for path in paths {
             if path.is_dir() {
                 let folder = path.clone();
-                found.extend(blocking(move || in_folder(&folder)).await?);
+                found.extend(blocking(move || in_folder(&folder, words)).await?);
             } else if is_cue(path) {
                 let objects = self.objects(path).await?.into_iter();
                 found.objects.extend(objects.map(|object| (Origin::file(path, 1), object)));
@@ -90,7 +100,7 @@ impl Found {
     }
 }
 
-fn in_folder(folder: &Path) -> Result<Found> {
+fn in_folder(folder: &Path, wanted: &[&str]) -> Result<Found> {
     let tree = read_tree(folder, "")?;
     let patches: BTreeSet<_> = data_files(&tree).flat_map(|it| patches_of(&tree, it)).collect();
     let mut found = Found::default();
@@ -108,7 +118,7 @@ fn in_folder(folder: &Path) -> Result<Found> {
             found.unreadable.extend(mentions(&OURS).then_some(template));
         } else if mentions(&OURS) || mentions(&[FLUX_GROUP]) {
             found.add(&file, &bytes, true);
-        } else if mentions(&REFERRED_TO) {
+        } else if mentions(wanted) {
             found.objects.extend(render::documents_with_origins(&file, &bytes).unwrap_or_default());
         }
     }

@@ -9,6 +9,7 @@ mod definitions;
 mod files;
 mod flags;
 mod found;
+mod lookups;
 pub mod policies;
 mod request;
 mod skaffold;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{
-    FileReader, Wording, advice::advice_without_cluster, credentials, flags, is_ours, parse_spec,
-    terraform,
+    FileReader, Wording, advice::advice_without_cluster, credentials, flags, is_ours, lookups,
+    parse_spec, terraform,
 };
 use crate::{
     api::{KIND, Spec},
@@ -54,7 +54,8 @@ impl BuildRequest {
         renderer: &Renderer,
     ) -> Result<Self> {
         let reader = FileReader { renderer, timeout: global.timeout };
-        let found = reader.find(&[&build_args.file[..], &build_args.data].concat()).await?.all()?;
+        let mut found = reader.find(&build_args.file).await?.all()?;
+        found.extend(reader.find_data(&build_args.data).await?);
         let (origins, data): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let namespace = global.namespace.as_deref().unwrap_or(namespace);
         let mut request = if build_args.file.is_empty() {
@@ -121,13 +122,14 @@ impl BuildRequest {
         })
     }
 
-    /// Gathers the build's inputs. `kube` supplies the ConfigMaps and Secrets that the files lack.
+    /// Gathers the build's inputs. `kube` supplies the objects that the files lack.
     pub async fn inputs(
         &mut self,
         build_args: &BuildArgs,
         kube: Option<&Kube>,
         reader: FileReader<'_>,
         secrets: &mut Redactor,
+        warnings: &mut Vec<String>,
     ) -> std::result::Result<Inputs, BuildError> {
         let references = self.references(kube).await?;
         credentials::forget_missing(&mut self.spec, &references);
@@ -142,6 +144,7 @@ impl BuildRequest {
             let message = kube.map_or_else(|| advice_without_cluster(&error), |_| describe(&error));
             BuildError::of(&error, message)
         })?;
+        lookups::add(&mut inputs, self, kube, secrets, warnings).await?;
         credentials::add_own(&mut inputs);
         for tag in &mut inputs.tags {
             tag.is_optional |= self.optional_tags.contains(&tag.name);

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     api::Spec,
     cli::input::REFERRED_TO,
+    lookup::Query,
     object::{GROUP, ObjectId},
 };
 
@@ -39,7 +40,10 @@ pub struct Catalog(HashMap<(String, String), Vec<Entry>>);
 impl Catalog {
     pub fn add(&mut self, entry: Entry) {
         let ObjectId { kind, name, .. } = &entry.declaration.id;
-        if REFERRED_TO.contains(&&*kind.kind) || kind.group == GROUP {
+        if entry.provenance != Provenance::Built
+            || REFERRED_TO.contains(&&*kind.kind)
+            || kind.group == GROUP
+        {
             self.0.entry((kind.kind.clone(), name.clone())).or_default().push(entry);
         }
     }
@@ -97,6 +101,32 @@ impl Catalog {
                 && decryption.iter().chain(&registry).any(|own| own.name == it.id.name)
         };
         found.filter(|it| !(it.is_encrypted() && is_credential(it))).cloned().collect()
+    }
+
+    /// Returns the objects that the instance's lookups find. Of a whole repository, only the kinds
+    /// count that look in a file as they do in a cluster. The others need `--data`.
+    pub fn looked_up(
+        &self,
+        id: &InstanceId,
+        spec: &Spec,
+        near: Option<&Declaration>,
+        is_all: bool,
+    ) -> Vec<Arc<Declaration>> {
+        let mut found = Vec::new();
+        for query in Query::all(spec, &id.name.namespace).unwrap_or_default() {
+            let is_plain =
+                matches!(query.id.kind.pair(), ("", "ConfigMap" | "Secret" | "Namespace"));
+            let entries = self.of_kind(&query.id.kind.kind);
+            let entries =
+                entries.filter(|it| is_plain || !is_all || it.provenance == Provenance::Given);
+            let names: BTreeSet<_> = entries.map(|entry| &entry.declaration.id.name).collect();
+            let cluster = if query.is_remote { id.target(spec) } else { id.cluster.clone() };
+            let named = names.into_iter().filter_map(|name| {
+                self.find(&ObjectId { name: name.clone(), ..query.id.clone() }, &cluster, near)
+            });
+            found.extend(named.filter(|it| query.matches(&it.object)).cloned());
+        }
+        found
     }
 
     pub fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Entry> {

@@ -32,7 +32,7 @@ pub struct BuildContext {
     pub directory: PathBuf,
     /// The CueInstance, unless flags describe the build.
     pub instance: Option<Arc<Declaration>>,
-    /// The ConfigMaps and Secrets that it has read.
+    /// The ConfigMaps and Secrets that it has read, and what its lookups have found.
     pub references: Vec<Arc<Declaration>>,
     pub tree: Arc<Tree>,
     pub spec: Spec,

@@ -114,7 +114,8 @@ impl Plan {
                 Self::Known(kustomizations::give_up(&whole, &tree, why.clone().into(), false))
             }
             None => {
-                let references = catalog.references(id, &whole, near);
+                let mut references = catalog.looked_up(id, &whole, near, layout.is_all);
+                references.extend(catalog.references(id, &whole, near));
                 Self::Build(Box::new(Job {
                     candidate: candidate.clone(),
                     spec,

@@ -148,7 +148,7 @@ async fn read(builder: &Builder<'_>, layout: Layout) -> Result<Repository> {
     let tree = if layout.is_all { std::slice::from_ref(&layout.directory) } else { &[] };
     let in_tree = reader.find(tree).await?;
     let named = reader.find(layout.files.as_deref().unwrap_or_default()).await?;
-    let given = reader.find(&builder.args.data).await?.all()?;
+    let given = reader.find_data(&builder.args.data).await?;
 
     let [in_tree_objects, named_objects, given] = [in_tree.objects, named.objects, given]
         .map(|objects| objects.into_iter().map(Declaration::in_file).collect::<Vec<_>>());

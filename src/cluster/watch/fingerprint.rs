@@ -9,7 +9,7 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
-use crate::object::{Adopted, FLUX_GROUP, FieldManagers, GROUP, managers};
+use crate::object::{Adopted, FLUX_GROUP, FieldManagers, GROUP, Labels, managers};
 
 /// Larger metadata is not parsed.
 const LARGEST_METADATA: usize = 4 << 20;
@@ -78,6 +78,14 @@ pub struct WatchedMeta {
 }
 
 impl WatchedMeta {
+    pub fn labels(&self) -> Labels {
+        #[derive(Deserialize)]
+        struct Labelled {
+            labels: Labels,
+        }
+        serde_json::from_str(self.metadata.get()).map(|it: Labelled| it.labels).unwrap_or_default()
+    }
+
     pub fn fingerprint(&self, managers: &FieldManagers) -> Fingerprint {
         // One object that is too large or too deep to parse must not end the watch for all.
         let text = Some(self.metadata.get()).filter(|text| text.len() < LARGEST_METADATA);

@@ -17,6 +17,7 @@ use tokio::{
 use super::{
     fingerprint::{Fingerprint, WatchedMeta},
     observed::{Observed, Version},
+    selection::Selection,
 };
 use crate::{
     object::{FieldManagers, GroupKind, NamespacedName},
@@ -47,6 +48,7 @@ pub struct KindWatch {
     started: Instant,
     state: Sender<WatchState>,
     objects: Mutex<HashMap<NamespacedName, Weak<WatchedObject>>>,
+    selections: Mutex<Vec<Weak<Selection>>>,
 }
 
 pub struct WatchedObject {
@@ -83,6 +85,7 @@ impl KindWatch {
             started: Instant::now(),
             state: Sender::new(WatchState::Starting),
             objects: Mutex::default(),
+            selections: Mutex::default(),
         })
     }
 
@@ -105,17 +108,27 @@ impl KindWatch {
         object
     }
 
+    /// The selection is told of events for as long as someone holds it.
+    pub(super) fn add_selection(&self, selection: &Arc<Selection>) {
+        let mut selections = lock(&self.selections);
+        selections.push(Arc::downgrade(selection));
+        if self.state() == WatchState::Closed {
+            selection.note_change();
+        }
+    }
+
     pub async fn first_list(&self) {
         let mut state = self.state.subscribe();
         let listed = state.wait_for(|state| *state != WatchState::Starting);
         let _ = timeout_at(self.started + FIRST_LIST, listed).await;
     }
 
-    /// Forgets the objects that nobody holds any more, and returns whether any is left.
+    /// Forgets the objects and selections that nobody holds any more, and returns whether any is left.
     pub fn retain_used(&self) -> bool {
         let mut objects = lock(&self.objects);
         objects.retain(|_, object| object.strong_count() > 0);
-        !objects.is_empty()
+        self.each_selection(|_| {});
+        !objects.is_empty() || !lock(&self.selections).is_empty()
     }
 
     /// Tells all who hold an object to read it again, since nothing will watch it any more.
@@ -143,12 +156,14 @@ impl KindWatch {
                     self.state.send_replace(WatchState::Current);
                 }
                 Ok(Event::Apply(meta)) => {
+                    self.each_selection(|selection| selection.note_event(&meta));
                     if let Some(object) = self.held(&meta) {
                         let fingerprint = meta.fingerprint(&self.managers);
                         object.note(Seen::InEvent, version(&meta), Some(fingerprint));
                     }
                 }
                 Ok(Event::Delete(meta)) => {
+                    self.each_selection(|selection| selection.note_event(&meta));
                     if let Some(object) = self.held(&meta) {
                         object.note(Seen::InEvent, version(&meta), None);
                     }
@@ -168,6 +183,11 @@ impl KindWatch {
         }
     }
 
+    /// Also forgets the selections that nobody holds any more.
+    fn each_selection(&self, visit: impl Fn(&Selection)) {
+        lock(&self.selections).retain(|it| it.upgrade().inspect(|it| visit(it)).is_some());
+    }
+
     fn held(&self, meta: &WatchedMeta) -> Option<Arc<WatchedObject>> {
         lock(&self.objects).get(&NamespacedName::of(&meta.identity))?.upgrade()
     }
@@ -175,6 +195,8 @@ impl KindWatch {
     /// Marks the objects that a list did not contain. Those who wait for the first list do not take
     /// that for a deletion, since they read their object only afterwards.
     fn note_missing(&self, listed: &HashSet<NamespacedName>) {
+        // Whatever has happened before a new list is not known.
+        self.each_selection(Selection::note_change);
         let objects = lock(&self.objects);
         let missing = objects.iter().filter(|(name, _)| !listed.contains(name));
         for object in missing.filter_map(|(_, object)| object.upgrade()) {

@@ -6,7 +6,9 @@ mod handle;
 mod kind;
 mod observed;
 mod registry;
+mod selection;
 
 pub use handle::{ObjectWatch, next_look};
 pub use observed::Version;
 pub use registry::Watches;
+pub use selection::SelectionWatch;

@@ -6,11 +6,14 @@ use std::{
     time::Duration,
 };
 
-use kube::{Api, Client, core::ApiResource};
+use kube::{
+    Api, Client,
+    core::{ApiResource, Selector},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    ObjectWatch,
+    ObjectWatch, SelectionWatch,
     fingerprint::WatchedMeta,
     kind::{KindWatch, WatchState, WatchedObject},
 };
@@ -51,14 +54,32 @@ impl Watches {
     pub async fn watch(&self, kind: &ServedKind, id: &ObjectId) -> ObjectWatch {
         let namespace = if kind.is_namespaced { &id.namespace } else { "" };
         let name = NamespacedName::new(namespace, &id.name);
-        let mut object = self.subscribe(&kind.resource, None, &name);
+        ObjectWatch::new(self.listed(kind, &name).await)
+    }
+
+    /// A kind without namespaces takes none.
+    pub async fn watch_selection(
+        &self,
+        kind: &ServedKind,
+        namespace: Option<&str>,
+        selector: Option<Selector>,
+    ) -> SelectionWatch {
+        // An object without a name keeps the watch in use until the selection does.
+        let held = self.listed(kind, &NamespacedName::new(namespace.unwrap_or_default(), "")).await;
+        SelectionWatch::new(Arc::clone(&held.kind), namespace, selector)
+    }
+
+    /// Subscribes to the object, and gives its kind's first list a moment to arrive.
+    async fn listed(&self, kind: &ServedKind, name: &NamespacedName) -> Arc<WatchedObject> {
+        let namespace = name.namespace.as_str();
+        let mut object = self.subscribe(&kind.resource, None, name);
         object.kind.first_list().await;
         // A credential that is good for a few namespaces can still watch those.
         if object.kind.state() == WatchState::Forbidden && !namespace.is_empty() {
-            object = self.subscribe(&kind.resource, Some(namespace), &name);
+            object = self.subscribe(&kind.resource, Some(namespace), name);
             object.kind.first_list().await;
         }
-        ObjectWatch::new(object)
+        object
     }
 
     fn subscribe(

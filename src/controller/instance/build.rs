@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{fetch, inputs, supervisor::InstanceSupervisor};
+use super::{consent::InputDigests, fetch, inputs, lookups, supervisor::InstanceSupervisor};
 use crate::{
     api::{GoDuration, HeldInputs, Mode, Reason, Spec},
     cluster::{Cluster, Scopes},
@@ -27,13 +27,19 @@ pub struct CachedBuild {
     pub compiled: Arc<Compiled>,
     /// The dependencies have let this build pass at this revision, and are not asked again.
     pub dependencies_met_at: Option<String>,
-    /// The ConfigMaps and Secrets had this digest when they were last read.
-    pub references_digest: Option<String>,
+    /// The references and lookups had these digests when they were last read.
+    pub digests: InputDigests,
     pub secrets: Redactor,
     pub verdict: Option<Verdict>,
     /// With these, it would come out the same again even if it uses `now` or `rand`.
     pub inputs: HeldInputs,
     revision: Revision,
+}
+
+/// What a build takes from objects in a cluster.
+struct Read {
+    references: References,
+    lookups: Vec<Option<Value>>,
 }
 
 /// These policies have given this result, and would give it again.
@@ -57,6 +63,12 @@ pub async fn build<'c>(
     cache: &'c mut Option<CachedBuild>,
 ) -> Result<&'c mut CachedBuild, Abort> {
     let (references, references_digest) = inputs::references(supervisor).await?;
+    let found = lookups::read(supervisor, cluster).await?;
+    let digests = InputDigests {
+        references: references_digest,
+        lookups: Some(found.digests).filter(|it| !it.is_empty()),
+    };
+    let read = Read { references, lookups: found.values };
     let key = inputs::key(supervisor).await?;
     let kubernetes = inputs::server_version(supervisor, cluster).await?;
     let versions = Versions {
@@ -65,7 +77,7 @@ pub async fn build<'c>(
         module: artifact.version(),
         kubernetes: kubernetes.as_deref(),
     };
-    let digest = inputs_digest(key, &supervisor.instance.spec, artifact, versions, &references);
+    let digest = inputs_digest(key, &supervisor.instance.spec, artifact, versions, &read);
     let held = supervisor.status.current().held_inputs.clone().filter(|held| held.digest == digest);
     let inputs = held.unwrap_or_else(|| HeldInputs { digest, now: Timestamp::now().to_string() });
     let revision = Revision::from(artifact);
@@ -76,19 +88,19 @@ pub async fn build<'c>(
         Some(cached) if is_hit => {
             supervisor.events.secrets.extend(&cached.secrets);
             supervisor.status.fetched(&revision.revision);
-            return Ok(cache.insert(CachedBuild { references_digest, ..cached }));
+            return Ok(cache.insert(CachedBuild { digests, ..cached }));
         }
         // The old build is dropped here, so that two are never held at once.
         previous => previous.map(|cached| announcements(&cached.compiled)),
     };
     let given = time_and_chance(key, &supervisor.instance.name, &inputs);
-    let compiled = compile(supervisor, artifact, cluster, versions, &references, given).await?;
+    let compiled = compile(supervisor, artifact, cluster, versions, read, given).await?;
     announce(supervisor, announcements(&compiled), announced.as_deref());
     let secrets = supervisor.events.secrets.clone();
     let build = CachedBuild {
         compiled,
         dependencies_met_at: None,
-        references_digest,
+        digests,
         inputs,
         revision,
         secrets,
@@ -141,7 +153,7 @@ async fn compile(
     artifact: &Artifact,
     cluster: &Cluster,
     versions: Versions<'_>,
-    references: &References,
+    Read { references, lookups }: Read,
     given: TimeAndChance,
 ) -> Result<Arc<Compiled>, Abort> {
     let cx = supervisor.cx;
@@ -157,8 +169,11 @@ async fn compile(
     let mut secrets = Redactor::default();
     let compiled = async {
         let spec = &instance.spec;
-        let inputs = Inputs::gather(spec, &instance.name, versions, references, &mut secrets);
-        let inputs = Inputs { time_and_chance: Some(given), ..inputs.map_err(Failure::from)? };
+        let inputs = Inputs::gather(spec, &instance.name, versions, &references, &mut secrets);
+        let mut inputs = Inputs { time_and_chance: Some(given), ..inputs.map_err(Failure::from)? };
+        for (lookup, found) in spec.lookups.iter().zip(lookups) {
+            inputs.add_lookup(lookup, found).map_err(Failure::from)?;
+        }
         let request = pipeline::Request {
             render: render::Request { tree, spec, inputs: &inputs, timeout },
             namespace: &instance.name.namespace,
@@ -223,7 +238,7 @@ fn inputs_digest(
     spec: &Spec,
     artifact: &Artifact,
     versions: Versions,
-    references: &References,
+    Read { references, lookups }: &Read,
 ) -> String {
     let spec = Spec {
         interval: GoDuration::default(),
@@ -248,6 +263,9 @@ fn inputs_digest(
         let digests: Vec<_> =
             data.iter().map(|(key, value)| (key, blake3::hash(value).to_string())).collect();
         hasher.update(json!([kind, name, digests]).to_string().as_bytes());
+    }
+    for found in lookups {
+        hasher.update(json!([found]).to_string().as_bytes());
     }
     hex::encode(&key.sign(&[b"inputs", hasher.finalize().as_bytes()])[..16])
 }

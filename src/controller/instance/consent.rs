@@ -13,6 +13,13 @@ use crate::{
     source::Artifact,
 };
 
+/// What a build has read besides its spec and its source, as the status tells of it.
+#[derive(Clone, Default)]
+pub struct InputDigests {
+    pub references: Option<String>,
+    pub lookups: Option<Vec<String>>,
+}
+
 /// What claiming has found out about a build.
 pub struct Consent {
     /// The kinds or the claims of these objects were refused.
@@ -56,11 +63,13 @@ pub fn last_build(
     status: &Status,
     generation: i64,
     artifact: &Artifact,
-    references_digest: Option<String>,
+    InputDigests { references, lookups }: InputDigests,
     now: Timestamp,
 ) -> LastBuild {
     let same_spec = status.last_build.as_ref().filter(|stored| {
-        stored.generation == generation && stored.references_digest == references_digest
+        stored.generation == generation
+            && stored.references_digest == references
+            && stored.lookup_digests == lookups
     });
     let changed_at = match same_spec {
         Some(stored)
@@ -76,7 +85,14 @@ pub fn last_build(
         None => Timestamp::from_second(now.as_second()).ok().map(Time),
     };
     let artifact_digest = artifact.digest.clone();
-    LastBuild { generation, artifact_digest, references_digest, changed_at, ..LastBuild::default() }
+    LastBuild {
+        generation,
+        artifact_digest,
+        references_digest: references,
+        lookup_digests: lookups,
+        changed_at,
+        ..LastBuild::default()
+    }
 }
 
 #[cfg(test)]
@@ -141,8 +157,8 @@ mod tests {
         ] {
             let artifact = json!({"revision": revision, "digest": digest});
             let artifact = serde_json::from_value(artifact).unwrap();
-            let references = references.map(str::to_owned);
-            let build = last_build(&status, generation, &artifact, references, at(20));
+            let digests = InputDigests { references: references.map(str::to_owned), lookups: None };
+            let build = last_build(&status, generation, &artifact, digests, at(20));
             assert_eq!((build.claimed, build.changed_at.unwrap().0.as_second()), expected);
         }
     }

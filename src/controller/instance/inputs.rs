@@ -19,7 +19,8 @@ use crate::{
 pub fn check_access(cx: &Context, instance: &Instance) -> Result<(), Failure> {
     let own = &instance.name.namespace;
     let dependencies = instance.spec.depends_on.iter().map(|dependency| dependency.id(own));
-    match dependencies.chain([instance.source()]).find(|id| id.namespace != *own) {
+    let lookups = instance.spec.lookups.iter().map(|lookup| lookup.id(own));
+    match dependencies.chain(lookups).chain([instance.source()]).find(|id| id.namespace != *own) {
         Some(id) if cx.flags.no_cross_namespace_refs => {
             let message =
                 format!("{id} is in another namespace, which --no-cross-namespace-refs forbids");

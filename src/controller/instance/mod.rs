@@ -11,6 +11,7 @@ mod events;
 mod fetch;
 mod finalize;
 mod inputs;
+mod lookups;
 mod parent;
 mod release;
 mod requeue;

@@ -294,10 +294,10 @@ async fn claim(
     destination: &Destination,
 ) -> Result<Owner, Abort> {
     let instance = supervisor.instance;
-    let references = build.references_digest.clone();
+    let digests = build.digests.clone();
     let status = supervisor.status.current();
     let mut last_build =
-        consent::last_build(status, instance.generation(), artifact, references, Timestamp::now());
+        consent::last_build(status, instance.generation(), artifact, digests, Timestamp::now());
     last_build.gated = !build.compiled.closed_gates.is_empty();
     let changed_at = last_build.changed_at.as_ref().map(|time| time.0);
     let owner = Owner { changed_at, ..Owner::of(instance, Some(artifact)) };

@@ -4,6 +4,7 @@ mod checkout;
 mod cue_registry;
 mod deployed;
 mod encryption;
+mod fleet;
 mod kustomization;
 mod live;
 mod manifests;
@@ -18,7 +19,7 @@ pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
-    checkout::*, cue_registry::*, deployed::*, encryption::*, kustomization::*, live::*,
+    checkout::*, cue_registry::*, deployed::*, encryption::*, fleet::*, kustomization::*, live::*,
     manifests::*, policies::*, rbac::*, refusals::*, releases::*, remote::*, review::*,
 };
 

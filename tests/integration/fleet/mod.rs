@@ -1,0 +1,3 @@
+//! Many teams and clusters from one instance.
+
+mod lookups;
