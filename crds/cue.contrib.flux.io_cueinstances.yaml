@@ -158,12 +158,56 @@ spec:
                         A CEL expression over `dep` (the object) and `self` (this instance) that
                         replaces the built-in test of readiness.
                       type: string
-                  required:
-                  - name
+                    selector:
+                      description: >-
+                        Instead of a name, selects objects by their labels. All must be ready, and
+                        there must be at least one. It never selects the instance itself.
+                      properties:
+                        matchExpressions:
+                          description: Further requirements, which must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The key of the label.
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: At least one value for In and NotIn, and none for the others.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that an object must have.
+                          type: object
+                      type: object
+                    soak:
+                      description: >-
+                        How long the current release of a CueInstance must have been healthy, without a
+                        break.
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
                   type: object
                   x-kubernetes-validations:
                   - message: set apiVersion and kind together
                     rule: "has(self.apiVersion) ? has(self.kind) : !has(self.kind) || self.kind == 'CueInstance'"
+                  - message: set one of name and selector
+                    rule: has(self.name) != has(self.selector)
+                  - message: soak excludes readyExpr
+                    rule: "!has(self.soak) || !has(self.readyExpr)"
                 type: array
               driftPolicy:
                 description: >-
@@ -1304,6 +1348,12 @@ spec:
                       type: boolean
                     revision:
                       description: The revision that it was built from.
+                      type: string
+                    unhealthySince:
+                      description: >-
+                        When its objects were first seen unhealthy after `healthyAt`, unless they have
+                        recovered.
+                      format: date-time
                       type: string
                   required:
                   - appliedAt

@@ -46,6 +46,9 @@ pub struct Release {
     /// When its content last became healthy, or it was restored from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<Time>,
+    /// When its objects were first seen unhealthy after `healthyAt`, unless they have recovered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unhealthy_since: Option<Time>,
     /// Whether it has yet to be seen healthy since it, or the release it repeats, was restored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restored: bool,

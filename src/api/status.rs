@@ -266,6 +266,7 @@ mod tests {
             "releases": [{
                 "number": 2, "previous": 1, "revision": "r", "lastRevision": "s", "originRevision": "o",
                 "digest": "00", "appliedAt": time, "healthyAt": time, "restored": true,
+                "unhealthySince": time,
                 "outcome": "Failed", "message": "m",
                 "prune": true, "force": true,
             }],

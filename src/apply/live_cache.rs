@@ -305,6 +305,11 @@ impl LiveCache {
         self.healthy.get(id)
     }
 
+    /// Ends when an object that has passed the health check changes.
+    pub fn health_may_have_changed(&self) -> Trigger {
+        any_of(self.healthy.values().map(ObjectWatch::changed))
+    }
+
     pub(super) fn note_healthy(&mut self, id: &ObjectId, watch: ObjectWatch) {
         self.healthy.insert(id.clone(), watch);
     }

@@ -51,6 +51,9 @@ pub trait Supervisor: Send {
     /// The applier calls this once every wave is applied, before it prunes.
     fn after_waves(&mut self, _inventory: &Inventory) {}
 
+    /// The applier calls this when it finds an object unhealthy, however briefly that lasts.
+    fn saw_unhealthy(&mut self) {}
+
     /// Takes each event at once, so that it can be shown during a later wait.
     fn record(&mut self, event: ApplyEvent);
 }
@@ -90,6 +93,10 @@ impl<'a, S: Supervisor> Tracker<'a, S> {
 
     pub fn after_waves(&mut self) {
         self.supervisor.after_waves(&self.inventory);
+    }
+
+    pub fn saw_unhealthy(&mut self) {
+        self.supervisor.saw_unhealthy();
     }
 
     /// Saves the pending entries, whose objects may then be created.

@@ -143,6 +143,7 @@ impl Wait<'_> {
             if unhealthy.is_empty() {
                 return Ok(());
             }
+            tracker.saw_unhealthy();
             let failed = describe(&unhealthy, |health| matches!(health, Health::Failed(_)));
             if !failed.is_empty() {
                 return Err(failure(format!("health check failed{purpose}: {failed}"), &unhealthy));

@@ -33,7 +33,7 @@ pub struct Context {
     /// Only this namespace is watched, if there is one.
     pub namespace: Option<String>,
     pub clusters: Clusters,
-    pub instances: InstanceStore,
+    pub instances: Arc<InstanceStore>,
     pub references: ReferenceDigests,
     pub policies: PolicyStore,
     pub key: KeyStore,
@@ -79,7 +79,7 @@ impl Context {
         let home = runtime_namespace().unwrap_or_else(|| client.default_namespace().to_owned());
         Ok(Self {
             key: KeyStore::new(client.clone(), &home),
-            instances: InstanceStore::new(client.clone()),
+            instances: Arc::new(InstanceStore::new(client.clone())),
             references: ReferenceDigests::new(clusters.own(REFERENCE_TIMEOUT)),
             policies: PolicyStore::default(),
             sources: Sources::new(client.clone(), scope),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::InstanceStore;
+use super::{Instance, InstanceStore};
 use crate::object::NamespacedName;
 
 /// Each name has the names that its edges lead to.
@@ -14,8 +14,12 @@ pub fn dependency_cycle(
     name: &NamespacedName,
 ) -> Option<Vec<NamespacedName>> {
     shortest_cycle(name, |name| {
-        store.get(name).iter().flat_map(|instance| instance.dependencies()).collect()
+        store.get(name).map(|instance| dependencies_of(store, &instance)).unwrap_or_default()
     })
+}
+
+fn dependencies_of(store: &InstanceStore, instance: &Instance) -> Vec<NamespacedName> {
+    instance.dependencies().flat_map(|it| store.names_in(&it, &instance.name)).collect()
 }
 
 /// Returns the shortest chain of dependencies that leads from `start` back to it.
@@ -55,7 +59,8 @@ impl DeletionOrder {
     pub fn of(store: &InstanceStore, own: &NamespacedName) -> Self {
         let instances = store.select(|instance| !instance.spec.depends_on.is_empty());
         let edges = instances.iter().flat_map(|instance| {
-            instance.dependencies().map(|dependency| (instance.name.clone(), dependency))
+            let dependencies = dependencies_of(store, instance).into_iter();
+            dependencies.map(|dependency| (instance.name.clone(), dependency))
         });
         Self::among(&edges.collect::<Vec<_>>(), own)
     }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::{
     api::{
-        APPROVE, DeletionPolicy, EXPEDITE, Entry, FINALIZER, Inventory, KIND, MIGRATING, PIN,
-        RawObject, SUSPEND_REASON, Spec, Status, Target, version_of,
+        APPROVE, DeletionPolicy, EXPEDITE, Entry, FINALIZER, InstanceSelection, Inventory, KIND,
+        MIGRATING, PIN, RawObject, SUSPEND_REASON, Spec, Status, Target, version_of,
     },
     object::{
         FORWARDED_PREFIX, GROUP, NamespacedName, OWNER_NAME, OWNER_NAMESPACE, ObjectId,
@@ -174,11 +174,13 @@ impl Instance {
         self.status.target.as_ref().is_none_or(|own| own.is(target))
     }
 
-    /// Returns the CueInstances that it depends on.
-    pub fn dependencies(&self) -> impl Iterator<Item = NamespacedName> {
-        self.spec
-            .depends_on
-            .iter()
-            .filter_map(|dependency| dependency.instance(&self.name.namespace))
+    /// Returns what each entry of `spec.dependsOn` selects, if that is CueInstances.
+    pub fn dependencies(&self) -> impl Iterator<Item = InstanceSelection> {
+        let entries = self.spec.depends_on.iter();
+        entries.filter_map(|dependency| dependency.instances(&self.name.namespace))
+    }
+
+    pub fn is_in(&self, selection: &InstanceSelection) -> bool {
+        selection.matches(&self.name, self.metadata.labels.as_ref())
     }
 }

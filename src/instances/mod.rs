@@ -10,6 +10,7 @@ mod instance;
 mod parents;
 mod peers;
 mod references;
+mod soaks;
 mod store;
 
 pub use claims::Claims;

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Cluster, Error, ObjectWatch, SelectionWatch},
     lookup::Query,
     object::{ObjectId, is_release},
-    runtime::{Trigger, at, lock},
+    runtime::{Trigger, any_of, at, lock},
 };
 
 const KEPT_FOR: Duration = Duration::from_mins(10);
@@ -83,6 +83,24 @@ impl ReferenceDigests {
         if answers.get(&key).is_some_and(|known| known.digest != digest) {
             answers.remove(&key);
         }
+    }
+
+    /// If a ConfigMap, Secret or lookup of the instance may now give something else than it gave to
+    /// the last build, returns when to ask again.
+    pub async fn has_other_inputs(&self, instance: &Instance) -> Option<Trigger> {
+        self.forget_old();
+        let mut read = Vec::new();
+        for id in instance.references() {
+            let Ok(current) = self.current(&id).await else {
+                return Some(at(Instant::now() + RETRY));
+            };
+            read.push(current);
+        }
+        let built = instance.status.last_build.as_ref().and_then(|it| it.references_digest.clone());
+        if built != ReferenceDigest::combine(read.iter().map(|(digest, _)| *digest)) {
+            return Some(any_of(read.iter().map(|(_, watch)| watch.changed())));
+        }
+        self.has_other_answers(instance).await
     }
 
     /// If one of the instance's lookups may now find something else than its last build has, returns

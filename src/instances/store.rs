@@ -17,12 +17,12 @@ use futures::FutureExt;
 use kube::{Api, Client, core::ApiResource};
 use tokio::sync::watch::{Receiver, Sender};
 
-use super::{Instance, claims::ClaimIndex};
+use super::{Instance, claims::ClaimIndex, soaks::SoakIndex};
 use crate::{
-    api::{CueInstance, RawObject},
+    api::{CueInstance, InstanceSelection, RawObject},
     cluster::Error,
     object::{NamespacedName, ObjectId, is_name},
-    runtime::{Trigger, dynamic_api, lock},
+    runtime::{Trigger, any_of, dynamic_api, lock},
 };
 
 pub struct InstanceStore {
@@ -39,6 +39,7 @@ pub(super) struct Instances {
     /// A name whose instance does not exist has a place here while someone waits for it.
     by_name: HashMap<NamespacedName, Sender<Option<Arc<Instance>>>>,
     claims: ClaimIndex,
+    soaks: SoakIndex,
     /// While a list is under way, these instances have been heard of since it began, and so may
     /// rightly be ahead of it.
     ahead_of_list: Option<HashSet<NamespacedName>>,
@@ -149,6 +150,28 @@ impl InstanceStore {
         lock(&self.instances).select(test)
     }
 
+    /// Returns the names that an entry of `dependsOn` stands for. A named instance need not exist.
+    /// A selector passes over the dependant itself.
+    pub fn names_in(
+        &self,
+        selection: &InstanceSelection,
+        dependant: &NamespacedName,
+    ) -> Vec<NamespacedName> {
+        if let InstanceSelection::Named(name) = selection {
+            return vec![name.clone()];
+        }
+        let selected = self.select(|other| other.is_in(selection) && other.name != *dependant);
+        selected.iter().map(|other| other.name.clone()).collect()
+    }
+
+    /// Ends when some instance's `soak` is about this one, or may be, since its labels have changed.
+    pub fn until_soaked(&self, instance: &Instance) -> Trigger {
+        let labels = instance.metadata.labels.clone();
+        let relabelled = move |now: &Instance| now.metadata.labels != labels;
+        let relabelled = self.until(&instance.name, move |now| now.is_some_and(&relabelled));
+        any_of([relabelled, lock(&self.instances).soaks.until_about(instance)])
+    }
+
     /// Ends when the named instance, or its absence, passes the test.
     pub fn until(
         &self,
@@ -217,10 +240,11 @@ impl Instances {
         instance
     }
 
-    /// Every change goes through here, which keeps the index in step.
+    /// Every change goes through here, which keeps the indexes in step.
     fn set(&mut self, name: &NamespacedName, new: Option<&Arc<Instance>>) {
         let old = self.by_name.entry(name.clone()).or_default().send_replace(new.cloned());
         self.claims.update(name, old.as_deref(), new.map(Arc::as_ref));
+        self.soaks.update(name, new.map(Arc::as_ref));
         if let Some(ahead) = &mut self.ahead_of_list {
             ahead.insert(name.clone());
         }

@@ -39,6 +39,7 @@ pub fn add(
         digest,
         applied_at: now,
         healthy_at: repeated.and_then(|current| current.healthy_at.clone()),
+        unhealthy_since: None,
         restored: repeated.is_some_and(|current| current.restored),
         outcome: ReleaseOutcome::Applied,
         message: None,
@@ -54,6 +55,7 @@ pub fn make_current(status: &mut Status, number: u32) {
     status.release = Some(number);
     if let Some(release) = current_mut(status) {
         release.outcome = ReleaseOutcome::Applied;
+        release.unhealthy_since = None;
         release.message = None;
     }
 }
@@ -85,11 +87,18 @@ pub fn note_healthy(status: &mut Status, revision: &Revision, Time(now): Time) {
     let Some(release) = current_mut(status) else { return };
     release.last_revision = Some(revision.revision.clone()).filter(|it| *it != release.revision);
     release.origin_revision.clone_from(&revision.origin_revision);
-    if release.outcome != ReleaseOutcome::Healthy {
+    if release.unhealthy_since.take().is_some() || release.outcome != ReleaseOutcome::Healthy {
         release.outcome = ReleaseOutcome::Healthy;
         release.healthy_at = Some(Time(healthy_at));
         release.restored = false;
         release.message = None;
+    }
+}
+
+/// Notes a break in the health of the current release. A soak starts anew after it.
+pub fn note_unhealthy(status: &mut Status, now: Time) {
+    if let Some(release) = current_mut(status).filter(|it| it.outcome == ReleaseOutcome::Healthy) {
+        release.unhealthy_since.get_or_insert(now);
     }
 }
 

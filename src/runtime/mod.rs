@@ -13,7 +13,7 @@ pub use api::dynamic_api;
 pub use fair_semaphore::{FairSemaphore, Slot};
 use futures::{StreamExt, stream};
 pub use scratch::Scratch;
-pub use trigger::{Trigger, any_of, at};
+pub use trigger::{Trigger, any_of, at, on_the_clock};
 
 /// Locks a mutex even after a panic, so that a panic in one reconcile does not spread to others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

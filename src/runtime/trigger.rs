@@ -1,7 +1,10 @@
 //! Futures that end when there is a reason to look at something again.
 
+use std::time::Duration;
+
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use tokio::time::Instant;
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
 
 /// Ends when there is a reason to look again. A trigger compares with what was read when it was
 /// made, so it also tells of a change that came before it was first polled.
@@ -23,4 +26,16 @@ pub fn any_of(
 /// Ends at the given time.
 pub fn at(time: Instant) -> Trigger {
     tokio::time::sleep_until(time).boxed()
+}
+
+/// Ends at a time of the wall clock, which may be set, or go on while the machine sleeps.
+pub fn on_the_clock(time: Timestamp) -> Trigger {
+    async move {
+        while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now()))
+            && !left.is_zero()
+        {
+            sleep(left.min(Duration::from_mins(1))).await;
+        }
+    }
+    .boxed()
 }

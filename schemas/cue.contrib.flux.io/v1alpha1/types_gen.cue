@@ -76,7 +76,7 @@ _
 			kind?: strings.MaxRunes(63) & strings.MinRunes(1)
 
 			// The name of the object.
-			name!: string
+			name?: string
 
 			// The namespace of a namespaced object. Defaults to the instance's.
 			namespace?: string
@@ -84,6 +84,28 @@ _
 			// A CEL expression over `dep` (the object) and `self` (this instance) that
 			// replaces the built-in test of readiness.
 			readyExpr?: string
+
+			// Instead of a name, selects objects by their labels. All must be ready, and
+			// there must be at least one. It never selects the instance itself.
+			selector?: close({
+				// Further requirements, which must all hold.
+				matchExpressions?: [...close({
+					// The key of the label.
+					key!: string
+
+					// How the label relates to the values.
+					operator!: "In" | "NotIn" | "Exists" | "DoesNotExist"
+
+					// At least one value for In and NotIn, and none for the others.
+					values?: [...string]
+				})]
+
+				// Labels that an object must have.
+				matchLabels?: [string]: string
+			})
+
+			// How long the current release of a CueInstance must have been healthy, without a break.
+			soak?: =~"^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$"
 		})]
 
 		// What happens when an applied object is edited or deleted. Correct, the
@@ -793,6 +815,9 @@ _
 
 			// The revision that it was built from.
 			revision!: string
+
+			// When its objects were first seen unhealthy after `healthyAt`, unless they have recovered.
+			unhealthySince?: string
 		})]
 
 		// The release that has failed and was rolled back. Its content is not applied

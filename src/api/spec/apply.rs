@@ -6,10 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::or_own;
-use crate::{
-    api::KIND,
-    object::{GROUP, GroupKind, NamespacedName, ObjectId, split_api_version},
-};
+use crate::object::{GroupKind, ObjectId, split_api_version};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -124,42 +121,4 @@ pub fn rule_for<'a>(kind: &GroupKind, rules: &'a [HealthRule]) -> Option<&'a Hea
         rules.find(|rule| split_api_version(&rule.api_version).0 == kind.group && rule.kind == name)
     };
     named(&kind.kind).or_else(|| named(""))
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [
-    {
-        "rule": "has(self.apiVersion) ? has(self.kind) : !has(self.kind) || self.kind == 'CueInstance'",
-        "message": "set apiVersion and kind together",
-    },
-]))]
-pub struct Dependency {
-    /// The API version of the object, when it is not a CueInstance.
-    #[schemars(length(min = 1, max = 317))]
-    pub api_version: Option<String>,
-    /// The kind of the object. Defaults to CueInstance.
-    #[schemars(length(min = 1, max = 63))]
-    pub kind: Option<String>,
-    /// The name of the object.
-    pub name: String,
-    /// The namespace of a namespaced object. Defaults to the instance's.
-    pub namespace: Option<String>,
-    /// A CEL expression over `dep` (the object) and `self` (this instance) that replaces the
-    /// built-in test of readiness.
-    pub ready_expr: Option<String>,
-}
-
-impl Dependency {
-    pub fn id(&self, own_namespace: &str) -> ObjectId {
-        let group = self.api_version.as_deref().map_or(GROUP, |text| split_api_version(text).0);
-        let namespace = or_own(self.namespace.as_deref(), own_namespace);
-        ObjectId::new(group, self.kind.as_deref().unwrap_or(KIND), namespace, &self.name)
-    }
-
-    /// Returns the dependency's name, if it is a CueInstance.
-    pub fn instance(&self, own_namespace: &str) -> Option<NamespacedName> {
-        let id = self.id(own_namespace);
-        (id.kind.pair() == (GROUP, KIND)).then(|| NamespacedName::new(&id.namespace, &id.name))
-    }
 }

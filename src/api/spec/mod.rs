@@ -5,6 +5,7 @@
 
 mod apply;
 mod build;
+mod dependency;
 mod kustomize;
 mod lookup;
 mod release;
@@ -17,7 +18,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::{apply::*, build::*, kustomize::*, lookup::*, release::*, selector::*};
+pub use self::{
+    apply::*, build::*, dependency::*, kustomize::*, lookup::*, release::*, selector::*,
+};
 use super::{GoDuration, Status, duration::InvalidDuration};
 use crate::object::Marks;
 

@@ -48,7 +48,7 @@ pub fn goes_first(other: &Instance, owner: &Instance, default_account: Option<&S
     };
     other.is_deleting()
         && needs(other, owner)
-        && !owner.dependencies().any(|name| name == other.name)
+        && !owner.dependencies().any(|selection| other.is_in(&selection))
         && (other.name < owner.name || !needs(owner, other))
 }
 

@@ -131,14 +131,18 @@ pub fn to_kustomization(instance: &Value) -> Converted {
         }
     }
     if let Some(all) = spec.get_mut("dependsOn").and_then(Value::as_array_mut) {
-        let other_kinds =
-            all.extract_if(.., |it| !matches!(text(&it["kind"]), "" | KIND | "Kustomization"));
-        lost.extend(
-            other_kinds
-                .map(|it| format!("the dependency on {} {}", text(&it["kind"]), text(&it["name"]))),
-        );
+        let has_no_counterpart = |it: &mut Value| {
+            !matches!(text(&it["kind"]), "" | KIND | "Kustomization") || it["name"].is_null()
+        };
+        lost.extend(all.extract_if(.., has_no_counterpart).map(|it| {
+            let kind = it["kind"].as_str().unwrap_or(KIND);
+            format!("the dependency on {kind} {}", it["name"].as_str().unwrap_or("by selector"))
+        }));
     }
     for dependency in dependencies(&mut spec).filter_map(Value::as_object_mut) {
+        if dependency.remove("soak").is_some() {
+            lost.push("the soak in spec.dependsOn".to_owned());
+        }
         dependency.retain(|key, _| key != "apiVersion" && key != "kind");
     }
     Converted { object: object(FLUX_API_VERSION, "Kustomization", instance, &spec), lost }
@@ -221,6 +225,17 @@ mod tests {
         assert_eq!(kinds, ["CueInstance/apps/moved", "Kustomization/b/stays"]);
         let back = to_kustomization(&instance.object);
         assert_eq!((back.object, [instance.lost, back.lost].concat()), (original, vec![]));
+    }
+
+    #[test]
+    fn a_kustomization_has_no_selector_and_no_soak() {
+        let depends_on = json!([{"selector": {}}, {"name": "a", "soak": "1m"}]);
+        let back = to_kustomization(&json!({"spec": {"dependsOn": depends_on}}));
+        assert_eq!(back.object["spec"]["dependsOn"], json!([{"name": "a"}]));
+        assert_eq!(
+            back.lost,
+            ["the dependency on CueInstance by selector", "the soak in spec.dependsOn"]
+        );
     }
 
     #[test]

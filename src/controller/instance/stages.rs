@@ -127,7 +127,7 @@ async fn admit(
     }
     plan::clear(supervisor, &mut state.releases).await?;
     if let Some(build) = &mut state.build
-        && let Some(not_ready) = await_dependencies(supervisor, build, &newest.revision).await?
+        && let Some(not_ready) = await_dependencies(supervisor, build, newest).await?
     {
         progress.triggers.push(not_ready.trigger);
         return Err(not_ready.failure.into());
@@ -316,20 +316,25 @@ async fn claim(
 async fn await_dependencies(
     supervisor: &mut InstanceSupervisor<'_>,
     build: &mut CachedBuild,
-    Revision { revision, .. }: &Revision,
+    newest: &Newest,
 ) -> Result<Option<NotReady>, Abort> {
+    let revision = &newest.revision.revision;
     let cx = supervisor.cx;
     let instance = supervisor.instance;
     if instance.spec.depends_on.is_empty() || build.dependencies_met_at.as_ref() == Some(revision) {
         return Ok(None);
     }
+    let is_released = !plan::is_new(supervisor, newest)
+        && instance.status.last_applied_revision.as_ref() == Some(revision);
     let grace_ends = Instant::now() + DEPENDENCY_GRACE;
     let mut has_waited = false;
     loop {
         let dependencies = Dependencies {
             instance,
             revision,
+            is_released,
             store: &cx.instances,
+            references: &cx.references,
             evaluator: &cx.evaluator,
             own: cx.clusters.own(supervisor.timing.timeout).with_timeout(),
             tenant: inputs::local_cluster(supervisor)?.with_timeout(),

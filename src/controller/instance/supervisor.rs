@@ -20,7 +20,8 @@ use crate::{
     controller::{Context, resolve::Resolver},
     failure::{Abort, Failure},
     instances::Instance,
-    report::Event,
+    release::history,
+    report::{Event, now},
     runtime::{Slot, Trigger, any_of},
 };
 
@@ -258,6 +259,10 @@ impl Supervisor for InstanceSupervisor<'_> {
 
     fn after_waves(&mut self, inventory: &Inventory) {
         self.status.reached(Step::Applied(inventory));
+    }
+
+    fn saw_unhealthy(&mut self) {
+        self.status.edit(|status| history::note_unhealthy(status, now()));
     }
 
     fn record(&mut self, event: ApplyEvent) {

@@ -1,3 +1,4 @@
 //! Many teams and clusters from one instance.
 
 mod lookups;
+mod stages;

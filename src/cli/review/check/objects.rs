@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::finding::{Check, Finding, Level, steps};
 use crate::{
-    api::{KIND, POLICY_KIND, PolicySpec, Spec},
+    api::{KIND, ObjectSelector, POLICY_KIND, PolicySpec, Spec},
     apply::normalize,
     cli::{
         input::field,
@@ -155,6 +155,14 @@ impl<'a> Inspector<'a> {
                 Windows::new(&Vec::deserialize(&spec["windows"]).unwrap_or_default())
             {
                 add("windows", error.to_string());
+            }
+            for field in ["dependsOn", "lookups"] {
+                for (index, entry) in spec[field].as_array().into_iter().flatten().enumerate() {
+                    let selector = ObjectSelector::deserialize(&entry["selector"]);
+                    if let Ok(Err(error)) = selector.map(|it| it.parse()) {
+                        add(field, format!("spec.{field}[{index}].selector: {error}"));
+                    }
+                }
             }
             let health_check_exprs =
                 Vec::deserialize(&spec["healthCheckExprs"]).unwrap_or_default();

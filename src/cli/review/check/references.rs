@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::finding::{Check, Finding, Level};
 use crate::{
-    api::{Dependency, KIND, SourceKind},
-    cli::review::{InstanceId, Repository, Reviewed, kustomizations::LEFT_OUT},
+    api::{Dependency, InstanceSelection, KIND, SourceKind},
+    cli::review::{InstanceId, Repository, Reviewed, expand::Candidate, kustomizations::LEFT_OUT},
     instances::shortest_cycle,
-    object::{GROUP, NamespacedName, ObjectId},
+    object::{GROUP, NamespacedName, ObjectId, labels},
 };
 
 /// Finds each entry of `spec.dependsOn` that names no instance, and each cycle once.
@@ -17,8 +17,11 @@ pub fn dependencies(
     repository: &Repository,
     may_hide_instances: impl Fn() -> bool,
 ) -> Vec<Finding> {
-    let edges: BTreeMap<_, _> =
-        repository.instances().rev().map(|it| (&it.candidate.id, depends_on(it))).collect();
+    let edges: BTreeMap<_, _> = repository
+        .instances()
+        .rev()
+        .map(|it| (&it.candidate.id, depends_on(repository, it)))
+        .collect();
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     for id in edges.keys() {
         by_name.entry(&id.name).or_default().push(*id);
@@ -72,12 +75,29 @@ pub fn dependencies(
     findings
 }
 
-/// Returns the instances that one depends on, each with its index in the list.
-fn depends_on(Reviewed { candidate, .. }: &Reviewed) -> Vec<(usize, NamespacedName)> {
-    let entries =
-        candidate.declaration.iter().filter_map(|it| it.object["spec"]["dependsOn"].as_array());
-    let named = entries.flatten().enumerate().filter_map(|(index, entry)| {
-        Some((index, Dependency::deserialize(entry).ok()?.instance(&candidate.id.name.namespace)?))
+/// Returns the instances that one depends on, each with the index of its entry. A selector gives
+/// those that the repository declares, and others may come from lookups or from elsewhere.
+fn depends_on(repository: &Repository, dependant: &Reviewed) -> Vec<(usize, NamespacedName)> {
+    let Candidate { id, declaration, .. } = &dependant.candidate;
+    let names = |selection: InstanceSelection| {
+        if let InstanceSelection::Named(name) = selection {
+            return vec![name];
+        }
+        let is_selected = |other: &&Candidate| {
+            let labels = other.declaration.as_ref().map(|it| labels(&it.object));
+            other.id.name != id.name
+                && other.id.cluster == id.cluster
+                && selection.matches(&other.id.name, labels.as_ref())
+        };
+        let selected = repository.instances().map(|it| &it.candidate).filter(is_selected);
+        selected.map(|other| other.id.name.clone()).collect()
+    };
+    let entries = declaration.iter().filter_map(|it| it.object["spec"]["dependsOn"].as_array());
+    let named = entries.flatten().enumerate().flat_map(|(index, entry)| {
+        let entry = Dependency::deserialize(entry).ok();
+        let entry = entry.filter(|it| it.name.is_some() != it.selector.is_some());
+        let selection = entry.and_then(|it| it.instances(&id.name.namespace));
+        selection.into_iter().flat_map(names).map(move |name| (index, name))
     });
     named.filter(|(_, name)| !name.to_string().contains("${")).collect()
 }

@@ -8,7 +8,7 @@ use std::{
 
 use futures::{FutureExt, future::Shared};
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::{Newest, ReleaseCache, storage};
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     object::ObjectId,
     release::{self, Hold, Opening, Subject, Windows, deletions_digest, history, plan_digest},
     report::pending_message,
-    runtime::Trigger,
+    runtime::{Trigger, on_the_clock},
 };
 
 /// The status lists this many of a plan's objects.
@@ -238,16 +238,4 @@ async fn make(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) -> Resul
             return Ok(planned);
         }
     }
-}
-
-/// Ends at a time of the wall clock, which may be set, or go on while the machine sleeps.
-fn on_the_clock(time: Timestamp) -> Trigger {
-    async move {
-        while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now()))
-            && !left.is_zero()
-        {
-            sleep(left.min(Duration::from_mins(1))).await;
-        }
-    }
-    .boxed()
 }

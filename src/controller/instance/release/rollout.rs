@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::{
@@ -24,6 +25,7 @@ use crate::{
     policy::ValidationResult,
     release::{Subject, history},
     report::{Applied, Reached, Stage, now},
+    runtime::Trigger,
     source::Revision,
 };
 
@@ -240,6 +242,12 @@ pub fn with_held<T>(result: Result<T, Abort>, held: Result<(), Abort>) -> Result
     }
 }
 
+/// At rest, health is checked once in each interval. A soak would miss a break in between.
+fn watch_health_for_soak(supervisor: &InstanceSupervisor<'_>, state: &InstanceState) -> Trigger {
+    let is_soaked = supervisor.cx.instances.until_soaked(supervisor.instance);
+    state.live.health_may_have_changed().then(|()| is_soaked).boxed()
+}
+
 /// One apply of the current release.
 struct Rollout<'a> {
     destination: &'a Destination,
@@ -264,6 +272,7 @@ impl Rollout<'_> {
         let result = match catch_failure(result)? {
             Ok(()) if is_whole => {
                 supervisor.status.edit(|it| history::note_healthy(it, &self.revision, now()));
+                progress.triggers.push(watch_health_for_soak(supervisor, state));
                 Ok(())
             }
             Ok(()) => Ok(()),

@@ -1,0 +1,220 @@
+//! Checks the CueInstances that an entry of `dependsOn` stands for, from the store.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::join_all};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Dependencies, NotReady, OUR_VERSION, Subject,
+    readiness::{Demand, Why, parent_has_yet_to_write, shares_an_input},
+};
+use crate::{
+    api::{InstanceSelection, KIND, ReleaseOutcome},
+    instances::{Instance, InstanceStore, parents::ancestors},
+    object::{GROUP, NamespacedName, ObjectId},
+    runtime::{Trigger, any_of, at, on_the_clock},
+};
+
+/// A dependency whose message keeps changing is quoted anew this often.
+const REQUOTE_PAUSE: Duration = Duration::from_secs(3);
+/// So many dependencies are watched at a time, or a large fleet would watch itself squared.
+const MOST_WATCHED: usize = 20;
+
+/// One instance that is not ready.
+struct Waiting {
+    name: NamespacedName,
+    why: Why,
+    /// It ends when the instance may be ready, or may have begun to soak.
+    cleared: Trigger,
+    /// It ends when there is something else to say of it.
+    changed: Trigger,
+}
+
+impl Dependencies<'_> {
+    pub(super) async fn check_instances(
+        &self,
+        selection: &InstanceSelection,
+        subject: Subject,
+        soak: Option<Duration>,
+    ) -> Option<NotReady> {
+        let parent = self.parent().await;
+        if let Some(trigger) = parent.as_ref().and_then(|it| self.is_adding(it, &subject)) {
+            return Some(self.not_ready(
+                &subject,
+                "the parent is still creating instances",
+                trigger,
+            ));
+        }
+        // The trigger comes first, or an instance that arrives in between would pass unseen.
+        let others = self.until_other_members(selection);
+        let names = self.members(selection);
+        if names.is_empty() {
+            return Some(self.not_ready(&subject, "there is none", others));
+        }
+        let demand = Demand {
+            source: self.instance.source(),
+            revision: self.revision.to_owned(),
+            soak: soak.filter(|_| !self.is_released),
+        };
+        let mut all = Vec::new();
+        for name in names {
+            all.extend(self.check_instance(name, selection, &demand, parent.as_ref()).await);
+        }
+        all.sort_by_key(|waiting| std::cmp::Reverse(waiting.why.weight()));
+        all.truncate(MOST_WATCHED);
+
+        let Waiting { name, why, .. } = all.first()?;
+        let id = ObjectId::new(GROUP, KIND, &name.namespace, &name.name);
+        let (subject, why) = match (self.may_read(&id).await, &why.message) {
+            (true, Some(message)) => {
+                (Subject { id, ..subject }, format!("{}: {message}", why.reason))
+            }
+            (true, None) => (Subject { id, ..subject }, why.reason.clone()),
+            (false, _) => (subject, why.reason.clone()),
+        };
+        let (cleared, changed): (Vec<_>, Vec<_>) =
+            all.into_iter().map(|it| (it.cleared, it.changed)).unzip();
+        let requote = at(Instant::now() + REQUOTE_PAUSE).then(|()| any_of(changed)).boxed();
+        Some(self.not_ready(&subject, &why, any_of([join_all(cleared).map(drop).boxed(), requote])))
+    }
+
+    /// A selector does not wait for an instance that is being deleted.
+    pub(super) fn members(&self, selection: &InstanceSelection) -> Vec<NamespacedName> {
+        members(self.store, selection, &self.instance.name)
+    }
+
+    /// Ends when the selection has other instances than now. It compares at most once in a pause.
+    pub(super) fn until_other_members(&self, selection: &InstanceSelection) -> Trigger {
+        let (mut changes, before) = (self.store.changes(), self.members(selection));
+        let (store, own) = (Arc::clone(self.store), self.instance.name.clone());
+        let selection = selection.clone();
+        async move {
+            while changes.changed().await.is_ok() && members(&store, &selection, &own) == before {
+                sleep(REQUOTE_PAUSE).await;
+            }
+        }
+        .boxed()
+    }
+
+    async fn check_instance(
+        &self,
+        name: NamespacedName,
+        selection: &InstanceSelection,
+        demand: &Demand,
+        parent: Option<&Arc<Instance>>,
+    ) -> Option<Waiting> {
+        let dependency = self.store.get(&name);
+        let why = demand.why_not_met(dependency.as_deref(), Timestamp::now());
+        if why.as_ref().is_none_or(|why| why.soak_ends.is_some())
+            && let Some(dependency) = &dependency
+            && let Some((reason, cleared)) = self.is_outdated(dependency, parent).await
+        {
+            let cleared = cleared.shared();
+            let (cleared, changed) = (cleared.clone().boxed(), cleared.boxed());
+            return Some(Waiting { name, why: Why::because(reason), cleared, changed });
+        }
+        let why = why?;
+        let (selection, demand) = (selection.clone(), demand.clone());
+        let why_now = move |now: Option<&Instance>| {
+            demand.why_not_met(now, Timestamp::now()).filter(|_| !has_left(&selection, now))
+        };
+        let changed = self.store.until(&name, {
+            let (why, why_now) = (why.clone(), why_now.clone());
+            move |now| why_now(now).as_ref() != Some(&why)
+        });
+        let cleared = match why.soak_ends {
+            Some(time) => on_the_clock(time),
+            None => self
+                .store
+                .until(&name, move |now| why_now(now).is_none_or(|it| it.soak_ends.is_some())),
+        };
+        Some(Waiting { name, why, cleared, changed })
+    }
+
+    /// Says why a dependency that looks ready has yet to get the change that the dependant has got,
+    /// and when to look again.
+    async fn is_outdated(
+        &self,
+        dependency: &Arc<Instance>,
+        parent: Option<&Arc<Instance>>,
+    ) -> Option<(&'static str, Trigger)> {
+        let (own, other) = (self.instance.id(), dependency.id());
+        let is_behind = move |parent: &Instance| parent_has_yet_to_write(parent, &own, &other);
+        if let Some(parent) = parent.filter(|parent| is_behind(parent)) {
+            let written = self.store.until(&parent.name, move |now| !now.is_some_and(&is_behind));
+            return Some(("the parent has yet to update it", written));
+        }
+        let built = dependency.status.last_build.clone().filter(|_| !dependency.spec.suspend)?;
+        if !shares_an_input(self.instance, dependency) {
+            return None;
+        }
+        let inputs_changed = self.references.has_other_inputs(dependency).await;
+        if built.applied && inputs_changed.is_none() {
+            return None;
+        }
+        let has_moved_on = self.store.until(&dependency.name, move |now| {
+            now.is_none_or(|now| now.spec.suspend || now.status.last_build.as_ref() != Some(&built))
+        });
+        let trigger = any_of(inputs_changed.into_iter().chain([has_moved_on]));
+        Some(("it has not applied the newest values yet", trigger))
+    }
+
+    /// Returns the instance's parent, once the store has all that this has written so far.
+    async fn parent(&self) -> Option<Arc<Instance>> {
+        self.instance.labelled_owner()?;
+        self.store.catch_up(self.instance.version()).await;
+        let parent = ancestors(self.instance, |name| self.store.get(name)).next()?;
+        self.store.catch_up(parent.version()).await;
+        Some(parent)
+    }
+
+    /// If the parent is about to create an instance that the selector may match, returns a trigger
+    /// for when it has.
+    fn is_adding(&self, parent: &Instance, subject: &Subject) -> Option<Trigger> {
+        let is_under_way = |parent: &Instance| {
+            parent.status.current_release().is_some_and(|it| it.outcome == ReleaseOutcome::Applied)
+        };
+        subject.selector.as_ref().filter(|_| is_under_way(parent))?;
+        let own = self.instance.id();
+        let name = |id: &ObjectId| NamespacedName::new(&id.namespace, &id.name);
+        let mut entries = parent.status.inventory.as_ref()?.entries.iter();
+        let (new, _) = entries.find(|(id, entry)| {
+            entry.is_pending()
+                && id.kind.is_instance()
+                && id.namespace == subject.id.namespace
+                && parent_has_yet_to_write(parent, &own, id)
+                && self.store.get(&name(id)).is_none()
+        })?;
+        let (created, new) = (self.store.until(&name(new), |now| now.is_some()), new.clone());
+        let is_adding =
+            move |it: &Instance| is_under_way(it) && parent_has_yet_to_write(it, &own, &new);
+        Some(any_of([
+            created,
+            self.store.until(&parent.name, move |now| !now.is_some_and(&is_adding)),
+        ]))
+    }
+
+    /// We read instances with our own rights, and a message can quote another tenant's files.
+    pub(super) async fn may_read(&self, id: &ObjectId) -> bool {
+        id.namespace == self.instance.name.namespace
+            || matches!(self.tenant.look_up(id, OUR_VERSION).await, Ok(Some(_)))
+    }
+}
+
+fn members(
+    store: &InstanceStore,
+    selection: &InstanceSelection,
+    dependant: &NamespacedName,
+) -> Vec<NamespacedName> {
+    let mut names = store.names_in(selection, dependant);
+    names.retain(|name| !has_left(selection, store.get(name).as_deref()));
+    names
+}
+
+/// Whether a selector has no need to wait for this instance.
+fn has_left(selection: &InstanceSelection, instance: Option<&Instance>) -> bool {
+    matches!(selection, InstanceSelection::Labelled { .. })
+        && instance.is_none_or(|it| it.is_deleting() || !it.is_in(selection))
+}

@@ -1,0 +1,130 @@
+//! Decides whether a CueInstance is ready for one that depends on it.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::message::{LONGEST_QUOTE, quote};
+use crate::{
+    api::{ConditionKind, Entry, Reason, ReleaseOutcome},
+    health::kstatus,
+    instances::Instance,
+    lookup::Query,
+    object::ObjectId,
+    text::{Pretty, head},
+};
+
+/// What a dependant asks for.
+#[derive(Clone)]
+pub struct Demand {
+    pub source: ObjectId,
+    pub revision: String,
+    pub soak: Option<Duration>,
+}
+
+/// Why a CueInstance is not ready.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Why {
+    /// This is the reason of its Ready condition, or our own words. Any dependant may see it.
+    pub reason: String,
+    pub message: Option<String>,
+    pub is_failing: bool,
+    /// It is ready at this time, unless something happens.
+    pub soak_ends: Option<Timestamp>,
+}
+
+impl Why {
+    pub fn because(reason: &str) -> Self {
+        Self { reason: reason.into(), ..Self::default() }
+    }
+
+    /// Of several, the highest is the one that the dependant will wait for the longest.
+    pub fn weight(&self) -> impl Ord + use<> {
+        (self.is_failing, self.soak_ends.is_none(), self.soak_ends)
+    }
+}
+
+impl Demand {
+    /// A dependency that has the dependant's own source must also have applied the same revision.
+    pub fn why_not_met(&self, dependency: Option<&Instance>, now: Timestamp) -> Option<Why> {
+        let because = |reason| Some(Why::because(reason));
+        let Some(dependency) = dependency else { return because("it does not exist") };
+        let status = &dependency.status;
+        let generation = Some(dependency.generation());
+        let ready = status.condition(ConditionKind::Ready);
+        if dependency.is_deleting() {
+            because("it is being deleted")
+        } else if let Some(ready) = ready
+            && ready.status != "True"
+            && ready.observed_generation == generation
+        {
+            let message = Some(quote(&ready.message)).filter(|message| !message.is_empty());
+            let reason = head(&ready.reason, LONGEST_QUOTE);
+            Some(Why { reason, message, is_failing: status.is_failing(), soak_ends: None })
+        } else if status.observed_generation != generation || status.ready() != Some(true) {
+            because(if dependency.spec.suspend { "it is suspended" } else { kstatus::UNSEEN })
+        } else if let Some(pending) = status.condition(ConditionKind::Pending) {
+            let message = pending.message.lines().next().map(quote);
+            Some(Why { reason: head(&pending.reason, LONGEST_QUOTE), message, ..Why::default() })
+        } else if dependency.source() == self.source
+            && status.last_applied_revision.as_ref() != Some(&self.revision)
+        {
+            because("it has not applied this revision yet")
+        } else {
+            why_not_soaked(dependency, self.soak?, now)
+        }
+    }
+}
+
+fn why_not_soaked(dependency: &Instance, soak: Duration, now: Timestamp) -> Option<Why> {
+    if dependency.spec.suspend {
+        return Some(Why::because("it is suspended, so its health is not known"));
+    }
+    let release = dependency.status.current_release();
+    let healthy =
+        release.filter(|it| it.outcome == ReleaseOutcome::Healthy && it.unhealthy_since.is_none());
+    let Some((number, since)) = healthy.and_then(|it| Some((it.number, it.healthy_at.clone()?.0)))
+    else {
+        return Some(Why::because("its release is not known to be healthy"));
+    };
+    // The stored time is rounded down to a second, and a soak must not come out short.
+    let ends = since.checked_add(soak).and_then(|it| it.checked_add(SignedDuration::from_secs(1)));
+    let ends = ends.unwrap_or(Timestamp::MAX);
+    (now < ends && !soak.is_zero()).then(|| Why {
+        message: Some(format!(
+            "release {number} must stay healthy until {ends} (soak: {})",
+            Pretty(soak)
+        )),
+        soak_ends: Some(ends),
+        ..Why::because("it is soaking")
+    })
+}
+
+/// Whether the parent of both is part way through a release, and has yet to write the dependency.
+/// Its Ready condition is then about an older spec than the dependant's.
+pub fn parent_has_yet_to_write(parent: &Instance, dependant: &ObjectId, other: &ObjectId) -> bool {
+    let status = &parent.status;
+    let is_writing =
+        status.current_release().is_some_and(|it| it.outcome != ReleaseOutcome::Healthy)
+            && status.ready_reason() != Some(Reason::HealthCheckFailed)
+            && !parent.spec.suspend;
+    let is_behind = |entry: &Entry| entry.release.is_some() || entry.is_pending();
+    // The parent writes a later wave only once the dependant is ready.
+    let entries = parent.entry(dependant).zip(parent.claim(other));
+    is_writing && entries.is_some_and(|(own, other)| is_behind(other) && other.wave <= own.wave)
+}
+
+/// Whether one edit to a ConfigMap, a Secret or a looked-up object can give both a new build.
+pub fn shares_an_input(one: &Instance, other: &Instance) -> bool {
+    let looked_up = |instance: &Instance| {
+        let queries = Query::all(&instance.spec, &instance.name.namespace).unwrap_or_default();
+        queries.into_iter().filter(|query| !query.is_remote).map(|query| query.id)
+    };
+    let [ours, theirs]: [Vec<_>; 2] =
+        [one, other].map(|instance| instance.references().chain(looked_up(instance)).collect());
+    let may_be = |a: &ObjectId, b: &ObjectId| {
+        a == b
+            || (a.kind == b.kind && a.namespace == b.namespace && (a.name == "*" || b.name == "*"))
+    };
+    ours.iter().any(|a| theirs.iter().any(|b| may_be(a, b)))
+}
