@@ -72,7 +72,7 @@ pub enum Command {
     /// Show the state of instances
     #[command(after_help = "Examples:\n  flux-cue get -A\n  flux-cue get web -o yaml")]
     Get(Get),
-    /// Show an instance's objects and their health
+    /// Show an instance's objects and their health, and those of the instances that it declares
     #[command(after_help = "Example:\n  flux-cue tree web -n apps")]
     Tree {
         /// The instance
