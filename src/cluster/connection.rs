@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::{Client, Config};
 use tokio::sync::OnceCell;
 
-use super::{discovery::DiscoveryCache, transport, watch::Watches};
+use super::{discovery::DiscoveryCache, liveness::LastProbe, transport, watch::Watches};
 use crate::object::FieldManagers;
 
 pub struct Connection {
@@ -14,6 +14,7 @@ pub struct Connection {
     pub server: String,
     pub discovery: DiscoveryCache,
     pub watches: Watches,
+    pub last_probe: LastProbe,
     pub managers: FieldManagers,
     /// The UID of the `kube-system` namespace, once it has been asked for.
     pub uid: OnceCell<Option<String>>,
@@ -34,6 +35,7 @@ impl Connection {
         Ok(Arc::new(Self {
             watches: Watches::new(client.clone(), managers.clone()),
             discovery: DiscoveryCache::default(),
+            last_probe: LastProbe::default(),
             uid: OnceCell::new(),
             client,
             server,

@@ -8,6 +8,7 @@ mod discovery;
 mod errors;
 mod kubeconfig;
 mod list;
+mod liveness;
 mod metered;
 mod nulls;
 mod requests;

@@ -106,7 +106,7 @@ async fn rows_of_child(kube: &Kube, tree: &Tree, live: &Value) -> Result<Vec<Str
     let tree = tree.descend(kube, &child).await?;
     if !tree.inventory.entries.is_empty() {
         // A cluster that is down gets one row, and not one for each object.
-        tree.cluster.with_timeout().target().await?;
+        tree.cluster.check_available().await.map_err(|error| error.to_string())?;
     }
     Ok(Box::pin(rows(kube, &tree)).await)
 }

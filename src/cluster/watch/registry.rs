@@ -57,6 +57,18 @@ impl Watches {
         ObjectWatch::new(self.listed(kind, &name).await)
     }
 
+    pub fn any_is_current(&self) -> bool {
+        self.any_is(WatchState::Current)
+    }
+
+    pub fn any_is_broken(&self) -> bool {
+        self.any_is(WatchState::Broken)
+    }
+
+    fn any_is(&self, state: WatchState) -> bool {
+        lock(&self.registry).values().any(|running| running.watch.state() == state)
+    }
+
     /// A kind without namespaces takes none.
     pub async fn watch_selection(
         &self,

@@ -1,5 +1,6 @@
 //! Reads what an instance refers to: its source, its ConfigMaps and Secrets, and its cluster.
 
+use futures::FutureExt;
 use tokio::time::timeout;
 
 use super::supervisor::InstanceSupervisor;
@@ -10,8 +11,9 @@ use crate::{
     failure::{Abort, Failure, Retry},
     instances::{Instance, ReferenceDigest},
     object::NamespacedName,
-    release::Key,
+    release::{Key, history},
     render::{References, data_of},
+    report::now,
     source::{Artifact, ReadFrom},
 };
 
@@ -104,9 +106,30 @@ pub fn local_cluster(supervisor: &InstanceSupervisor<'_>) -> Result<Cluster, Fai
 }
 
 /// Returns the cluster to apply to, as the instance's account.
-pub async fn target_cluster(supervisor: &mut InstanceSupervisor<'_>) -> Result<Cluster, Failure> {
+pub async fn target_cluster(supervisor: &mut InstanceSupervisor<'_>) -> Result<Cluster, Abort> {
     let cluster = target_cluster_if_any(supervisor).await?;
-    cluster.ok_or_else(|| unusable("the Secret of spec.kubeConfig was not found".into()))
+    let cluster =
+        cluster.ok_or_else(|| unusable("the Secret of spec.kubeConfig was not found".into()))?;
+    if supervisor.instance.spec.kube_config.is_some() {
+        check_available(supervisor, &cluster).await?;
+    }
+    Ok(cluster)
+}
+
+/// Fails at once for a cluster that is down, and leaves a trigger for when that changes.
+async fn check_available(
+    supervisor: &mut InstanceSupervisor<'_>,
+    cluster: &Cluster,
+) -> Result<(), Abort> {
+    let checked = supervisor.await_cluster(cluster.check_available().map(Ok)).await?;
+    let Err(error) = checked else {
+        supervisor.triggers.also(cluster.until_unavailable());
+        return Ok(());
+    };
+    supervisor.triggers.also(cluster.until_available());
+    // Nobody can tell how its objects fare meanwhile, so that time must not count towards a soak.
+    supervisor.status.edit(|status| history::note_unhealthy(status, now()));
+    Err(Failure::new(Reason::ReconciliationFailed, Retry::Backoff, error.to_string()).into())
 }
 
 /// Returns nothing if the Secret with the kubeconfig does not exist.

@@ -1,4 +1,5 @@
 //! Many teams and clusters from one instance.
 
 mod lookups;
+mod outage;
 mod stages;
