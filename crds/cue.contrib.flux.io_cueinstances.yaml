@@ -359,6 +359,17 @@ spec:
               kubeConfig:
                 description: Applies to another cluster.
                 properties:
+                  configMapRef:
+                    description: "The ConfigMap that says where to present a short-lived token of a ServiceAccount. Its keys are `provider: generic`, `address`, `ca.crt`, `serviceAccountName` and `audiences`."
+                    properties:
+                      name:
+                        description: The name of the ConfigMap, in the instance's namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
                   secretRef:
                     description: The Secret that holds a kubeconfig with inline credentials.
                     properties:
@@ -373,9 +384,10 @@ spec:
                     required:
                     - name
                     type: object
-                required:
-                - secretRef
                 type: object
+                x-kubernetes-validations:
+                - message: set one of secretRef and configMapRef
+                  rule: has(self.secretRef) != has(self.configMapRef)
               kustomize:
                 description: >-
                   Runs kustomize, as a Kustomization does. The objects from CUE and from

@@ -100,7 +100,21 @@ rules:
   - serviceaccounts
   verbs:
   - get
+  - list
+  - watch
   - impersonate
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
 - apiGroups:
   - ""
   resources:

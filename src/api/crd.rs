@@ -86,7 +86,7 @@ fn every_field_is_in_the_reference() {
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         check(
             &schema["properties"]["spec"],
-            &[name, "cueinstance.md", "fleets.md", "kustomize.md", "releases.md"]
+            &[name, "cueinstance.md", "fleets.md", "tenancy.md", "kustomize.md", "releases.md"]
                 .map(page)
                 .concat(),
         );

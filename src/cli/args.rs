@@ -34,6 +34,15 @@ pub struct Global {
     #[arg(long, global = true, default_value = "5m", value_name = "DURATION")]
     #[arg(value_parser = GoDuration::parse)]
     pub timeout: Duration,
+    /// An audience that kubeConfig.configMapRef may ask a token for, besides its address. Repeatable
+    #[arg(
+        long,
+        global = true,
+        value_name = "AUDIENCE",
+        value_delimiter = ',',
+        hide_short_help = true
+    )]
+    pub kubeconfig_audience: Vec<String>,
 }
 
 #[derive(Subcommand)]

@@ -1,6 +1,6 @@
 //! The CLI's connection to a cluster. It acts with the user's own kubeconfig and rights.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use kube::{
     Api, Config,
@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Error, Result, args::Global};
 use crate::{
     api::{CueInstance, DataKind, KubeConfig, RawObject, SUSPEND_REASON},
-    cluster::{Cluster, Clusters, ConnectError, ObjectApi, Trust},
+    cluster::{Cluster, Clusters, ConnectError, ObjectApi, TokenRules, TokenSettings, Trust},
     instances::{Instance, InstanceStore},
     object::{FieldManagers, NamespacedName, ObjectId, is_name},
     redact::Redactor,
@@ -29,6 +29,7 @@ pub struct Kube {
     pub store: InstanceStore,
     pub namespace: String,
     pub timeout: Duration,
+    audiences: Vec<String>,
 }
 
 impl Kube {
@@ -62,6 +63,7 @@ impl Kube {
             clusters,
             namespace,
             timeout: global.timeout,
+            audiences: global.kubeconfig_audience.clone(),
         })
     }
 
@@ -157,17 +159,39 @@ impl Kube {
         config: Option<&KubeConfig>,
         secrets: &mut Redactor,
     ) -> Result<Cluster> {
-        let Some(reference) = config.map(|config| &config.secret_ref) else {
-            return Ok(home.clone());
+        let Some(config) = config else { return Ok(home.clone()) };
+        let id = config.id(namespace);
+        let object = home.with_timeout().look_up(&id, "v1").await?;
+        let Some(reference) = &config.secret_ref else {
+            let config_map = object.ok_or_else(|| format!("{id} does not exist"))?;
+            return Box::pin(self.cluster_with_token(home, &id, &config_map)).await;
         };
-        let id = DataKind::Secret.id(namespace, &reference.name);
-        let secret = home.with_timeout().look_up(&id, "v1").await?.unwrap_or_default();
-        let data = render::data_of(DataKind::Secret, &secret);
+        let data = render::data_of(DataKind::Secret, &object.unwrap_or_default());
         match self.clusters.remote(reference, &data, None, self.timeout, secrets).await {
             Ok(cluster) => Ok(cluster),
             Err(ConnectError::NoKey(_)) => Err(format!("{id} holds no kubeconfig").into()),
             Err(error) => Err(format!("the kubeconfig in {id} cannot be used: {error}").into()),
         }
+    }
+
+    async fn cluster_with_token(
+        &self,
+        home: &Cluster,
+        id: &ObjectId,
+        config_map: &Value,
+    ) -> Result<Cluster> {
+        let unusable = |error: &dyn Display| Error(format!("{id} cannot be used: {error}"));
+        let rules = TokenRules { default_account: None, audiences: &self.audiences };
+        let data = render::data_of(DataKind::ConfigMap, config_map);
+        let settings =
+            TokenSettings::read(&data, &id.namespace, rules).map_err(|it| unusable(&it))?;
+        let holder = ObjectId::service_account(&settings.account);
+        let live = home.with_timeout().look_up(&holder, "v1").await?;
+        let live = live.ok_or_else(|| unusable(&format!("{holder} does not exist")))?;
+        let uid = text(&live["metadata"]["uid"]);
+        let cluster =
+            self.clusters.remote_with_token(home.clone(), settings, uid, None, self.timeout);
+        cluster.await.map_err(|error| unusable(&error))
     }
 }
 

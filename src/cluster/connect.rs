@@ -17,6 +17,7 @@ use super::{
     connection::Connection,
     kubeconfig::{self, Trust},
     metered::metered,
+    token::{AccountToken, TokenError, TokenSettings},
 };
 use crate::{
     api::KubeConfigRef,
@@ -38,6 +39,8 @@ pub enum ConnectError {
     Config(kube::config::KubeconfigError),
     #[error("{}", describe(.0))]
     Client(Box<kube::Error>),
+    #[error(transparent)]
+    Token(#[from] TokenError),
     #[error("its credentials did not arrive within the timeout")]
     CredentialsTimeout,
 }
@@ -101,7 +104,31 @@ impl Clusters {
         let known = lock(&self.remote).get(&key).and_then(Weak::upgrade);
         let connection = match known {
             Some(connection) => connection,
-            None => self.share(key, self.open_remote(file, timeout).await?),
+            None => self.share(key, self.open_remote(file, timeout, metered).await?),
+        };
+        Ok(Cluster::new(connection, account.map(user_name).transpose()?, timeout))
+    }
+
+    /// Returns the cluster that takes a token of an account in `home`, as `account` if there is one.
+    /// `uid` is that of the former account, so that a new one of its name gets a new token.
+    pub async fn remote_with_token(
+        &self,
+        home: Cluster,
+        settings: TokenSettings,
+        uid: &str,
+        account: Option<&NamespacedName>,
+        timeout: Duration,
+    ) -> Result<Cluster, ConnectError> {
+        let key = blake3::derive_key("token", format!("{uid} {settings:?}").as_bytes()).into();
+        let known = lock(&self.remote).get(&key).and_then(Weak::upgrade);
+        let connection = if let Some(connection) = known {
+            connection
+        } else {
+            let file = settings.kubeconfig();
+            let token = AccountToken::new(home, settings);
+            token.get().await?;
+            let wrap = move |client| token.sign_in(metered(client));
+            self.share(key, self.open_remote(file, timeout, wrap).await?)
         };
         Ok(Cluster::new(connection, account.map(user_name).transpose()?, timeout))
     }
@@ -110,12 +137,13 @@ impl Clusters {
         &self,
         file: Kubeconfig,
         timeout: Duration,
+        wrap: impl Fn(Client) -> Client + Send + Sync + 'static,
     ) -> Result<Arc<Connection>, ConnectError> {
         let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         let config = config.map_err(ConnectError::Config)?;
         let managers = self.own.managers.clone();
         // An allowed `exec` runs its program here, and that may take its time.
-        let opened = blocking(|| Connection::open(config, managers, metered));
+        let opened = blocking(|| Connection::open(config, managers, wrap));
         let opened = tokio::time::timeout(timeout, opened).await;
         let opened = opened.map_err(|_| ConnectError::CredentialsTimeout)?;
         opened.map_err(|error| ConnectError::Client(error.into()))
@@ -129,7 +157,7 @@ impl Clusters {
     }
 }
 
-fn user_name(account: &NamespacedName) -> Result<String, ConnectError> {
+pub(super) fn user_name(account: &NamespacedName) -> Result<String, ConnectError> {
     let NamespacedName { namespace, name } = account;
     if !is_name(name) {
         return Err(ConnectError::BadAccount(name.clone()));

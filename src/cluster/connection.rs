@@ -24,14 +24,14 @@ impl Connection {
     pub fn open(
         config: Config,
         managers: FieldManagers,
-        wrap: fn(Client) -> Client,
+        wrap: impl Fn(Client) -> Client + Send + Sync + 'static,
     ) -> kube::Result<Arc<Self>> {
         let url = &config.cluster_url;
         let authority = url.authority().map_or("", |authority| authority.as_str());
         let host = authority.rsplit('@').next().unwrap_or_default();
         let scheme = url.scheme_str().unwrap_or("https");
         let server = format!("{scheme}://{host}{}", url.path().trim_end_matches('/'));
-        let client = transport::client(config, wrap)?;
+        let client = transport::client(config, Box::new(wrap))?;
         Ok(Arc::new(Self {
             watches: Watches::new(client.clone(), managers.clone()),
             discovery: DiscoveryCache::default(),

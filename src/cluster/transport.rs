@@ -28,6 +28,9 @@ const SILENCE: Duration = Duration::from_secs(35);
 /// A server that asks for a longer pause is tried again by the reconcile's own backoff.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 
+/// Adds a layer to a client.
+pub type Wrap = Box<dyn Fn(Client) -> Client + Send + Sync>;
+
 type Answer = Response<UnsyncBoxBody<axum::body::Bytes, kube::Error>>;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +50,7 @@ enum Fault {
 }
 
 /// Returns a client that sends through this layer. `wrap` adds a layer below it.
-pub fn client(mut config: Config, wrap: fn(Client) -> Client) -> kube::Result<Client> {
+pub fn client(mut config: Config, wrap: Wrap) -> kube::Result<Client> {
     config.default_retry = false;
     let namespace = config.default_namespace.clone();
     let pool = Mutex::new(wrap(Client::try_from(config.clone())?));
@@ -58,7 +61,7 @@ pub fn client(mut config: Config, wrap: fn(Client) -> Client) -> kube::Result<Cl
 
 struct Transport {
     config: Config,
-    wrap: fn(Client) -> Client,
+    wrap: Wrap,
     /// This client holds the open connections.
     pool: Mutex<Client>,
 }

@@ -64,7 +64,7 @@ impl Resolver<'_> {
         self.watches.source.insert(source).artifact(id)
     }
 
-    /// Reads a ConfigMap or Secret, if it exists.
+    /// Reads a ConfigMap, Secret or ServiceAccount, if it exists.
     pub async fn object(&mut self, id: &ObjectId) -> Result<Option<Value>, Failure> {
         let api = self.cx.clusters.own(self.timeout).with_timeout();
         let (object, watch) =

@@ -210,8 +210,16 @@ _
 
 		// Applies to another cluster.
 		kubeConfig?: close({
+			// The ConfigMap that says where to present a short-lived token of a
+			// ServiceAccount. Its keys are `provider: generic`, `address`, `ca.crt`,
+			// `serviceAccountName` and `audiences`.
+			configMapRef?: close({
+				// The name of the ConfigMap, in the instance's namespace.
+				name!: strings.MaxRunes(253) & strings.MinRunes(1)
+			})
+
 			// The Secret that holds a kubeconfig with inline credentials.
-			secretRef!: close({
+			secretRef?: close({
 				// The key that holds the kubeconfig. Defaults to `value`, else `value.yaml`.
 				key?: strings.MaxRunes(253) & strings.MinRunes(1)
 

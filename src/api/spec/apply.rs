@@ -5,17 +5,41 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::or_own;
+use super::{DataKind, or_own};
 use crate::object::{GroupKind, ObjectId, split_api_version};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("required" = ["secretRef"]))]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.secretRef) != has(self.configMapRef)",
+    "message": "set one of secretRef and configMapRef",
+}]))]
 pub struct KubeConfig {
     /// The Secret that holds a kubeconfig with inline credentials.
-    // The original controller's CRD did not require this field, so stored objects may lack it.
-    #[serde(default)]
-    pub secret_ref: KubeConfigRef,
+    pub secret_ref: Option<KubeConfigRef>,
+    /// The ConfigMap that says where to present a short-lived token of a ServiceAccount. Its keys
+    /// are `provider: generic`, `address`, `ca.crt`, `serviceAccountName` and `audiences`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map_ref: Option<ConfigMapRef>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ConfigMapRef {
+    /// The name of the ConfigMap, in the instance's namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+impl KubeConfig {
+    /// Returns the Secret or ConfigMap. The original controller's CRD required neither, and a stored
+    /// object without one gets a name that no Secret has.
+    pub fn id(&self, namespace: &str) -> ObjectId {
+        match (&self.secret_ref, &self.config_map_ref) {
+            (Some(secret), _) => DataKind::Secret.id(namespace, &secret.name),
+            (None, Some(config_map)) => DataKind::ConfigMap.id(namespace, &config_map.name),
+            (None, None) => DataKind::Secret.id(namespace, ""),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

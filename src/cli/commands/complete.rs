@@ -63,7 +63,7 @@ mod tests {
             ("", "re", &["reconcile", "resume", ":4"]),
             ("", "nothing", &[":4"]),
             ("get", "--wat", &["--watch", ":4"]),
-            ("get", "--kube", &["--kubeconfig", ":4"]),
+            ("get", "--kube", &["--kubeconfig", "--kubeconfig-audience", ":4"]),
             ("get -o", "y", &["yaml", ":4"]),
             ("build --output", "", &["yaml", "json", "terraform", ":4"]),
             ("build --file", "", &[":0"]),

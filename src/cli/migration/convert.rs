@@ -48,11 +48,6 @@ const NESTED: [&str; 8] = [
     "patches",
     "path",
 ];
-/// These parts of shared fields have no counterpart, and the last text says what to do.
-const UNSUPPORTED: [(&str, &str, &str); 2] = [
-    ("decryption", "serviceAccountName", "give the keys in decryption.secretRef"),
-    ("kubeConfig", "configMapRef", "give a kubeconfig in kubeConfig.secretRef"),
-];
 /// These labels and annotations tell of the old object's life, and were never in Git.
 const NOT_COPIED: [&str; 8] = [
     FLUX_OWNER_NAME,
@@ -108,10 +103,11 @@ pub fn to_instance(kustomization: &Value, is_instance: impl Fn(&Value) -> bool) 
             lost.push(format!("spec.{field}"));
         }
     }
-    for (field, part, cure) in UNSUPPORTED {
-        if spec.get_mut(field).and_then(|it| it.as_object_mut()?.remove(part)).is_some() {
-            lost.push(format!("spec.{field}.{part}; {cure}"));
-        }
+    let decryption = spec.get_mut("decryption").and_then(Value::as_object_mut);
+    if decryption.and_then(|it| it.remove("serviceAccountName")).is_some() {
+        lost.push(
+            "spec.decryption.serviceAccountName; give the keys in decryption.secretRef".into(),
+        );
     }
     for dependency in dependencies(&mut spec).filter(|dependency| !is_instance(dependency)) {
         dependency["apiVersion"] = FLUX_API_VERSION.into();
@@ -249,15 +245,9 @@ mod tests {
         let lost: Vec<_> = lost.iter().filter_map(|line| line.split(';').next()).collect();
         assert_eq!(
             lost,
-            [
-                "spec.future",
-                "spec.patchesJson6902",
-                "spec.decryption.serviceAccountName",
-                "spec.kubeConfig.configMapRef"
-            ]
+            ["spec.future", "spec.patchesJson6902", "spec.decryption.serviceAccountName"]
         );
-        // Without its `kubeConfig`, the instance would be admitted, and apply to the wrong cluster.
-        let rest = json!({"decryption": {"provider": "sops"}, "kubeConfig": {}, "kustomize": {"path": "./"}});
+        let rest = json!({"decryption": {"provider": "sops"}, "kubeConfig": {"configMapRef": {"name": "a"}}, "kustomize": {"path": "./"}});
         assert_eq!(object["spec"], rest);
     }
 }

@@ -22,7 +22,7 @@ const BOOTSTRAP_FILE: &str = "flux-system/gotk-sync.yaml";
 pub struct ClusterName {
     /// It is empty for what lies in no cluster's folder.
     folder: String,
-    /// The Secrets of the kubeconfigs that lead on from there to another cluster.
+    /// The Secrets or ConfigMaps of `kubeConfig` that lead on from there to another cluster.
     kubeconfigs: Vec<NamespacedName>,
 }
 
@@ -83,8 +83,8 @@ impl InstanceId {
     /// Returns the cluster that gets the instance's objects.
     pub fn target(&self, spec: &Spec) -> ClusterName {
         let mut target = self.cluster.clone();
-        let secret = spec.kube_config.as_ref().map(|config| &config.secret_ref.name);
-        target.kubeconfigs.extend(secret.map(|it| NamespacedName::new(&self.name.namespace, it)));
+        let config = spec.kube_config.as_ref().map(|config| config.id(&self.name.namespace));
+        target.kubeconfigs.extend(config.map(|id| NamespacedName::new(&id.namespace, &id.name)));
         target
     }
 }

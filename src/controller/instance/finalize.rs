@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::{
+    clusters,
     conclude::{self, Progress},
     inputs,
     release::storage,
@@ -111,9 +112,12 @@ async fn reach_cluster(
     supervisor: &mut InstanceSupervisor<'_>,
 ) -> Result<Option<(Cluster, Target)>, Abort> {
     let InstanceSupervisor { cx, instance, .. } = *supervisor;
-    let Some(cluster) = inputs::target_cluster_if_any(supervisor).await? else {
-        leave_behind(supervisor, "the Secret of spec.kubeConfig is gone");
-        return Ok(None);
+    let cluster = match clusters::target_cluster_if_any(supervisor).await? {
+        Ok(cluster) => cluster,
+        Err(missing) => {
+            leave_behind(supervisor, &format!("{missing} is gone"));
+            return Ok(None);
+        }
     };
     let api = cluster.without_impersonation().with_timeout();
     let target = supervisor.await_cluster(api.target()).await?;
@@ -121,7 +125,7 @@ async fn reach_cluster(
         leave_behind(supervisor, "spec.kubeConfig now leads to another cluster");
         return Ok(None);
     }
-    if let Some(account) = inputs::account(cx, instance) {
+    if let Some(account) = clusters::account(cx, instance) {
         let id = ObjectId::service_account(&account);
         // If we may not read the account we cannot tell, and so try the deletion.
         if matches!(supervisor.await_answer(api.look_up(&id, "v1")).await?, Ok(None)) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{inputs, supervisor::InstanceSupervisor};
+use super::{clusters, supervisor::InstanceSupervisor};
 use crate::{
     cluster::Cluster,
     failure::{Abort, Failure},
@@ -25,7 +25,7 @@ pub async fn read(
     let mut found = Found::default();
     for query in Query::all(&instance.spec, &instance.name.namespace).map_err(Failure::from)? {
         let cluster =
-            if query.is_remote { target.clone() } else { inputs::local_cluster(supervisor)? };
+            if query.is_remote { target.clone() } else { clusters::local_cluster(supervisor)? };
         // Objects that keep changing must not keep the read from ending.
         let read = supervisor.await_work(Box::pin(query.read(&cluster.with_timeout()))).await?;
         let (answer, selection) = read.map_err(Failure::from)?;

@@ -5,6 +5,7 @@
 
 mod audit;
 mod build;
+mod clusters;
 mod conclude;
 mod consent;
 mod events;

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     build::{self, CachedBuild},
+    clusters,
     conclude::{self, Progress},
     consent::{self, Consent},
     inputs, parent,
@@ -86,7 +87,7 @@ async fn build_newest(
     let revision = Revision::from(&artifact);
     progress.reached = Reached::Source(revision.clone());
 
-    let cluster = inputs::target_cluster(supervisor).await?;
+    let cluster = clusters::target_cluster(supervisor).await?;
     let build = Box::pin(build::build(supervisor, &artifact, &cluster, &mut state.build)).await?;
     if depth == Depth::Full {
         build.dependencies_met_at = None;
@@ -337,7 +338,7 @@ async fn await_dependencies(
             references: &cx.references,
             evaluator: &cx.evaluator,
             own: cx.clusters.own(supervisor.timing.timeout).with_timeout(),
-            tenant: inputs::local_cluster(supervisor)?.with_timeout(),
+            tenant: clusters::local_cluster(supervisor)?.with_timeout(),
         };
         let Some(not_ready) = supervisor.await_answer(dependencies.first_not_ready()).await??
         else {

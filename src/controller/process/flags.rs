@@ -107,6 +107,9 @@ pub struct Flags {
     /// Lets a kubeconfig turn off TLS verification
     #[arg(long, help_heading = "Tenancy")]
     pub insecure_kubeconfig_tls: bool,
+    /// An audience that kubeConfig.configMapRef may ask a token for, besides its address. Repeatable
+    #[arg(long, value_name = "AUDIENCE", value_delimiter = ',', help_heading = "Tenancy")]
+    pub kubeconfig_audience: Vec<String>,
     /// A Vault or OpenBao server that sops may call. Repeatable
     #[arg(long, value_name = "URL", value_delimiter = ',', help_heading = "Tenancy")]
     pub sops_vault_address: Vec<Url>,

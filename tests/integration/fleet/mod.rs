@@ -3,3 +3,4 @@
 mod lookups;
 mod outage;
 mod stages;
+mod tokens;

@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{Api, Daemon, crds, run, until};
 
+const ISSUER: &str = "https://kubernetes.default.svc";
+
 pub struct Plane {
     pub url: String,
     pub directory: PathBuf,
@@ -28,6 +30,7 @@ pub struct Plane {
     etcd: Mutex<Option<Daemon>>,
     _remover: Daemon,
     etcd_url: String,
+    authentication_flags: Vec<String>,
 }
 
 /// Picks a port below the range that the kernel assigns from, so no connection takes it meanwhile.
@@ -50,6 +53,40 @@ impl Plane {
 
     /// Starts a plane that has no CRDs, and nothing that collects garbage or empties namespaces.
     pub fn start() -> Self {
+        Self::prepare().started()
+    }
+
+    /// Starts a plane that takes the tokens of the hub's ServiceAccounts, if their audience is its own
+    /// URL or `fleet`. Their users are `hub:system:serviceaccount:NAMESPACE:NAME`.
+    pub fn trusting(hub: &Self) -> Self {
+        // A server fetches the issuer's keys without signing in.
+        hub.api("default").apply(
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: open-issuer},
+              roleRef: {kind: ClusterRole, name: 'system:service-account-issuer-discovery'},
+              subjects: [{kind: Group, name: 'system:unauthenticated'}]}",
+        );
+        let mut plane = Self::prepare();
+        let configuration = json!({
+            "apiVersion": "apiserver.config.k8s.io/v1beta1", "kind": "AuthenticationConfiguration",
+            "jwt": [{
+                "issuer": {
+                    "url": ISSUER, "discoveryURL": format!("{}/.well-known/openid-configuration", hub.url),
+                    "certificateAuthority": hub.certificate,
+                    "audiences": [plane.url, "fleet"], "audienceMatchPolicy": "MatchAny",
+                },
+                "claimMappings": {"username": {"claim": "sub", "prefix": "hub:"}},
+            }],
+        });
+        let file = plane.directory.join("authentication.json");
+        fs::write(&file, configuration.to_string()).unwrap();
+        plane.authentication_flags = vec![
+            format!("--authentication-config={}", file.display()),
+            "--service-account-issuer=https://spoke.invalid".into(),
+        ];
+        plane.started()
+    }
+
+    fn prepare() -> Self {
         let directory = tempfile::Builder::new().prefix("plane-").tempdir().unwrap().keep();
         // Pods reach the server at the second address, which is that of the Service `kubernetes`.
         let addresses = ["127.0.0.1", "10.96.0.1"].map(str::to_owned);
@@ -85,12 +122,17 @@ impl Plane {
             server: Mutex::default(),
             etcd: Mutex::default(),
             etcd_url: format!("http://127.0.0.1:{}", free_port()),
+            authentication_flags: vec![format!("--service-account-issuer={ISSUER}")],
         };
         fs::write(plane.kubeconfig_file(), plane.kubeconfig(&plane.admin_token).to_string())
             .unwrap();
-        plane.start_etcd();
-        plane.start_server();
         plane
+    }
+
+    fn started(self) -> Self {
+        self.start_etcd();
+        self.start_server();
+        self
     }
 
     fn start_etcd(&self) {
@@ -148,10 +190,9 @@ impl Plane {
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
         ]);
-        server.args([
-            "--service-account-issuer=https://kubernetes.default.svc",
-            "--service-cluster-ip-range=10.96.0.0/16",
-        ]);
+        server.arg("--service-cluster-ip-range=10.96.0.0/16");
+        server.arg(format!("--service-account-jwks-uri={}/openid/v1/jwks", self.url));
+        server.args(&self.authentication_flags);
         *self.server.lock().unwrap() =
             Some(Daemon::start(&server, &self.directory.join("server.log")));
         let api = self.api("default");

@@ -51,6 +51,8 @@ pub enum Fault {
     Late(Gate),
     /// Puts a letter before each resourceVersion of the answer, and takes it from the request.
     OpaqueVersions,
+    /// Replaces the first text with the second in the answer.
+    Rewrite(&'static str, &'static str),
 }
 
 /// Holds requests back until the test opens it.
@@ -156,6 +158,11 @@ async fn forward(State(state): State<Arc<Shared>>, request: axum::extract::Reque
         _ => None,
     };
     let is_opaque = matches!(fault, Some(Fault::OpaqueVersions));
+    let rewrite = match fault {
+        Some(Fault::OpaqueVersions) => Some((VERSION, OPAQUE_VERSION)),
+        Some(Fault::Rewrite(from, to)) => Some((from, to)),
+        _ => None,
+    };
     let is_cut_off = matches!(fault, Some(Fault::CutOff));
     head.headers.remove("host");
     head.headers.remove("content-length");
@@ -191,8 +198,10 @@ async fn forward(State(state): State<Arc<Shared>>, request: axum::extract::Reque
         if let Some(delay) = delay {
             tokio::time::sleep(delay).await;
         }
-        let part =
-            part.map(|part| if is_opaque { replace(&part, VERSION, OPAQUE_VERSION) } else { part });
+        let part = part.map(|part| match rewrite {
+            Some((from, to)) => replace(&part, from, to),
+            None => part,
+        });
         Ok(part.map(|part| (part, answer)))
     });
     response.body(Body::from_stream(parts)).unwrap()

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    api::DataKind,
     instances::Instance,
     object::{NamespacedName, ObjectId},
 };
@@ -52,14 +51,13 @@ fn includes(
     }
 }
 
-/// Returns the instance's account and the Secret of its kubeconfig, with their Namespace.
+/// Returns the instance's account and the Secret or ConfigMap of its `kubeConfig`, with their Namespace.
 pub fn credentials(instance: &Instance, default_account: Option<&String>) -> Vec<ObjectId> {
     let namespace = &instance.name.namespace;
     let account = instance.account(default_account).map(|name| ObjectId::service_account(&name));
-    let config = instance.spec.kube_config.as_ref();
-    let secret = config.map(|config| DataKind::Secret.id(namespace, &config.secret_ref.name));
-    let home = (account.is_some() || secret.is_some()).then(|| ObjectId::namespace(namespace));
-    [account, secret, home].into_iter().flatten().collect()
+    let config = instance.spec.kube_config.as_ref().map(|config| config.id(namespace));
+    let home = (account.is_some() || config.is_some()).then(|| ObjectId::namespace(namespace));
+    [account, config, home].into_iter().flatten().collect()
 }
 
 /// Returns what another instance may need in order to delete its objects. Nothing is read for this,
@@ -71,6 +69,12 @@ pub fn of_instance<'a>(
 ) -> Vec<&'a ObjectId> {
     let credentials = credentials(instance, default_account);
     let mut needed: Vec<_> = credentials.iter().filter_map(|id| stale.get(id)).collect();
+    if instance.spec.kube_config.as_ref().is_some_and(|config| config.config_map_ref.is_some()) {
+        // The ConfigMap may name any account of the namespace.
+        let is_account = |id: &&ObjectId| id.kind.pair() == ("", "ServiceAccount");
+        let accounts = stale.iter().filter(is_account);
+        needed.extend(accounts.filter(|id| id.namespace == instance.name.namespace));
+    }
     if let Some(account) = instance.account(default_account) {
         let loses_account = stale.contains(&ObjectId::service_account(&account));
         let rights = stale.iter().filter(|id| id.kind.is_role() || id.kind.is_binding());

@@ -18,7 +18,7 @@ use std::{
 use futures::future::Shared;
 
 use self::{plan::CachedPlan, storage::Loaded};
-use super::{inputs, supervisor::InstanceSupervisor};
+use super::{clusters, inputs, supervisor::InstanceSupervisor};
 use crate::{
     api::{HeldInputs, Target},
     apply::{Applier, Owner},
@@ -90,7 +90,7 @@ impl Destination {
     pub async fn if_unchanged(
         supervisor: &mut InstanceSupervisor<'_>,
     ) -> Result<Option<Self>, Abort> {
-        let cluster = inputs::target_cluster(supervisor).await?;
+        let cluster = clusters::target_cluster(supervisor).await?;
         let target = supervisor.await_cluster(cluster.with_timeout().target()).await?;
         if supervisor.status.current().target.as_ref().is_some_and(|old| !old.is(&target)) {
             return Ok(None);
