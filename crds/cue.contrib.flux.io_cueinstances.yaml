@@ -895,6 +895,12 @@ spec:
                   schema:
                     description: A CUE expression for the schema, such as `#Policy`.
                     type: string
+                  scope:
+                    description: "What the schema is unified with: each object, which is the default, or for Build the list of all that are judged. Build excludes the mode Drop."
+                    enum:
+                    - Object
+                    - Build
+                    type: string
                   type:
                     default: yaml
                     description: "Which objects are judged: those from manifest files (yaml), from expressions (cue), or all."
@@ -906,6 +912,9 @@ spec:
                 required:
                 - schema
                 type: object
+                x-kubernetes-validations:
+                - message: the scope Build excludes the mode Drop
+                  rule: "!has(self.scope) || self.scope != 'Build' || !has(self.mode) || self.mode != 'Drop'"
               values:
                 description: >-
                   Data to unify with the package's field at `valuesPath`. Merged over
@@ -1237,6 +1246,9 @@ spec:
                   The last value of the annotation `reconcile.fluxcd.io/requestedAt` that has
                   been served.
                 type: string
+              lastValidatedDigest:
+                description: A keyed digest of the build that policy has last seen.
+                type: string
               observedGeneration:
                 description: The last generation that ended Ready or Stalled.
                 format: int64
@@ -1395,6 +1407,38 @@ spec:
                 description: The CuePolicies that the current build violates.
                 items:
                   type: string
+                type: array
+              violations:
+                description: The first 50 violations in the current build. Each policy gets its turn.
+                items:
+                  properties:
+                    exempt:
+                      description: Whether an exemption covers the object.
+                      type: boolean
+                    field:
+                      description: The CUE path of the field. It is empty for the object as a whole.
+                      type: string
+                    message:
+                      description: What is wrong.
+                      type: string
+                    mode:
+                      default: Audit
+                      description: What comes of it. That is the policy's mode, or Ignore if the object is exempt.
+                      enum:
+                      - Ignore
+                      - Audit
+                      - Drop
+                      - Fail
+                      type: string
+                    object:
+                      description: >-
+                        The object, as `Kind/namespace/name`. For a rule about the whole build, it is
+                        the instance.
+                      type: string
+                    policy:
+                      description: The CuePolicy. A violation of `spec.validate` has none.
+                      type: string
+                  type: object
                 type: array
             type: object
         required:

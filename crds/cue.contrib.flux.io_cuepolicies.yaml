@@ -41,6 +41,41 @@ spec:
           spec:
             description: Where the schema is, and what it judges.
             properties:
+              exemptions:
+                description: Objects whose violations are listed, and block nothing.
+                items:
+                  properties:
+                    expires:
+                      description: >-
+                        When it ends, such as `2027-01-31T12:00:00Z`. A date alone means the start of
+                        that day in UTC.
+                      pattern: ^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d))?$
+                      type: string
+                    kind:
+                      description: A glob for the object's kind. Defaults to all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    name:
+                      description: A glob for the object's name. Defaults to all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: A glob for the object's namespace. Defaults to all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    reason:
+                      description: Why the objects are exempt.
+                      maxLength: 500
+                      minLength: 1
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                maxItems: 256
+                type: array
               kinds:
                 description: The kinds that are judged. Defaults to all.
                 items:
@@ -150,6 +185,12 @@ spec:
                 description: A CUE expression for the schema, such as `#Policy`.
                 minLength: 1
                 type: string
+              scope:
+                description: "What the schema is unified with: each object, which is the default, or for Build the list of all that are judged. Build excludes the mode Drop."
+                enum:
+                - Object
+                - Build
+                type: string
               sourceRef:
                 description: >-
                   The Flux source that holds the schema. Its namespace is required, and is also
@@ -183,13 +224,16 @@ spec:
             - schema
             - sourceRef
             type: object
+            x-kubernetes-validations:
+            - message: the scope Build excludes the mode Drop
+              rule: "!has(self.scope) || self.scope != 'Build' || !has(self.mode) || self.mode != 'Drop'"
           status:
             default:
               observedGeneration: -1
             description: What the controller last saw of the policy.
             properties:
               conditions:
-                description: Ready tells whether the schema is loaded.
+                description: Ready tells whether the schema of the newest revision is loaded.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

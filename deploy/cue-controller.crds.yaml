@@ -936,6 +936,14 @@ spec:
                   schema:
                     description: A CUE expression for the schema, such as `#Policy`.
                     type: string
+                  scope:
+                    description: 'What the schema is unified with: each object, which
+                      is the default, or for Build the list of all that are judged.
+                      Build excludes the mode Drop.'
+                    enum:
+                    - Object
+                    - Build
+                    type: string
                   type:
                     default: yaml
                     description: 'Which objects are judged: those from manifest files
@@ -948,6 +956,10 @@ spec:
                 required:
                 - schema
                 type: object
+                x-kubernetes-validations:
+                - message: the scope Build excludes the mode Drop
+                  rule: '!has(self.scope) || self.scope != ''Build'' || !has(self.mode)
+                    || self.mode != ''Drop'''
               values:
                 description: Data to unify with the package's field at `valuesPath`.
                   Merged over `valuesFrom`.
@@ -1287,6 +1299,9 @@ spec:
                 description: The last value of the annotation `reconcile.fluxcd.io/requestedAt`
                   that has been served.
                 type: string
+              lastValidatedDigest:
+                description: A keyed digest of the build that policy has last seen.
+                type: string
               observedGeneration:
                 description: The last generation that ended Ready or Stalled.
                 format: int64
@@ -1447,6 +1462,41 @@ spec:
                 items:
                   type: string
                 type: array
+              violations:
+                description: The first 50 violations in the current build. Each policy
+                  gets its turn.
+                items:
+                  properties:
+                    exempt:
+                      description: Whether an exemption covers the object.
+                      type: boolean
+                    field:
+                      description: The CUE path of the field. It is empty for the
+                        object as a whole.
+                      type: string
+                    message:
+                      description: What is wrong.
+                      type: string
+                    mode:
+                      default: Audit
+                      description: What comes of it. That is the policy's mode, or
+                        Ignore if the object is exempt.
+                      enum:
+                      - Ignore
+                      - Audit
+                      - Drop
+                      - Fail
+                      type: string
+                    object:
+                      description: The object, as `Kind/namespace/name`. For a rule
+                        about the whole build, it is the instance.
+                      type: string
+                    policy:
+                      description: The CuePolicy. A violation of `spec.validate` has
+                        none.
+                      type: string
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -1501,6 +1551,41 @@ spec:
           spec:
             description: Where the schema is, and what it judges.
             properties:
+              exemptions:
+                description: Objects whose violations are listed, and block nothing.
+                items:
+                  properties:
+                    expires:
+                      description: When it ends, such as `2027-01-31T12:00:00Z`. A
+                        date alone means the start of that day in UTC.
+                      pattern: ^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d))?$
+                      type: string
+                    kind:
+                      description: A glob for the object's kind. Defaults to all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    name:
+                      description: A glob for the object's name. Defaults to all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: A glob for the object's namespace. Defaults to
+                        all.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    reason:
+                      description: Why the objects are exempt.
+                      maxLength: 500
+                      minLength: 1
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                maxItems: 256
+                type: array
               kinds:
                 description: The kinds that are judged. Defaults to all.
                 items:
@@ -1612,6 +1697,14 @@ spec:
                 description: A CUE expression for the schema, such as `#Policy`.
                 minLength: 1
                 type: string
+              scope:
+                description: 'What the schema is unified with: each object, which
+                  is the default, or for Build the list of all that are judged. Build
+                  excludes the mode Drop.'
+                enum:
+                - Object
+                - Build
+                type: string
               sourceRef:
                 description: The Flux source that holds the schema. Its namespace
                   is required, and is also that of the policy's Secret and events.
@@ -1645,13 +1738,18 @@ spec:
             - schema
             - sourceRef
             type: object
+            x-kubernetes-validations:
+            - message: the scope Build excludes the mode Drop
+              rule: '!has(self.scope) || self.scope != ''Build'' || !has(self.mode)
+                || self.mode != ''Drop'''
           status:
             default:
               observedGeneration: -1
             description: What the controller last saw of the policy.
             properties:
               conditions:
-                description: Ready tells whether the schema is loaded.
+                description: Ready tells whether the schema of the newest revision
+                  is loaded.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -8,14 +8,17 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
+
 use crate::{
-    api::{Mode, Reason, Spec},
+    api::{KIND, Mode, Reason, Spec},
     apply::{DesiredState, Validated},
     cluster::Scopes,
     failure::{Failure, Retry},
-    object::{GroupKind, Manifest, NamespacedName, ObjectId},
+    object::{GROUP, GroupKind, Manifest, NamespacedName, ObjectId},
     policy::{
-        self, MatchedPolicy, PolicyViolation, TargetNamespaces, ValidationCache, ValidationResult,
+        self, Exemptions, MatchedPolicy, PolicyViolation, Subjects, TargetNamespaces,
+        ValidationCache, ValidationResult,
     },
     redact::Redactor,
     release::{ContentHash, Declaration},
@@ -73,6 +76,7 @@ pub struct Compiled {
     pub warnings: Vec<Warning>,
     pub namespaces: Arc<TargetNamespaces>,
     pub reads: BuildReads,
+    instance: ObjectId,
     /// The wave of each object, by id. It is empty if their content tells all of them.
     waves: Vec<i32>,
     /// This is what `spec.validate` found, if it is set.
@@ -119,7 +123,8 @@ pub async fn compile<D: Driver>(
 
     let mut own_violations = None;
     if let Some(validate) = &spec.validate {
-        let validating = Box::pin(renderer.validate(&request.render, &build));
+        let instance = instance_id(request.namespace, request.owner);
+        let validating = Box::pin(renderer.validate(&request.render, &build, &instance));
         let found = driver.run(CompileStep::Validate, validating).await?.into_iter();
         own_violations =
             Some(found.map(|found| PolicyViolation::own(validate.mode, found)).collect());
@@ -164,19 +169,28 @@ pub async fn validate(
     cache: &mut ValidationCache,
     timeout: Duration,
 ) -> ValidationResult {
+    let now = Timestamp::now();
     let mut found = None;
     if !policies.is_empty() {
         let compiled = Arc::clone(compiled);
-        let objects = blocking(move || policy::hashed(compiled.desired.manifests())).await;
-        found = Some(policy::validate(renderer, policies, &objects, cache, timeout).await);
+        let subjects =
+            move || Subjects::new(compiled.instance.clone(), compiled.desired.manifests());
+        let subjects = blocking(subjects).await;
+        found = Some(policy::validate(renderer, policies, &subjects, cache, now, timeout).await);
     }
     let own = compiled.own_violations.clone();
     let mut result = ValidationResult::new(own, found, compiled.validation_warning);
+    let exemptions = policies.iter().map(|it| Exemptions::at(&it.policy.spec.exemptions, now));
+    result.expires = exemptions.filter_map(|it| it.next_expiry()).min();
     for found in &mut result.violations {
         let id = found.violation.as_ref().ok().map(|violation| &violation.id);
         found.origin = id.and_then(|id| compiled.origins.get(id)).cloned();
     }
     result
+}
+
+fn instance_id(namespace: &str, owner: &NamespacedName) -> ObjectId {
+    ObjectId::new(GROUP, KIND, namespace, &owner.name)
 }
 
 impl Compiled {
@@ -195,6 +209,7 @@ impl Compiled {
         let desired = DesiredState::new(manifests, owner, &spec.ignore, spec.marks(), early_kinds)?;
         Ok(Self {
             content: ContentHash::of(desired.manifest_texts()).in_waves(&waves),
+            instance: instance_id(home, owner),
             waves,
             desired,
             namespaces,

@@ -45,3 +45,31 @@ spec:
   mode: Fail
   namespaceSelector:
     matchLabels: {tenant: "true"}
+---
+apiVersion: cue.contrib.flux.io/v1alpha1
+kind: CuePolicy
+metadata:
+  name: service-selects-workload
+spec:
+  sourceRef: {kind: GitRepository, name: examples, namespace: default}
+  root: ./examples/policies
+  schema: "#ServiceSelectsWorkload"
+  scope: Build
+  kinds: [{kind: Service}, {kind: Pod}, {kind: Deployment}, {kind: StatefulSet}, {kind: DaemonSet}]
+  mode: Audit
+  namespaceSelector:
+    matchLabels: {tenant: "true"}
+---
+apiVersion: cue.contrib.flux.io/v1alpha1
+kind: CuePolicy
+metadata:
+  name: has-disruption-budget
+spec:
+  sourceRef: {kind: GitRepository, name: examples, namespace: default}
+  root: ./examples/policies
+  schema: "#HasDisruptionBudget"
+  scope: Build
+  kinds: [{kind: Deployment}, {kind: PodDisruptionBudget}]
+  mode: Audit
+  namespaceSelector:
+    matchLabels: {tenant: "true"}

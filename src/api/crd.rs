@@ -86,9 +86,17 @@ fn every_field_is_in_the_reference() {
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         check(
             &schema["properties"]["spec"],
-            &[name, "cueinstance.md", "fleets.md", "tenancy.md", "kustomize.md", "releases.md"]
-                .map(page)
-                .concat(),
+            &[
+                name,
+                "cueinstance.md",
+                "fleets.md",
+                "tenancy.md",
+                "policy.md",
+                "kustomize.md",
+                "releases.md",
+            ]
+            .map(page)
+            .concat(),
         );
     }
 }

@@ -13,7 +13,7 @@ mod status;
 
 pub use duration::GoDuration;
 pub use inventory::{Entry, EntryState, Inventory};
-pub use policy::{CuePolicy, InvalidNamespaceSelector, PolicySpec, PolicyStatus};
+pub use policy::{CuePolicy, Exemption, InvalidNamespaceSelector, PolicySpec, PolicyStatus};
 pub use raw::{RawObject, version_of};
 pub use release::*;
 pub use spec::*;

@@ -11,7 +11,7 @@ use kube::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Registry, SourceRef, Spec, Subjects, Validate};
+use super::{Mode, Registry, Scope, SourceRef, Spec, Subjects, Validate};
 use crate::object::{GroupKind, Labels};
 
 /// Where the schema is, and what it judges.
@@ -34,6 +34,10 @@ use crate::object::{GroupKind, Labels};
         "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.scope) || self.scope != 'Build' || !has(self.mode) || self.mode != 'Drop'",
+    "message": "the scope Build excludes the mode Drop",
+}]))]
 pub struct PolicySpec {
     /// The Flux source that holds the schema. Its namespace is required, and is also that of the
     /// policy's Secret and events.
@@ -58,6 +62,10 @@ pub struct PolicySpec {
     /// all and sends an error event. Ignore applies all and only logs.
     #[serde(default)]
     pub mode: Mode,
+    /// What the schema is unified with: each object, which is the default, or for Build the list of
+    /// all that are judged. Build excludes the mode Drop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
     /// Where the module's dependencies come from. Defaults to the controller's CUE_REGISTRY.
     pub registry: Option<Registry>,
     /// Selects an object if it matches the namespace of the object or of its instance. Defaults to all.
@@ -65,6 +73,29 @@ pub struct PolicySpec {
     /// The kinds that are judged. Defaults to all.
     #[serde(default)]
     pub kinds: Vec<KindRef>,
+    /// Objects whose violations are listed, and block nothing.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub exemptions: Vec<Exemption>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Exemption {
+    /// A glob for the object's namespace. Defaults to all.
+    #[schemars(length(min = 1, max = 253))]
+    pub namespace: Option<String>,
+    /// A glob for the object's kind. Defaults to all.
+    #[schemars(length(min = 1, max = 253))]
+    pub kind: Option<String>,
+    /// A glob for the object's name. Defaults to all.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: Option<String>,
+    /// Why the objects are exempt.
+    #[schemars(length(min = 1, max = 500))]
+    pub reason: String,
+    /// When it ends, such as `2027-01-31T12:00:00Z`. A date alone means the start of that day in UTC.
+    #[schemars(regex(pattern = r"^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d))?$"))]
+    pub expires: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +117,7 @@ pub struct KindRef {
 pub struct PolicyStatus {
     /// The last generation that was loaded, or failed to be.
     pub observed_generation: Option<i64>,
-    /// Ready tells whether the schema is loaded.
+    /// Ready tells whether the schema of the newest revision is loaded.
     pub conditions: Vec<Condition>,
     /// The revision of the source that is in force.
     pub revision: Option<String>,
@@ -112,15 +143,16 @@ impl PolicySpec {
             path: self.path.clone(),
             package: self.package.clone(),
             registry: self.registry.clone(),
-            validate: Some(Validate {
-                schema: self.schema.clone(),
-                mode: Mode::default(),
-                subjects: Subjects::All,
-            }),
+            validate: Some(self.validate()),
             manifests: Some(Vec::new()),
             allow_empty: true,
             ..Spec::default()
         }
+    }
+
+    pub fn validate(&self) -> Validate {
+        let Self { mode, scope, .. } = *self;
+        Validate { schema: self.schema.clone(), mode, scope, subjects: Subjects::All }
     }
 
     pub fn check_selector(&self) -> Result<(), InvalidNamespaceSelector> {
@@ -145,12 +177,12 @@ impl PolicySpec {
 }
 
 impl KindRef {
+    /// Returns the group as the API spells it, unless any will do.
+    pub fn api_group(&self) -> Option<&str> {
+        self.group.as_deref().map(|group| if group == "core" { "" } else { group })
+    }
+
     fn matches(&self, kind: &GroupKind) -> bool {
-        let is_in_group = match self.group.as_deref() {
-            None => true,
-            Some("core") => kind.group.is_empty(),
-            Some(group) => kind.group == group,
-        };
-        is_in_group && self.kind == kind.kind
+        self.api_group().is_none_or(|group| group == kind.group) && self.kind == kind.kind
     }
 }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{AsRefStr, Display, EnumString};
 
-use super::{HeldInputs, Inventory, Plan, Release};
+use super::{HeldInputs, Inventory, Mode, Plan, Release};
 
 /// What the controller last saw and did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,10 @@ pub struct Status {
     pub target: Option<Target>,
     /// The CuePolicies that the current build violates.
     pub violated_policies: Option<Vec<String>>,
+    /// The first 50 violations in the current build. Each policy gets its turn.
+    pub violations: Option<Vec<ListedViolation>>,
+    /// A keyed digest of the build that policy has last seen.
+    pub last_validated_digest: Option<String>,
     /// The last five distinct results of applying a build, newest first.
     pub history: Vec<Snapshot>,
     /// The number of the current release.
@@ -74,6 +78,10 @@ impl Status {
     /// Whether a gate was closed in the last build. It stays so until a build shows it open.
     pub fn is_gated(&self) -> bool {
         self.last_build.as_ref().is_some_and(|build| build.gated)
+    }
+
+    pub fn violates(&self, policy: &str) -> bool {
+        self.violated_policies.iter().flatten().any(|name| name == policy)
     }
 
     /// Says why the newest build is held, if it is.
@@ -121,6 +129,29 @@ pub struct LastBuild {
     pub applied: bool,
     /// Whether a gate is closed, so that drift is only reported.
     pub gated: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ListedViolation {
+    /// The CuePolicy. A violation of `spec.validate` has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// The object, as `Kind/namespace/name`. For a rule about the whole build, it is the instance.
+    pub object: String,
+    /// The CUE path of the field. It is empty for the object as a whole.
+    pub field: String,
+    /// What is wrong.
+    pub message: String,
+    /// What comes of it. That is the policy's mode, or Ignore if the object is exempt.
+    pub mode: Mode,
+    /// Whether an exemption covers the object.
+    pub exempt: bool,
+}
+
+impl ListedViolation {
+    /// A status lists no more than this many.
+    pub const MOST: usize = 50;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -256,6 +287,17 @@ mod tests {
         let status = serde_json::json!({"lastBuild": stored});
         let status: Status = serde_json::from_value(status).unwrap();
         assert_eq!(serde_json::json!(status.last_build), stored);
+    }
+
+    #[test]
+    fn violations_keep_their_stored_names() {
+        let stored = serde_json::json!({"lastValidatedDigest": "00", "violations": [{
+            "policy": "p", "object": "Pod/a/b", "field": "f", "message": "m", "mode": "Ignore", "exempt": true,
+        }]});
+        let status = serde_json::json!(serde_json::from_value::<Status>(stored.clone()).unwrap());
+        for field in ["lastValidatedDigest", "violations"] {
+            assert_eq!(status[field], stored[field]);
+        }
     }
 
     #[test]

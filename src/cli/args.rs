@@ -60,7 +60,8 @@ pub enum Command {
         \n  flux-cue vet --all --source OCIRepository/web=../web --schemas schemas -o github\
         \n  flux-cue vet -f instance.yaml\
         \n  flux-cue vet -e objects --schema '#Policy' -o github\
-        \n  flux-cue vet -f instance.yaml --policies ../platform")]
+        \n  flux-cue vet -f instance.yaml --policies ../platform\
+        \n  flux-cue vet --policies . --fleet")]
     Vet(Vet),
     /// Show what this tree would change, in a cluster or since a Git ref
     #[command(override_usage = "flux-cue diff [OPTIONS] <NAME> [DIR]\
@@ -87,6 +88,11 @@ pub enum Command {
         /// The instance
         name: String,
     },
+    /// List the policy violations of instances
+    #[command(after_help = "Examples:\
+        \n  flux-cue violations -A\
+        \n  flux-cue violations -A --policy not-privileged -o json")]
+    Violations(Violations),
     /// Show an instance's events
     #[command(after_help = "Example:\n  flux-cue events web -n apps")]
     Events {
@@ -335,6 +341,9 @@ pub struct Vet {
     /// Also judge by the cluster's CuePolicies
     #[arg(long, conflicts_with = "policies")]
     pub cluster_policies: bool,
+    /// Judge the current release of each instance in the cluster, or in --namespace, instead of files
+    #[arg(long, conflicts_with_all = ["directory", "all", "file", "instance"])]
+    pub fleet: bool,
     /// A folder or file of CRDs, or what `flux-cue schemas` wrote
     #[arg(long, value_name = "DIR")]
     pub schemas: Vec<PathBuf>,
@@ -422,6 +431,25 @@ pub struct Delete {
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Violations {
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only those of this CuePolicy
+    #[arg(long, value_name = "NAME")]
+    pub policy: Option<String>,
+    /// The format
+    #[arg(short, long, default_value = "table", value_name = "FORMAT")]
+    pub output: ViolationsFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ViolationsFormat {
+    Table,
+    Json,
 }
 
 #[derive(Args)]

@@ -28,7 +28,7 @@ use self::{
     commands::{
         apply, approve, build, check, complete, completion, delete, diff, events, get, history,
         init, install, migrate, plan, reconcile, resume, rollback, schemas, suspend, trace, tree,
-        unpin, vet,
+        unpin, vet, violations,
     },
 };
 use crate::{
@@ -171,6 +171,7 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Delete(args) => delete::run(global, args).await,
         Command::Get(args) => get::run(global, args).await,
         Command::Tree { name } => tree::run(global, name).await,
+        Command::Violations(args) => violations::run(global, args).await,
         Command::Events { name } => events::run(global, name).await,
         Command::Trace { object } => trace::run(global, object).await,
         Command::Reconcile(args) => reconcile::run(global, args).await,

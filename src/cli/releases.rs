@@ -11,7 +11,7 @@ use super::{Result, kube::Kube};
 use crate::{
     apply::normalize,
     instances::Instance,
-    object::ObjectId,
+    object::{Manifest, ObjectId},
     redact::Redactor,
     release::{Contents, ReleaseStore, Subject, Unreadable, plan_digest},
 };
@@ -33,6 +33,17 @@ impl<'a> StoredReleases<'a> {
 
     /// Returns nothing if it is not stored.
     pub async fn read(&mut self, subject: Subject) -> Result<Option<Objects>> {
+        let normalized = |manifest: Manifest| {
+            let id = manifest.id().clone();
+            let mut object = manifest.into_value();
+            normalize(&id.kind, &mut object);
+            (id, object)
+        };
+        Ok(self.manifests(subject).await?.map(|all| all.into_iter().map(normalized).collect()))
+    }
+
+    /// Returns the objects as they were built, which is how policy sees them.
+    pub async fn manifests(&mut self, subject: Subject) -> Result<Option<Vec<Manifest>>> {
         let what = match subject {
             Subject::Release(number) => format!("release {number}"),
             other => format!("the {other}"),
@@ -54,13 +65,7 @@ impl<'a> StoredReleases<'a> {
                  `flux-cue reconcile` stores the current release or the plan anew"
             )
         })?;
-        let objects = manifests.into_iter().map(|manifest| {
-            let id = manifest.id().clone();
-            let mut object = manifest.into_value();
-            normalize(&id.kind, &mut object);
-            (id, object)
-        });
-        Ok(Some(objects.collect()))
+        Ok(Some(manifests))
     }
 
     /// Returns the manifest that was last written to each object, as far as its release is stored.

@@ -98,14 +98,33 @@ impl ObjectApi {
         Ok(None)
     }
 
-    /// Returns every kind that the deletion of a Namespace deletes. Every group is asked, and afresh.
-    pub async fn namespaced_kinds(&self, concurrency: usize) -> Result<Vec<ServedKind>, Error> {
+    /// Whether some group has a kind of this name. That may take a request for each version of each.
+    pub async fn serves_in_any_group(&self, kind: &str) -> Result<bool, Error> {
+        let cache = &self.cluster.connection.discovery;
+        if lock(&cache.0).values().flatten().any(|served| served.resource.kind == kind) {
+            return Ok(true);
+        }
+        for GroupVersion { group, version } in self.all_versions().await? {
+            if self.served(&GroupKind::new(&group, kind), &version).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn all_versions(&self) -> Result<Vec<GroupVersion>, Error> {
         let mut versions = vec![GroupVersion::gv("", "v1")];
         for group in self.discover("/apis").await?.groups.unwrap_or_default() {
             let name = group.name.unwrap_or_default();
             let listed = group.versions.unwrap_or_default();
             versions.extend(listed.iter().map(|listed| GroupVersion::gv(&name, &listed.version)));
         }
+        Ok(versions)
+    }
+
+    /// Returns every kind that the deletion of a Namespace deletes. Every group is asked, and afresh.
+    pub async fn namespaced_kinds(&self, concurrency: usize) -> Result<Vec<ServedKind>, Error> {
+        let versions = self.all_versions().await?;
         let reads = versions.iter().map(|GroupVersion { group, version }| async move {
             self.discover(&format!("{}/{}", group_path(group), escape(version))).await
         });

@@ -6,7 +6,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Error,
-    policy::PolicyStore,
+    policy::{PolicyNews, PolicyStore},
     process::flags::{Flags, runtime_namespace},
 };
 use crate::{
@@ -36,6 +36,7 @@ pub struct Context {
     pub instances: Arc<InstanceStore>,
     pub references: ReferenceDigests,
     pub policies: PolicyStore,
+    pub policy_news: PolicyNews,
     pub key: KeyStore,
     pub sources: Sources,
     pub artifacts: Artifacts,
@@ -82,6 +83,7 @@ impl Context {
             instances: Arc::new(InstanceStore::new(client.clone())),
             references: ReferenceDigests::new(clusters.own(REFERENCE_TIMEOUT)),
             policies: PolicyStore::default(),
+            policy_news: PolicyNews::default(),
             sources: Sources::new(client.clone(), scope),
             artifacts: Artifacts::new(http.clone(), scratch.path().into(), artifact_limits(&flags)),
             evaluator: Evaluator::new(flags.concurrent.get()),

@@ -1,6 +1,7 @@
 //! CuePolicies: how each is loaded, which objects it selects, and what it finds in them. A policy
 //! that must be satisfied and cannot be evaluated blocks the build.
 
+mod exemptions;
 mod load;
 mod result;
 mod select;
@@ -8,10 +9,11 @@ mod validate;
 
 use std::sync::Arc;
 
+pub use exemptions::Exemptions;
 pub use load::{Loaded, Resolve, load};
-pub use result::{PolicyViolation, ValidationResult};
+pub use result::{NotEvaluated, PolicyViolation, ValidationResult};
 pub use select::{MatchedPolicy, TargetNamespaces};
-pub use validate::{ValidationCache, hashed, validate};
+pub use validate::{Subjects, ValidationCache, validate};
 
 use crate::{api::PolicySpec, failure::Failure, render::Schema};
 

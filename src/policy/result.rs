@@ -3,6 +3,8 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use jiff::Timestamp;
+
 use crate::{
     api::Mode,
     object::ObjectId,
@@ -14,7 +16,10 @@ use crate::{
 pub struct PolicyViolation {
     /// A violation of the instance's own `spec.validate` names no CuePolicy.
     pub policy: Option<String>,
+    /// It is `Ignore` for an exempt object, whatever the policy's mode is.
     pub mode: Mode,
+    /// The object is exempt for this reason.
+    pub exemption: Option<String>,
     /// A policy that could not be evaluated counts as violated, in a mode that lets the build pass.
     pub violation: Result<Violation, NotEvaluated>,
     /// The object comes from here, if that is worth showing.
@@ -42,7 +47,7 @@ pub struct FailedClosed {
 
 impl PolicyViolation {
     pub fn own(mode: Mode, violation: Violation) -> Self {
-        Self { policy: None, mode, violation: Ok(violation), origin: None }
+        Self { policy: None, mode, exemption: None, violation: Ok(violation), origin: None }
     }
 }
 
@@ -61,6 +66,7 @@ impl fmt::Display for PolicyViolation {
             Ok(violation) => violation.fmt(f)?,
             Err(not_evaluated) => not_evaluated.fmt(f)?,
         }
+        self.exemption.iter().try_for_each(|reason| write!(f, "; exempt: {reason}"))?;
         self.origin.iter().try_for_each(|origin| write!(f, "; from {origin}"))
     }
 }
@@ -73,6 +79,10 @@ pub struct ValidationResult {
     pub failed_closed: Option<FailedClosed>,
     /// This says why the absence of violations proves little.
     pub warning: Option<&'static str>,
+    /// An exemption expires at this time, and the result with it.
+    pub expires: Option<Timestamp>,
+    /// A keyed digest of the build. Only the controller sets it.
+    pub build_digest: Option<String>,
     dropped: BTreeSet<ObjectId>,
 }
 
@@ -93,7 +103,8 @@ impl ValidationResult {
         }
         let dropping = violations.iter().filter(|found| found.mode == Mode::Drop);
         let dropped = dropping.flat_map(|found| &found.violation).map(|found| found.id.clone());
-        Self { dropped: dropped.collect(), has_policy, violations, failed_closed, warning }
+        let dropped = dropped.collect();
+        Self { has_policy, violations, failed_closed, warning, dropped, ..Self::default() }
     }
 
     /// Returns the objects that are not applied, though the others are.
@@ -117,9 +128,13 @@ impl ValidationResult {
         self.failed_closed.is_none() && self.violations.iter().all(|found| found.violation.is_ok())
     }
 
-    /// Returns the sorted names of the CuePolicies that some object violates.
+    pub fn not_exempt(&self) -> impl Iterator<Item = &PolicyViolation> {
+        self.violations.iter().filter(|found| found.exemption.is_none())
+    }
+
+    /// Returns the sorted names of the CuePolicies that some object violates, and is not exempt from.
     pub fn violated_policies(&self) -> Vec<String> {
-        let violated = self.violations.iter().filter(|found| found.violation.is_ok());
+        let violated = self.not_exempt().filter(|found| found.violation.is_ok());
         let names: BTreeSet<_> = violated.filter_map(|found| found.policy.clone()).collect();
         names.into_iter().collect()
     }
@@ -183,6 +198,7 @@ mod tests {
         let audit = PolicyViolation {
             policy: Some("p".into()),
             mode: Audit,
+            exemption: None,
             violation: Err(why.clone()),
             origin: None,
         };

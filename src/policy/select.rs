@@ -119,7 +119,7 @@ fn label_states(name: &str, live: Option<Labels>, declared: Option<&Labels>) -> 
 }
 
 /// A Namespace counts as being in itself.
-fn namespace_of(id: &ObjectId) -> &str {
+pub(super) fn namespace_of(id: &ObjectId) -> &str {
     if id.kind.is_namespace() { &id.name } else { &id.namespace }
 }
 

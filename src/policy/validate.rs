@@ -6,41 +6,58 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
+
 use super::{
-    MatchedPolicy, PolicyViolation, SchemaState,
+    Exemptions, MatchedPolicy, PolicyViolation, SchemaState,
     result::{FailedClosed, NotEvaluated, refused},
 };
 use crate::{
-    api::Mode,
-    object::Manifest,
-    render::{Error, Renderer, Schema, Violation},
+    api::{Mode, Scope},
+    object::{Manifest, ObjectId},
+    render::{Renderer, Schema, Violation, Whole},
 };
 
-/// Holds what each schema has found in each object of the latest build, by the hashes of both.
+/// A list is checked again without its exempt violators no more often than this.
+const MOST_ROUNDS: usize = 20;
+
+/// Holds what each schema has found in the latest build, by the hashes of the schema and of each
+/// object or list.
 #[derive(Default)]
-pub struct ValidationCache(HashMap<blake3::Hash, ByObject>);
+pub struct ValidationCache(HashMap<blake3::Hash, Found>);
 
-type ByObject = HashMap<blake3::Hash, Vec<Violation>>;
+type Found = HashMap<blake3::Hash, Vec<Violation>>;
 
-pub struct HashedManifest {
+/// What the policies judge.
+pub struct Subjects {
+    /// A violation of the build as a whole is one of this instance.
+    instance: ObjectId,
+    objects: Vec<HashedManifest>,
+}
+
+struct HashedManifest {
     manifest: Manifest,
     hash: blake3::Hash,
 }
 
-/// This walks the whole build, so it belongs off the runtime.
-pub fn hashed(manifests: Vec<Manifest>) -> Vec<HashedManifest> {
-    let with_hash = |manifest: Manifest| {
-        let hash = blake3::hash(manifest.value().to_string().as_bytes());
-        HashedManifest { manifest, hash }
-    };
-    manifests.into_iter().map(with_hash).collect()
+impl Subjects {
+    /// This walks the whole build, so it belongs off the runtime.
+    pub fn new(instance: ObjectId, manifests: Vec<Manifest>) -> Self {
+        let with_hash = |manifest: Manifest| {
+            let hash = blake3::hash(manifest.value().to_string().as_bytes());
+            HashedManifest { manifest, hash }
+        };
+        Self { instance, objects: manifests.into_iter().map(with_hash).collect() }
+    }
 }
 
+/// `now` decides which exemptions hold.
 pub async fn validate(
     renderer: &Renderer,
     policies: &[MatchedPolicy],
-    objects: &[HashedManifest],
+    Subjects { instance, objects }: &Subjects,
     cache: &mut ValidationCache,
+    now: Timestamp,
     timeout: Duration,
 ) -> Result<Vec<PolicyViolation>, FailedClosed> {
     let mut previous = std::mem::take(cache);
@@ -48,37 +65,45 @@ pub async fn validate(
     let mut failed = None;
     for matched in policies {
         let policy = &matched.policy;
+        let exemptions = Exemptions::at(&policy.spec.exemptions, now);
         let checked: Vec<_> =
             objects.iter().filter(|object| matched.checks(object.manifest.id())).collect();
+        // A rule about the whole build may demand an object, so even an empty list is judged.
+        let whole = (policy.spec.scope == Some(Scope::Build)).then_some(instance);
         let found = match &policy.schema {
-            _ if checked.is_empty() => continue,
+            _ if checked.is_empty() && whole.is_none() => continue,
             SchemaState::Loaded(schema) => {
                 let before = previous.0.entry(schema.key).or_default();
                 let known = cache.0.entry(schema.key).or_default();
-                for object in &checked {
-                    if let Some(violations) = before.remove(&object.hash) {
-                        known.insert(object.hash, violations);
-                    }
+                let mut checker = Checker { renderer, schema, instance, timeout, before, known };
+                match whole {
+                    Some(_) => checker.together(&checked, &exemptions).await,
+                    None => checker.each(&checked).await,
                 }
-                let found = check(renderer, schema, &checked, known, timeout).await;
-                found.map_err(|error| NotEvaluated::Failed(error.to_string()))
             }
             SchemaState::Loading => Err(NotEvaluated::NotLoaded("it is being loaded".into())),
             SchemaState::Failed(message) => Err(NotEvaluated::NotLoaded(message.clone())),
         };
+
         let mode = policy.spec.mode;
-        let of_policy = |violation| PolicyViolation {
-            policy: Some(policy.name.clone()),
-            mode,
-            violation,
-            origin: None,
+        let of_policy = |violation: Result<Violation, _>| {
+            let exemption = violation.as_ref().ok().and_then(|it| exemptions.reason_for(&it.id));
+            PolicyViolation {
+                policy: Some(policy.name.clone()),
+                mode: if exemption.is_some() { Mode::Ignore } else { mode },
+                exemption: exemption.map(str::to_owned),
+                violation,
+                origin: None,
+            }
         };
+        let judged = checked.iter().map(|object| object.manifest.id()).chain(whole);
+        let mut bound = judged.filter(|id| exemptions.reason_for(id).is_none()).peekable();
         match found {
             Ok(violations) => all.extend(violations.into_iter().map(Ok).map(of_policy)),
+            Err(_) if bound.peek().is_none() => {}
             Err(why) if mode >= Mode::Drop => {
                 let first = FailedClosed { policy: policy.name.clone(), why, refused: [].into() };
-                let unjudged = checked.iter().map(|object| object.manifest.id().clone());
-                failed.get_or_insert(first).refused.extend(unjudged);
+                failed.get_or_insert(first).refused.extend(bound.cloned());
             }
             Err(why) => all.push(of_policy(Err(why))),
         }
@@ -88,25 +113,78 @@ pub async fn validate(
     Err(failed)
 }
 
-/// Runs `cue` for the objects that `known` lacks, and adds them to it.
-async fn check(
-    renderer: &Renderer,
-    schema: &Schema,
-    objects: &[&HashedManifest],
-    known: &mut ByObject,
+/// Runs `cue` with one schema, for what neither this validation nor the one before has seen.
+struct Checker<'a> {
+    renderer: &'a Renderer,
+    schema: &'a Schema,
+    instance: &'a ObjectId,
     timeout: Duration,
-) -> Result<Vec<Violation>, Error> {
-    let unknown: Vec<_> =
-        objects.iter().filter(|object| !known.contains_key(&object.hash)).collect();
-    if !unknown.is_empty() {
-        let manifests: Vec<_> = unknown.iter().map(|object| &object.manifest).collect();
-        let mut by_id = BTreeMap::<_, Vec<_>>::new();
-        for violation in renderer.check_schema(schema, &manifests, timeout).await? {
-            by_id.entry(violation.id.clone()).or_default().push(violation);
+    before: &'a mut Found,
+    known: &'a mut Found,
+}
+
+impl Checker<'_> {
+    async fn each(&mut self, objects: &[&HashedManifest]) -> Result<Vec<Violation>, NotEvaluated> {
+        let unknown: Vec<_> = objects.iter().copied().filter(|it| !self.knows(it.hash)).collect();
+        if !unknown.is_empty() {
+            let mut by_id = BTreeMap::<_, Vec<_>>::new();
+            for violation in self.run(&unknown, &[]).await? {
+                by_id.entry(violation.id.clone()).or_default().push(violation);
+            }
+            for object in unknown {
+                let violations = by_id.remove(object.manifest.id()).unwrap_or_default();
+                self.known.insert(object.hash, violations);
+            }
         }
-        for object in unknown {
-            known.insert(object.hash, by_id.remove(object.manifest.id()).unwrap_or_default());
-        }
+        Ok(objects.iter().filter_map(|it| self.known.get(&it.hash)).flatten().cloned().collect())
     }
-    Ok(objects.iter().filter_map(|object| known.get(&object.hash)).flatten().cloned().collect())
+
+    /// One error can keep `cue` from reporting others. So an exempt violator must not be all that is
+    /// found, and the list is then checked again without it.
+    async fn together(
+        &mut self,
+        objects: &[&HashedManifest],
+        exemptions: &Exemptions<'_>,
+    ) -> Result<Vec<Violation>, NotEvaluated> {
+        let (mut all, mut skipped) = (Vec::new(), Vec::new());
+        for _ in 0..MOST_ROUNDS {
+            let mut hasher = blake3::Hasher::new();
+            for object in objects {
+                hasher.update(object.hash.as_bytes());
+                hasher.update(&[skipped.contains(object.manifest.id()).into()]);
+            }
+            let hash = hasher.finalize();
+            if !self.knows(hash) {
+                let violations = self.run(objects, &skipped).await?;
+                self.known.insert(hash, violations);
+            }
+            let found = self.known.get(&hash).cloned().unwrap_or_default();
+            let is_bound = found.iter().any(|it| exemptions.reason_for(&it.id).is_none());
+            let count = skipped.len();
+            skipped.extend(found.iter().map(|it| it.id.clone()).filter(|id| id != self.instance));
+            all.extend(found.into_iter().filter(|it| !all.contains(it)).collect::<Vec<_>>());
+            if is_bound || skipped.len() == count {
+                return Ok(all);
+            }
+        }
+        Err(NotEvaluated::Failed(format!(
+            "after {MOST_ROUNDS} rounds, exempt objects still hide the others"
+        )))
+    }
+
+    fn knows(&mut self, hash: blake3::Hash) -> bool {
+        self.known.extend(self.before.remove_entry(&hash));
+        self.known.contains_key(&hash)
+    }
+
+    async fn run(
+        &self,
+        objects: &[&HashedManifest],
+        skipped: &[ObjectId],
+    ) -> Result<Vec<Violation>, NotEvaluated> {
+        let manifests: Vec<_> = objects.iter().map(|object| &object.manifest).collect();
+        let whole = Whole { instance: self.instance, skipped };
+        let found = self.renderer.check_schema(self.schema, &manifests, whole, self.timeout);
+        found.await.map_err(|error| NotEvaluated::Failed(error.to_string()))
+    }
 }

@@ -80,6 +80,8 @@ pub enum Error {
     Encrypted(String),
     #[error("it has no CUE package")]
     PolicyWithoutPackage,
+    #[error("the scope Build excludes the mode Drop; use Fail or Audit")]
+    DropsBuild,
 
     #[error(
         "{program} was stopped at the time limit: {setting} ({})",

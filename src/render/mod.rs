@@ -47,7 +47,7 @@ use serde_json::Value;
 pub use self::overlay::BadLocation;
 pub use self::{
     blame::{Blame, Field, LoadedCue, field_at},
-    cue::Violation,
+    cue::{Violation, Whole},
     documents::line_of,
     error::{Empty, Error, LeftOut, MISSING_FILE_NOTE},
     export::CueFiles,
@@ -71,8 +71,8 @@ use self::{
     values::{Literal, ValuesPath},
 };
 use crate::{
-    api::{Reason, Spec, Subjects},
-    object::{FLUX_GROUP, Manifest, TIMONI_MARKS},
+    api::{Mode, Reason, Scope, Spec, Subjects, Validate},
+    object::{FLUX_GROUP, Manifest, ObjectId, TIMONI_MARKS},
     redact::Redactor,
     source::Tree,
     text::short_list,
@@ -194,17 +194,19 @@ impl Renderer {
     }
 
     /// Checks the objects against `spec.validate`. Call it after [`place`](fn@place), so that the
-    /// schema sees what will be applied.
+    /// schema sees what will be applied. A violation of the build as a whole is one of `instance`.
     pub async fn validate(
         &self,
         request: &Request<'_>,
         build: &Build,
+        instance: &ObjectId,
     ) -> Result<Vec<Violation>, Error> {
         let (Some(validate), Some(program)) = (&request.spec.validate, &build.program) else {
             return Ok(Vec::new());
         };
         let subjects = build.subjects(validate.subjects);
-        validate_with_room(&self.job(request), program, &validate.schema, &subjects).await
+        validate_with_room(&self.job(request), program, validate, &subjects, Whole::of(instance))
+            .await
     }
 
     fn job(&self, request: &Request<'_>) -> Job {
@@ -304,14 +306,19 @@ async fn made_room<T>(result: &Result<T, Error>, tree: &Tree) -> bool {
 async fn validate_with_room(
     job: &Job,
     program: &Program,
-    schema: &str,
+    Validate { schema, mode, scope, .. }: &Validate,
     subjects: &[&Manifest],
+    whole: Whole<'_>,
 ) -> Result<Vec<Violation>, Error> {
-    let violations = cue::validate(job, program, schema, subjects).await;
+    let whole = (*scope == Some(Scope::Build)).then_some(whole);
+    if whole.is_some() && *mode == Mode::Drop {
+        return Err(Error::DropsBuild);
+    }
+    let violations = cue::validate(job, program, schema, subjects, whole).await;
     if !made_room(&violations, &program.overlay.tree).await {
         return violations;
     }
-    cue::validate(job, program, schema, subjects).await
+    cue::validate(job, program, schema, subjects, whole).await
 }
 
 /// Reads a YAML or JSON file by the same rules as a manifest file. Messages call it `name`.

@@ -8,12 +8,12 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 
 use super::{
-    Error, Inputs, References, Renderer, Request, Versions, Violation, cue::Program, job::Job,
-    validate_with_room,
+    Error, Inputs, References, Renderer, Request, Versions, Violation, Whole, cue::Program,
+    job::Job, validate_with_room,
 };
 use crate::{
-    api::{PolicySpec, Spec},
-    object::{Manifest, NamespacedName},
+    api::{PolicySpec, Spec, Validate},
+    object::{Manifest, NamespacedName, ObjectId},
     redact::Redactor,
     source::Tree,
 };
@@ -22,7 +22,7 @@ use crate::{
 pub struct Schema {
     /// Schemas with the same key find the same violations, so results can be cached by it.
     pub key: blake3::Hash,
-    expression: String,
+    validate: Validate,
     spec: Arc<Spec>,
     inputs: Arc<Inputs>,
     program: Program,
@@ -51,11 +51,12 @@ impl Renderer {
             policy.path,
             policy.package,
             policy.schema,
+            policy.scope,
             policy.registry
         ]);
         Ok(Arc::new(Schema {
             key: blake3::hash(identity.to_string().as_bytes()),
-            expression: policy.schema.clone(),
+            validate: policy.validate(),
             spec: Arc::new(spec),
             inputs: Arc::new(inputs),
             program,
@@ -68,19 +69,20 @@ impl Renderer {
         &self,
         schema: &Schema,
         manifests: &[&Manifest],
+        whole: Whole<'_>,
         timeout: Duration,
     ) -> Result<Vec<Violation>, Error> {
         let job =
             Job::start(&self.tools, Arc::clone(&schema.spec), Arc::clone(&schema.inputs), timeout);
         let violations =
-            validate_with_room(&job, &schema.program, &schema.expression, manifests).await;
+            validate_with_room(&job, &schema.program, &schema.validate, manifests, whole).await;
         violations.map_err(|error| error.redacted(&schema.secrets))
     }
 
     async fn load(&self, request: &Request<'_>) -> Result<Program, Error> {
         let build = self.build(request, &mut Redactor::default()).await?;
         // There are no objects yet, but this shows whether the schema exists and can be used.
-        self.validate(request, &build).await?;
+        self.validate(request, &build, &ObjectId::new("", "", "", "")).await?;
         build.program.ok_or(Error::PolicyWithoutPackage)
     }
 }

@@ -3,7 +3,11 @@
 //! Their names and labels are API, and the `gotk_` ones are those of Flux's dashboards. An instance's
 //! series are removed with it, so that memory does not grow with every instance there ever was.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Mutex,
+    time::Duration,
+};
 
 use prometheus_client::{
     encoding::text::{encode, encode_registry},
@@ -18,9 +22,11 @@ use prometheus_client::{
 use strum::IntoEnumIterator;
 
 use crate::{
-    api::{KIND, Reason},
+    api::{KIND, Mode, Reason},
     instances::Instance,
     object::NamespacedName,
+    policy::PolicyViolation,
+    runtime::lock,
 };
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -55,8 +61,12 @@ pub struct Metrics {
     rollbacks: Family<Labels<4>, Counter>,
     drifted: Family<Labels<3>, Gauge>,
     violations: Family<Labels<3>, Gauge>,
+    by_policy: Mutex<HashMap<NamespacedName, ByPolicy>>,
     pub dropped_events: Counter,
 }
+
+/// Counts an instance's violations by policy, by mode, and by whether they are exempt.
+type ByPolicy = BTreeMap<(String, Mode, bool), i64>;
 
 fn labels_of(name: &NamespacedName) -> Labels<3> {
     [("kind", KIND.to_owned()), ("name", name.name.clone()), ("namespace", name.namespace.clone())]
@@ -79,6 +89,7 @@ impl Default for Metrics {
             rollbacks: Family::default(),
             drifted: Family::default(),
             violations: Family::default(),
+            by_policy: Mutex::default(),
             dropped_events: Counter::default(),
         };
         metrics.registry.register(
@@ -110,7 +121,7 @@ impl Default for Metrics {
         );
         own.register(
             "policy_violations",
-            "Violations in the current build, in any mode",
+            "Violations in the current build, in any mode, that are not exempt",
             metrics.violations.clone(),
         );
         own.register(
@@ -149,8 +160,23 @@ impl Metrics {
         set_or_remove(&self.drifted, name, count);
     }
 
-    pub fn violations(&self, name: &NamespacedName, count: usize) {
-        set_or_remove(&self.violations, name, count);
+    pub fn violations(&self, name: &NamespacedName, all: &[PolicyViolation]) {
+        set_or_remove(
+            &self.violations,
+            name,
+            all.iter().filter(|it| it.exemption.is_none()).count(),
+        );
+        let mut counts = ByPolicy::new();
+        for found in all.iter().filter(|found| found.violation.is_ok()) {
+            let policy = found.policy.clone().unwrap_or_default();
+            *counts.entry((policy, found.mode, found.exemption.is_some())).or_default() += 1;
+        }
+        let mut by_policy = lock(&self.by_policy);
+        if counts.is_empty() {
+            by_policy.remove(name);
+        } else {
+            by_policy.insert(name.clone(), counts);
+        }
     }
 
     /// Removes the series of a deleted instance.
@@ -161,7 +187,7 @@ impl Metrics {
             self.rollbacks.remove(&with_reason(name, reason));
         }
         self.drifted(name, 0);
-        self.violations(name, 0);
+        self.violations(name, &[]);
     }
 
     /// Returns all metrics in the OpenMetrics text format.
@@ -171,6 +197,7 @@ impl Metrics {
     ) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         encode_registry(&mut text, &status_metrics(instances))?;
+        encode_registry(&mut text, &policy_metrics(&lock(&self.by_policy)))?;
         encode(&mut text, &self.registry)?;
         Ok(text)
     }
@@ -223,6 +250,25 @@ fn status_metrics<'a>(instances: impl Iterator<Item = &'a Instance>) -> Registry
     );
     registry.register("gotk_suspend_status", "Whether the instance is suspended", suspended);
     registry.register("cue_controller_pending", "Why the newest build is held, if it is", pending);
+    registry
+}
+
+fn policy_metrics(by_instance: &HashMap<NamespacedName, ByPolicy>) -> Registry {
+    let violations = Family::<Labels<6>, Gauge>::default();
+    for (instance, counts) in by_instance {
+        for ((policy, mode, is_exempt), count) in counts {
+            let [kind, name, namespace] = labels_of(instance);
+            let [policy, mode] = [("policy", policy.clone()), ("mode", mode.to_string())];
+            let labels = [kind, name, namespace, policy, mode, ("exempt", is_exempt.to_string())];
+            violations.get_or_create(&labels).set(*count);
+        }
+    }
+    let mut registry = Registry::default();
+    registry.register(
+        "cue_controller_violations",
+        "Violations in the current build, by policy",
+        violations,
+    );
     registry
 }
 

@@ -10,6 +10,7 @@ mod outcome;
 mod recorder;
 mod release;
 mod summary;
+mod violations;
 
 pub use conditions::{Conditions, now};
 pub use event::{Event, EventKind, Severity};
@@ -18,7 +19,7 @@ pub use notify::{LastNotified, change_events};
 pub use outcome::{Applied, Outcome, Reached};
 pub use recorder::{InvolvedObject, Recorder};
 pub use release::{pending_message, plan_event, rollback_message};
-pub use summary::summarize;
+pub use summary::{Summary, summarize};
 
 /// The API server refuses a condition whose message is longer.
 const LONGEST_MESSAGE: usize = 32768;

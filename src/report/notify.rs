@@ -80,6 +80,7 @@ pub(super) fn final_events(
     status: &Status,
     outcome: &Outcome,
     last: LastNotified,
+    has_new_violations: bool,
 ) -> (Vec<Event>, LastNotified) {
     let now = LastNotified { alert: last.alert.after(outcome), ..LastNotified::of(status) };
     let mut events = Vec::new();
@@ -89,6 +90,7 @@ pub(super) fn final_events(
     if let Some(validated) = status.condition(Kind::Validated)
         && validated.status == "False"
         && now.validated != last.validated
+        && has_new_violations
         && !is_blocked
     {
         events.push(Event::error(Reason::ValidationFailed, validated.message.clone()));

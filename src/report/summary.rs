@@ -1,6 +1,10 @@
 //! The one place where the outcome of a reconcile becomes its final status and its events.
 
-use super::{Applied, Conditions, Event, LastNotified, Outcome, history, notify, release};
+use std::collections::BTreeSet;
+
+use super::{
+    Applied, Conditions, Event, LastNotified, Outcome, history, notify, release, violations,
+};
 use crate::{
     api::{ConditionKind as Kind, Reason, Status},
     apply::HealthCheckResult,
@@ -13,9 +17,14 @@ pub struct Summary {
     pub events: Vec<Event>,
     /// The next reconcile must be given this, if the events are sent.
     pub notified: LastNotified,
+    /// These CuePolicies are to tell of violations that the instance has not brought itself.
+    pub policies_with_news: BTreeSet<String>,
 }
 
 pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> Summary {
+    let validation = outcome.reached.validation();
+    let news =
+        validation.map(|it| violations::news(&status, it, outcome.secrets)).unwrap_or_default();
     let pending = release::pending_note(&status).unwrap_or_default();
     let mut conditions = Conditions::new(&mut status.conditions, outcome.generation);
     set_ready(&mut conditions, outcome, &pending);
@@ -32,8 +41,8 @@ pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> S
         }
     }
     set_fields(&mut status, outcome);
-    let (events, notified) = notify::final_events(&status, outcome, last);
-    Summary { status, events, notified }
+    let (events, notified) = notify::final_events(&status, outcome, last, news.is_for_instance);
+    Summary { status, events, notified, policies_with_news: news.for_policies }
 }
 
 fn set_ready(conditions: &mut Conditions, outcome: &Outcome, pending: &str) {
@@ -92,12 +101,8 @@ fn set_validated(conditions: &mut Conditions, outcome: &Outcome) {
     if let Some(message) = outcome.violations_message() {
         conditions.mark_false(Kind::Validated, Reason::ValidationFailed, &message);
     } else if validation.has_policy {
-        let but = validation.warning.map(|warning| format!(", but {warning}")).unwrap_or_default();
-        conditions.mark_true(
-            Kind::Validated,
-            Reason::Succeeded,
-            &format!("No policy violation{but}"),
-        );
+        let message = violations::passed_message(validation);
+        conditions.mark_true(Kind::Validated, Reason::Succeeded, &message);
     } else {
         conditions.remove(Kind::Validated);
     }
@@ -115,6 +120,9 @@ fn set_fields(status: &mut Status, outcome: &Outcome) {
     if let Some(validation) = reached.validation() {
         let violated = validation.violated_policies();
         status.violated_policies = (!violated.is_empty()).then_some(violated);
+        let listed = violations::listed(validation, outcome.secrets);
+        status.violations = (!listed.is_empty()).then_some(listed);
+        status.last_validated_digest.clone_from(&validation.build_digest);
     }
     let new_request =
         outcome.requested_at.filter(|at| status.last_handled_reconcile_at.as_ref() != Some(at));
@@ -178,7 +186,12 @@ pub(super) mod tests {
 
     pub fn start() -> Summary {
         let status = Status::default();
-        Summary { notified: LastNotified::of(&status), status, events: Vec::new() }
+        Summary {
+            notified: LastNotified::of(&status),
+            status,
+            events: Vec::new(),
+            policies_with_news: BTreeSet::new(),
+        }
     }
 
     #[test]

@@ -535,6 +535,10 @@ _
 			// A CUE expression for the schema, such as `#Policy`.
 			schema!: string
 
+			// What the schema is unified with: each object, which is the default, or for
+			// Build the list of all that are judged. Build excludes the mode Drop.
+			scope?: "Object" | "Build"
+
 			// Which objects are judged: those from manifest files (yaml), from expressions (cue), or all.
 			type?: "yaml" | "cue" | "all"
 		})
@@ -740,6 +744,9 @@ _
 		// The last value of the annotation `reconcile.fluxcd.io/requestedAt` that has been served.
 		lastHandledReconcileAt?: string
 
+		// A keyed digest of the build that policy has last seen.
+		lastValidatedDigest?: string
+
 		// The last generation that ended Ready or Stalled.
 		observedGeneration?: int
 
@@ -843,6 +850,27 @@ _
 
 		// The CuePolicies that the current build violates.
 		violatedPolicies?: [...string]
+
+		// The first 50 violations in the current build. Each policy gets its turn.
+		violations?: [...close({
+			// Whether an exemption covers the object.
+			exempt?: bool
+
+			// The CUE path of the field. It is empty for the object as a whole.
+			field?: string
+
+			// What is wrong.
+			message?: string
+
+			// What comes of it. That is the policy's mode, or Ignore if the object is exempt.
+			mode?: "Ignore" | "Audit" | "Drop" | "Fail"
+
+			// The object, as `Kind/namespace/name`. For a rule about the whole build, it is the instance.
+			object?: string
+
+			// The CuePolicy. A violation of `spec.validate` has none.
+			policy?: string
+		})]
 	})
 })
 
@@ -855,6 +883,24 @@ _
 
 	// Where the schema is, and what it judges.
 	spec!: close({
+		// Objects whose violations are listed, and block nothing.
+		exemptions?: list.MaxItems(256) & [...close({
+			// When it ends, such as `2027-01-31T12:00:00Z`. A date alone means the start of that day in UTC.
+			expires?: =~"^\\d{4}-\\d\\d-\\d\\d(T\\d\\d:\\d\\d:\\d\\d(\\.\\d+)?(Z|[-+]\\d\\d:\\d\\d))?$"
+
+			// A glob for the object's kind. Defaults to all.
+			kind?: strings.MaxRunes(253) & strings.MinRunes(1)
+
+			// A glob for the object's name. Defaults to all.
+			name?: strings.MaxRunes(253) & strings.MinRunes(1)
+
+			// A glob for the object's namespace. Defaults to all.
+			namespace?: strings.MaxRunes(253) & strings.MinRunes(1)
+
+			// Why the objects are exempt.
+			reason!: strings.MaxRunes(500) & strings.MinRunes(1)
+		})]
+
 		// The kinds that are judged. Defaults to all.
 		kinds?: [...close({
 			// The API group, such as `apps`, or `core`. Defaults to any group.
@@ -918,6 +964,10 @@ _
 		// A CUE expression for the schema, such as `#Policy`.
 		schema!: strings.MinRunes(1)
 
+		// What the schema is unified with: each object, which is the default, or for
+		// Build the list of all that are judged. Build excludes the mode Drop.
+		scope?: "Object" | "Build"
+
 		// The Flux source that holds the schema. Its namespace is required, and is also
 		// that of the policy's Secret and events.
 		sourceRef!: close({
@@ -937,7 +987,7 @@ _
 
 	// What the controller last saw of the policy.
 	status?: close({
-		// Ready tells whether the schema is loaded.
+		// Ready tells whether the schema of the newest revision is loaded.
 		conditions?: [...close({
 			// lastTransitionTime is the last time the condition transitioned from one
 			// status to another. This should be when the underlying condition changed. If

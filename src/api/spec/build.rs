@@ -197,6 +197,10 @@ pub struct Gate {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.scope) || self.scope != 'Build' || !has(self.mode) || self.mode != 'Drop'",
+    "message": "the scope Build excludes the mode Drop",
+}]))]
 pub struct Validate {
     /// A CUE expression for the schema, such as `#Policy`.
     pub schema: String,
@@ -207,6 +211,16 @@ pub struct Validate {
     /// Which objects are judged: those from manifest files (yaml), from expressions (cue), or all.
     #[serde(default, rename = "type")]
     pub subjects: Subjects,
+    /// What the schema is unified with: each object, which is the default, or for Build the list of
+    /// all that are judged. Build excludes the mode Drop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    Object,
+    Build,
 }
 
 #[derive(

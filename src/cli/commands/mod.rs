@@ -24,3 +24,4 @@ pub mod trace;
 pub mod tree;
 pub mod unpin;
 pub mod vet;
+pub mod violations;

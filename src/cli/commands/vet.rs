@@ -1,24 +1,32 @@
 //! `flux-cue vet`: builds one instance or all of a repository, and reports why any would fail.
+//! With `--fleet`, it judges the releases in a cluster instead.
+
+use futures::FutureExt;
+use kube::api::ListParams;
 
 use crate::{
     cli::{
         Answer, Result,
         args::{Global, Vet, VetFormat},
-        builder::Builder,
+        builder::{self, Builder},
         input::{policies::Policies, read_definitions},
         kube::Kube,
         output::findings as output,
         review::{
             self, Layout, Repository,
-            check::{self, Check, Finding, Level},
+            check::{self, Check, Finding, Level, fleet},
         },
         term,
     },
-    runtime::Scratch,
+    instances::Instance,
+    runtime::{Scratch, concurrently},
     text::counted,
 };
 
 pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
+    if args.fleet {
+        return Box::pin(vet_fleet(global, args, scratch)).await;
+    }
     let layout = Layout::new(&args.directory, &args.repository, &args.build_args)?;
     let kube = if args.build_args.from_cluster || args.cluster_policies {
         Some(Kube::connect(global).await?)
@@ -53,7 +61,48 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
         return Err(repository.layout.holds_no_instance());
     }
     print(&repository, &findings, args.output)?;
-    summarize(&repository, &findings, args.strict)
+    let instances = repository.layout.is_all.then(|| repository.instances().count());
+    summarize(instances, repository.count_objects(), &findings, args.strict)
+}
+
+async fn vet_fleet(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
+    if args.policies.is_none() && !args.cluster_policies {
+        return Err("--fleet needs --policies DIR, or --cluster-policies".into());
+    }
+    let kube = Kube::connect(global).await?;
+    let renderer = builder::renderer(global, scratch)?;
+    let policies = match &args.policies {
+        Some(folder) => Policies::from_folder(folder, &renderer).await?,
+        None => Policies::from_cluster(&kube, &renderer, scratch).await?,
+    };
+    policies.check()?;
+    let listed = kube.store.api(global.namespace.as_deref()).list(&ListParams::default()).await?;
+    let instances: Vec<_> = listed.into_iter().map(Instance::from).collect();
+    if instances.is_empty() {
+        return Err(
+            "the cluster has no CueInstance to judge; check --context and --namespace".into()
+        );
+    }
+    let progress = term::progress("checking");
+    progress.set_length(instances.len() as u64);
+    let judged = instances.iter().map(|instance| {
+        fleet::judge(&kube, &renderer, &policies, instance).inspect(|_| progress.inc(1))
+    });
+    let judged = concurrently(review::parallelism(), judged).await;
+    let judged = judged.into_iter().collect::<Result<Vec<_>>>()?;
+    drop(progress);
+
+    let findings: Vec<_> = judged.iter().flat_map(|it| it.findings.clone()).collect();
+    match args.output {
+        VetFormat::Text => output::grouped(&findings).iter().try_for_each(|it| term::show(it))?,
+        VetFormat::Github => term::data(&output::annotations(findings.iter(), true))?,
+        VetFormat::Json => term::data(&format!("{:#}\n", output::fleet_json(&judged, &findings)))?,
+    }
+    if judged.iter().all(|it| it.objects.is_none()) {
+        return Err("no release could be read, so nothing was judged".into());
+    }
+    let objects = judged.iter().filter_map(|it| it.objects).sum();
+    summarize(Some(judged.len()), objects, &findings, args.strict)
 }
 
 fn print(repository: &Repository, findings: &[Finding], format: VetFormat) -> Result<()> {
@@ -87,17 +136,23 @@ fn print(repository: &Repository, findings: &[Finding], format: VetFormat) -> Re
 }
 
 /// Prints the last line. A violation in `Ignore` mode has been shown, but does not count.
-fn summarize(repository: &Repository, findings: &[Finding], is_strict: bool) -> Result {
+/// There is no count of instances if a single one was asked for.
+fn summarize(
+    instances: Option<usize>,
+    objects: usize,
+    findings: &[Finding],
+    is_strict: bool,
+) -> Result {
     let count = |level| findings.iter().filter(|finding| finding.level == level).count();
     let [errors, warnings, not_checked] =
         [Level::Error, Level::Warning, Level::NotChecked].map(count);
-    let is_all = repository.layout.is_all;
+    let is_all = instances.is_some();
     let has_other_errors =
         findings.iter().any(|it| it.level == Level::Error && it.check != Check::Policy);
     let word = if is_all || has_other_errors { "error" } else { "violation" };
-    let mut scope = counted(repository.count_objects(), "object");
-    if is_all {
-        scope = format!("{}, with {scope}", counted(repository.instances().count(), "instance"));
+    let mut scope = counted(objects, "object");
+    if let Some(count) = instances {
+        scope = format!("{}, with {scope}", counted(count, "instance"));
     }
     let found = if errors == 0 { format!("no {word}") } else { counted(errors, word) };
     let parts = [

@@ -18,7 +18,7 @@ use crate::{
     },
     failure::Failure,
     object::{self, Labels, ObjectId},
-    policy::{self, MatchedPolicy, Policy, Resolve, TargetNamespaces},
+    policy::{self, Exemptions, MatchedPolicy, Policy, Resolve, SchemaState, TargetNamespaces},
     render::{self, References, Renderer},
     runtime::{Scratch, blocking},
     source::{self, Artifact, Artifacts, Tree},
@@ -100,6 +100,19 @@ impl Policies {
             policies.push(Arc::new(Policy { name: object.name_any(), spec, schema }));
         }
         Ok(Self(policies))
+    }
+
+    /// Fails for the first mistake in a policy itself, which would otherwise show for each instance.
+    pub fn check(&self) -> Result<()> {
+        for Policy { name, spec, schema } in self.0.iter().map(Arc::as_ref) {
+            if let SchemaState::Failed(why) = schema {
+                return Err(format!("CuePolicy {name} cannot be loaded: {why}").into());
+            }
+            if let Some(problem) = Exemptions::problems(&spec.exemptions).next() {
+                return Err(format!("CuePolicy {name}: {problem}").into());
+            }
+        }
+        Ok(())
     }
 
     /// The labels of a namespace come from the user's files, which `find` searches, or else from the

@@ -8,7 +8,7 @@ use crate::{
     cli::{
         review::{
             Outcome, Repository, Reviewed,
-            check::{Finding, Level, Rule},
+            check::{Finding, Level, Rule, fleet::Judged},
         },
         term::{BAD, BOLD, FAINT, ODD, paint, plain},
     },
@@ -111,8 +111,20 @@ pub fn json(repository: &Repository, findings: &[Finding]) -> Value {
             "objects": outcome.built().map(|built| built.objects.len()),
         })
     });
+    report(repository.count_objects(), instances.collect(), findings)
+}
+
+pub fn fleet_json(judged: &[Judged], findings: &[Finding]) -> Value {
+    let instances = judged.iter().map(|Judged { id, objects, .. }| {
+        let state = if objects.is_some() { "built" } else { "notChecked" };
+        json!({"instance": id.name.to_string(), "state": state, "objects": objects})
+    });
+    report(judged.iter().filter_map(|it| it.objects).sum(), instances.collect(), findings)
+}
+
+fn report(objects: usize, instances: Vec<Value>, findings: &[Finding]) -> Value {
     let violations = findings.iter().filter_map(|finding| {
-        let Rule { policy, position, mode } = finding.rule.as_ref()?;
+        let Rule { policy, position, mode, exemption } = finding.rule.as_ref()?;
         Some(json!({
             "instance": finding.instance.as_ref().map(|id| id.name.to_string()),
             "object": finding.object.as_ref().map(ToString::to_string),
@@ -122,11 +134,12 @@ pub fn json(repository: &Repository, findings: &[Finding]) -> Value {
             "rule": position,
             "policy": policy,
             "mode": mode,
+            "exempt": exemption.is_some(),
         }))
     });
     json!({
-        "objects": repository.count_objects(),
-        "instances": instances.collect::<Value>(),
+        "objects": objects,
+        "instances": Value::Array(instances),
         "findings": findings.iter().map(finding_to_json).collect::<Value>(),
         "violations": violations.collect::<Value>(),
     })
@@ -155,9 +168,10 @@ fn problem(finding: &Finding) -> String {
 }
 
 /// Says which rule was broken, and in which mode.
-fn rule(Rule { policy, position, mode }: &Rule) -> String {
+fn rule(Rule { policy, position, mode, exemption }: &Rule) -> String {
     let policy = policy.as_ref().map(|name| format!("CuePolicy {name}"));
-    let parts = [policy, position.clone(), Some(mode.to_string())];
+    let outcome = exemption.as_ref().map_or(mode.to_string(), |why| format!("exempt: {why}"));
+    let parts = [policy, position.clone(), Some(outcome)];
     format!("({})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 

@@ -16,9 +16,10 @@ use crate::{
     pipeline::{self, CompileStep, Compiled, Driver},
     policy::{MatchedPolicy, ValidationCache, ValidationResult},
     redact::Redactor,
-    release::Key,
+    release::{Key, Signer},
     render::{self, Build, Inputs, References, TimeAndChance, Versions},
     report::{Cache, Event, Stage},
+    runtime::{any_of, on_the_clock},
     source::{Artifact, Revision},
     text::short_list,
 };
@@ -128,18 +129,24 @@ pub async fn validate(
     supervisor.triggers.note_policies(namespaces, &policies);
     if let Some((before, result)) = verdict
         && *before == policies
+        && result.expires.is_none_or(|time| Timestamp::now() < time)
     {
+        supervisor.triggers.also(any_of(result.expires.map(on_the_clock)));
         return Ok(Arc::clone(result));
     }
     let validation = pipeline::validate(&cx.renderer, compiled, &policies, cache, timeout);
-    let result = if policies.is_empty() {
-        Arc::new(validation.await)
+    let mut result = if policies.is_empty() {
+        validation.await
     } else {
         let start = Instant::now();
         let result = supervisor.run_in_slot(Box::pin(validation)).await?;
         cx.metrics.stage(Stage::Policy, start.elapsed());
-        Arc::new(result)
+        result
     };
+    let signer = Signer::new(inputs::key(supervisor).await?, &supervisor.instance.name, None);
+    result.build_digest = Some(signer.digest(compiled.content));
+    supervisor.triggers.also(any_of(result.expires.map(on_the_clock)));
+    let result = Arc::new(result);
     for ignored in result.violations.iter().filter(|violation| violation.mode == Mode::Ignore) {
         let violation = supervisor.events.secrets.redact(&ignored.to_string());
         tracing::info!(violation, "policy violation ignored");

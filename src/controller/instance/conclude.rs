@@ -11,7 +11,7 @@ use super::{
 use crate::{
     apply::Drift,
     failure::{Abort, Failure, Retry},
-    report::{Event, Outcome, Reached},
+    report::{Event, Outcome, Reached, Summary},
     runtime::{Trigger, any_of},
 };
 
@@ -41,7 +41,7 @@ pub async fn with_outcome(
     let instance = supervisor.instance;
     let metrics = &supervisor.cx.metrics;
     if let Some(validation) = reached.validation() {
-        metrics.violations(&instance.name, validation.violations.len());
+        metrics.violations(&instance.name, &validation.violations);
     }
     let outcome = Outcome {
         reached: &reached,
@@ -58,7 +58,8 @@ pub async fn with_outcome(
     if let Some(drifted) = outcome.drifted() {
         metrics.drifted(&instance.name, drifted.len());
     }
-    let (events, notified) = supervisor.status.finish(&outcome, state.notified);
+    let Summary { events, notified, policies_with_news, .. } =
+        supervisor.status.finish(&outcome, state.notified);
     let error = failure.map(|failure| supervisor.events.secrets.redact(&failure.message));
     match error {
         // A quiet failure sends no event, and would otherwise leave no trace in the log.
@@ -73,6 +74,7 @@ pub async fn with_outcome(
         return without_write(supervisor, requeue, triggers);
     }
     state.notified = notified;
+    supervisor.cx.policy_news.add(policies_with_news);
     // A reconcile that has failed before validation may not have cleared the caches, so the next
     // one must be a full check too.
     if reached.validation().is_some() {

@@ -17,7 +17,7 @@ use crate::{
     failure::{Abort, Failure, Retry},
     instances::{Instance, InstanceStore},
     redact::Redactor,
-    report::{Conditions, Event, LastNotified, Outcome, summarize},
+    report::{Conditions, LastNotified, Outcome, Summary, summarize},
 };
 
 /// A write gets at most this long, however long the instance's own timeout is.
@@ -192,15 +192,15 @@ impl<'a> StatusWriter<'a> {
         }
     }
 
-    /// Sets the final status, and returns the events to send once that is stored.
-    pub fn finish(&mut self, outcome: &Outcome, last: LastNotified) -> (Vec<Event>, LastNotified) {
+    /// Sets the final status, and returns what is to be sent once that is stored.
+    pub fn finish(&mut self, outcome: &Outcome, last: LastNotified) -> Summary {
         // A success that has not applied every wave waits for an object that policy drops.
         self.reached(outcome.failure.map_or(Step::Waits, |failure| Step::Failed(failure.reason)));
         // The copy is cheap without the inventory, and a panic below must not lose that.
         let inventory = self.status.inventory.take();
         let summary = summarize(self.status.clone(), outcome, last);
-        self.status = Status { inventory, ..summary.status };
-        (summary.events, summary.notified)
+        self.status = Status { inventory, ..summary.status.clone() };
+        summary
     }
 
     /// Writes the fields that have changed, if any have.

@@ -2,14 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::Shared};
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{Tracked, status, store::Generation};
+use super::{Tracked, kinds, status, store::Generation};
 use crate::{
     api::{POLICY_KIND, PolicyStatus},
-    cluster::Error,
+    cluster::{Error, SelectionWatch},
     controller::{
         Context,
         resolve::{InputWatches, Resolver},
@@ -18,7 +18,7 @@ use crate::{
     object::ObjectId,
     policy::{self, Resolve},
     report::InvolvedObject,
-    runtime::{Trigger, backoff},
+    runtime::{Trigger, any_of, backoff},
     source::{Artifact, ReadFrom, Tree},
 };
 
@@ -27,11 +27,16 @@ pub const TIMEOUT: Duration = Duration::from_mins(1);
 /// Nor do they have an interval. This one makes up for a watch that is broken.
 const INTERVAL: Duration = Duration::from_mins(5);
 
+/// Discovery shows the kind of a new CRD within this time.
+const DISCOVERY_LAG: Duration = Duration::from_secs(2);
+
 pub struct LastLoad {
     /// This is the status that the load calls for, but for the count of violating instances.
     pub status: PolicyStatus,
     pub has_succeeded: bool,
     inputs: InputWatches,
+    /// It ends a moment after a CRD has changed, if the policy names a kind that is not served.
+    definitions_changed: Shared<Trigger>,
     /// This many loads in a row have failed for a reason that may pass by itself.
     failures: usize,
     due: Instant,
@@ -43,9 +48,9 @@ impl LastLoad {
         (self.is_watched() || Instant::now() < self.due) && self.outdated().now_or_never().is_none()
     }
 
-    /// Ends when the source or a Secret has changed.
+    /// Ends when the source, a Secret or a CRD that matters has changed.
     pub fn outdated(&self) -> Trigger {
-        self.inputs.changed()
+        any_of([self.inputs.changed(), self.definitions_changed.clone().boxed()])
     }
 
     /// Returns when to ask again whether this load is current, if nothing changes until then.
@@ -71,9 +76,16 @@ pub(super) async fn load(
     let mut resolver = Resolver { cx, timeout: TIMEOUT, watches: &mut inputs };
     let loaded = policy::load(&cx.renderer, &policy.spec, &mut resolver).await;
     let generation = Generation::of(&policy.metadata);
-    cx.policies.publish(&policy.name.name, &generation, loaded.schema.clone().into());
+    let revision = loaded.revision.as_ref().map(|it| it.revision.clone());
+    let schema = loaded.schema.clone().into();
+    let in_force = cx.policies.publish(&policy.name.name, &generation, schema, revision);
+    let unserved = kinds::unserved(cx, &policy.spec).await;
+    let notes = status::notes(&policy.spec, &unserved.kinds);
+    let changed = any_of(unserved.definitions.iter().map(SelectionWatch::changed));
+    let definitions_changed = changed.then(|()| sleep(DISCOVERY_LAG)).boxed().shared();
 
-    let (status, event) = status::after_load(stored, policy.metadata.generation, &loaded);
+    let (status, event) =
+        status::after_load(stored, policy.metadata.generation, &loaded, in_force, &notes);
     if let Some(event) = event {
         let object = InvolvedObject {
             kind: POLICY_KIND,
@@ -91,7 +103,14 @@ pub(super) async fn load(
         _ => (0, INTERVAL),
     };
     let has_succeeded = loaded.schema.is_ok();
-    LastLoad { status, has_succeeded, inputs, failures, due: Instant::now() + pause }
+    LastLoad {
+        status,
+        has_succeeded,
+        inputs,
+        definitions_changed,
+        failures,
+        due: Instant::now() + pause,
+    }
 }
 
 impl Resolve for Resolver<'_> {

@@ -1,7 +1,9 @@
 //! The controller for CuePolicies. A reconcile loads the schema unless the loaded one is current,
 //! hands it to the [`PolicyStore`], and stores the status with the count of violating instances.
 
+mod kinds;
 mod load;
+mod news;
 mod status;
 mod store;
 mod watch;
@@ -10,6 +12,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use kube::{core::ObjectMeta, runtime::controller::Action};
+pub use news::PolicyNews;
 pub use store::PolicyStore;
 use tokio::{sync::Mutex, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
@@ -71,11 +74,15 @@ pub async fn run(cx: &Arc<Context>) {
     let (queue, controller) = Queue::new();
     let reconciler = Arc::new(Reconciler { cx: Arc::clone(cx), queue });
     let _watch = AbortOnDropHandle::new(tokio::spawn(watch::follow(Arc::clone(&reconciler))));
+    let _news = AbortOnDropHandle::new(tokio::spawn(news::announce(Arc::clone(&reconciler))));
     controller
         .graceful_shutdown_on(cx.shutdown.clone().cancelled_owned())
         .run(reconcile, error_policy, reconciler)
         .for_each(|_| async {})
         .await;
+    // An instance's last reconcile may still have news.
+    cx.reconciles.close();
+    cx.reconciles.wait().await;
 }
 
 async fn reconcile(

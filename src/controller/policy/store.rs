@@ -29,9 +29,16 @@ pub struct PolicyStore(Sender<Contents>);
 #[derive(Default)]
 struct Contents {
     list: ListState,
-    policies: BTreeMap<String, (Generation, Arc<Policy>)>,
+    policies: BTreeMap<String, Known>,
     /// Namespaces are watched only once some policy selects by their labels.
     namespaces: Option<Store<PartialObjectMeta<Namespace>>>,
+}
+
+struct Known {
+    generation: Generation,
+    policy: Arc<Policy>,
+    /// The schema has been loaded from this revision.
+    revision: Option<String>,
 }
 
 /// Whether we know which policies there are.
@@ -126,20 +133,38 @@ impl PolicyStore {
     pub(super) fn superseded(&self, name: &str, generation: Generation) -> Trigger {
         let name = name.to_owned();
         self.until(move |contents| {
-            contents.policies.get(&name).is_none_or(|(now, _)| *now != generation)
+            contents.policies.get(&name).is_none_or(|now| now.generation != generation)
         })
     }
 
-    /// Takes what was loaded for this generation, unless the policy has changed meanwhile.
-    pub(super) fn publish(&self, name: &str, generation: &Generation, schema: SchemaState) {
-        self.0.send_if_modified(|contents| match contents.policies.get_mut(name) {
-            Some((now, policy)) if now == generation && policy.schema != schema => {
-                *policy =
-                    Arc::new(Policy { name: name.to_owned(), spec: policy.spec.clone(), schema });
-                true
+    /// Takes what was loaded for this generation, unless the policy has changed meanwhile. A failure
+    /// leaves a loaded schema in force. Returns the revision of the schema that is, if there is one.
+    pub(super) fn publish(
+        &self,
+        name: &str,
+        generation: &Generation,
+        schema: SchemaState,
+        revision: Option<String>,
+    ) -> Option<String> {
+        let mut in_force = None;
+        self.0.send_if_modified(|contents| {
+            let known = contents.policies.get_mut(name);
+            let Some(known) = known.filter(|known| known.generation == *generation) else {
+                return false;
+            };
+            let is_loaded = matches!(schema, SchemaState::Loaded(_));
+            if is_loaded {
+                known.revision = revision;
             }
-            _ => false,
+            in_force.clone_from(&known.revision);
+            let is_replaced = known.policy.schema != schema && (is_loaded || in_force.is_none());
+            if is_replaced {
+                let spec = known.policy.spec.clone();
+                known.policy = Arc::new(Policy { name: name.to_owned(), spec, schema });
+            }
+            is_replaced
         });
+        in_force
     }
 
     pub(super) fn update(&self, seen: SeenPolicy) {
@@ -193,16 +218,16 @@ type ReadLabels = HashMap<String, Option<Labels>>;
 impl Contents {
     /// Returns whether the policy is new, or has a new spec.
     fn update(&mut self, SeenPolicy { name, generation, spec }: SeenPolicy) -> bool {
-        if self.policies.get(&name).is_some_and(|(known, _)| *known == generation) {
+        if self.policies.get(&name).is_some_and(|known| known.generation == generation) {
             return false;
         }
         let policy = Policy { name: name.clone(), spec, schema: SchemaState::Loading };
-        self.policies.insert(name, (generation, Arc::new(policy)));
+        self.policies.insert(name, Known { generation, policy: Arc::new(policy), revision: None });
         true
     }
 
     fn needs_namespaces(&self) -> bool {
-        self.policies.values().any(|(_, policy)| policy.spec.namespace_selector.is_some())
+        self.policies.values().any(|known| known.policy.spec.namespace_selector.is_some())
     }
 
     /// Whether we know all that the policies need to know of the namespace.
@@ -215,7 +240,7 @@ impl Contents {
     }
 
     fn select(&self, namespaces: &TargetNamespaces, read: &ReadLabels) -> Vec<MatchedPolicy> {
-        let policies = self.policies.values().map(|(_, policy)| policy);
+        let policies = self.policies.values().map(|known| &known.policy);
         namespaces.select(policies, |name| match self.namespace(name) {
             Some(namespace) => Some(namespace.labels().clone()),
             None => read.get(name)?.clone(),

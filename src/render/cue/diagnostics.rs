@@ -110,6 +110,17 @@ pub struct Labeled<'a> {
     pub message: &'a str,
 }
 
+impl Labeled<'_> {
+    /// A validator such as `list.MaxItems` quotes the whole list that fails it.
+    pub fn message_without_list(&self) -> String {
+        let quoted = self.message.strip_prefix("invalid value [");
+        match quoted.and_then(|rest| rest.rsplit_once("] (does not satisfy ")) {
+            Some((_, rule)) => format!("invalid list of objects (does not satisfy {rule}"),
+            None => self.message.to_owned(),
+        }
+    }
+}
+
 impl Diagnostic {
     pub fn new(text: String) -> Self {
         Self { text, positions: Vec::new(), is_generated: false }

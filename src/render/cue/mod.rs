@@ -21,4 +21,4 @@ pub use evaluate::{evaluate, whole_value};
 pub use load::{Error as LoadError, GENERATED_PREFIX, ImportGraph, Module, Program, edits};
 pub use query::{Within, blame_conflicts, is_undeclared, values_of};
 pub use run::export;
-pub use validate::{Violation, validate};
+pub use validate::{Violation, Whole, validate};

@@ -69,7 +69,8 @@ fn render_tree(
     let result = runtime.block_on(async {
         let mut build = renderer.build(&request, &mut Redactor::default()).await?;
         build.objects = place(build.objects, &spec, |_| None)?;
-        let violations = renderer.validate(&request, &build).await?;
+        let instance = crate::object::ObjectId::new("", "CueInstance", "ns", "app");
+        let violations = renderer.validate(&request, &build, &instance).await?;
         Ok((build, violations.iter().map(ToString::to_string).collect()))
     });
     result.map_err(|error: Error| error.to_string())

@@ -228,20 +228,44 @@ fn a_broken_policy_says_so_in_its_status_and_an_event() {
 }
 
 #[test]
-fn a_broken_policy_blocks_unless_it_only_audits() {
+fn a_bad_commit_leaves_the_last_schema_in_force_until_a_restart() {
+    let (_turn, mut w) = compliant();
+    publish_policy(&w, MISSPELT);
+    let good = format!("r{}", NO_BAD.len());
+    w.await_event(&w.expand("$NS-p"), "BuildFailed", &format!("Revision {good} stays in force"));
+    let policy = w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| {
+        condition(it, "Ready")["status"] == "False"
+    });
+    assert_eq!(policy["status"]["revision"], good);
+    w.declare(&[&config_map("old", "2"), &config_map("a", "bad")]);
+    assert_eq!(condition(&w.ready("app"), "Validated")["status"], "False");
+    assert_eq!(
+        (w.api.names("ConfigMap"), live_value(&w.api, "old")),
+        (vec!["old".into()], "2".into())
+    );
+    w.restart();
+    w.failed("app", "ValidationFailed", "cannot be loaded");
+}
+
+#[test]
+fn a_policy_that_was_never_loaded_blocks_unless_it_only_audits_or_exempts() {
     let (_turn, w) = compliant();
     publish_policy(&w, MISSPELT);
+    w.await_event(&w.expand("$NS-p"), "BuildFailed", "#Policy");
+    apply_policy(&w, "p", &json!({"mode": "Fail"}));
     w.failed("app", "ValidationFailed", "cannot be loaded");
     apply_policy(&w, "p", &json!({"mode": "Audit"}));
     assert_eq!(condition(&w.ready("app"), "Validated")["status"], "False");
-    apply_policy(&w, "p", &json!({"mode": "Fail"}));
+    apply_policy(&w, "p", &json!({"mode": "Drop"}));
     w.failed("app", "ValidationFailed", "cannot be loaded");
+    apply_policy(&w, "p", &json!({"mode": "Fail", "exemptions": [{"name": "old", "reason": "r"}]}));
+    w.ready("app");
 }
 
 #[test]
 fn the_operator_can_turn_policies_off() {
     let (_turn, mut w) = compliant();
-    publish_policy(&w, MISSPELT);
+    apply_policy(&w, "p", &json!({"mode": "Drop", "schema": "#Missing"}));
     w.failed("app", "ValidationFailed", "cannot be loaded");
     w.restart_with(&["--no-cluster-policies"]);
     w.ready("app");
@@ -274,7 +298,7 @@ fn the_example_policies_catch_what_they_name() {
             &merged(&deployment("good", 1), labels),
             &format!("spec: {{template: {{spec: {pod}}}}}"),
         ),
-        merged(&service("good"), labels),
+        merged(&merged(&service("good"), labels), "spec: {selector: {app: a}}"),
     ];
     w.declare(&[&good[0], &good[1]]);
     w.instance("app", json!({}));

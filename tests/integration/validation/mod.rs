@@ -1,4 +1,6 @@
 //! Checking objects against CUE schemas.
 
+mod across_objects;
 mod cluster_policy;
+mod operating;
 mod policy;

@@ -59,6 +59,8 @@ pub struct Rule {
     pub policy: Option<String>,
     pub position: Option<String>,
     pub mode: Mode,
+    /// The object is exempt from the rule for this reason.
+    pub exemption: Option<String>,
 }
 
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 mod conflicts;
 mod finding;
+pub mod fleet;
 mod locate;
 mod objects;
 mod policies;

@@ -23,6 +23,7 @@ use crate::{
     health::Evaluator,
     object::{GROUP, ObjectDirective},
     openapi::{NoSchema, Problem, Schemas, is_data_key},
+    policy::Exemptions,
     release::Windows,
     render::{field_at, has_stand_in},
 };
@@ -148,6 +149,11 @@ impl<'a> Inspector<'a> {
         if object["kind"] == POLICY_KIND {
             if let Ok(Err(error)) = PolicySpec::deserialize(spec).map(|it| it.check_selector()) {
                 add("namespaceSelector", error.to_string());
+            }
+            for problem in
+                Exemptions::problems(&Vec::deserialize(&spec["exemptions"]).unwrap_or_default())
+            {
+                add("exemptions", problem);
             }
         } else {
             // Each field is read by itself, so that a slip in another hides nothing.

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
+
 use super::finding::{Check, Finding, Level, Rule, steps};
 use crate::{
     api::{Mode, POLICY_KIND, PolicySpec},
@@ -49,7 +51,7 @@ pub async fn check(repository: &mut Repository, builder: &Builder<'_>) -> Result
             .failed_closed
             .iter()
             .map(|it| Finding::new(Check::Build, Level::Error, it.to_string()));
-        let found = unjudged.chain(violations.map(|it| of_violation(it, built)));
+        let found = unjudged.chain(violations.map(|it| located(it, built)));
         let warnings =
             builder.warnings.iter().map(|it| Finding::new(Check::Policy, Level::Warning, it));
         Ok(found.map(|finding| finding.of(id)).chain(warnings).collect::<Vec<_>>())
@@ -122,35 +124,48 @@ impl Loader<'_> {
     }
 }
 
-fn of_violation(found: &PolicyViolation, built: &Built) -> Finding {
+/// Also says where the object and the rule are in the repository.
+fn located(found: &PolicyViolation, built: &Built) -> Finding {
+    let Ok(violation) = &found.violation else { return of_violation(found, None) };
+    let index = built.objects.binary_search_by_key(&&violation.id, |it| &it.id);
+    let declaration = index.ok().map(|index| &built.objects[index]);
+    let mut finding = of_violation(found, declaration.map(|it| &it.object));
+    if let Some(declaration) = declaration {
+        finding = finding.about(declaration, &steps(&violation.field));
+    }
+    // The rule of a CuePolicy lies in another source.
+    let rule = violation.file_and_line().filter(|_| found.policy.is_none());
+    Finding {
+        field: violation.field.clone(),
+        place: rule.and_then(|(file, line)| Place::of(&built.context.directory, file, line)),
+        ..finding
+    }
+}
+
+pub(super) fn of_violation(found: &PolicyViolation, object: Option<&Value>) -> Finding {
     // CI must not take a policy that could not be evaluated for a pass.
     let Ok(violation) = &found.violation else {
         return Finding::new(Check::Build, Level::Error, found.to_string());
     };
     let level = if found.mode == Mode::Ignore { Level::Note } else { Level::Error };
-    let mut finding = Finding::new(Check::Policy, level, &violation.reason);
-    if let Ok(index) = built.objects.binary_search_by_key(&&violation.id, |it| &it.id) {
-        let (declaration, path) = (&built.objects[index], steps(&violation.field));
-        // The redactor passes over short values, but this one is known to be secret.
-        if violation.id.kind.is_secret()
-            && path.first().is_some_and(|field| field == "data" || field == "stringData")
-            && let Some(value) = field_at(&declaration.object, &path)
-        {
-            finding.message = finding.message.replace(&value.to_string(), "\"***\"");
-        }
-        finding = finding.about(declaration, &path);
+    let mut message = violation.reason.clone();
+    // The redactor passes over short values, but this one is known to be secret.
+    let path = steps(&violation.field);
+    if violation.id.kind.is_secret()
+        && path.first().is_some_and(|field| field == "data" || field == "stringData")
+        && let Some(value) = object.and_then(|object| field_at(object, &path))
+    {
+        message = message.replace(&value.to_string(), "\"***\"");
     }
-    // The rule of a CuePolicy lies in another source.
-    let rule = violation.file_and_line().filter(|_| found.policy.is_none());
     Finding {
         object: Some(violation.id.clone()),
         field: violation.field.clone(),
-        place: rule.and_then(|(file, line)| Place::of(&built.context.directory, file, line)),
         rule: Some(Rule {
             policy: found.policy.clone(),
             position: violation.position.clone(),
             mode: found.mode,
+            exemption: found.exemption.clone(),
         }),
-        ..finding
+        ..Finding::new(Check::Policy, level, message)
     }
 }

@@ -186,7 +186,7 @@ pub async fn current(
         continued(&compiled.desired, &inventory, newest.map(|it| &it.compiled.desired))
     };
     // What policy finds in the release that runs matters more than what it finds in a held build.
-    let is_clean = validation.violations.is_empty();
+    let is_clean = validation.not_exempt().next().is_none();
     let shown = newest.filter(|_| is_clean).map_or(&validation, |newest| &newest.validation);
     let rollout = Rollout {
         destination,

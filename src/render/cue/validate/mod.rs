@@ -4,12 +4,15 @@
 //! object fails. A fault in the schema itself is an error and never a violation, because in `Drop`
 //! mode it would otherwise drop every object.
 
+mod list;
+
 use std::{fmt, path::Path};
 
 use jsonptr::PointerBuf;
 use serde_json::Value;
 use tokio::task::coop::consume_budget;
 
+pub use self::list::Whole;
 use super::{
     Error, Program,
     diagnostics::{Category, Diagnostic, Position, label},
@@ -57,11 +60,14 @@ impl fmt::Display for Violation {
 
 /// Returns the violations of `schema`, an expression in the program's first package. Each object
 /// that fails has at least one.
+///
+/// With `whole`, the schema is for the list of all objects.
 pub async fn validate(
     job: &Job,
     program: &Program,
     schema: &str,
     subjects: &[&Manifest],
+    whole: Option<Whole<'_>>,
 ) -> Result<Vec<Violation>, render::Error> {
     if !is_one_expression(schema) {
         return Err(Error::BadSchema(schema.to_owned()).into());
@@ -71,6 +77,9 @@ pub async fn validate(
         program: program.first_instance(),
         schema: schema.to_owned(),
     };
+    if let Some(whole) = whole {
+        return validator.check_list(subjects, whole).await;
+    }
     let passed = validator.which_pass(subjects).await?;
     let failed: Vec<_> = (subjects.iter().zip(passed))
         .filter_map(|(manifest, passed)| (!passed).then_some(*manifest))
@@ -154,7 +163,8 @@ impl Validator {
         .await)
     }
 
-    /// Evaluates expressions that can use `_zzObjects`, `_zzSchema` and `_zzMarshal`.
+    /// Evaluates expressions that can use `_zzObjects`, `_zzMarshal`, the schema as `_zzGiven`, and
+    /// that of one object as `_zzSchema`.
     async fn eval(
         &self,
         objects: &[&Value],
