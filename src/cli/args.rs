@@ -328,6 +328,7 @@ pub struct RepositoryArgs {
 }
 
 #[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are the flags")]
 pub struct Vet {
     /// The top of the source
     #[arg(default_value = ".", value_name = "DIR")]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Error, Problem, fields::cut_down};
 use crate::{
-    api::{Lookup, LookupCluster, Spec},
+    api::{Lookup, LookupCluster, ObjectSelector, Spec},
     object::{ObjectId, is_release, labels, split_api_version},
     redact::Redactor,
     text::Size,
@@ -49,7 +49,7 @@ impl Query {
                 id: lookup.id(namespace),
                 is_remote: lookup.cluster == Some(LookupCluster::Target)
                     && spec.kube_config.is_some(),
-                selector: lookup.selector.as_ref().map(|it| it.parse()).transpose()?,
+                selector: lookup.selector.as_ref().map(ObjectSelector::parse).transpose()?,
                 fields: lookup.fields.iter().map(pointer).collect::<Result<_, _>>()?,
                 lookup: lookup.clone(),
             })
@@ -105,7 +105,9 @@ impl Query {
         }
         let mut objects: Vec<_> = answer.objects.into_values().map(|(kept, _)| kept).collect();
         if self.id.kind.is_secret() {
-            objects.iter().for_each(|secret| secrets.add_secret(secret));
+            for secret in &objects {
+                secrets.add_secret(secret);
+            }
         }
         Ok(if self.selector.is_some() { Some(objects.into()) } else { objects.pop() })
     }

@@ -66,19 +66,19 @@ pub async fn validate(
     for matched in policies {
         let policy = &matched.policy;
         let exemptions = Exemptions::at(&policy.spec.exemptions, now);
-        let checked: Vec<_> =
+        let selected: Vec<_> =
             objects.iter().filter(|object| matched.checks(object.manifest.id())).collect();
         // A rule about the whole build may demand an object, so even an empty list is judged.
         let whole = (policy.spec.scope == Some(Scope::Build)).then_some(instance);
         let found = match &policy.schema {
-            _ if checked.is_empty() && whole.is_none() => continue,
+            _ if selected.is_empty() && whole.is_none() => continue,
             SchemaState::Loaded(schema) => {
                 let before = previous.0.entry(schema.key).or_default();
                 let known = cache.0.entry(schema.key).or_default();
                 let mut checker = Checker { renderer, schema, instance, timeout, before, known };
                 match whole {
-                    Some(_) => checker.together(&checked, &exemptions).await,
-                    None => checker.each(&checked).await,
+                    Some(_) => checker.together(&selected, &exemptions).await,
+                    None => checker.each(&selected).await,
                 }
             }
             SchemaState::Loading => Err(NotEvaluated::NotLoaded("it is being loaded".into())),
@@ -96,7 +96,7 @@ pub async fn validate(
                 origin: None,
             }
         };
-        let judged = checked.iter().map(|object| object.manifest.id()).chain(whole);
+        let judged = selected.iter().map(|object| object.manifest.id()).chain(whole);
         let mut bound = judged.filter(|id| exemptions.reason_for(id).is_none()).peekable();
         match found {
             Ok(violations) => all.extend(violations.into_iter().map(Ok).map(of_policy)),

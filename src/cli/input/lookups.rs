@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::BuildRequest;
 use crate::{
     cli::{Error, build_error::BuildError, kube::Kube},
+    failure::Failure,
     lookup::{self, Answer, Query},
     redact::Redactor,
     render::Inputs,
@@ -56,7 +57,7 @@ pub async fn add(
 }
 
 fn failed(error: lookup::Error) -> BuildError {
-    Error(error.to_string()).into()
+    Error::from(Failure::from(error)).into()
 }
 
 /// Moves a Secret's `stringData` into its `data`, as the API server does. What is encrypted stays

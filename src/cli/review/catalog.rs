@@ -121,10 +121,10 @@ impl Catalog {
                 entries.filter(|it| is_plain || !is_all || it.provenance == Provenance::Given);
             let names: BTreeSet<_> = entries.map(|entry| &entry.declaration.id.name).collect();
             let cluster = if query.is_remote { id.target(spec) } else { id.cluster.clone() };
-            let named = names.into_iter().filter_map(|name| {
+            let candidates = names.into_iter().filter_map(|name| {
                 self.find(&ObjectId { name: name.clone(), ..query.id.clone() }, &cluster, near)
             });
-            found.extend(named.filter(|it| query.matches(&it.object)).cloned());
+            found.extend(candidates.filter(|it| query.matches(&it.object)).cloned());
         }
         found
     }

@@ -71,13 +71,16 @@ impl TokenSettings {
         let listed = get("audiences").unwrap_or_else(|| address.clone());
         let audiences = listed.lines().map(str::trim).filter(|line| !line.is_empty());
         let audiences: Vec<_> = audiences.map(str::to_owned).collect();
-        match audiences.iter().find(|it| **it != address && !rules.audiences.contains(it)) {
-            Some(other) => Err(InvalidSettings::Audience(other.clone())),
-            None => {
-                let account = NamespacedName::new(namespace, &account);
-                Ok(Self { account, audiences, address, authority })
-            }
+        let is_allowed = |it: &String| *it == address || rules.audiences.contains(it);
+        if let Some(other) = audiences.iter().find(|it| !is_allowed(it)) {
+            return Err(InvalidSettings::Audience(other.clone()));
         }
+        Ok(Self {
+            account: NamespacedName::new(namespace, &account),
+            audiences,
+            address,
+            authority,
+        })
     }
 
     /// Returns a kubeconfig without credentials.

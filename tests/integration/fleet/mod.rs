@@ -1,5 +1,6 @@
 //! Many teams and clusters from one instance.
 
+mod examples;
 mod lookups;
 mod outage;
 mod stages;

@@ -4,54 +4,6 @@ use jiff::{SignedDuration, Timestamp, civil::Weekday, tz::TimeZone};
 
 use crate::support::*;
 
-/// The examples as a source and as a checkout. Their own namespaces become the test's.
-struct Examples<'a> {
-    w: &'a World<'a>,
-    files: Vec<(String, String)>,
-    cli: Checkout,
-}
-
-impl<'a> Examples<'a> {
-    fn publish(w: &'a World<'a>) -> Self {
-        let localize = |text: &[u8]| {
-            let text = String::from_utf8_lossy(text)
-                .replace("shop-\\(", "$NS-\\(")
-                .replace("Namespace: default", "Namespace: $NS")
-                .replace("GitRepository, name: examples", "GitRepository, name: source");
-            w.expand(&text)
-        };
-        let files: Vec<_> = kit::read_tree(format!("{}/examples", kit::ROOT))
-            .iter()
-            .map(|(name, text)| (format!("examples/{name}"), localize(text)))
-            .collect();
-        w.publish_archive(&kit::pack(&files));
-        let borrowed: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
-        Self { w, cli: Checkout::of(w, &borrowed), files }
-    }
-
-    /// Replaces a text in one file, and publishes the next revision.
-    #[track_caller]
-    fn commit(&mut self, file: &str, from: &str, to: &str) {
-        let path = format!("examples/{file}");
-        let (_, text) = self.files.iter_mut().find(|(name, _)| *name == path).unwrap();
-        assert_contains(text, &[from]);
-        *text = text.replace(from, to);
-        self.w.publish_archive(&kit::pack(&self.files));
-    }
-
-    /// Applies and returns the instances of one example, or of all if its name is empty.
-    fn apply(&self, example: &str) -> Vec<Value> {
-        let suffix = format!("{example}/instance.yaml");
-        let files = self.files.iter().filter(|(name, _)| name.ends_with(&suffix));
-        let instances: Vec<_> = files.flat_map(|(_, text)| kit::documents(text)).collect();
-        for mut instance in instances.clone() {
-            instance["metadata"]["labels"] = json!({"test": self.w.api.namespace});
-            self.w.api.try_apply(&instance).unwrap();
-        }
-        instances
-    }
-}
-
 /// Waits until the latest revision is held for this reason.
 #[track_caller]
 fn held(w: &World, name: &str, reason: &str) -> Value {
@@ -59,17 +11,6 @@ fn held(w: &World, name: &str, reason: &str) -> Value {
         condition(it, "Pending")["reason"] == reason
             && it["status"]["plan"]["revision"] == w.revision()
     })
-}
-
-fn image(deployment: &Value) -> &Value {
-    &deployment["spec"]["template"]["spec"]["containers"][0]["image"]
-}
-
-/// Waits until the Deployment has this image, and makes its replicas available.
-#[track_caller]
-fn run_image(api: &kit::Api, name: &str, wanted: &str) {
-    let live = api.await_object(&format!("Deployment/{name}"), |it| image(it) == wanted);
-    roll_out(api, name, live["spec"]["replicas"].as_u64().unwrap().try_into().unwrap());
 }
 
 #[test]

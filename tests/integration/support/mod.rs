@@ -4,6 +4,7 @@ mod checkout;
 mod cue_registry;
 mod deployed;
 mod encryption;
+mod examples;
 mod fleet;
 mod kustomization;
 mod live;
@@ -19,8 +20,9 @@ pub use kit::{Fault, Gate, Launch, Plane, World, condition, until};
 pub use serde_json::{Value, json};
 
 pub use self::{
-    checkout::*, cue_registry::*, deployed::*, encryption::*, fleet::*, kustomization::*, live::*,
-    manifests::*, policies::*, rbac::*, refusals::*, releases::*, remote::*, review::*,
+    checkout::*, cue_registry::*, deployed::*, encryption::*, examples::*, fleet::*,
+    kustomization::*, live::*, manifests::*, policies::*, rbac::*, refusals::*, releases::*,
+    remote::*, review::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");

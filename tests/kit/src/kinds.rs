@@ -57,6 +57,11 @@ const KINDS: &[Kind] = &[
     namespaced(SOURCE, "OCIRepository", "ocirepositories"),
     namespaced("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "kustomizations"),
     namespaced("notification.toolkit.fluxcd.io/v1beta3", "Alert", "alerts"),
+    namespaced(
+        "fluxcd.controlplane.io/v1",
+        "ResourceSetInputProvider",
+        "resourcesetinputproviders",
+    ),
     namespaced(CUE, "CueInstance", "cueinstances"),
     cluster(CUE, "CuePolicy", "cuepolicies"),
     // Each test that needs a custom resource defines this one in a group of its own.

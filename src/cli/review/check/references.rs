@@ -79,7 +79,7 @@ pub fn dependencies(
 /// those that the repository declares, and others may come from lookups or from elsewhere.
 fn depends_on(repository: &Repository, dependant: &Reviewed) -> Vec<(usize, NamespacedName)> {
     let Candidate { id, declaration, .. } = &dependant.candidate;
-    let names = |selection: InstanceSelection| {
+    let members = |selection: InstanceSelection| {
         if let InstanceSelection::Named(name) = selection {
             return vec![name];
         }
@@ -97,7 +97,7 @@ fn depends_on(repository: &Repository, dependant: &Reviewed) -> Vec<(usize, Name
         let entry = Dependency::deserialize(entry).ok();
         let entry = entry.filter(|it| it.name.is_some() != it.selector.is_some());
         let selection = entry.and_then(|it| it.instances(&id.name.namespace));
-        selection.into_iter().flat_map(names).map(move |name| (index, name))
+        selection.into_iter().flat_map(members).map(move |name| (index, name))
     });
     named.filter(|(_, name)| !name.to_string().contains("${")).collect()
 }

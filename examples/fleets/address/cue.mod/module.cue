@@ -1,0 +1,2 @@
+module: "example.com/address"
+language: version: "v0.16.0"

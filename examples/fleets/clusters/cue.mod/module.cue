@@ -1,0 +1,2 @@
+module: "example.com/clusters"
+language: version: "v0.16.0"

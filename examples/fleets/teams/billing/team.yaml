@@ -1,0 +1,1 @@
+contact: billing@example.com

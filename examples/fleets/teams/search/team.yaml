@@ -1,0 +1,1 @@
+contact: search@example.com
