@@ -20,7 +20,8 @@ pub struct Plane {
     pub directory: PathBuf,
     /// The token of the cluster administrator as whom tests act.
     pub admin_token: String,
-    /// The token of a second administrator, whose requests alone enter the audit log.
+    /// The token of a second administrator, whose requests enter the audit log. So do those of the
+    /// ServiceAccounts in the namespace `remote`, and no others.
     pub controller_token: String,
     pub certificate: String,
     pub key: String,
@@ -95,7 +96,7 @@ impl Plane {
         let key = identity.signing_key.serialize_pem();
         let admin_token = random_token();
         let controller_token = random_token();
-        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata", "users": ["controller"]}]});
+        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata", "users": ["controller"]}, {"level": "Metadata", "userGroups": ["system:serviceaccounts:remote"]}]});
         let users = format!(
             "{admin_token},admin,1,system:masters\n{controller_token},controller,2,system:masters\n"
         );

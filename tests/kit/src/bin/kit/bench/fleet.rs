@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{
     meters::{cpu_seconds, timed},
     report::row,
-    rig::{ROUNDS, Rig, UNTIMED, memory},
+    rig::{ROUNDS, Rig, UNTIMED, audit, memory},
     workload::{RESOURCES, app},
 };
 
@@ -92,7 +92,7 @@ impl Fleet {
     pub fn idle(&self) {
         let builds = self.controller.builds();
         let downloads = self.rig.flux.downloads();
-        let idle = self.rig.audit(|| std::thread::sleep(Duration::from_secs(30)));
+        let idle = audit(&[&self.rig.plane], || std::thread::sleep(Duration::from_secs(30)));
         row(
             "Idle for three intervals",
             format!(

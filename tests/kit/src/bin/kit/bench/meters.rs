@@ -1,6 +1,6 @@
 //! Measures time, and what a process uses.
 
-use std::{fs, time::Instant};
+use std::{collections::HashSet, fs, path::Path, time::Instant};
 
 /// Returns the seconds that the work took.
 pub fn timed(work: impl FnOnce()) -> f64 {
@@ -41,4 +41,17 @@ pub fn cpu_seconds(pid: &str) -> Cpu {
     let seconds: Vec<_> =
         fields.map(|ticks| ticks.parse::<f64>().unwrap() / TICKS_PER_SECOND).collect();
     Cpu { own: seconds[0] + seconds[1], children: seconds[2] + seconds[3] }
+}
+
+/// Counts the TCP connections of a process, without those on which it listens.
+pub fn open_sockets(pid: u32) -> usize {
+    const ESTABLISHED: &str = "01";
+    let links = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    let own: HashSet<_> = links.filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
+    let table = fs::read_to_string(format!("/proc/{pid}/net/tcp")).unwrap();
+    let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| {
+        row[3] == ESTABLISHED && own.contains(Path::new(&format!("socket:[{}]", row[9])))
+    })
+    .count()
 }

@@ -6,11 +6,13 @@
 //! | `BASELINE` | Names another build of the controller, to measure on the same fleet. |
 //! | `KUSTOMIZE_CONTROLLER` | Names that controller's binary, to measure on the same objects. |
 //! | `ONLY=fleet` | Measures only the fleet's revisions, for this build and the baseline. |
+//! | `ONLY=remote` | Measures only the remote targets. |
 //! | `ONLY=review` | Measures only `flux-cue vet --all`. |
 
 mod fleet;
 mod meters;
 mod peers;
+mod remote;
 mod report;
 mod review;
 mod rig;
@@ -48,11 +50,17 @@ pub fn measure(binaries: &Path) {
     match variable("ONLY").as_deref() {
         None => everything(&options, &binaries.join("performance.svg")),
         Some("fleet") => only_fleet(&options),
+        Some("remote") => {
+            report::header();
+            remote::targets(&options.program);
+        }
         Some("review") => {
             report::header();
             review::vet(&binaries.join(CLI));
         }
-        Some(other) => panic!("ONLY={other} is not a part of the benchmark; use fleet or review"),
+        Some(other) => {
+            panic!("ONLY={other} is not a part of the benchmark; use fleet, remote or review")
+        }
     }
 }
 
@@ -113,6 +121,7 @@ fn everything(options: &Options, chart: &Path) {
     shapes::large(program, count * 5);
     shapes::chain(program);
     shapes::build(program);
+    remote::targets(program);
     review::vet(&program.with_file_name(CLI));
 
     let title = format!("From a new revision until {count} instances are Ready");

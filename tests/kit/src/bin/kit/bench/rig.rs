@@ -114,23 +114,11 @@ impl Rig {
 
     /// Returns the resource of each request that the controller made during the work, watches aside.
     pub fn requests(&self, work: impl FnOnce()) -> Vec<String> {
-        let entries = self.audit(work).into_iter().filter(|entry| entry["verb"] != "watch");
+        let entries =
+            audit(&[&self.plane], work).into_iter().filter(|entry| entry["verb"] != "watch");
         entries
             .map(|entry| entry["objectRef"]["resource"].as_str().unwrap_or_default().to_owned())
             .collect()
-    }
-
-    /// Returns what the audit log gains during the work. A watch is in it as it starts and as it ends.
-    pub fn audit(&self, work: impl FnOnce()) -> Vec<Value> {
-        let log = self.plane.directory.join("audit.log");
-        // Events trail the work a little.
-        let pause = || std::thread::sleep(Duration::from_secs(2));
-        pause();
-        let start = fs::metadata(&log).unwrap().len() as usize;
-        work();
-        pause();
-        let text = fs::read_to_string(log).unwrap();
-        text[start..].lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// Measures revisions that change every object. Their versions count from 1.
@@ -142,6 +130,22 @@ impl Rig {
         let requests = self.requests(|| seconds = median(timed_versions.map(revise)));
         Rounds { seconds, requests: requests.len() as f64 / ROUNDS as f64 }
     }
+}
+
+/// Returns what the audit logs gain during the work. A watch is in them as it starts and as it ends.
+pub fn audit(planes: &[&Plane], work: impl FnOnce()) -> Vec<Value> {
+    let logs: Vec<_> = planes.iter().map(|plane| plane.directory.join("audit.log")).collect();
+    // Events trail the work a little.
+    let pause = || std::thread::sleep(Duration::from_secs(2));
+    pause();
+    let starts: Vec<_> = logs.iter().map(|log| fs::metadata(log).unwrap().len() as usize).collect();
+    work();
+    pause();
+    let gained = logs
+        .iter()
+        .zip(starts)
+        .map(|(log, start)| fs::read_to_string(log).unwrap().split_off(start));
+    gained.collect::<String>().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
 
 /// What one revision costs.
