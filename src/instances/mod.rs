@@ -12,6 +12,7 @@ mod peers;
 mod references;
 mod soaks;
 mod store;
+mod unchecked;
 
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
@@ -21,3 +22,4 @@ pub use parents::{going_with, may_yet_change};
 pub use peers::{PeerSnapshot, Peers};
 pub use references::{ReferenceDigest, ReferenceDigests};
 pub use store::InstanceStore;
+pub use unchecked::Unchecked;

@@ -74,6 +74,7 @@ pub async fn with_outcome(
         return without_write(supervisor, requeue, triggers);
     }
     state.notified = notified;
+    supervisor.cx.unchecked.remove(&instance.name);
     supervisor.cx.policy_news.add(policies_with_news);
     // A reconcile that has failed before validation may not have cleared the caches, so the next
     // one must be a full check too.

@@ -336,6 +336,7 @@ async fn await_dependencies(
             is_released,
             store: &cx.instances,
             references: &cx.references,
+            unchecked: &cx.unchecked,
             evaluator: &cx.evaluator,
             own: cx.clusters.own(supervisor.timing.timeout).with_timeout(),
             tenant: clusters::local_cluster(supervisor)?.with_timeout(),

@@ -32,6 +32,14 @@ struct Waiting {
     changed: Trigger,
 }
 
+impl Waiting {
+    /// Describes a wait of which there is nothing else to say until it is over.
+    fn until(name: NamespacedName, why: Why, over: Trigger) -> Self {
+        let over = over.shared();
+        Self { name, why, cleared: over.clone().boxed(), changed: over.boxed() }
+    }
+}
+
 impl Dependencies<'_> {
     pub(super) async fn check_instances(
         &self,
@@ -105,15 +113,27 @@ impl Dependencies<'_> {
         demand: &Demand,
         parent: Option<&Arc<Instance>>,
     ) -> Option<Waiting> {
+        // This is asked first, or the status could be from before the check.
+        let checked = self.unchecked.until_checked(&name);
         let dependency = self.store.get(&name);
         let why = demand.why_not_met(dependency.as_deref(), Timestamp::now());
+        if why.is_none()
+            && demand.soak.is_some()
+            && let Some(checked) = checked
+        {
+            let why = Why::because("its health has not been checked since the controller started");
+            // One that is unhealthy says so long before its reconcile ends.
+            let demand = demand.clone();
+            let is_unready =
+                move |now: Option<&Instance>| demand.why_not_met(now, Timestamp::now()).is_some();
+            let known = any_of([checked, self.store.until(&name, is_unready)]);
+            return Some(Waiting::until(name, why, known));
+        }
         if why.as_ref().is_none_or(|why| why.soak_ends.is_some())
             && let Some(dependency) = &dependency
             && let Some((reason, cleared)) = self.is_outdated(dependency, parent).await
         {
-            let cleared = cleared.shared();
-            let (cleared, changed) = (cleared.clone().boxed(), cleared.boxed());
-            return Some(Waiting { name, why: Why::because(reason), cleared, changed });
+            return Some(Waiting::until(name, Why::because(reason), cleared));
         }
         let why = why?;
         let (selection, demand) = (selection.clone(), demand.clone());

@@ -10,7 +10,7 @@ use std::{fmt, sync::Arc};
 use kube::core::Selector;
 
 use self::message::{NOT_READY, has_same_reason};
-use super::{Instance, InstanceStore, ReferenceDigests, graph::dependency_cycle};
+use super::{Instance, InstanceStore, ReferenceDigests, Unchecked, graph::dependency_cycle};
 use crate::{
     api::{ConditionKind, GoDuration, ObjectSelector, Reason},
     cluster::ObjectApi,
@@ -29,6 +29,7 @@ pub struct Dependencies<'a> {
     pub is_released: bool,
     pub store: &'a Arc<InstanceStore>,
     pub references: &'a ReferenceDigests,
+    pub unchecked: &'a Unchecked,
     pub evaluator: &'a Evaluator,
     /// CueInstances are read with the controller's own rights.
     pub own: ObjectApi,

@@ -81,8 +81,11 @@ fn why_not_soaked(dependency: &Instance, soak: Duration, now: Timestamp) -> Opti
         return Some(Why::because("it is suspended, so its health is not known"));
     }
     let release = dependency.status.current_release();
-    let healthy =
-        release.filter(|it| it.outcome == ReleaseOutcome::Healthy && it.unhealthy_since.is_none());
+    if let Some(since) = release.and_then(|it| it.unhealthy_since.as_ref()) {
+        let message = Some(format!("since {}; the soak starts anew when it recovers", since.0));
+        return Some(Why { message, is_failing: true, ..Why::because("it is unhealthy") });
+    }
+    let healthy = release.filter(|it| it.outcome == ReleaseOutcome::Healthy);
     let Some((number, since)) = healthy.and_then(|it| Some((it.number, it.healthy_at.clone()?.0)))
     else {
         return Some(Why::because("its release is not known to be healthy"));

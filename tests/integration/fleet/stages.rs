@@ -92,6 +92,38 @@ fn a_break_in_health_restarts_a_soak_and_a_commit_of_equal_content_does_not() {
 }
 
 #[test]
+fn a_soak_does_not_end_on_health_from_before_a_restart() {
+    let mut w = world();
+    publish(&w, 1, "1");
+    staged(&w, "canary", "canary", &json!({"path": "canary", "wait": true}));
+    let healthy_at = release_time(&become_healthy(&w, 1), "healthyAt");
+    w.controller.kill();
+    roll_out(&w.api, "canary", 0);
+    w.instance("prod", after_canaries("prod", Some("1s")));
+    until("the soak's end", || Timestamp::now().as_second() > healthy_at.as_second() + 2);
+
+    let gate = hold(&w, "GET", "/deployments/canary");
+    w.controller = w.replica(&[]);
+    w.failed("prod", WAITING, "its health has not been checked since the controller started");
+    w.proxy.heal();
+    gate.open();
+    w.failed("prod", WAITING, "it is unhealthy: since ");
+    assert!(w.api.get("ConfigMap/prod").is_none());
+    roll_out(&w.api, "canary", 1);
+    w.ready("prod");
+
+    // A canary that has stayed healthy writes no status, and lets production go all the same.
+    w.controller.kill();
+    w.instance("later", after_canaries("prod", Some("1s")));
+    let gate = hold(&w, "GET", "/deployments/canary");
+    w.controller = w.replica(&[]);
+    w.failed("later", WAITING, "its health has not been checked since the controller started");
+    w.proxy.heal();
+    gate.open();
+    w.ready("later");
+}
+
+#[test]
 fn a_commit_in_mid_rollout_takes_the_place_of_the_one_before() {
     let w = world();
     publish(&w, 1, "1");

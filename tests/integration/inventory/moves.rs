@@ -45,16 +45,6 @@ fn stall(w: &World, name: &str) {
     w.proxy.spoil(move |request| request.path.contains(&path).then_some(Fault::Refuse(503)));
 }
 
-/// Holds back the requests of this method whose path has this part.
-fn hold(w: &World, method: &'static str, part: &'static str) -> Gate {
-    let gate = Gate::default();
-    let held = gate.clone();
-    w.proxy.spoil(move |request| {
-        (request.method == method && request.path.contains(part)).then(|| Fault::Hold(held.clone()))
-    });
-    gate
-}
-
 #[track_caller]
 fn assert_moves_to_b(w: &World, uid: &Value) {
     w.proxy.heal();

@@ -52,3 +52,13 @@ pub fn world_running(manifests: &[&str]) -> World<'static> {
     w.ready("app");
     w
 }
+
+/// Holds back the requests of this method whose path has this part.
+pub fn hold(w: &World, method: &'static str, part: &'static str) -> Gate {
+    let gate = Gate::default();
+    let held = gate.clone();
+    w.proxy.spoil(move |request| {
+        (request.method == method && request.path.contains(part)).then(|| Fault::Hold(held.clone()))
+    });
+    gate
+}
