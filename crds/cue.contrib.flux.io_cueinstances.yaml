@@ -1376,7 +1376,8 @@ spec:
                     unhealthySince:
                       description: >-
                         When its objects were first seen unhealthy after `healthyAt`, unless they have
-                        recovered.
+                        recovered. If another instance has a `soak` for this one, a failure or suspension
+                        counts too.
                       format: date-time
                       type: string
                   required:
@@ -1412,9 +1413,9 @@ spec:
                 description: The first 50 violations in the current build. Each policy gets its turn.
                 items:
                   properties:
-                    exempt:
-                      description: Whether an exemption covers the object.
-                      type: boolean
+                    exemption:
+                      description: The reason of the exemption that covers the object, if one does.
+                      type: string
                     field:
                       description: The CUE path of the field. It is empty for the object as a whole.
                       type: string

@@ -1430,7 +1430,9 @@ spec:
                       type: string
                     unhealthySince:
                       description: When its objects were first seen unhealthy after
-                        `healthyAt`, unless they have recovered.
+                        `healthyAt`, unless they have recovered. If another instance
+                        has a `soak` for this one, a failure or suspension counts
+                        too.
                       format: date-time
                       type: string
                   required:
@@ -1467,9 +1469,10 @@ spec:
                   gets its turn.
                 items:
                   properties:
-                    exempt:
-                      description: Whether an exemption covers the object.
-                      type: boolean
+                    exemption:
+                      description: The reason of the exemption that covers the object,
+                        if one does.
+                      type: string
                     field:
                       description: The CUE path of the field. It is empty for the
                         object as a whole.

@@ -47,6 +47,7 @@ pub struct Release {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<Time>,
     /// When its objects were first seen unhealthy after `healthyAt`, unless they have recovered.
+    /// If another instance has a `soak` for this one, a failure or suspension counts too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unhealthy_since: Option<Time>,
     /// Whether it has yet to be seen healthy since it, or the release it repeats, was restored.

@@ -145,8 +145,9 @@ pub struct ListedViolation {
     pub message: String,
     /// What comes of it. That is the policy's mode, or Ignore if the object is exempt.
     pub mode: Mode,
-    /// Whether an exemption covers the object.
-    pub exempt: bool,
+    /// The reason of the exemption that covers the object, if one does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exemption: Option<String>,
 }
 
 impl ListedViolation {
@@ -292,7 +293,7 @@ mod tests {
     #[test]
     fn violations_keep_their_stored_names() {
         let stored = serde_json::json!({"lastValidatedDigest": "00", "violations": [{
-            "policy": "p", "object": "Pod/a/b", "field": "f", "message": "m", "mode": "Ignore", "exempt": true,
+            "policy": "p", "object": "Pod/a/b", "field": "f", "message": "m", "mode": "Ignore", "exemption": "r",
         }]});
         let status = serde_json::json!(serde_json::from_value::<Status>(stored.clone()).unwrap());
         for field in ["lastValidatedDigest", "violations"] {

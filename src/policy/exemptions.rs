@@ -1,25 +1,46 @@
 //! `spec.exemptions`: objects whose violations are listed, and block nothing.
 
-use globset::{Glob, GlobMatcher};
+use globset::{GlobBuilder, GlobMatcher};
 use jiff::Timestamp;
 
 use super::select::namespace_of;
-use crate::{api::Exemption, object::ObjectId};
+use crate::{
+    api::{Exemption, KIND},
+    object::ObjectId,
+};
 
 /// The exemptions that hold at one moment. One that is invalid exempts nothing.
-pub struct Exemptions<'a>(Vec<Parsed<'a>>);
+pub struct Exemptions<'a> {
+    parsed: Vec<Parsed<'a>>,
+    /// Only an exemption that names its kind covers this instance.
+    instance: Option<&'a ObjectId>,
+}
 
 struct Parsed<'a> {
     /// These are for the namespace, the kind and the name.
     globs: [Option<GlobMatcher>; 3],
     expires: Option<Timestamp>,
     reason: &'a str,
+    names_instances: bool,
 }
 
 impl<'a> Exemptions<'a> {
     pub fn at(listed: &'a [Exemption], now: Timestamp) -> Self {
         let parsed = listed.iter().filter_map(|exemption| parse(exemption).ok());
-        Self(parsed.filter(|it| it.expires.is_none_or(|expires| now < expires)).collect())
+        let parsed = parsed.filter(|it| it.expires.is_none_or(|expires| now < expires));
+        Self { parsed: parsed.collect(), instance: None }
+    }
+
+    /// An error of the whole list is the instance's, and hides those of its objects. So an exemption
+    /// covers it only on purpose, or together with all of them.
+    #[must_use]
+    pub fn for_build<'o>(
+        self,
+        instance: &'a ObjectId,
+        mut objects: impl Iterator<Item = &'o ObjectId>,
+    ) -> Self {
+        let is_any_bound = objects.any(|id| self.reason_for(id).is_none());
+        Self { instance: is_any_bound.then_some(instance), ..self }
     }
 
     /// Says what is wrong with each invalid one, starting with the path of its field.
@@ -35,23 +56,30 @@ impl<'a> Exemptions<'a> {
         let covers = |it: &&Parsed| {
             it.globs.iter().zip(parts).all(|(glob, part)| glob.iter().all(|it| it.is_match(part)))
         };
-        self.0.iter().find(covers).map(|it| it.reason)
+        let may_cover = |it: &&Parsed| it.names_instances || self.instance != Some(id);
+        self.parsed.iter().filter(may_cover).find(covers).map(|it| it.reason)
     }
 
     pub fn next_expiry(&self) -> Option<Timestamp> {
-        self.0.iter().filter_map(|it| it.expires).min()
+        self.parsed.iter().filter_map(|it| it.expires).min()
     }
 }
 
 fn parse(exemption: &Exemption) -> Result<Parsed<'_>, String> {
     let Exemption { namespace, kind, name, reason, expires } = exemption;
     let glob = |field: &str, text: &Option<String>| {
-        let glob = text.as_deref().map(Glob::new).transpose();
+        let glob = text
+            .as_deref()
+            .map(|it| GlobBuilder::new(it).case_insensitive(field == "kind").build());
+        let glob = glob.transpose();
         let glob = glob.map_err(|error| format!("{field}: is not a glob ({})", error.kind()))?;
         Ok::<_, String>(glob.map(|glob| glob.compile_matcher()))
     };
     let time = |text: &str| {
         let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
+        // People write the last day of 9999 for "never", and that is past the latest `Timestamp`.
+        let time = time
+            .or_else(|error| text.starts_with("9999-12-31").then_some(Timestamp::MAX).ok_or(error));
         time.map_err(|_| format!("expires: there is no such date or time as {text:?}"))
     };
     if reason.trim().is_empty() {
@@ -61,6 +89,7 @@ fn parse(exemption: &Exemption) -> Result<Parsed<'_>, String> {
         globs: [glob("namespace", namespace)?, glob("kind", kind)?, glob("name", name)?],
         expires: expires.as_deref().map(time).transpose()?,
         reason,
+        names_instances: kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case(KIND)),
     })
 }
 
@@ -83,7 +112,9 @@ mod tests {
             (json!({}), &pod, true),
             (json!({"namespace": "sh*", "kind": "{Pod,Job}", "name": "web.?"}), &pod, true),
             (json!({"namespace": "sh"}), &pod, false),
-            (json!({"namespace": "shop", "kind": "pod"}), &pod, false),
+            (json!({"namespace": "shop", "kind": "pod"}), &pod, true),
+            (json!({"name": "Web.1"}), &pod, false),
+            (json!({"expires": "9999-12-31"}), &pod, true),
             (json!({"namespace": "shop"}), &ObjectId::namespace("shop"), true),
             (json!({"namespace": "shop"}), &ObjectId::new("", "Node", "", "shop"), false),
             (json!({"expires": "2027-01-31"}), &pod, false),
@@ -108,7 +139,7 @@ mod tests {
         ] {
             let listed = listed(fields);
             assert!(Exemptions::problems(&listed).next().unwrap().starts_with(start));
-            assert!(Exemptions::at(&listed, Timestamp::UNIX_EPOCH).0.is_empty());
+            assert!(Exemptions::at(&listed, Timestamp::UNIX_EPOCH).parsed.is_empty());
         }
     }
 }

@@ -156,7 +156,9 @@ impl ValidationResult {
             mode if mode == strictest => Some(found.to_string()),
             mode => Some(format!("{found} [{mode}]")),
         };
-        let lines: Vec<_> = self.violations.iter().filter_map(line).collect();
+        let mut strictest_first: Vec<_> = self.violations.iter().collect();
+        strictest_first.sort_by_key(|found| std::cmp::Reverse(found.mode));
+        let lines: Vec<_> = strictest_first.into_iter().filter_map(line).collect();
         let violations = counted(lines.len(), "policy violation");
         let lines = lines.join("\n");
         Some(format!("{violations} ({strictest}: {consequence}):\n{lines}"))

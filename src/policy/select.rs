@@ -37,7 +37,7 @@ impl MatchedPolicy {
         Self { policy: Arc::clone(policy), reach: Reach::WholeBuild }
     }
 
-    pub(super) fn checks(&self, id: &ObjectId) -> bool {
+    pub fn checks(&self, id: &ObjectId) -> bool {
         let reaches = match &self.reach {
             Reach::WholeBuild => true,
             Reach::Namespaces(names) => names.contains(namespace_of(id)),

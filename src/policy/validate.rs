@@ -18,8 +18,8 @@ use crate::{
     render::{Renderer, Schema, Violation, Whole},
 };
 
-/// A list is checked again without its exempt violators no more often than this.
-const MOST_ROUNDS: usize = 20;
+/// After so many rounds without its exempt violators, a list is checked without any exempt object.
+const MOST_ROUNDS: usize = 5;
 
 /// Holds what each schema has found in the latest build, by the hashes of the schema and of each
 /// object or list.
@@ -65,11 +65,14 @@ pub async fn validate(
     let mut failed = None;
     for matched in policies {
         let policy = &matched.policy;
-        let exemptions = Exemptions::at(&policy.spec.exemptions, now);
         let selected: Vec<_> =
             objects.iter().filter(|object| matched.checks(object.manifest.id())).collect();
         // A rule about the whole build may demand an object, so even an empty list is judged.
         let whole = (policy.spec.scope == Some(Scope::Build)).then_some(instance);
+        let mut exemptions = Exemptions::at(&policy.spec.exemptions, now);
+        if let Some(instance) = whole {
+            exemptions = exemptions.for_build(instance, selected.iter().map(|it| it.manifest.id()));
+        }
         let found = match &policy.schema {
             _ if selected.is_empty() && whole.is_none() => continue,
             SchemaState::Loaded(schema) => {
@@ -147,7 +150,11 @@ impl Checker<'_> {
         exemptions: &Exemptions<'_>,
     ) -> Result<Vec<Violation>, NotEvaluated> {
         let (mut all, mut skipped) = (Vec::new(), Vec::new());
-        for _ in 0..MOST_ROUNDS {
+        for round in 0..=MOST_ROUNDS {
+            if round == MOST_ROUNDS {
+                let ids = objects.iter().map(|it| it.manifest.id());
+                skipped = ids.filter(|id| exemptions.reason_for(id).is_some()).cloned().collect();
+            }
             let mut hasher = blake3::Hasher::new();
             for object in objects {
                 hasher.update(object.hash.as_bytes());
@@ -164,12 +171,10 @@ impl Checker<'_> {
             skipped.extend(found.iter().map(|it| it.id.clone()).filter(|id| id != self.instance));
             all.extend(found.into_iter().filter(|it| !all.contains(it)).collect::<Vec<_>>());
             if is_bound || skipped.len() == count {
-                return Ok(all);
+                break;
             }
         }
-        Err(NotEvaluated::Failed(format!(
-            "after {MOST_ROUNDS} rounds, exempt objects still hide the others"
-        )))
+        Ok(all)
     }
 
     fn knows(&mut self, hash: blake3::Hash) -> bool {

@@ -45,7 +45,7 @@ fn entry(found: &PolicyViolation, secrets: &Redactor) -> Option<ListedViolation>
         field: field.chars().take(LONGEST_FIELD).collect(),
         message: head(&secrets.redact(&violation.reason), LONGEST_MESSAGE),
         mode: found.mode,
-        exempt: found.exemption.is_some(),
+        exemption: found.exemption.as_ref().map(|reason| head(reason, LONGEST_MESSAGE)),
     })
 }
 

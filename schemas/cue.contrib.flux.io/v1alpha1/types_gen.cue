@@ -831,7 +831,9 @@ _
 			// The revision that it was built from.
 			revision!: string
 
-			// When its objects were first seen unhealthy after `healthyAt`, unless they have recovered.
+			// When its objects were first seen unhealthy after `healthyAt`, unless they
+			// have recovered. If another instance has a `soak` for this one, a failure or
+			// suspension counts too.
 			unhealthySince?: string
 		})]
 
@@ -853,8 +855,8 @@ _
 
 		// The first 50 violations in the current build. Each policy gets its turn.
 		violations?: [...close({
-			// Whether an exemption covers the object.
-			exempt?: bool
+			// The reason of the exemption that covers the object, if one does.
+			exemption?: string
 
 			// The CUE path of the field. It is empty for the object as a whole.
 			field?: string

@@ -92,7 +92,8 @@ async fn vet_fleet(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     let judged = judged.into_iter().collect::<Result<Vec<_>>>()?;
     drop(progress);
 
-    let findings: Vec<_> = judged.iter().flat_map(|it| it.findings.clone()).collect();
+    let mut findings: Vec<_> = judged.iter().flat_map(|it| it.findings.clone()).collect();
+    findings.extend(fleet::unused(&policies, &judged));
     match args.output {
         VetFormat::Text => output::grouped(&findings).iter().try_for_each(|it| term::show(it))?,
         VetFormat::Github => term::data(&output::annotations(findings.iter(), true))?,

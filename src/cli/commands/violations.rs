@@ -1,10 +1,13 @@
 //! `flux-cue violations`: lists what the instances' statuses say of policy.
 
-use kube::api::ListParams;
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, ListParams},
+};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{ListedViolation, Mode},
+    api::{CuePolicy, ListedViolation, Mode},
     cli::{
         Answer, Result,
         args::{Global, Violations, ViolationsFormat},
@@ -24,6 +27,9 @@ pub async fn run(global: &Global, args: &Violations) -> Result {
         }
         listed => listed?,
     };
+    for warning in doubts(&kube, args.policy.as_deref()).await? {
+        term::warn(&warning);
+    }
     let instances: Vec<_> = listed.into_iter().map(Instance::from).collect();
     let mut found = Vec::new();
     let mut incomplete = Vec::new();
@@ -62,6 +68,24 @@ pub async fn run(global: &Global, args: &Violations) -> Result {
     Ok(Answer::Yes)
 }
 
+/// An empty list must not pass for good news if a policy is misspelt, or judges nothing. Someone who
+/// may not list the policies gets the violations all the same.
+async fn doubts(kube: &Kube, name: Option<&str>) -> Result<Vec<String>> {
+    let Ok(listed) = kube.api::<CuePolicy>(None).list(&ListParams::default()).await else {
+        return Ok(Vec::new());
+    };
+    let mut policies = listed.items;
+    policies.retain(|policy| name.is_none_or(|name| policy.name_any() == name));
+    if let Some(name) = name.filter(|_| policies.is_empty()) {
+        return Err(format!("there is no CuePolicy {name}; see `kubectl get cuepolicies`").into());
+    }
+    let unloaded = policies.iter().filter(|policy| policy.data["status"]["revision"].is_null());
+    let warning = |policy: &DynamicObject| {
+        format!("CuePolicy {} is not loaded, so its violations are not known", policy.name_any())
+    };
+    Ok(unloaded.map(warning).collect())
+}
+
 fn to_json(instance: &Instance, violation: &ListedViolation) -> Value {
     let mut json = json!(violation);
     json["instance"] = instance.name.to_string().into();
@@ -70,15 +94,16 @@ fn to_json(instance: &Instance, violation: &ListedViolation) -> Value {
 }
 
 fn row(instance: &Instance, violation: &ListedViolation) -> String {
-    let ListedViolation { policy, object, field, message, mode, exempt } = violation;
+    let ListedViolation { policy, object, field, message, mode, exemption } = violation;
     let mode = match mode {
-        _ if *exempt => paint(FAINT, "exempt"),
+        _ if exemption.is_some() => paint(FAINT, "exempt"),
         Mode::Ignore => paint(FAINT, "Ignore"),
         Mode::Audit => paint(ODD, "Audit"),
         Mode::Drop | Mode::Fail => paint(BAD, &mode.to_string()),
     };
     let policy = policy.as_deref().unwrap_or("spec.validate");
     let field = if field.is_empty() { "-" } else { field };
-    let [policy, object, field, message] = [policy, object, field, message].map(cell);
+    let message = exemption.iter().fold(message.clone(), |it, why| format!("{it}; exempt: {why}"));
+    let [policy, object, field, message] = [policy, object, field, &message].map(cell);
     format!("{}\t{policy}\t{mode}\t{object}\t{field}\t{message}", instance.name)
 }

@@ -53,6 +53,41 @@ fn an_exempt_object_hides_no_other_violation() {
 }
 
 #[test]
+fn an_error_of_the_whole_list_is_not_exempt_by_accident() {
+    let (_turn, w) = policy_world();
+    guard_namespace(&w);
+    publish_policy(
+        &w,
+        "package policy\nimport \"list\"\n#Policy: list.MaxItems(1) & [...{data!: owner!: string, ...}]",
+    );
+    // This covers the instance, whose error hides that its objects have no owner.
+    apply_policy(&w, "p", &with_scope(&json!({"exemptions": [{"name": "app*", "reason": "r"}]})));
+    w.declare(&[&config_map("a", "1"), &config_map("b", "1")]);
+    w.instance("app", json!({}));
+    w.failed("app", "ValidationFailed", "list.MaxItems(1)");
+    apply_policy(&w, "p", &with_scope(&json!({"exemptions": [{"name": "*", "reason": "r"}]})));
+    w.ready("app");
+}
+
+#[test]
+fn any_number_of_exempt_violators_block_nothing_and_hide_nothing() {
+    let (_turn, w) = policy_world();
+    guard_namespace(&w);
+    publish_policy(
+        &w,
+        "package policy\nimport \"list\"\n#Policy: list.MaxItems(100) & [...{data!: k!: !=\"bad\", ...}]",
+    );
+    apply_policy(&w, "p", &with_scope(&json!({"exemptions": [{"name": "old-*", "reason": "r"}]})));
+    let old: Vec<_> = (0..25).map(|index| config_map(&format!("old-{index}"), "bad")).collect();
+    let old = old.join("\n---\n");
+    w.declare(&[&old, &config_map("young", "bad")]);
+    w.instance("app", json!({}));
+    w.failed("app", "ValidationFailed", "ConfigMap/$NS/young");
+    w.declare(&[&old, &config_map("young", "1")]);
+    w.ready("app");
+}
+
+#[test]
 fn an_instances_own_schema_can_have_the_scope_too() {
     let w = world();
     let schema = "package app\n#Pair: {#objects: _, [...], if len(#objects) != 2 {error(\"two, please\")}}\n#One: {kind!: string, ...}";

@@ -59,21 +59,25 @@ fn violations_are_in_the_status_the_metrics_and_the_cli() {
     let listed = w.ready("a")["status"]["violations"].take();
     let message = listed[0]["message"].as_str().unwrap();
     assert_contains(message, &["invalid value \"bad\""]);
-    let entry = |policy: &str, mode, exempt| json!({"policy": w.expand(policy), "object": w.expand("ConfigMap/$NS/a"), "field": "data.k", "message": message, "mode": mode, "exempt": exempt});
-    assert_eq!(listed, json!([entry("$NS-p", "Audit", false), entry("$NS-q", "Ignore", true)]));
+    let entry = |policy: &str, mode| json!({"policy": w.expand(policy), "object": w.expand("ConfigMap/$NS/a"), "field": "data.k", "message": message, "mode": mode});
+    let mut exempt = entry("$NS-q", "Ignore");
+    exempt["exemption"] = "old".into();
+    assert_eq!(listed, json!([entry("$NS-p", "Audit"), exempt]));
     assert_contains(&w.controller.metrics(), &[
         &w.expand(r#"cue_controller_violations{kind="CueInstance",name="a",namespace="$NS",policy="$NS-p",mode="Audit",exempt="false"} 1"#),
         &w.expand(r#"cue_controller_policy_violations{kind="CueInstance",name="a",namespace="$NS"} 1"#),
     ]);
 
     let checkout = Checkout::of(&w, &[]);
-    let table = checkout.run("violations", 0, &["INSTANCE", "Audit", "exempt", "data.k"]);
+    let table = checkout.run("violations", 0, &["INSTANCE", "Audit", "exempt: old", "data.k"]);
     assert_eq!(table.lines().count(), 5, "{table}");
     let json = checkout.run(&w.expand("violations -A --policy $NS-q -o json"), 0, &[]);
     let json: Value = serde_json::from_str(&json).unwrap();
     let instances = json["violations"].as_array().unwrap().iter().map(|it| it["instance"].clone());
     assert_eq!(instances.collect::<Vec<_>>(), ["$NS/a", "$NS/b"].map(|it| w.expand(it)));
-    checkout.run("violations --policy other", 0, &["no violation of CuePolicy other"]);
+    checkout.run("violations --policy other", 2, &["there is no CuePolicy other"]);
+    apply_policy(&w, "r", &json!({"schema": "#Missing"}));
+    checkout.run(&w.expand("violations --policy $NS-r"), 0, &["is not loaded"]);
 
     w.remove("a");
     until("the series to go", || !w.controller.metrics().contains(r#"name="a""#));
@@ -163,6 +167,8 @@ fn a_policy_is_tried_on_the_running_releases_before_it_is_merged() {
     checkout.run("vet --policies . --fleet", 0, &["no error in 5 instances"]);
     checkout.write(&[("p.yaml", &policy("{reason: over, expires: '2001-01-01'}"))]);
     checkout.run("vet --policies . --fleet", 1, &["3 errors"]);
+    checkout.write(&[("p.yaml", &merged(&policy(""), "spec: {kinds: [{kind: ConfigMaps}]}"))]);
+    checkout.run("vet --policies . --fleet", 0, &["CuePolicy new selects no object"]);
     checkout.write(&[("p.cue", "package p\n#Policy: {")]);
     checkout.run("vet --policies . --fleet", 2, &["CuePolicy new cannot be loaded"]);
     checkout.run("vet --fleet", 2, &["--fleet needs --policies"]);

@@ -29,6 +29,8 @@ pub struct Judged {
     /// There is no count if its release could not be read.
     pub objects: Option<usize>,
     pub findings: Vec<Finding>,
+    /// These policies select some of its objects.
+    pub policies: Vec<String>,
 }
 
 pub async fn judge(
@@ -50,7 +52,7 @@ pub async fn judge(
         Ok(manifests) => manifests,
         Err(why) => {
             let findings = vec![Finding::new(Check::Build, Level::NotChecked, why.0).of(&id)];
-            return Ok(Judged { id, objects: None, findings });
+            return Ok(Judged { id, objects: None, findings, policies: Vec::new() });
         }
     };
     let (name, spec, objects) = (id.name.clone(), instance.spec.clone(), manifests.clone());
@@ -71,5 +73,19 @@ pub async fn judge(
     for finding in &mut findings {
         finding.redact(&stored.secrets);
     }
-    Ok(Judged { id, objects: Some(manifests.len()), findings })
+    let selecting = selected.iter().filter(|it| manifests.iter().any(|one| it.checks(one.id())));
+    let policies = selecting.map(|it| it.policy.name.clone()).collect();
+    Ok(Judged { id, objects: Some(manifests.len()), findings, policies })
+}
+
+/// Warns of each policy that has judged no object, since a misspelling would look like a pass.
+pub fn unused(policies: &Policies, judged: &[Judged]) -> Vec<Finding> {
+    let names = policies.0.iter().map(|policy| &policy.name);
+    let unused = names.filter(|name| !judged.iter().any(|it| it.policies.contains(name)));
+    let warning = |name| {
+        let cure = "check its kinds and namespaceSelector";
+        let message = format!("CuePolicy {name} selects no object of any release; {cure}");
+        Finding::new(Check::Policy, Level::Warning, message)
+    };
+    unused.map(warning).collect()
 }
