@@ -191,7 +191,10 @@ impl Kube {
         let uid = text(&live["metadata"]["uid"]);
         let cluster =
             self.clusters.remote_with_token(home.clone(), settings, uid, None, self.timeout);
-        cluster.await.map_err(|error| unusable(&error))
+        let cluster = cluster.await.map_err(|error| unusable(&error))?;
+        // A later refusal would be put down to the user's own kubeconfig.
+        cluster.check_available().await.map_err(|error| unusable(&error))?;
+        Ok(cluster)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube::{Client, Config};
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 
 use super::{discovery::DiscoveryCache, liveness::LastProbe, transport, watch::Watches};
 use crate::object::FieldManagers;
@@ -15,6 +15,8 @@ pub struct Connection {
     pub discovery: DiscoveryCache,
     pub watches: Watches,
     pub last_probe: LastProbe,
+    /// It is notified when the cluster is found to be down.
+    pub lost: Notify,
     pub managers: FieldManagers,
     /// The UID of the `kube-system` namespace, once it has been asked for.
     pub uid: OnceCell<Option<String>>,
@@ -36,6 +38,7 @@ impl Connection {
             watches: Watches::new(client.clone(), managers.clone()),
             discovery: DiscoveryCache::default(),
             last_probe: LastProbe::default(),
+            lost: Notify::new(),
             uid: OnceCell::new(),
             client,
             server,

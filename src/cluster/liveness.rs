@@ -8,8 +8,9 @@ use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use super::Cluster;
+use super::{Cluster, Error};
 use crate::runtime::Trigger;
 
 /// A cluster that takes this long for one small object is of no use.
@@ -49,31 +50,30 @@ impl Cluster {
         result
     }
 
-    /// Ends when the cluster has failed every probe for a while.
+    /// Ends when the cluster has failed every probe for a while. The requests that are under way then
+    /// fail too, as their own timeouts would take much longer.
     pub fn until_unavailable(&self) -> Trigger {
         let cluster = self.clone();
-        async move {
+        in_a_task(async move {
             let mut seen_at = Instant::now();
             loop {
                 sleep(POLL).await;
                 if Box::pin(cluster.check_available()).await.is_ok() {
                     seen_at = Instant::now();
                 } else if seen_at.elapsed() >= GRACE {
-                    return;
+                    return cluster.connection.lost.notify_waiters();
                 }
             }
-        }
-        .boxed()
+        })
     }
 
     pub fn until_available(&self) -> Trigger {
         let cluster = self.clone();
-        async move {
+        in_a_task(async move {
             while Box::pin(cluster.check_available()).await.is_err() {
                 sleep(POLL).await;
             }
-        }
-        .boxed()
+        })
     }
 
     async fn probe(&self) -> Result<(), Unavailable> {
@@ -84,8 +84,24 @@ impl Cluster {
             Err(error) if matches!(error.code(), Some(403 | 404 | 429)) => Ok(()),
             Err(error) => {
                 let server = self.connection.server.clone();
-                Err(Unavailable { server, cause: error.to_string() })
+                Err(Unavailable { server, cause: format!("{error}{}", cure(&error)) })
             }
         }
     }
+}
+
+fn cure(error: &Error) -> &'static str {
+    if error.code() == Some(401) {
+        "; renew the kubeconfig, or with configMapRef have that cluster trust this one as an OIDC \
+         issuer, for the token's audience"
+    } else if error.is_unknown_authority() {
+        "; give its CA as certificate-authority-data, or with configMapRef as ca.crt"
+    } else {
+        ""
+    }
+}
+
+/// A trigger is not polled while a reconcile works. These must go on, and not keep the probe's lock.
+fn in_a_task(trigger: impl Future<Output = ()> + Send + 'static) -> Trigger {
+    AbortOnDropHandle::new(tokio::spawn(trigger)).map(drop).boxed()
 }

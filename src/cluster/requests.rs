@@ -276,7 +276,13 @@ impl ObjectApi {
         if Instant::now() >= self.deadline {
             return timed_out;
         }
-        tokio::time::timeout_at(self.deadline, work).await.unwrap_or(timed_out)
+        tokio::select! {
+            biased;
+            result = tokio::time::timeout_at(self.deadline, work) => result.unwrap_or(timed_out),
+            () = self.cluster.connection.lost.notified() => {
+                Err(Error::Transport("it has stopped answering".into()))
+            }
+        }
     }
 
     async fn write(&self, kind: &ServedKind, request: HttpRequest) -> Result<Value, Error> {

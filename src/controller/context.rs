@@ -14,8 +14,8 @@ use crate::{
     apply::{Applier, ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings},
     cluster::{Cluster, Clusters, Trust},
     health::Evaluator,
-    instances::{Instance, InstanceStore, ReferenceDigests, Unchecked},
-    object::FieldManagers,
+    instances::{Instance, InstanceStore, LastChecks, ReferenceDigests},
+    object::{FieldManagers, NamespacedName},
     release::KeyStore,
     render::{self, Renderer},
     report::{Metrics, Recorder},
@@ -35,7 +35,7 @@ pub struct Context {
     pub clusters: Clusters,
     pub instances: Arc<InstanceStore>,
     pub references: ReferenceDigests,
-    pub unchecked: Unchecked,
+    pub last_checks: LastChecks,
     pub policies: PolicyStore,
     pub policy_news: PolicyNews,
     pub key: KeyStore,
@@ -83,7 +83,7 @@ impl Context {
             key: KeyStore::new(client.clone(), &home),
             instances: Arc::new(InstanceStore::new(client.clone())),
             references: ReferenceDigests::new(clusters.own(REFERENCE_TIMEOUT)),
-            unchecked: Unchecked::default(),
+            last_checks: LastChecks::default(),
             policies: PolicyStore::default(),
             policy_news: PolicyNews::default(),
             sources: Sources::new(client.clone(), scope),
@@ -131,6 +131,12 @@ impl Context {
     pub fn serves(&self, instance: &Instance) -> bool {
         let label = |key: &str| instance.metadata.labels.as_ref()?.get(key).map(String::as_str);
         self.flags.watch_label_selector.as_ref().is_none_or(|selector| selector.matches(label))
+    }
+
+    /// Drops what is kept of an instance that has gone, or has left this shard.
+    pub fn forget(&self, name: &NamespacedName) {
+        self.metrics.forget(name);
+        self.last_checks.forget(name);
     }
 
     pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {

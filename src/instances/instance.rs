@@ -169,6 +169,11 @@ impl Instance {
         self.status.inventory.as_ref()?.claim(id)
     }
 
+    /// Whether its status names this cluster.
+    pub fn applies_to(&self, target: &Target) -> bool {
+        self.status.target.as_ref().is_some_and(|own| own.is(target))
+    }
+
     /// Whether its inventory belongs to the given cluster, or might.
     pub fn may_target(&self, target: &Target) -> bool {
         self.status.target.as_ref().is_none_or(|own| own.is(target))

@@ -13,7 +13,7 @@ use crate::{
 pub struct Peers<'a> {
     store: &'a InstanceStore,
     own: NamespacedName,
-    target: Target,
+    pub target: Target,
 }
 
 /// What a prune must know of the peers, all from one moment.

@@ -87,7 +87,11 @@ impl ReferenceDigests {
 
     /// If a ConfigMap, Secret or lookup of the instance may now give something else than it gave to
     /// the last build, returns when to ask again.
-    pub async fn has_other_inputs(&self, instance: &Instance) -> Option<Trigger> {
+    pub async fn has_other_inputs(
+        &self,
+        instance: &Instance,
+        target: Option<&Cluster>,
+    ) -> Option<Trigger> {
         self.forget_old();
         let mut read = Vec::new();
         for id in instance.references() {
@@ -100,18 +104,32 @@ impl ReferenceDigests {
         if built != ReferenceDigest::combine(read.iter().map(|(digest, _)| *digest)) {
             return Some(any_of(read.iter().map(|(_, watch)| watch.changed())));
         }
-        self.has_other_answers(instance).await
+        self.has_other_answers(instance, target).await
     }
 
     /// If one of the instance's lookups may now find something else than its last build has, returns
-    /// when to ask again. Those in a remote cluster are not asked, since that takes its credentials.
-    pub async fn has_other_answers(&self, instance: &Instance) -> Option<Trigger> {
+    /// when to ask again. Those in a remote cluster are asked only if the caller has that as `target`.
+    pub async fn has_other_answers(
+        &self,
+        instance: &Instance,
+        target: Option<&Cluster>,
+    ) -> Option<Trigger> {
         let queries = Query::all(&instance.spec, &instance.name.namespace).ok()?;
         let built = instance.status.last_build.as_ref().and_then(|it| it.lookup_digests.as_ref());
-        for query in queries.iter().filter(|query| !query.is_remote) {
-            let Some((digest, watch)) = self.current_answer(query).await else {
-                return Some(at(Instant::now() + RETRY));
+        for query in &queries {
+            let current = match (query.is_remote, target) {
+                (false, _) => self.current_answer(query).await,
+                (true, None) => continue,
+                (true, Some(target)) => {
+                    match query.read(&target.without_impersonation().with_timeout()).await {
+                        Ok((answer, watch)) => Some((answer.digest(), watch)),
+                        // Other credentials than the instance's may never be let to ask.
+                        Err(_) if !instance.status.is_failing() => continue,
+                        Err(_) => None,
+                    }
+                }
             };
+            let Some((digest, watch)) = current else { return Some(at(Instant::now() + RETRY)) };
             if built.and_then(|built| built.get(query.index)) != Some(&digest) {
                 return Some(watch.changed());
             }

@@ -27,6 +27,10 @@ impl SoakIndex {
         });
     }
 
+    pub fn is_about(&self, instance: &Instance) -> bool {
+        self.0.borrow().values().flatten().any(|selection| instance.is_in(selection))
+    }
+
     /// Ends when a soak is about the instance, with the labels that it has now.
     pub fn until_about(&self, instance: &Instance) -> Trigger {
         let (name, labels) = (instance.name.clone(), instance.metadata.labels.clone());

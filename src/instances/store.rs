@@ -164,6 +164,11 @@ impl InstanceStore {
         selected.iter().map(|other| other.name.clone()).collect()
     }
 
+    /// Whether some instance's `soak` is about this one.
+    pub fn is_soaked(&self, instance: &Instance) -> bool {
+        lock(&self.instances).soaks.is_about(instance)
+    }
+
     /// Ends when some instance's `soak` is about this one, or may be, since its labels have changed.
     pub fn until_soaked(&self, instance: &Instance) -> Trigger {
         let labels = instance.metadata.labels.clone();

@@ -73,7 +73,9 @@ impl Fault {
                 _ => Self::Other,
             },
             Error::Interrupted => Self::Expired,
-            Error::Request(_) | Error::NoVersion => Self::Other,
+            // Such a kind cannot be watched at all, as with a 405.
+            Error::NoVersion => Self::Forbidden,
+            Error::Request(_) => Self::Other,
         }
     }
 }

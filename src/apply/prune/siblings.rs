@@ -32,6 +32,8 @@ const RETRY: Duration = Duration::from_secs(5);
 /// So many lagging instances are watched at a time, or a large fleet would watch itself squared.
 /// They are picked at random, so that few others are left when these have built.
 const MOST_WATCHED: usize = 20;
+/// The message goes on naming an instance that has built for no longer than this.
+const UPDATE_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     pub peers: PeerSnapshot,
@@ -186,7 +188,8 @@ async fn behind_their_references(
         };
         let digest = ReferenceDigest::combine(read.iter().map(|(digest, _)| *digest));
         if has_read(relative, digest.as_deref()) {
-            if let Some(changed) = inputs.references.has_other_answers(relative).await {
+            let target = relative.applies_to(&applier.peers.target).then_some(&applier.cluster);
+            if let Some(changed) = inputs.references.has_other_answers(relative, target).await {
                 lagging.instances.push(Arc::clone(relative));
                 lagging.inputs_changed.push(changed);
             }
@@ -202,8 +205,8 @@ async fn behind_their_references(
     lagging
 }
 
-/// Ends when each of some of the instances has claimed for another build, or need not any more. One
-/// that fails again and again does not end it.
+/// Ends when each of some of the instances has claimed for another build, or need not any more, and
+/// after a pause when any has. One that fails again and again does not end it.
 fn have_moved_on(applier: &Applier<'_>, lagging: &[Arc<Instance>]) -> Trigger {
     let trigger = |seen: &Arc<Instance>| {
         let seen = Arc::clone(seen);
@@ -211,5 +214,7 @@ fn have_moved_on(applier: &Applier<'_>, lagging: &[Arc<Instance>]) -> Trigger {
         applier.env.store.until(&name, move |now| now.is_none_or(|now| has_moved_on(&seen, now)))
     };
     let watched = fastrand::choose_multiple(lagging, MOST_WATCHED);
-    join_all(watched.into_iter().map(trigger)).map(drop).boxed()
+    let some = any_of(watched.iter().copied().map(trigger));
+    let all = join_all(watched.into_iter().map(trigger)).map(drop).boxed();
+    any_of([all, at(Instant::now() + UPDATE_PAUSE).then(|()| some).boxed()])
 }

@@ -95,6 +95,11 @@ impl Error {
         matches!(self.code(), Some(400 | 404 | 422)) || self.is_webhook_down()
     }
 
+    /// Whether the server's certificate is of an authority that we were not told to trust.
+    pub fn is_unknown_authority(&self) -> bool {
+        matches!(self, Self::Transport(cause) if cause.contains("UnknownIssuer"))
+    }
+
     pub fn is_not_served(&self) -> bool {
         matches!(self, Self::NotServed { .. })
     }

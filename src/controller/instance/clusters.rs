@@ -13,9 +13,7 @@ use crate::{
     failure::{Abort, Failure, Retry},
     instances::Instance,
     object::{NamespacedName, ObjectId},
-    release::history,
     render::data_of,
-    report::now,
 };
 
 /// A connection is shared, so its tokens do not go by the timeout of any one instance.
@@ -56,12 +54,10 @@ async fn check_available(
 ) -> Result<(), Abort> {
     let checked = supervisor.await_cluster(cluster.check_available().map(Ok)).await?;
     let Err(error) = checked else {
-        supervisor.triggers.also(cluster.until_unavailable());
+        supervisor.triggers.cancel_on(cluster.until_unavailable());
         return Ok(());
     };
     supervisor.triggers.also(cluster.until_available());
-    // Nobody can tell how its objects fare meanwhile, so that time must not count towards a soak.
-    supervisor.status.edit(|status| history::note_unhealthy(status, now()));
     Err(Failure::new(Reason::ReconciliationFailed, Retry::Backoff, error.to_string()).into())
 }
 

@@ -34,7 +34,7 @@ impl Progress {
 pub async fn with_outcome(
     mut supervisor: InstanceSupervisor<'_>,
     state: &mut InstanceState,
-    Progress { reached, triggers, held_drift }: Progress,
+    Progress { reached, mut triggers, held_drift }: Progress,
     failure: Option<&Failure>,
     took: Duration,
 ) -> Finished {
@@ -42,6 +42,9 @@ pub async fn with_outcome(
     let metrics = &supervisor.cx.metrics;
     if let Some(validation) = reached.validation() {
         metrics.violations(&instance.name, &validation.violations);
+    }
+    if failure.is_some_and(|failure| !failure.reason.is_waiting()) {
+        supervisor.interrupt_soak();
     }
     let outcome = Outcome {
         reached: &reached,
@@ -74,7 +77,10 @@ pub async fn with_outcome(
         return without_write(supervisor, requeue, triggers);
     }
     state.notified = notified;
-    supervisor.cx.unchecked.remove(&instance.name);
+    if let Some(began) = state.last_check {
+        supervisor.cx.last_checks.note_done(&instance.name, began);
+    }
+    triggers.push(supervisor.cx.last_checks.until_due(&instance.name));
     supervisor.cx.policy_news.add(policies_with_news);
     // A reconcile that has failed before validation may not have cleared the caches, so the next
     // one must be a full check too.

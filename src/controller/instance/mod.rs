@@ -28,6 +28,7 @@ mod watch;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
 use kube::runtime::controller::Action;
 use tokio::{
     sync::Mutex,
@@ -116,12 +117,16 @@ async fn reconcile(
         return Ok(Action::await_change());
     };
     state.begin(&instance, restores);
+    state.last_check = cx.last_checks.is_due(&name).then(Timestamp::now);
+    if state.last_check.is_some() {
+        state.begin_audit();
+    }
     let timing = instance.spec.timing().unwrap_or_default();
     let Finished { requeue, mut trigger, idle, releases_brake } =
         attempt(cx, instance, slot, &mut state).await;
-    // If the instance has gone during this reconcile, the metrics just written must go too.
+    // If the instance has gone during this reconcile, what was just noted of it must go too.
     if !queue.get(&name).is_some_and(|current| Arc::ptr_eq(&current, &tracked)) {
-        cx.metrics.forget(&name);
+        cx.forget(&name);
     }
 
     state.failures = requeue::count_failures(state.failures, requeue);

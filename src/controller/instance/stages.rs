@@ -170,6 +170,7 @@ pub async fn reconcile(
         state.live = LiveCache::default();
         state.grace_ends = None;
         supervisor.status.suspended(instance);
+        supervisor.interrupt_soak();
         tracing::info!("reconciliation is suspended");
         return conclude::without_outcome(supervisor, Requeue::OnTrigger).await;
     }
@@ -333,10 +334,13 @@ async fn await_dependencies(
         let dependencies = Dependencies {
             instance,
             revision,
+            artifact_digest: newest.owner.artifact.as_ref().map_or("", |it| &it.digest),
             is_released,
+            destination: (&newest.destination.cluster, &newest.destination.target),
             store: &cx.instances,
             references: &cx.references,
-            unchecked: &cx.unchecked,
+            last_checks: &cx.last_checks,
+            is_served: &|other| cx.serves(other),
             evaluator: &cx.evaluator,
             own: cx.clusters.own(supervisor.timing.timeout).with_timeout(),
             tenant: clusters::local_cluster(supervisor)?.with_timeout(),

@@ -3,6 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
@@ -33,6 +34,8 @@ pub struct InstanceState {
     pub grace_ends: Option<Instant>,
     pub brake: Brake,
     pub audit: Audit,
+    /// If the end of a soak waits for this reconcile, it began at this time.
+    pub last_check: Option<Timestamp>,
     /// The interval ends at this time, whatever other reconciles come before it.
     interval_ends: Option<Instant>,
     /// The instance store had counted this many restores of etcd when the last reconcile began.

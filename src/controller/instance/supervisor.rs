@@ -91,6 +91,14 @@ impl<'a> InstanceSupervisor<'a> {
         self.events.record(self.instance, ApplyEvent::Warning(reason, message));
     }
 
+    /// Health is not watched while an instance fails or is suspended, so that time must not count
+    /// towards a soak.
+    pub fn interrupt_soak(&mut self) {
+        if self.cx.instances.is_soaked(self.instance) {
+            self.saw_unhealthy();
+        }
+    }
+
     /// Waits for requests that a busy source must not keep from ever ending.
     pub async fn await_work<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
         tokio::select! {

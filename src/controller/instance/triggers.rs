@@ -25,6 +25,7 @@ pub struct Triggers {
     /// These have selected the build, and each release that was checked.
     policies: Vec<(Arc<TargetNamespaces>, Vec<MatchedPolicy>)>,
     others: Vec<Shared<Trigger>>,
+    cancellations: Vec<Shared<Trigger>>,
 }
 
 /// The values of the annotations by which a user asks for something.
@@ -68,6 +69,7 @@ impl Triggers {
             requests: Requests::of(instance),
             policies: Vec::new(),
             others: Vec::new(),
+            cancellations: Vec::new(),
         }
     }
 
@@ -85,8 +87,14 @@ impl Triggers {
         self.others.push(trigger.shared());
     }
 
+    /// From now on, this cuts work short too.
+    pub fn cancel_on(&mut self, trigger: Trigger) {
+        self.cancellations.push(trigger.shared());
+    }
+
     /// Ends when work on the instance has become pointless: it has a new spec, it is being deleted,
-    /// it has left this shard, etcd has been restored, or the process is shutting down.
+    /// it has left this shard, its cluster is down, etcd has been restored, or the process is
+    /// shutting down.
     pub fn cancelled(&self) -> Trigger {
         let intent = self.intent.clone();
         let cx = Arc::clone(&self.cx);
@@ -96,7 +104,8 @@ impl Triggers {
         };
         let changed =
             self.cx.instances.until(&self.name, move |now| !now.is_some_and(&still_holds));
-        any_of([changed, self.cx.shutdown.clone().cancelled_owned().boxed()])
+        let shutdown = self.cx.shutdown.clone().cancelled_owned().boxed();
+        any_of([changed, shutdown, any_of(self.cancellations.clone())])
     }
 
     /// Ends when other CuePolicies, or other versions of them, select the build.

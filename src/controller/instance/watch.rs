@@ -25,7 +25,6 @@ pub(super) async fn follow(reconciler: Arc<Reconciler>) {
                 store.replace(std::mem::take(&mut listed));
                 let served = store.select(|instance| cx.serves(instance));
                 let names = served.iter().map(|instance| instance.name.clone());
-                cx.unchecked.extend(names.clone().filter(|name| queue.get(name).is_none()));
                 for name in names.chain(queue.names()).collect::<BTreeSet<_>>() {
                     track(&reconciler, &name);
                 }
@@ -48,8 +47,7 @@ fn track(Reconciler { cx, queue }: &Reconciler, name: &NamespacedName) {
             return;
         }
         queue.remove(name);
-        cx.metrics.forget(name);
-        cx.unchecked.remove(name);
+        cx.forget(name);
     }
     if let Some(instance) = served {
         let state = InstanceState::default().into();

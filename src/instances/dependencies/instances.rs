@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Dependencies, NotReady, OUR_VERSION, Subject,
-    readiness::{Demand, Why, parent_has_yet_to_write, shares_an_input},
+    readiness::{Demand, SOAKING, Why, parent_has_yet_to_write, shares_an_input},
 };
 use crate::{
     api::{InstanceSelection, KIND, ReleaseOutcome},
@@ -64,7 +64,9 @@ impl Dependencies<'_> {
         let demand = Demand {
             source: self.instance.source(),
             revision: self.revision.to_owned(),
-            soak: soak.filter(|_| !self.is_released),
+            artifact_digest: self.artifact_digest.to_owned(),
+            is_canary: soak.is_some() || subject.selector.is_some(),
+            soak: soak.filter(|soak| !self.is_released && !soak.is_zero()),
         };
         let mut all = Vec::new();
         for name in names {
@@ -113,29 +115,15 @@ impl Dependencies<'_> {
         demand: &Demand,
         parent: Option<&Arc<Instance>>,
     ) -> Option<Waiting> {
-        // This is asked first, or the status could be from before the check.
-        let checked = self.unchecked.until_checked(&name);
         let dependency = self.store.get(&name);
         let why = demand.why_not_met(dependency.as_deref(), Timestamp::now());
-        if why.is_none()
-            && demand.soak.is_some()
-            && let Some(checked) = checked
-        {
-            let why = Why::because("its health has not been checked since the controller started");
-            // One that is unhealthy says so long before its reconcile ends.
-            let demand = demand.clone();
-            let is_unready =
-                move |now: Option<&Instance>| demand.why_not_met(now, Timestamp::now()).is_some();
-            let known = any_of([checked, self.store.until(&name, is_unready)]);
-            return Some(Waiting::until(name, why, known));
-        }
         if why.as_ref().is_none_or(|why| why.soak_ends.is_some())
             && let Some(dependency) = &dependency
-            && let Some((reason, cleared)) = self.is_outdated(dependency, parent).await
+            && let Some((reason, cleared)) = self.is_outdated(dependency, demand, parent).await
         {
             return Some(Waiting::until(name, Why::because(reason), cleared));
         }
-        let why = why?;
+        let Some(why) = why else { return self.check_a_last_time(&dependency?, demand) };
         let (selection, demand) = (selection.clone(), demand.clone());
         let why_now = move |now: Option<&Instance>| {
             demand.why_not_met(now, Timestamp::now()).filter(|_| !has_left(&selection, now))
@@ -153,11 +141,31 @@ impl Dependencies<'_> {
         Some(Waiting { name, why, cleared, changed })
     }
 
+    /// Lets a soak end only once the dependency has read its objects after that time.
+    fn check_a_last_time(&self, dependency: &Arc<Instance>, demand: &Demand) -> Option<Waiting> {
+        let name = dependency.name.clone();
+        let ends = demand.soak_ends(dependency).filter(|_| (self.is_served)(dependency))?;
+        let demand = demand.clone();
+        let is_unready =
+            move |now: Option<&Instance>| demand.why_not_met(now, Timestamp::now()).is_some();
+        let checked = self.last_checks.ask(&name, ends);
+        // The check may have found a fault since the dependency was taken from the store.
+        if checked.is_none() && !is_unready(self.store.get(&name).as_deref()) {
+            return None;
+        }
+        // One that is unhealthy says so long before its reconcile ends.
+        let checked = checked.unwrap_or_else(|| at(Instant::now()));
+        let over = any_of([checked, self.store.until(&name, is_unready)]);
+        let message = Some("its health is being checked a last time".to_owned());
+        Some(Waiting::until(name, Why { message, ..Why::because(SOAKING) }, over))
+    }
+
     /// Says why a dependency that looks ready has yet to get the change that the dependant has got,
     /// and when to look again.
     async fn is_outdated(
         &self,
         dependency: &Arc<Instance>,
+        demand: &Demand,
         parent: Option<&Arc<Instance>>,
     ) -> Option<(&'static str, Trigger)> {
         let (own, other) = (self.instance.id(), dependency.id());
@@ -166,16 +174,21 @@ impl Dependencies<'_> {
             let written = self.store.until(&parent.name, move |now| !now.is_some_and(&is_behind));
             return Some(("the parent has yet to update it", written));
         }
-        let built = dependency.status.last_build.clone().filter(|_| !dependency.spec.suspend)?;
-        if !shares_an_input(self.instance, dependency) {
+        // Suspending what many build on must not stop them, but suspending a canary must.
+        let is_canary = demand.is_canary;
+        let is_excused = move |it: &Instance| it.spec.suspend && !is_canary;
+        let built = dependency.status.last_build.clone().filter(|_| !is_excused(dependency))?;
+        let (cluster, target) = self.destination;
+        let cluster = dependency.applies_to(target).then_some(cluster);
+        if !shares_an_input(self.instance, dependency, cluster.is_some()) {
             return None;
         }
-        let inputs_changed = self.references.has_other_inputs(dependency).await;
+        let inputs_changed = self.references.has_other_inputs(dependency, cluster).await;
         if built.applied && inputs_changed.is_none() {
             return None;
         }
         let has_moved_on = self.store.until(&dependency.name, move |now| {
-            now.is_none_or(|now| now.spec.suspend || now.status.last_build.as_ref() != Some(&built))
+            now.is_none_or(|now| is_excused(now) || now.status.last_build.as_ref() != Some(&built))
         });
         let trigger = any_of(inputs_changed.into_iter().chain([has_moved_on]));
         Some(("it has not applied the newest values yet", trigger))

@@ -10,10 +10,10 @@ use std::{fmt, sync::Arc};
 use kube::core::Selector;
 
 use self::message::{NOT_READY, has_same_reason};
-use super::{Instance, InstanceStore, ReferenceDigests, Unchecked, graph::dependency_cycle};
+use super::{Instance, InstanceStore, LastChecks, ReferenceDigests, graph::dependency_cycle};
 use crate::{
-    api::{ConditionKind, GoDuration, ObjectSelector, Reason},
-    cluster::ObjectApi,
+    api::{ConditionKind, GoDuration, ObjectSelector, Reason, Target},
+    cluster::{Cluster, ObjectApi},
     failure::{Failure, Retry},
     health::Evaluator,
     object::ObjectId,
@@ -25,11 +25,16 @@ const OUR_VERSION: &str = "v1alpha1";
 pub struct Dependencies<'a> {
     pub instance: &'a Instance,
     pub revision: &'a str,
+    pub artifact_digest: &'a str,
     /// Whether this very build and revision has been applied already, so that it needs no soak.
     pub is_released: bool,
+    /// The instance applies to this cluster.
+    pub destination: (&'a Cluster, &'a Target),
     pub store: &'a Arc<InstanceStore>,
     pub references: &'a ReferenceDigests,
-    pub unchecked: &'a Unchecked,
+    pub last_checks: &'a LastChecks,
+    /// Whether an instance is of this shard.
+    pub is_served: &'a (dyn Fn(&Instance) -> bool + Sync),
     pub evaluator: &'a Evaluator,
     /// CueInstances are read with the controller's own rights.
     pub own: ObjectApi,

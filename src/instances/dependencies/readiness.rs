@@ -6,7 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::message::{LONGEST_QUOTE, quote};
 use crate::{
-    api::{ConditionKind, Entry, Reason, ReleaseOutcome},
+    api::{
+        ConditionKind, Entry, LastBuild, ListedViolation, Mode, Reason, Release, ReleaseOutcome,
+        Status,
+    },
     health::kstatus,
     instances::Instance,
     lookup::Query,
@@ -14,11 +17,17 @@ use crate::{
     text::{Pretty, head},
 };
 
+pub const SOAKING: &str = "it is soaking";
+
 /// What a dependant asks for.
 #[derive(Clone)]
 pub struct Demand {
     pub source: ObjectId,
     pub revision: String,
+    pub artifact_digest: String,
+    /// Whether the entry has a selector or a soak, and so takes the dependency's health as proof of
+    /// a change. Any other entry means what it does in Flux.
+    pub is_canary: bool,
     pub soak: Option<Duration>,
 }
 
@@ -66,41 +75,57 @@ impl Demand {
         } else if let Some(pending) = status.condition(ConditionKind::Pending) {
             let message = pending.message.lines().next().map(quote);
             Some(Why { reason: head(&pending.reason, LONGEST_QUOTE), message, ..Why::default() })
-        } else if dependency.source() == self.source
-            && status.last_applied_revision.as_ref() != Some(&self.revision)
-        {
+        } else if self.is_canary && status.violations.iter().flatten().any(is_dropped) {
+            because("policy drops some of its objects")
+        } else if dependency.source() == self.source && !self.is_applied(status) {
             because("it has not applied this revision yet")
         } else {
-            why_not_soaked(dependency, self.soak?, now)
+            self.why_not_soaked(dependency, now)
         }
+    }
+
+    /// Returns when the soak is over, if there is one and the dependency stays as healthy as it is.
+    pub fn soak_ends(&self, dependency: &Instance) -> Option<Timestamp> {
+        let release = dependency.status.current_release();
+        let healthy = release.filter(|it| it.outcome == ReleaseOutcome::Healthy)?;
+        let ends = healthy.healthy_at.as_ref()?.0.checked_add(self.soak?);
+        // The stored time is rounded down to a second, and a soak must not come out short.
+        let ends = ends.and_then(|it| it.checked_add(SignedDuration::from_secs(1)));
+        Some(ends.unwrap_or(Timestamp::MAX))
+    }
+
+    /// A source can give other content under the same revision, as after a change to its `ignore`.
+    fn is_applied(&self, status: &Status) -> bool {
+        let has_content = |it: &LastBuild| it.artifact_digest == self.artifact_digest && it.applied;
+        status.last_applied_revision.as_ref() == Some(&self.revision)
+            && (!self.is_canary || status.last_build.as_ref().is_some_and(has_content))
+    }
+
+    fn why_not_soaked(&self, dependency: &Instance, now: Timestamp) -> Option<Why> {
+        let soak = Pretty(self.soak?);
+        if dependency.spec.suspend {
+            return Some(Why::because("it is suspended, so its health is not known"));
+        }
+        let release = dependency.status.current_release();
+        if let Some(since) = release.and_then(|it| it.unhealthy_since.as_ref()) {
+            let message = Some(format!("since {}; the soak starts anew when it recovers", since.0));
+            return Some(Why { message, is_failing: true, ..Why::because("it is unhealthy") });
+        }
+        let Some((Release { number, .. }, ends)) = release.zip(self.soak_ends(dependency)) else {
+            return Some(Why::because("its release is not known to be healthy"));
+        };
+        (now < ends).then(|| Why {
+            message: Some(format!(
+                "release {number} must stay healthy until {ends} (soak: {soak})"
+            )),
+            soak_ends: Some(ends),
+            ..Why::because(SOAKING)
+        })
     }
 }
 
-fn why_not_soaked(dependency: &Instance, soak: Duration, now: Timestamp) -> Option<Why> {
-    if dependency.spec.suspend {
-        return Some(Why::because("it is suspended, so its health is not known"));
-    }
-    let release = dependency.status.current_release();
-    if let Some(since) = release.and_then(|it| it.unhealthy_since.as_ref()) {
-        let message = Some(format!("since {}; the soak starts anew when it recovers", since.0));
-        return Some(Why { message, is_failing: true, ..Why::because("it is unhealthy") });
-    }
-    let healthy = release.filter(|it| it.outcome == ReleaseOutcome::Healthy);
-    let Some((number, since)) = healthy.and_then(|it| Some((it.number, it.healthy_at.clone()?.0)))
-    else {
-        return Some(Why::because("its release is not known to be healthy"));
-    };
-    // The stored time is rounded down to a second, and a soak must not come out short.
-    let ends = since.checked_add(soak).and_then(|it| it.checked_add(SignedDuration::from_secs(1)));
-    let ends = ends.unwrap_or(Timestamp::MAX);
-    (now < ends && !soak.is_zero()).then(|| Why {
-        message: Some(format!(
-            "release {number} must stay healthy until {ends} (soak: {})",
-            Pretty(soak)
-        )),
-        soak_ends: Some(ends),
-        ..Why::because("it is soaking")
-    })
+fn is_dropped(violation: &ListedViolation) -> bool {
+    violation.mode == Mode::Drop
 }
 
 /// Whether the parent of both is part way through a release, and has yet to write the dependency.
@@ -109,19 +134,25 @@ pub fn parent_has_yet_to_write(parent: &Instance, dependant: &ObjectId, other: &
     let status = &parent.status;
     let is_writing =
         status.current_release().is_some_and(|it| it.outcome != ReleaseOutcome::Healthy)
-            && status.ready_reason() != Some(Reason::HealthCheckFailed)
-            && !parent.spec.suspend;
+            && status.ready_reason() != Some(Reason::HealthCheckFailed);
     let is_behind = |entry: &Entry| entry.release.is_some() || entry.is_pending();
     // The parent writes a later wave only once the dependant is ready.
     let entries = parent.entry(dependant).zip(parent.claim(other));
-    is_writing && entries.is_some_and(|(own, other)| is_behind(other) && other.wave <= own.wave)
+    let Some((own, other)) = entries.filter(|(own, other)| other.wave <= own.wave) else {
+        return false;
+    };
+    // A status may lag behind the write of the dependant, but not that of a suspended parent.
+    is_writing && is_behind(other) && !(parent.spec.suspend && is_behind(own))
 }
 
 /// Whether one edit to a ConfigMap, a Secret or a looked-up object can give both a new build.
-pub fn shares_an_input(one: &Instance, other: &Instance) -> bool {
+pub fn shares_an_input(one: &Instance, other: &Instance, has_same_target: bool) -> bool {
     let looked_up = |instance: &Instance| {
         let queries = Query::all(&instance.spec, &instance.name.namespace).unwrap_or_default();
-        queries.into_iter().filter(|query| !query.is_remote).map(|query| query.id)
+        queries
+            .into_iter()
+            .filter(|query| has_same_target || !query.is_remote)
+            .map(|query| query.id)
     };
     let [ours, theirs]: [Vec<_>; 2] =
         [one, other].map(|instance| instance.references().chain(looked_up(instance)).collect());

@@ -13,6 +13,8 @@ fn an_instance_at_rest_tells_when_its_cluster_goes_and_comes_back() {
     store_kubeconfig(&w, "value", &plane.kubeconfig(&plane.admin_token));
     w.declare(&[&config_map("a", "1")]);
     w.instance("app", remote_spec());
+    let soak = json!([{"name": "app", "soak": "1h"}]);
+    w.instance("next", json!({"dependsOn": soak}));
     let healthy_at = |instance: Value| instance["status"]["releases"][0]["healthyAt"].clone();
     let before = healthy_at(w.ready("app"));
 
@@ -25,4 +27,27 @@ fn an_instance_at_rest_tells_when_its_cluster_goes_and_comes_back() {
     assert_ne!(healthy_at(w.ready("app")), before, "a soak must start anew");
     there.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
     await_value(&there, "a", "1");
+}
+
+#[test]
+fn a_request_that_hangs_does_not_hide_that_the_cluster_has_gone() {
+    let w = world();
+    let plane = Plane::start();
+    plane.api(&w.api.namespace).apply(&namespace("$NS"));
+    let proxy = kit::Proxy::start(&plane);
+    let mut kubeconfig = plane.kubeconfig(&plane.admin_token);
+    kubeconfig["clusters"][0]["cluster"] = json!({"server": proxy.url});
+    store_kubeconfig(&w, "value", &kubeconfig);
+    w.declare(&[&config_map("a", "1")]);
+    w.instance("app", remote_spec());
+    w.ready("app");
+
+    let gate = Gate::default();
+    let held = gate.clone();
+    proxy.spoil(move |it| it.path.contains("/configmaps/a").then(|| Fault::Hold(held.clone())));
+    w.request_reconcile("app");
+    gate.await_request();
+    plane.stop_server();
+    w.failed("app", "ReconciliationFailed", "is not available");
+    assert!(!w.controller.log().contains("silent for"), "the request ran into its own timeout");
 }

@@ -104,7 +104,7 @@ fn a_soak_does_not_end_on_health_from_before_a_restart() {
 
     let gate = hold(&w, "GET", "/deployments/canary");
     w.controller = w.replica(&[]);
-    w.failed("prod", WAITING, "its health has not been checked since the controller started");
+    w.failed("prod", WAITING, "its health is being checked a last time");
     w.proxy.heal();
     gate.open();
     w.failed("prod", WAITING, "it is unhealthy: since ");
@@ -117,10 +117,97 @@ fn a_soak_does_not_end_on_health_from_before_a_restart() {
     w.instance("later", after_canaries("prod", Some("1s")));
     let gate = hold(&w, "GET", "/deployments/canary");
     w.controller = w.replica(&[]);
-    w.failed("later", WAITING, "its health has not been checked since the controller started");
+    w.failed("later", WAITING, "its health is being checked a last time");
     w.proxy.heal();
     gate.open();
     w.ready("later");
+}
+
+#[test]
+fn a_soak_does_not_end_on_health_that_a_silent_watch_vouches_for() {
+    let w = world();
+    w.proxy.spoil(|it| (it.is_watch() && it.path.contains("/deployments")).then_some(Fault::Hang));
+    w.api.apply(&deployment("canary", 1));
+    roll_out(&w.api, "canary", 1);
+    publish(&w, 1, "1");
+    staged(
+        &w,
+        "canary",
+        "canary",
+        &json!({"path": "canary", "healthChecks": [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "name": "canary", "namespace": "$NS"},
+    ], "ignore": [{"paths": ["/spec"]}]}),
+    );
+    w.ready("canary");
+    roll_out(&w.api, "canary", 0);
+    w.instance("prod", after_canaries("prod", Some("1s")));
+    w.failed("prod", WAITING, "it is unhealthy: since ");
+    assert!(w.api.get("ConfigMap/prod").is_none());
+}
+
+#[test]
+fn time_in_which_the_canary_fails_or_is_suspended_does_not_count() {
+    let w = world();
+    publish(&w, 1, "1");
+    staged(&w, "canary", "canary", &json!({"path": "canary", "wait": true}));
+    w.instance("prod", after_canaries("prod", Some("1h")));
+    let first = release_time(&become_healthy(&w, 1), "healthyAt");
+    let await_break = |since: Timestamp| {
+        w.api.await_object("CueInstance/canary", |it| {
+            it["status"]["releases"][0]["unhealthySince"].is_string()
+        });
+        until("the next second", || Timestamp::now().as_second() > since.as_second());
+    };
+    let await_restart = |since: Timestamp| {
+        let canary = w.await_instance("canary", |it| release_time(it, "healthyAt") > since);
+        release_time(&canary, "healthyAt")
+    };
+
+    w.publish(&[("canary/a.yaml", "not: a manifest"), ("prod/a.yaml", &config_map("prod", "1"))]);
+    await_break(first);
+    publish(&w, 1, "1");
+    let second = await_restart(first);
+
+    w.api.patch("CueInstance/canary", json!({"spec": {"suspend": true}}));
+    await_break(second);
+    w.api.patch("CueInstance/canary", json!({"spec": {"suspend": false}}));
+    await_restart(second);
+    w.failed("prod", WAITING, "it is soaking: release 1");
+}
+
+#[test]
+fn other_content_under_the_same_revision_reaches_the_canary_first() {
+    let w = world();
+    publish(&w, 1, "1");
+    staged(&w, "canary", "canary", &json!({"path": "canary", "wait": true}));
+    w.instance("prod", after_canaries("prod", None));
+    become_healthy(&w, 1);
+    w.ready("prod");
+
+    w.api.patch("CueInstance/canary", json!({"metadata": {"labels": {"test": "none"}}}));
+    let files =
+        [("canary/a.yaml", deployment("canary", 2)), ("prod/a.yaml", config_map("prod", "2"))];
+    w.flux.publish(&w.api, "GitRepository/source", &w.revision(), &kit::pack(&files));
+    w.failed("prod", WAITING, "it has not applied this revision yet");
+    staged(&w, "canary", "canary", &json!({"path": "canary", "wait": true}));
+    w.failed("prod", WAITING, "Waiting: Deployment/$NS/canary");
+    assert_eq!(live_value(&w.api, "prod"), "1");
+    become_healthy(&w, 2);
+    await_value(&w.api, "prod", "2");
+}
+
+#[test]
+fn a_canary_does_not_vouch_for_what_policy_drops() {
+    let w = world();
+    w.publish(&[
+        ("canary/a.cue", NO_BAD),
+        ("canary/a.yaml", &config_map("canary", "bad")),
+        ("prod/a.yaml", &config_map("prod", "bad")),
+    ]);
+    let validate = json!({"schema": "#Policy", "mode": "Drop"});
+    staged(&w, "canary", "canary", &json!({"path": "canary", "validate": validate}));
+    w.instance("prod", after_canaries("prod", None));
+    w.failed("prod", WAITING, "policy drops some of its objects");
 }
 
 #[test]
@@ -179,8 +266,12 @@ fn health_under_an_older_spec_of_the_parents_does_not_let_production_go_first() 
         WAITING,
         "z-canary (selected by stage=canary) is not ready: the parent has yet",
     );
+    // Whoever suspends the parent means to stop the rollout.
+    w.api.patch("CueInstance/fleet", json!({"spec": {"suspend": true}}));
+    w.reconcile("prod");
     assert_eq!(live_value(&w.api, "prod"), "1");
     publish("2", "1h");
+    w.api.patch("CueInstance/fleet", json!({"spec": {"suspend": false}}));
     await_value(&w.api, "prod", "2");
     assert_eq!(live_value(&w.api, "canary"), "2");
 }
@@ -206,6 +297,39 @@ fn health_under_older_values_does_not_let_production_go_first() {
     assert_eq!(live_value(&w.api, "prod"), "one");
     w.api.try_apply(&canary).unwrap();
     await_value(&w.api, "prod", "two");
+
+    w.api.patch("CueInstance/canary", json!({"spec": {"suspend": true}}));
+    w.api.await_object("CueInstance/canary", |it| it["status"]["observedGeneration"] == 2);
+    w.api.apply(&config_map("shared", "three"));
+    w.failed("prod", WAITING, "it has not applied the newest values yet");
+    assert_eq!(live_value(&w.api, "prod"), "two");
+}
+
+#[test]
+fn health_under_an_older_lookup_in_their_remote_cluster_does_not_let_production_go_first() {
+    let w = world();
+    let there = remote(&w);
+    w.publish(&[(
+        "app/a.cue",
+        &WITH_VALUES
+            .replace("values.k", "values.rows[0].data.k")
+            .replace("k: string", "rows: [...]"),
+    )]);
+    there.apply(&row("shared", "yes", "one"));
+    let mut fields = looking_up(&json!({"cluster": "Target"}));
+    kit::merge(&mut fields, &remote_spec());
+    let canary = with_values("canary", &fields);
+    staged(&w, "canary", "canary", &canary);
+    kit::merge(&mut fields, &after_canaries("app", None));
+    w.instance("prod", with_values("prod", &fields));
+    w.ready("prod");
+
+    w.api.patch("CueInstance/canary", json!({"metadata": {"labels": {"test": "none"}}}));
+    there.apply(&row("shared", "yes", "two"));
+    w.failed("prod", WAITING, "it has not applied the newest values yet");
+    assert_eq!(live_value(&there, "prod"), "one");
+    staged(&w, "canary", "canary", &canary);
+    await_value(&there, "prod", "two");
 }
 
 #[test]

@@ -60,6 +60,18 @@ fn a_token_of_the_named_account_applies_watches_and_deletes() {
 }
 
 #[test]
+fn a_cluster_that_does_not_trust_ours_or_is_not_trusted_is_told_with_the_cure() {
+    let w = world();
+    set_up(&w);
+    w.api.apply(ACCOUNT);
+    describe_spoke(&w, &json!({"address": REMOTE.url, "ca.crt": REMOTE.certificate}));
+    w.failed("app", "ReconciliationFailed", "trust this one as an OIDC issuer");
+    Checkout::of(&w, &[]).run("tree app", 2, &["trust this one as an OIDC issuer"]);
+    describe_spoke(&w, &json!({"ca.crt": null}));
+    w.failed("app", "ReconciliationFailed", "or with configMapRef as ca.crt");
+}
+
+#[test]
 fn a_token_that_would_be_good_here_is_never_sent() {
     let own = "https://kubernetes.default.svc";
     let mut w = world_with(&[&format!("--kubeconfig-audience={own}")]);

@@ -63,8 +63,8 @@ impl ReleaseCache {
 /// The cluster that the instance applies to, which its inventory and its releases belong to.
 #[derive(Clone)]
 pub struct Destination {
-    cluster: Cluster,
-    target: Target,
+    pub cluster: Cluster,
+    pub target: Target,
     is_own_cluster: bool,
     signer: Signer,
 }
