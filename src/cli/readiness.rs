@@ -20,6 +20,9 @@ pub fn report_of(lead: &str, object: &Value) -> Answer {
     let ready = ready_condition(object);
     if ready["status"] == "True" {
         term::done(&format!("{lead}{}", text(&ready["message"])));
+        if let Some(pending) = kstatus::condition(object, "PrunePending") {
+            term::warn(&format!("{lead}not deleted yet: {}", text(&pending["message"])));
+        }
         Answer::Yes
     } else {
         term::fail(&format!("{lead}{}: {}", text(&ready["reason"]), text(&ready["message"])));

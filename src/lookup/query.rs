@@ -68,14 +68,18 @@ impl Query {
     /// Whether an object of a file is among those asked for. It may lack its namespace.
     pub fn matches(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
-        let (group, _) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
         let is_selected = match &self.selector {
             Some(selector) => selector.matches(&labels(object)),
             None => metadata["name"] == self.id.name,
         };
-        is_selected
-            && (group, object["kind"].as_str().unwrap_or_default()) == self.id.kind.pair()
-            && metadata["namespace"].as_str().is_none_or(|it| it == self.id.namespace)
+        is_selected && self.looks_at(object)
+    }
+
+    /// Whether an object of a file is of the kind and the namespace, whatever its name and labels.
+    pub fn looks_at(&self, object: &Value) -> bool {
+        let (group, _) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
+        (group, object["kind"].as_str().unwrap_or_default()) == self.id.kind.pair()
+            && object["metadata"]["namespace"].as_str().is_none_or(|it| it == self.id.namespace)
     }
 
     /// Adds an object to the answer, in place of any of its name.
@@ -133,6 +137,10 @@ impl fmt::Display for Query {
 impl Answer {
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty()
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.objects.remove(name);
     }
 
     /// It is keyed by the UIDs, so that someone who can read only a status cannot test guesses. Other

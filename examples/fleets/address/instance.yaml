@@ -27,6 +27,7 @@ spec:
     - targetPath: resolver
       apiVersion: v1
       kind: Service
+      namespace: default
       name: resolver
       fields: [/spec/clusterIP]
       # On the first run there is no Service yet. The gate makes that a wait, and not a failure.

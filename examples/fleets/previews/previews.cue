@@ -11,7 +11,7 @@ home: string @tag(home,var=instanceNamespace)
 
 // A row that lacks something is passed over, so that it cannot fail the build for all others.
 objects: [for row in values.provider.status.exportedInputs
-	if (row.id & =~"^[0-9]+$") != _|_ if (row.sha & =~"^[0-9a-f]+$") != _|_
+	if (row.id & =~"^[0-9]{1,20}$") != _|_ if (row.sha & =~"^[0-9a-f]+$") != _|_
 	let ns = "preview-\(row.id)"
 	for object in [{
 		apiVersion: "v1"

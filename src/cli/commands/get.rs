@@ -187,7 +187,8 @@ fn row(object: &Value, args: &Get) -> String {
         "False" => paint(BAD, "False"),
         _ => paint(ODD, "Unknown"),
     };
-    let message = truncate(cell(&shorten_hashes(&message(object))));
+    let message = cell(&shorten_hashes(&message(object)));
+    let message = if args.name.is_some() { message } else { truncate(message) };
     let row = format!("{name}\t{revision}\t{suspended}\t{status}\t{message}");
     if args.all_namespaces {
         format!("{}\t{row}", text(&object["metadata"]["namespace"]))
@@ -201,7 +202,8 @@ fn message(object: &Value) -> String {
     let ready = ready_condition(object);
     let message = ready["message"].as_str().unwrap_or("waiting for the controller");
     let reason = text(&object["metadata"]["annotations"][SUSPEND_REASON]);
-    match condition(object, "Pending").map(|pending| text(&pending["reason"])) {
+    let pending = condition(object, "Pending").map(|pending| text(&pending["reason"]));
+    match pending.or_else(|| condition(object, "PrunePending").map(|_| "PrunePending")) {
         _ if object["spec"]["suspend"] == true && !reason.is_empty() => {
             format!("Suspended: {reason}; {message}")
         }

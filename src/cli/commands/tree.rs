@@ -12,6 +12,7 @@ use crate::{
         args::Global,
         inventory::ConfigMapInventory,
         kube::{Kube, text},
+        readiness::ready_condition,
         term::{self, BAD, BOLD, GOOD, ODD, cell, paint},
     },
     cluster::Cluster,
@@ -112,6 +113,11 @@ async fn rows_of_child(kube: &Kube, tree: &Tree, live: &Value) -> Result<Vec<Str
 }
 
 fn health(id: &ObjectId, entry: &Entry, live: Option<&Value>) -> String {
+    let ready = live.map(ready_condition).filter(|it| it["status"] == "Unknown");
+    if let Some(ready) = ready.filter(|_| id.kind.is_instance()) {
+        // kstatus would only say that a new instance has no `observedGeneration` yet.
+        return paint(ODD, &cell(text(&ready["message"])));
+    }
     match live.map(|live| assess(&id.kind, live)) {
         Some(Health::Current) => paint(GOOD, "healthy"),
         Some(Health::InProgress(why)) => paint(ODD, &cell(&why)),

@@ -5,7 +5,11 @@ use serde_json::Value;
 
 use super::BuildRequest;
 use crate::{
-    cli::{Error, build_error::BuildError, kube::Kube},
+    cli::{
+        Error,
+        build_error::BuildError,
+        kube::{Kube, text},
+    },
     failure::Failure,
     lookup::{self, Answer, Query},
     redact::Redactor,
@@ -31,12 +35,15 @@ pub async fn add(
                 kube.cluster_behind(&kube.read_only(), &name.namespace, config, secrets).await?;
             (answer, _) = query.read(&cluster.read_only().with_timeout()).await.map_err(failed)?;
         }
+        for object in data.iter().filter(|object| query.looks_at(object)) {
+            answer.remove(text(&object["metadata"]["name"]));
+        }
         for object in &in_files {
             query.add(&mut answer, as_stored(object)).map_err(failed)?;
         }
 
         let unknown = format!(
-            "spec.lookups[{}]: no file holds {query}; give it with --data FILE, or use --from-cluster",
+            "spec.lookups[{}]: no file holds {query}; give it with --data FILE, use --from-cluster, or check --namespace",
             query.index
         );
         match (kube, answer.is_empty(), query.lookup.optional) {

@@ -124,7 +124,11 @@ impl Catalog {
             let candidates = names.into_iter().filter_map(|name| {
                 self.find(&ObjectId { name: name.clone(), ..query.id.clone() }, &cluster, near)
             });
-            found.extend(candidates.filter(|it| query.matches(&it.object)).cloned());
+            // One that the selector passes over still takes the place of the live one.
+            let counts = |it: &&Arc<Declaration>| {
+                query.matches(&it.object) || (query.looks_at(&it.object) && !it.is_encrypted())
+            };
+            found.extend(candidates.filter(counts).cloned());
         }
         found
     }

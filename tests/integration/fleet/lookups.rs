@@ -189,6 +189,40 @@ fn an_object_moves_with_its_row_even_if_the_new_owner_reads_that_late() {
 }
 
 #[test]
+fn an_object_moves_with_its_row_in_a_remote_cluster_even_if_the_new_owner_fails() {
+    let w = world();
+    let there = remote(&w);
+    there.apply(&[row("a", "yes", "1"), row("b", "yes", "2"), row("c", "no", "3")].join("\n---\n"));
+    w.publish(&[(
+        "app.cue",
+        &format!(
+            "{COPIES}\nvalues: most: int\nif len(values.rows) > values.most {{out: \"too many\"}}"
+        ),
+    )]);
+    let instance = |name, label, most| {
+        let lookup = json!({"cluster": "Target", "selector": {"matchLabels": {"row": label}}});
+        let mut fields = looking_up(&lookup);
+        kit::merge(&mut fields, &remote_spec());
+        fields["values"] = json!({"most": most});
+        w.instance(name, fields);
+        w.ready(name);
+    };
+    instance("app", "yes", 2);
+    instance("other", "no", 1);
+    let uid = there.uid("ConfigMap/of-a");
+    there.apply(&row("a", "no", "1"));
+    w.failed("other", "BuildFailed", "too many");
+    w.await_condition("app", "PrunePending", "$NS/other");
+
+    let cli = Checkout::of(&w, &[]);
+    cli.run("get app", 0, &["PrunePending; Applied"]);
+    cli.run("reconcile app", 0, &["not deleted yet: ", "of-a"]);
+    instance("other", "no", 2);
+    until("the move", || w.inventory("app") == ["of-b__ConfigMap"]);
+    assert_eq!(there.uid("ConfigMap/of-a"), uid);
+}
+
+#[test]
 fn one_bad_child_blocks_none_of_its_siblings() {
     let w = world();
     let child = w.manifest("NAME", &json!({"path": "PATH", "interval": "INTERVAL"})).to_string();
@@ -259,6 +293,9 @@ fn the_cli_answers_from_data_and_from_the_cluster() {
     cli.run("vet src -f i.yaml --data data", 0, &["in 2 objects"]);
     cli.run("diff app src", 0, &["no changes"]);
     cli.run("diff app src --data data", 1, &["of-d", "from a file"]);
+    cli.write(&[("unlabelled.yaml", &config_map("a", "1"))]);
+    assert_eq!(built("--from-cluster --data unlabelled.yaml"), ["2"]);
+    cli.run("diff app src --data unlabelled.yaml", 1, &["of-a"]);
 }
 
 #[test]

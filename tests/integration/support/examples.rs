@@ -20,6 +20,7 @@ impl<'a> Examples<'a> {
                 .replace("team-\\(", "$NS-\\(")
                 .replace("preview-\\(", "$NS-\\(")
                 .replace("Namespace: default", "Namespace: $NS")
+                .replace("      namespace: default", "      namespace: $NS")
                 .replace(r#"Namespace: "default""#, r#"Namespace: "$NS""#)
                 .replace(
                     r#""GitRepository", name: "examples""#,
