@@ -43,7 +43,9 @@ pub async fn with_outcome(
     if let Some(validation) = reached.validation() {
         metrics.violations(&instance.name, &validation.violations);
     }
-    if failure.is_some_and(|failure| !failure.reason.is_waiting()) {
+    if failure.is_some_and(|failure| !failure.reason.is_waiting())
+        || reached.validation().is_some_and(|validation| !validation.dropped().is_empty())
+    {
         supervisor.interrupt_soak();
     }
     let outcome = Outcome {

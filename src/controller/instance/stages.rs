@@ -128,7 +128,7 @@ async fn admit(
     }
     plan::clear(supervisor, &mut state.releases).await?;
     if let Some(build) = &mut state.build
-        && let Some(not_ready) = await_dependencies(supervisor, build, newest).await?
+        && let Some(not_ready) = Box::pin(await_dependencies(supervisor, build, newest)).await?
     {
         progress.triggers.push(not_ready.trigger);
         return Err(not_ready.failure.into());

@@ -91,8 +91,8 @@ impl<'a> InstanceSupervisor<'a> {
         self.events.record(self.instance, ApplyEvent::Warning(reason, message));
     }
 
-    /// Health is not watched while an instance fails or is suspended, so that time must not count
-    /// towards a soak.
+    /// Health proves nothing while an instance fails, is suspended or lacks an object that policy
+    /// drops, so that time must not count towards a soak.
     pub fn interrupt_soak(&mut self) {
         if self.cx.instances.is_soaked(self.instance) {
             self.saw_unhealthy();

@@ -69,8 +69,13 @@ impl Dependencies<'_> {
             soak: soak.filter(|soak| !self.is_released && !soak.is_zero()),
         };
         let mut all = Vec::new();
-        for name in names {
-            all.extend(self.check_instance(name, selection, &demand, parent.as_ref()).await);
+        for name in &names {
+            all.extend(
+                self.check_instance(name.clone(), selection, &demand, parent.as_ref()).await,
+            );
+        }
+        if all.is_empty() {
+            all = self.end_soak(&names, &demand);
         }
         all.sort_by_key(|waiting| std::cmp::Reverse(waiting.why.weight()));
         all.truncate(MOST_WATCHED);
@@ -123,7 +128,7 @@ impl Dependencies<'_> {
         {
             return Some(Waiting::until(name, Why::because(reason), cleared));
         }
-        let Some(why) = why else { return self.check_a_last_time(&dependency?, demand) };
+        let why = why?;
         let (selection, demand) = (selection.clone(), demand.clone());
         let why_now = move |now: Option<&Instance>| {
             demand.why_not_met(now, Timestamp::now()).filter(|_| !has_left(&selection, now))
@@ -141,14 +146,28 @@ impl Dependencies<'_> {
         Some(Waiting { name, why, cleared, changed })
     }
 
-    /// Lets a soak end only once the dependency has read its objects after that time.
-    fn check_a_last_time(&self, dependency: &Arc<Instance>, demand: &Demand) -> Option<Waiting> {
-        let name = dependency.name.clone();
-        let ends = demand.soak_ends(dependency).filter(|_| (self.is_served)(dependency))?;
+    /// Lets a soak end only once each dependency has read its objects, after the last has soaked.
+    fn end_soak(&self, names: &[NamespacedName], demand: &Demand) -> Vec<Waiting> {
+        let all: Vec<_> = names.iter().filter_map(|name| self.store.get(name)).collect();
+        let Some(ends) = all.iter().filter_map(|it| demand.soak_ends(it)).max() else {
+            return Vec::new();
+        };
+        // One may have begun its soak anew just now, and a check cannot be due in the future.
+        let ends = ends.min(Timestamp::now());
+        let served = all.iter().filter(|it| (self.is_served)(it));
+        served.filter_map(|it| self.check_a_last_time(it.name.clone(), ends, demand)).collect()
+    }
+
+    fn check_a_last_time(
+        &self,
+        name: NamespacedName,
+        since: Timestamp,
+        demand: &Demand,
+    ) -> Option<Waiting> {
         let demand = demand.clone();
         let is_unready =
             move |now: Option<&Instance>| demand.why_not_met(now, Timestamp::now()).is_some();
-        let checked = self.last_checks.ask(&name, ends);
+        let checked = self.last_checks.ask(&name, since);
         // The check may have found a fault since the dependency was taken from the store.
         if checked.is_none() && !is_unready(self.store.get(&name).as_deref()) {
             return None;
@@ -191,7 +210,12 @@ impl Dependencies<'_> {
             now.is_none_or(|now| is_excused(now) || now.status.last_build.as_ref() != Some(&built))
         });
         let trigger = any_of(inputs_changed.into_iter().chain([has_moved_on]));
-        Some(("it has not applied the newest values yet", trigger))
+        let reason = if dependency.spec.suspend {
+            "it is suspended, and has not applied the newest values"
+        } else {
+            "it has not applied the newest values yet"
+        };
+        Some((reason, trigger))
     }
 
     /// Returns the instance's parent, once the store has all that this has written so far.

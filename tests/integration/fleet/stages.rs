@@ -139,10 +139,15 @@ fn a_soak_does_not_end_on_health_that_a_silent_watch_vouches_for() {
     ], "ignore": [{"paths": ["/spec"]}]}),
     );
     w.ready("canary");
-    roll_out(&w.api, "canary", 0);
     w.instance("prod", after_canaries("prod", Some("1s")));
-    w.failed("prod", WAITING, "it is unhealthy: since ");
-    assert!(w.api.get("ConfigMap/prod").is_none());
+    w.ready("prod");
+
+    // Its last check is out of date once another canary has had to soak.
+    roll_out(&w.api, "canary", 0);
+    staged(&w, "second", "canary", &json!({"path": "prod"}));
+    w.ready("second");
+    w.instance("later", after_canaries("prod", Some("1s")));
+    w.failed("later", WAITING, "it is unhealthy: since ");
 }
 
 #[test]
@@ -206,8 +211,14 @@ fn a_canary_does_not_vouch_for_what_policy_drops() {
     ]);
     let validate = json!({"schema": "#Policy", "mode": "Drop"});
     staged(&w, "canary", "canary", &json!({"path": "canary", "validate": validate}));
-    w.instance("prod", after_canaries("prod", None));
+    w.instance("prod", after_canaries("prod", Some("1h")));
     w.failed("prod", WAITING, "policy drops some of its objects");
+
+    // The soak begins only when the object runs.
+    let dropped_at = release_time(&w.reconcile("canary"), "healthyAt");
+    until("the next second", || Timestamp::now().as_second() > dropped_at.as_second());
+    staged(&w, "canary", "canary", &json!({"path": "canary"}));
+    assert!(release_time(&w.ready("canary"), "healthyAt") > dropped_at);
 }
 
 #[test]
@@ -301,7 +312,7 @@ fn health_under_older_values_does_not_let_production_go_first() {
     w.api.patch("CueInstance/canary", json!({"spec": {"suspend": true}}));
     w.api.await_object("CueInstance/canary", |it| it["status"]["observedGeneration"] == 2);
     w.api.apply(&config_map("shared", "three"));
-    w.failed("prod", WAITING, "it has not applied the newest values yet");
+    w.failed("prod", WAITING, "it is suspended, and has not applied the newest values");
     assert_eq!(live_value(&w.api, "prod"), "two");
 }
 
