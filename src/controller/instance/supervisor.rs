@@ -92,10 +92,12 @@ impl<'a> InstanceSupervisor<'a> {
     }
 
     /// Health proves nothing while an instance fails, is suspended or lacks an object that policy
-    /// drops, so that time must not count towards a soak.
+    /// drops, so that time must not count towards a soak, even one that is only set later.
     pub fn interrupt_soak(&mut self) {
         if self.cx.instances.is_soaked(self.instance) {
             self.saw_unhealthy();
+        } else {
+            self.triggers.also(self.cx.instances.until_soaked(self.instance));
         }
     }
 

@@ -211,11 +211,14 @@ fn a_canary_does_not_vouch_for_what_policy_drops() {
     ]);
     let validate = json!({"schema": "#Policy", "mode": "Drop"});
     staged(&w, "canary", "canary", &json!({"path": "canary", "validate": validate}));
+    w.ready("canary");
     w.instance("prod", after_canaries("prod", Some("1h")));
     w.failed("prod", WAITING, "policy drops some of its objects");
 
     // The soak begins only when the object runs.
-    let dropped_at = release_time(&w.reconcile("canary"), "healthyAt");
+    let canary =
+        w.await_instance("canary", |it| it["status"]["releases"][0]["unhealthySince"].is_string());
+    let dropped_at = release_time(&canary, "healthyAt");
     until("the next second", || Timestamp::now().as_second() > dropped_at.as_second());
     staged(&w, "canary", "canary", &json!({"path": "canary"}));
     assert!(release_time(&w.ready("canary"), "healthyAt") > dropped_at);
