@@ -79,16 +79,12 @@ impl Rig {
     pub fn revise(&self, kind: &str, count: usize, files: &[(&str, String)]) -> f64 {
         let path = self.api.path(&format!("{kind}/"));
         let listed = self.api.send("GET", &format!("{path}?limit=1"), "json", "").unwrap();
-        let url = format!(
-            "{}{path}?watch=true&resourceVersion={}",
-            self.plane.url,
-            listed["metadata"]["resourceVersion"].as_str().unwrap()
-        );
-        let mut watch = RUNTIME
-            .block_on(async {
-                self.plane.http().get(url).bearer_auth(&self.plane.admin_token).send().await
-            })
-            .unwrap();
+        let watch_from = |version: &str| {
+            let url = format!("{}{path}?watch=true&resourceVersion={version}", self.plane.url);
+            let request = self.plane.http().get(url).bearer_auth(&self.plane.admin_token);
+            RUNTIME.block_on(async { request.send().await }).unwrap()
+        };
+        let mut watch = watch_from(listed["metadata"]["resourceVersion"].as_str().unwrap());
         timed(|| {
             let revision = self.publish(files);
             let mut ready = HashSet::new();
@@ -97,7 +93,13 @@ impl Rig {
                 let part = RUNTIME.block_on(async {
                     tokio::time::timeout(Duration::from_secs(300), watch.chunk()).await
                 });
-                buffer.extend(part.expect("nothing is happening").unwrap().unwrap());
+                let Some(part) = part.expect("nothing is happening").unwrap() else {
+                    // The server ends a watch that falls behind. A new one starts with every object.
+                    watch = watch_from("");
+                    buffer.clear();
+                    continue;
+                };
+                buffer.extend(part);
                 while let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
                     let object = serde_json::from_slice::<Value>(buffer.drain(..=end).as_slice())
                         .unwrap()["object"]
