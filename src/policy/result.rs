@@ -195,6 +195,12 @@ mod tests {
     }
 
     #[test]
+    fn what_blocks_a_build_is_listed_first() {
+        let message = validation(&[Audit, Fail]).message().unwrap();
+        assert!(message.ends_with("[Audit]"), "{message}");
+    }
+
+    #[test]
     fn a_policy_that_was_not_evaluated_is_tried_again_and_is_not_counted_as_violated() {
         let why = NotEvaluated::NotLoaded("no source".into());
         let audit = PolicyViolation {

@@ -437,6 +437,17 @@ fn vet_finds_a_cycle_of_selectors_and_an_invalid_one() {
 }
 
 #[test]
+fn tree_says_what_a_new_child_waits_for() {
+    let w = world();
+    let child = w.manifest("child", &json!({"path": "app", "wait": true})).to_string();
+    w.publish(&[("fleet/a.yaml", &child), ("app/a.yaml", &deployment("a", 1))]);
+    w.instance("top", json!({"path": "fleet"}));
+    w.ready("top");
+    w.await_condition("child", "Ready", "Waiting: Deployment");
+    Checkout::of(&w, &[]).run("tree top", 0, &["Waiting: Deployment"]);
+}
+
+#[test]
 fn tree_descends_into_declared_instances_and_their_clusters() {
     let w = world();
     remote(&w);

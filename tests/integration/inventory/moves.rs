@@ -460,3 +460,19 @@ fn an_object_passes_to_an_instance_that_has_found_it_in_place() {
     w.publish(&folders("", ""));
     w.api.await_gone("ConfigMap/db");
 }
+
+#[test]
+fn a_prune_stops_naming_a_sibling_that_has_built_while_it_waits_for_another() {
+    let w = world();
+    let [a, old, b, c] = ["a", "old", "b", "c"].map(|name| config_map(name, "1"));
+    w.publish(&[("a/a.yaml", &a), ("a/old.yaml", &old), ("b/a.yaml", &b), ("c/a.yaml", &c)]);
+    for name in ["a", "b", "c"] {
+        w.instance(name, json!({"path": name}));
+        w.ready(name);
+    }
+    w.api.patch("CueInstance/b", json!({"metadata": {"labels": {"test": "none"}}}));
+    w.publish(&[("a/a.yaml", &a), ("b/a.yaml", &b)]);
+    w.await_condition("a", "PrunePending", "$NS/b, $NS/c");
+    w.instance("b", json!({"path": "b"}));
+    w.await_condition("a", "PrunePending", "waiting for $NS/c");
+}
