@@ -198,6 +198,16 @@ impl Kube {
     }
 }
 
+/// Explains why the CueInstances could not be listed.
+pub fn listing_failed(error: kube::Error) -> Error {
+    match error {
+        kube::Error::Api(status) if status.code == 404 => {
+            "the cluster does not serve CueInstance; see `flux-cue install`".into()
+        }
+        other => other.into(),
+    }
+}
+
 pub fn refuse_suspended(instance: &Instance) -> Result<()> {
     if !instance.spec.suspend {
         return Ok(());

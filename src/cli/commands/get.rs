@@ -14,7 +14,7 @@ use crate::{
     cli::{
         Answer, Result,
         args::{Get, GetFormat, Global},
-        kube::{Kube, check_name, text},
+        kube::{Kube, check_name, listing_failed, text},
         output::{shorten_hashes, truncate},
         readiness::ready_condition,
         term::{self, BAD, GOOD, ODD, cell, paint},
@@ -30,12 +30,7 @@ pub async fn run(global: &Global, args: &Get) -> Result {
     if let Some(name) = &args.name {
         check_name(name)?;
     }
-    let objects = match list(&kube, args).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => {
-            return Err("the cluster does not serve CueInstance; see `flux-cue install`".into());
-        }
-        listed => listed?,
-    };
+    let objects = list(&kube, args).await.map_err(listing_failed)?;
     if objects.is_empty() && !args.watch {
         let place = match namespace(&kube, args) {
             Some(namespace) => format!("namespace {namespace}"),

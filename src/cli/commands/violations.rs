@@ -11,7 +11,7 @@ use crate::{
     cli::{
         Answer, Result,
         args::{Global, Violations, ViolationsFormat},
-        kube::Kube,
+        kube::{Kube, listing_failed},
         term::{self, BAD, FAINT, ODD, cell, paint},
     },
     instances::Instance,
@@ -21,12 +21,8 @@ use crate::{
 pub async fn run(global: &Global, args: &Violations) -> Result {
     let kube = Kube::connect(global).await?;
     let namespace = (!args.all_namespaces).then_some(&*kube.namespace);
-    let listed = match kube.store.api(namespace).list(&ListParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => {
-            return Err("the cluster does not serve CueInstance; see `flux-cue install`".into());
-        }
-        listed => listed?,
-    };
+    let listed =
+        kube.store.api(namespace).list(&ListParams::default()).await.map_err(listing_failed)?;
     for warning in doubts(&kube, args.policy.as_deref()).await? {
         term::warn(&warning);
     }

@@ -80,7 +80,7 @@ impl Dependencies<'_> {
         id: &ObjectId,
         subject: &Subject,
     ) -> Result<Option<NotReady>, Failure> {
-        let api = if id.kind.pair() == (GROUP, KIND) { &self.own } else { &self.tenant };
+        let api = if id.kind.is_instance() { &self.own } else { &self.tenant };
         let observed = api.observe(id, version(dependency)).await;
         let (live, watch) = observed.map_err(|error| unreadable(&subject.id, &error))?;
         // Until the commit that changes `dependsOn` arrives, the instance stands in for its Kustomization.
@@ -117,8 +117,7 @@ impl Dependencies<'_> {
         expression: &str,
         dependency: Value,
     ) -> Result<Option<String>, Failure> {
-        let NamespacedName { namespace, name } = &self.instance.name;
-        let own = ObjectId::new(GROUP, KIND, namespace, name);
+        let (namespace, own) = (&self.instance.name.namespace, self.instance.id());
         let variables =
             json!({"self": self.own.look_up(&own, OUR_VERSION).await?, "dep": dependency});
         Ok(match self.evaluator.test(namespace, expression, variables).await? {
