@@ -305,9 +305,10 @@ impl LiveCache {
         self.healthy.get(id)
     }
 
-    /// Ends when an object that has passed the health check changes.
-    pub fn health_may_have_changed(&self) -> Trigger {
-        any_of(self.healthy.values().map(ObjectWatch::changed))
+    /// Ends when an object that has passed the health check changes. Without such objects, there is
+    /// no trigger.
+    pub fn health_may_have_changed(&self) -> Option<Trigger> {
+        (!self.healthy.is_empty()).then(|| any_of(self.healthy.values().map(ObjectWatch::changed)))
     }
 
     pub(super) fn note_healthy(&mut self, id: &ObjectId, watch: ObjectWatch) {

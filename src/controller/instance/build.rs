@@ -19,7 +19,7 @@ use crate::{
     release::{Key, Signer},
     render::{self, Build, Inputs, References, TimeAndChance, Versions},
     report::{Cache, Event, Stage},
-    runtime::{any_of, on_the_clock},
+    runtime::on_the_clock,
     source::{Artifact, Revision},
     text::short_list,
 };
@@ -131,7 +131,7 @@ pub async fn validate(
         && *before == policies
         && result.expires.is_none_or(|time| Timestamp::now() < time)
     {
-        supervisor.triggers.also(any_of(result.expires.map(on_the_clock)));
+        wake_at_expiry(supervisor, result);
         return Ok(Arc::clone(result));
     }
     let validation = pipeline::validate(&cx.renderer, compiled, &policies, cache, timeout);
@@ -145,7 +145,7 @@ pub async fn validate(
     };
     let signer = Signer::new(inputs::key(supervisor).await?, &supervisor.instance.name, None);
     result.build_digest = Some(signer.digest(compiled.content));
-    supervisor.triggers.also(any_of(result.expires.map(on_the_clock)));
+    wake_at_expiry(supervisor, &result);
     let result = Arc::new(result);
     for ignored in result.violations.iter().filter(|violation| violation.mode == Mode::Ignore) {
         let violation = supervisor.events.secrets.redact(&ignored.to_string());
@@ -153,6 +153,13 @@ pub async fn validate(
     }
     *verdict = result.is_complete().then(|| (policies, Arc::clone(&result)));
     Ok(result)
+}
+
+/// An exemption that expires changes the result, though nothing else has changed.
+fn wake_at_expiry(supervisor: &mut InstanceSupervisor<'_>, result: &ValidationResult) {
+    if let Some(time) = result.expires {
+        supervisor.triggers.also(on_the_clock(time));
+    }
 }
 
 async fn compile(

@@ -243,9 +243,13 @@ pub fn with_held<T>(result: Result<T, Abort>, held: Result<(), Abort>) -> Result
 }
 
 /// At rest, health is checked once in each interval. A soak would miss a break in between.
-fn watch_health_for_soak(supervisor: &InstanceSupervisor<'_>, state: &InstanceState) -> Trigger {
+fn watch_health_for_soak(
+    supervisor: &InstanceSupervisor<'_>,
+    state: &InstanceState,
+) -> Option<Trigger> {
+    let changed = state.live.health_may_have_changed()?;
     let is_soaked = supervisor.cx.instances.until_soaked(supervisor.instance);
-    state.live.health_may_have_changed().then(|()| is_soaked).boxed()
+    Some(changed.then(|()| is_soaked).boxed())
 }
 
 /// One apply of the current release.
@@ -272,7 +276,7 @@ impl Rollout<'_> {
         let result = match catch_failure(result)? {
             Ok(()) if is_whole => {
                 supervisor.status.edit(|it| history::note_healthy(it, &self.revision, now()));
-                progress.triggers.push(watch_health_for_soak(supervisor, state));
+                progress.triggers.extend(watch_health_for_soak(supervisor, state));
                 Ok(())
             }
             Ok(()) => Ok(()),
