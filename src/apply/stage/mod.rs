@@ -1,5 +1,5 @@
-//! Applies one stage. All of it is dry-run first, so that a refused manifest stops the stage before
-//! any of it is written.
+//! Applies one stage. A refused manifest stops the stage before any of it is written. So all of it
+//! is dry-run first, but for the object that is written first.
 
 mod repair;
 mod write;
@@ -63,10 +63,25 @@ pub(super) async fn check<'a>(
         let kind = served_kind(&api, same[0]).await?;
         checks.extend(same.iter().map(|object| (*object, Arc::clone(&kind))));
     }
-    let checks = checks.into_iter().map(|(object, kind)| {
-        check_object(&inspector, &api, object, kind, cache.get(&object.id), due.len())
+    let check = |(object, kind): &(&'a DesiredObject, Arc<ServedKind>)| {
+        check_object(&inspector, &api, object, Arc::clone(kind), cache.get(&object.id))
+    };
+    let is_row =
+        |object: &DesiredObject| applier.options.has_lookups && object.id.kind.is_instance();
+    // A refused write changes no more than a refused dry run, if nothing is written before it.
+    let first = checks.first().filter(|(object, _)| due.len() == 1 || !is_row(object));
+    let mut untried = first.and_then(|(object, kind)| {
+        unread_write(&inspector, object, Arc::clone(kind), cache.get(&object.id))
     });
-    let steps = concurrently(applier.env.settings.concurrency, checks).await;
+    let others = checks.iter().skip(untried.iter().len()).map(check);
+    let mut steps = concurrently(applier.env.settings.concurrency, others).await;
+    // If the stage stops anyway, its message should have every refusal.
+    if let Some(first) = first.filter(|_| untried.is_some() && steps.iter().any(Result::is_err)) {
+        steps.insert(0, check(first).await);
+        untried = None;
+    }
+    let is_first_untried = untried.is_some();
+    let steps = untried.map(|write| Ok(write.into())).into_iter().chain(steps);
 
     let mut writes = Vec::new();
     let mut refused = Vec::new();
@@ -80,13 +95,13 @@ pub(super) async fn check<'a>(
                 let retry = if failure.retry.may_pass() { failure.retry } else { Retry::Backoff };
                 uncorrectable.push(Failure { retry, ..failure });
             }
-            Err(failure) if applier.options.has_lookups && object.id.kind.is_instance() => {
+            Err(failure) if is_row(object) => {
                 refused_instances.push(failure);
             }
             Err(failure) => refused.push(failure),
         }
     }
-    let writes = Failure::if_any(refused).map(|()| Writes::new(api, writes));
+    let writes = Failure::if_any(refused).map(|()| Writes::new(api, writes, is_first_untried));
     Ok(Checked { writes, uncorrectable, refused_instances })
 }
 
@@ -136,36 +151,38 @@ async fn served_kind(api: &ObjectApi, object: &DesiredObject) -> Result<Arc<Serv
     Ok(kind)
 }
 
-/// An object that is ours and has not drifted needs no read. If it is the only one of its stage
-/// that is due, it needs no dry run either, since a refused write changes just as little.
+/// Returns the write of an object that is ours and has not drifted, and so needs no read.
+fn unread_write(
+    inspector: &Inspector<'_>,
+    object: &DesiredObject,
+    kind: Arc<ServedKind>,
+    cached: Option<&LiveEntry>,
+) -> Option<Write> {
+    let cached = cached?;
+    let is_vouched_for = cached.status == SyncStatus::Synced
+        && !cached.has_kustomization
+        && !cached.watch.may_have_drifted()
+        && object.handling == Handling::Apply
+        && object.ignored.is_empty()
+        && inspector.claims(&object.id);
+    is_vouched_for.then(|| Write {
+        uid: cached.uid.clone(),
+        ..Write::new(kind, cached.watch.clone(), Cause::Unread)
+    })
+}
+
 async fn check_object(
     inspector: &Inspector<'_>,
     api: &ObjectApi,
     object: &DesiredObject,
     kind: Arc<ServedKind>,
     cached: Option<&LiveEntry>,
-    due_in_stage: usize,
 ) -> Result<Step, Failure> {
-    let id = &object.id;
-    if let Some(cached) = cached
-        && cached.status == SyncStatus::Synced
-        && !cached.has_kustomization
-        && !cached.watch.may_have_drifted()
-        && object.handling == Handling::Apply
-        && object.ignored.is_empty()
-        && inspector.claims(id)
-    {
-        let refusal = match due_in_stage {
-            1 => None,
-            _ => api.dry_run_apply(&kind, id, &object.body()).await.err(),
-        };
-        match refusal {
-            None => {
-                let write = Write::new(kind, cached.watch.clone(), Cause::Unread);
-                return Ok(Write { uid: cached.uid.clone(), ..write }.into());
-            }
-            Some(error) if error.may_concern_live_object() => {}
-            Some(error) => return Err(error.about(id, "dry-run")),
+    if let Some(write) = unread_write(inspector, object, Arc::clone(&kind), cached) {
+        match api.dry_run_apply(&kind, &object.id, &object.body()).await {
+            Ok(_) => return Ok(write.into()),
+            Err(error) if error.may_concern_live_object() => {}
+            Err(error) => return Err(error.about(&object.id, "dry-run")),
         }
     }
     // Most objects never get here, and must not pay for the size of this future.

@@ -32,6 +32,8 @@ pub struct Writes<'a> {
     /// The writes share their deadline with the dry runs.
     api: ObjectApi,
     writes: Vec<(&'a DesiredObject, Write)>,
+    /// The first write has had no dry run, so the others must wait for its success.
+    is_first_untried: bool,
 }
 
 struct Written {
@@ -43,15 +45,19 @@ struct Written {
 }
 
 impl<'a> Writes<'a> {
-    pub(super) fn new(api: ObjectApi, writes: Vec<(&'a DesiredObject, Write)>) -> Self {
-        Self { api, writes }
+    pub(super) fn new(
+        api: ObjectApi,
+        writes: Vec<(&'a DesiredObject, Write)>,
+        is_first_untried: bool,
+    ) -> Self {
+        Self { api, writes, is_first_untried }
     }
 
     /// Leaves out whatever would give an object a manifest that it has not had.
     pub(in crate::apply) fn only_corrections(mut self) -> Self {
         self.writes
             .retain(|(_, write)| matches!(write.cause, Cause::Drift(_) | Cause::FieldOwnership));
-        self
+        Self { is_first_untried: false, ..self }
     }
 
     /// Writes kind by kind, in Flux's order, and the objects of one rank concurrently.
@@ -61,7 +67,7 @@ impl<'a> Writes<'a> {
         cache: &mut LiveCache,
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Result<(), Abort> {
-        let Self { mut api, writes } = self;
+        let Self { mut api, writes, is_first_untried } = self;
         list_as_pending(applier, &writes, tracker).await?;
         if writes.iter().any(|(_, write)| write.cause == Cause::Drift(DriftKind::Deleted)) {
             tracker.before_recreate().await?;
@@ -69,7 +75,9 @@ impl<'a> Writes<'a> {
         if !writes.is_empty() {
             tracker.before_write().await?;
         }
-        for rank in writes.chunk_by(|(a, _), (b, _)| a.position.rank == b.position.rank) {
+        let (untried, tried) = writes.split_at(is_first_untried.into());
+        let ranks = tried.chunk_by(|(a, _), (b, _)| a.position.rank == b.position.rank);
+        for rank in untried.chunks(1).chain(ranks) {
             for (object, write) in rank {
                 let Some(metadata) = &write.replaces else { continue };
                 cache.remove(&object.id);

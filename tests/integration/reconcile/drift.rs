@@ -195,7 +195,7 @@ fn a_change_costs_few_requests() {
         requests.iter().filter(|request| !is_our_own(&request.path)).count()
     };
     assert_eq!(costs(app().replace("app:1", "app:2")), 1);
-    assert_eq!(costs(app().replace("\"k\":\"1\"", "\"k\":\"2\"").replace("app:1", "app:2")), 4);
+    assert_eq!(costs(app().replace("\"k\":\"1\"", "\"k\":\"2\"").replace("app:1", "app:2")), 3);
 }
 
 #[test]
