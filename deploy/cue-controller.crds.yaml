@@ -1090,6 +1090,60 @@ spec:
               observedGeneration: -1
             description: What the controller last saw and did.
             properties:
+              checkpoint:
+                description: What spares a restart, or a commit to other files, the
+                  build and the reading of objects.
+                properties:
+                  build:
+                    description: What that release was built from.
+                    properties:
+                      artifactDigest:
+                        description: The digest of the newest artifact that is known
+                          to have those files.
+                        type: string
+                      filesDigest:
+                        description: A digest of those files.
+                        type: string
+                      inputsDigest:
+                        description: 'A keyed digest of all else that the build depends
+                          on: the spec, ConfigMaps, Secrets and lookups, the controller''s
+                          flags, and its own and its tools'' versions.'
+                        type: string
+                      reads:
+                        description: The files of the source that the build can read,
+                          as globs. A commit that changes none of them makes no new
+                          build. A path that ends with a slash stands for whether
+                          that folder exists.
+                        items:
+                          type: string
+                        type: array
+                      readsRevision:
+                        description: Whether the build uses the source's revision
+                          too.
+                        type: boolean
+                      reused:
+                        description: Whether the build was made from an earlier artifact
+                          than that.
+                        type: boolean
+                    type: object
+                  objects:
+                    description: A keyed digest of the resourceVersion at which each
+                      object was found to match the release.
+                    type: string
+                  policies:
+                    description: A keyed digest of the CuePolicies that select the
+                      release, if they find no violation in it.
+                    type: string
+                  release:
+                    description: The digest of the release that it is about.
+                    type: string
+                  version:
+                    default: 0
+                    description: The version of this format. A checkpoint of another
+                      version is passed over.
+                    format: int64
+                    type: integer
+                type: object
               conditions:
                 description: Ready sums up the instance. Reconciling, Stalled, Pending,
                   Drifted and PrunePending are present only while true. Healthy and

@@ -24,6 +24,7 @@ use crate::{
     release::{ContentHash, Declaration},
     render::{self, Build, Origin, Renderer, Violation, Warning},
     runtime::blocking,
+    source::Footprint,
 };
 
 pub struct Request<'a> {
@@ -86,9 +87,10 @@ pub struct Compiled {
     origins: Origins,
 }
 
-/// What a build depends on besides its spec, its files and its references.
-#[derive(Clone, Copy, Default)]
+/// What a build depends on besides its spec and its references.
+#[derive(Default)]
 pub struct BuildReads {
+    pub files: Footprint,
     /// It uses the source's revision.
     pub revision: bool,
     /// It uses `now` or `rand`, and so may come out differently each time.
@@ -114,7 +116,7 @@ pub async fn compile<D: Driver>(
     driver.review(&build)?;
 
     let scopes = driver.scopes(&build).await?;
-    let reads = BuildReads::of(&build, spec, &scopes);
+    let assumed_scope = scopes.has_unknown();
     let objects = build.objects;
     let placing = spec.clone();
     let placed =
@@ -130,6 +132,7 @@ pub async fn compile<D: Driver>(
             Some(found.map(|found| PolicyViolation::own(validate.mode, found)).collect());
     }
 
+    let reads = BuildReads::of(&build, spec, assumed_scope);
     let validation_warning = build.validation_warning(spec);
     let warnings = build.warnings(spec);
     let Build { objects, closed_gates, implicit_files, .. } = build;
@@ -249,6 +252,22 @@ impl Compiled {
         Self { own_violations, content: self.content.dropping(dropped), ..self }
     }
 
+    /// Has a stored release say that it has passed `spec.validate`, as its build did.
+    pub fn note_no_own_violations(&mut self) {
+        self.own_violations = Some(Vec::new());
+    }
+
+    /// Whether its stored release can stand in for it. That has the objects and nothing else, so the
+    /// build must be repeatable, and have no more to say about them.
+    pub fn is_restorable(&self, validation: &ValidationResult) -> bool {
+        !self.reads.time_or_chance
+            && !self.reads.assumed_scope
+            && self.closed_gates.is_empty()
+            && self.own_violations.as_ref().is_none_or(Vec::is_empty)
+            && self.validation_warning.is_none()
+            && (self.origins.is_empty() || validation.violations.is_empty())
+    }
+
     /// Returns what may be applied, unless a closed gate or a policy stops all of it.
     pub fn pass<'a>(&'a self, validation: &'a ValidationResult) -> Result<Validated<'a>, Failure> {
         if !self.closed_gates.is_empty() {
@@ -264,13 +283,14 @@ impl Compiled {
 }
 
 impl BuildReads {
-    fn of(build: &Build, spec: &Spec, scopes: &Scopes) -> Self {
+    fn of(build: &Build, spec: &Spec, assumed_scope: bool) -> Self {
         let uses = |name: &str| build.variables.contains(name);
         let is_from_cue = |name: &str| spec.tag_vars.iter().all(|variable| variable.name != name);
         Self {
             revision: uses("revision") || uses("originRevision"),
             time_or_chance: ["now", "rand"].into_iter().any(|name| uses(name) && is_from_cue(name)),
-            assumed_scope: scopes.has_unknown(),
+            assumed_scope,
+            files: build.footprint(),
         }
     }
 }

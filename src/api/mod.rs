@@ -1,6 +1,7 @@
 //! The types of our two CRDs, and their parsing. Whatever a release has stored must still open
 //! here. Nothing here does I/O.
 
+mod checkpoint;
 #[cfg(test)]
 mod crd;
 mod duration;
@@ -11,6 +12,7 @@ mod release;
 mod spec;
 mod status;
 
+pub use checkpoint::{BuildKey, Checkpoint};
 pub use duration::GoDuration;
 pub use inventory::{Entry, EntryState, Inventory};
 pub use policy::{CuePolicy, Exemption, InvalidNamespaceSelector, PolicySpec, PolicyStatus};

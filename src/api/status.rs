@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{AsRefStr, Display, EnumString};
 
-use super::{HeldInputs, Inventory, Mode, Plan, Release};
+use super::{Checkpoint, HeldInputs, Inventory, Mode, Plan, Release};
 
 /// What the controller last saw and did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,8 @@ pub struct Status {
     pub plan: Option<Plan>,
     /// What keeps a held build the same, if it uses `now` or `rand`.
     pub held_inputs: Option<HeldInputs>,
+    /// What spares a restart, or a commit to other files, the build and the reading of objects.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 impl Status {
@@ -68,6 +70,14 @@ impl Status {
 
     pub fn current_release(&self) -> Option<&Release> {
         self.find_release(self.release?)
+    }
+
+    /// Returns the checkpoint, if it is of the current release and in our format.
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        let release = self.current_release()?;
+        let checkpoint = self.checkpoint.as_ref()?;
+        (checkpoint.version == Checkpoint::VERSION && checkpoint.release == release.digest)
+            .then_some(checkpoint)
     }
 
     /// Returns the highest number that a release has had, or 0.

@@ -8,7 +8,7 @@ use std::{
 
 use jsonptr::PointerBuf;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 
 use super::ssa::{
     ignore,
@@ -26,6 +26,8 @@ use crate::{
 };
 
 pub type ContentHash = [u8; 16];
+/// An inventory stores this of a manifest.
+pub type Digest = [u8; 8];
 
 #[derive(Clone)]
 pub struct DesiredObject {
@@ -79,11 +81,15 @@ impl DesiredObject {
     /// Returns the digest for the inventory. A Secret's is keyed by its UID, so that someone who
     /// can read only the status cannot test guesses against it.
     pub fn digest(&self, uid: Option<&str>) -> String {
+        hex::encode(self.raw_digest(uid))
+    }
+
+    pub(super) fn raw_digest(&self, uid: Option<&str>) -> Digest {
         if self.id.kind.is_secret() {
             let keyed = blake3::hash(&[uid.unwrap_or_default().as_bytes(), &self.hash].concat());
-            return hex::encode(&keyed.as_bytes()[..8]);
+            return keyed.as_bytes().first_chunk().copied().unwrap_or_default();
         }
-        hex::encode(&self.hash[..8])
+        self.hash.first_chunk().copied().unwrap_or_default()
     }
 
     pub fn entry(&self, state: Option<EntryState>, digest: Option<String>) -> Entry {
@@ -216,6 +222,14 @@ impl DesiredState {
 
     pub(super) fn objects(&self) -> &[DesiredObject] {
         &self.objects
+    }
+
+    /// Returns one object for each kind, version and scope.
+    pub fn one_of_each_type(&self) -> impl Iterator<Item = &DesiredObject> {
+        let has_scope_of = |a: &DesiredObject, b: &DesiredObject| {
+            a.has_type_of(b) && a.id.namespace.is_empty() == b.id.namespace.is_empty()
+        };
+        self.objects.chunk_by(has_scope_of).flat_map(<[_]>::first)
     }
 
     pub fn ids(&self) -> BTreeSet<&ObjectId> {

@@ -84,7 +84,7 @@ async fn correct(
 ) -> Result<(), Abort> {
     for object in objects {
         // Against any other manifest, the object would count as changed, and be written unread.
-        if cache.get(&object.id).is_some_and(|cached| cached.hash != object.hash) {
+        if cache.get(&object.id).is_some_and(|cached| !cached.is_of(object)) {
             cache.remove(&object.id);
         }
     }
@@ -113,7 +113,7 @@ pub(super) async fn catch_up_entries(
         }
         match cache.get(&object.id) {
             None => objects.push(object),
-            Some(cached) if cached.hash == object.hash && cached.status == SyncStatus::Synced => {
+            Some(cached) if cached.is_of(object) && cached.status == SyncStatus::Synced => {
                 stage::settle(object, cached.clone(), cache, &mut tracker.inventory);
             }
             Some(_) => {}

@@ -33,7 +33,7 @@ pub use changeset::{Action, ApplyEvent, Change, Drift};
 pub use claim::Claimed;
 pub use desired::{DesiredState, Validated};
 pub use hold::Held;
-pub use live_cache::LiveCache;
+pub use live_cache::{LiveCache, VersionKey};
 pub use options::{ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings};
 pub use plan::Planned;
 pub use preview::{Difference, PlannedAction, Preview};
@@ -43,6 +43,7 @@ pub use supervisor::Supervisor;
 
 use self::{
     decide::{force::Force, release::Restricted},
+    options::HealthChecks,
     report::Stopped,
     supervisor::Tracker,
 };
@@ -52,6 +53,7 @@ use crate::{
     failure::{Abort, Failure, Retry},
     instances::Peers,
     object::ObjectId,
+    runtime::Trigger,
 };
 
 /// Applies for one owner in one cluster. It holds nothing that changes: each method takes the
@@ -110,6 +112,33 @@ impl<'a> Applier<'a> {
         let summary = ApplySummary { drifted, ..ApplySummary::default() };
         let triggers = vec![cache.drift(self.env.store)];
         tracker.into_report(result.map_err(Stopped::from), summary, triggers)
+    }
+
+    /// If the watches show that applying the same manifests again would find nothing to do, returns
+    /// what that would report, and a trigger for drift.
+    pub fn confirm(
+        &self,
+        inventory: &Inventory,
+        cache: &LiveCache,
+    ) -> Option<(ApplySummary, Trigger)> {
+        let is_healthy = |id| cache.is_still_healthy(id);
+        let health = match &self.options.health_checks {
+            HealthChecks::None => HealthCheckResult::NotChecked,
+            HealthChecks::AllApplied if inventory.entries.keys().all(is_healthy) => {
+                HealthCheckResult::Healthy
+            }
+            HealthChecks::Named(all) if all.iter().all(|it| is_healthy(&it.id)) => {
+                HealthCheckResult::Healthy
+            }
+            _ => return None,
+        };
+        let summary = ApplySummary {
+            has_applied_waves: true,
+            has_pruned: true,
+            health,
+            ..Default::default()
+        };
+        cache.vouches_for(inventory, &self.cluster).then(|| (summary, cache.drift(self.env.store)))
     }
 
     /// Returns the inventory with the objects that are found at the current release listed so.

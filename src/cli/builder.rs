@@ -183,7 +183,13 @@ impl<'a> Builder<'a> {
             .await?;
         inputs.time_and_chance.clone_from(&self.time_and_chance);
         inputs.has_no_keys = self.has_no_keys;
-        let render = render::Request { tree, spec: &request.spec, inputs: &inputs, timeout };
+        let render = render::Request {
+            tree,
+            spec: &request.spec,
+            inputs: &inputs,
+            timeout,
+            may_batch: None,
+        };
         let namespace = &request.name.namespace;
         let compile = pipeline::Request { render, namespace, owner, early_kinds: &[] };
         let cluster = self.cluster.as_ref();

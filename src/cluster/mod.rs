@@ -29,4 +29,4 @@ pub use requests::{Deletion, ObjectApi};
 pub use scopes::Scopes;
 pub use search::Content;
 pub use token::{TokenRules, TokenSettings};
-pub use watch::{ObjectWatch, SelectionWatch, Version, next_look};
+pub use watch::{FirstListed, ObjectWatch, SelectionWatch, Version, next_look};

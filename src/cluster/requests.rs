@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Cluster, Error, ObjectWatch, SelectionWatch, ServedKind,
+    Cluster, Error, FirstListed, ObjectWatch, SelectionWatch, ServedKind,
     client::Access,
     errors::live_only,
     nulls,
@@ -127,6 +127,12 @@ impl ObjectApi {
         let live = self.get(kind, id).await?;
         watch.saw(live.as_ref());
         Ok((live, watch))
+    }
+
+    /// Returns what the first list of its kind has shown of an object of ours, with no further request.
+    pub async fn first_listed(&self, kind: &ServedKind, id: &ObjectId) -> Option<FirstListed> {
+        let listed = self.cluster.connection.watches.first_listed(kind, id);
+        tokio::time::timeout_at(self.deadline, listed).await.ok()?
     }
 
     /// Starts to watch for a read that follows. Without a selector, only what that reads is watched.

@@ -14,7 +14,7 @@ use crate::{
     apply::{Applier, ApplyEnv, ApplyOptions, BuildInputs, Owner, Settings},
     cluster::{Cluster, Clusters, Trust},
     health::Evaluator,
-    instances::{Instance, InstanceStore, LastChecks, ReferenceDigests},
+    instances::{Awaited, Instance, InstanceStore, LastChecks, ReferenceDigests},
     object::{FieldManagers, NamespacedName},
     release::KeyStore,
     render::{self, Renderer},
@@ -36,6 +36,7 @@ pub struct Context {
     pub instances: Arc<InstanceStore>,
     pub references: ReferenceDigests,
     pub last_checks: LastChecks,
+    pub awaited: Awaited,
     pub policies: PolicyStore,
     pub policy_news: PolicyNews,
     pub key: KeyStore,
@@ -84,6 +85,7 @@ impl Context {
             instances: Arc::new(InstanceStore::new(client.clone())),
             references: ReferenceDigests::new(clusters.own(REFERENCE_TIMEOUT)),
             last_checks: LastChecks::default(),
+            awaited: Awaited::default(),
             policies: PolicyStore::default(),
             policy_news: PolicyNews::default(),
             sources: Sources::new(client.clone(), scope),
@@ -137,10 +139,12 @@ impl Context {
     pub fn forget(&self, name: &NamespacedName) {
         self.metrics.forget(name);
         self.last_checks.forget(name);
+        self.awaited.forget(name);
     }
 
     pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
         let served = self.instances.select(|instance| self.serves(instance));
+        self.metrics.processes(self.renderer.take_process_counts());
         self.metrics.encode(served.iter().map(Arc::as_ref))
     }
 }

@@ -26,9 +26,22 @@ pub struct InputWatches {
 impl InputWatches {
     /// Ends when one of the inputs differs from what was read.
     pub fn changed(&self) -> Trigger {
+        any_of(self.objects_changed().chain(self.source_changed()))
+    }
+
+    /// Returns a trigger for each input but the source.
+    pub fn objects_changed(&self) -> impl Iterator<Item = Trigger> {
         let references = self.references.iter().map(ObjectWatch::changed);
-        let lookups = self.lookups.iter().map(LookupWatch::changed);
-        any_of(references.chain(lookups).chain(self.source.as_ref().map(SourceWatch::changed)))
+        references.chain(self.lookups.iter().map(LookupWatch::changed))
+    }
+
+    pub fn source_changed(&self) -> Option<Trigger> {
+        self.source.as_ref().map(SourceWatch::changed)
+    }
+
+    /// If the source has changed, takes it as read, and returns its artifact.
+    pub fn skip_to_latest_artifact(&mut self) -> Option<Artifact> {
+        self.source.as_mut()?.skip_to_latest()
     }
 
     /// Whether a change to any input would be noticed.

@@ -87,6 +87,17 @@ impl Instance {
         self.metadata.annotations.as_ref()?.get(REQUESTED_AT)
     }
 
+    /// Whether it is Ready, and has served its present spec and the last request to reconcile.
+    pub fn is_ready_as_asked(&self) -> bool {
+        let status = &self.status;
+        status.ready() == Some(true)
+            && status.observed_generation == Some(self.generation())
+            && status.last_build.as_ref().is_some_and(|it| it.generation == self.generation())
+            && self
+                .requested_at()
+                .is_none_or(|it| status.last_handled_reconcile_at.as_ref() == Some(it))
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }

@@ -3,6 +3,7 @@
 //! The *peers* of an instance are the other instances that apply to the same cluster. Its
 //! *siblings* are the peers that also have the same source.
 
+mod awaited;
 mod claims;
 mod dependencies;
 mod graph;
@@ -14,6 +15,7 @@ mod references;
 mod soaks;
 mod store;
 
+pub use awaited::Awaited;
 pub use claims::Claims;
 pub use dependencies::{Dependencies, NotReady};
 pub use graph::{DeletionOrder, shortest_cycle};

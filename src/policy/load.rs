@@ -37,7 +37,13 @@ pub struct Loaded {
     pub schema: Result<Arc<Schema>, Failure>,
 }
 
-pub async fn load(renderer: &Renderer, spec: &PolicySpec, resolver: &mut impl Resolve) -> Loaded {
+/// `earlier` is returned again if nothing that it was loaded from has changed.
+pub async fn load(
+    renderer: &Renderer,
+    spec: &PolicySpec,
+    earlier: Option<&Arc<Schema>>,
+    resolver: &mut impl Resolve,
+) -> Loaded {
     let artifact = match resolver.artifact(&spec.source_ref.id("")).await {
         Ok(artifact) => artifact,
         Err(failure) => return Loaded { revision: None, schema: Err(failure) },
@@ -50,7 +56,7 @@ pub async fn load(renderer: &Renderer, spec: &PolicySpec, resolver: &mut impl Re
             }
         }
         let tree = resolver.fetch(&artifact).await?;
-        Ok(renderer.load_schema(spec, tree, &artifact.digest, &references).await?)
+        Ok(renderer.load_schema(spec, tree, &references, earlier).await?)
     };
     Loaded { schema: schema.await, revision: Some(Revision::from(&artifact)) }
 }

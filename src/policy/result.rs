@@ -83,6 +83,8 @@ pub struct ValidationResult {
     pub expires: Option<Timestamp>,
     /// A keyed digest of the build. Only the controller sets it.
     pub build_digest: Option<String>,
+    /// A keyed digest of the build and its CuePolicies, if nothing was found. Only the controller sets it.
+    pub passed_policies: Option<String>,
     dropped: BTreeSet<ObjectId>,
 }
 

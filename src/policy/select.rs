@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::Policy;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Policy, SchemaState};
 use crate::object::{Labels, Manifest, ObjectId, labels};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -14,8 +17,17 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub struct TargetNamespaces {
     /// The instance itself is in this one.
     home: String,
-    /// A namespace that the build declares has the labels that the build gives it.
-    declared_labels: BTreeMap<String, Option<Labels>>,
+    declared: BTreeMap<String, Declared>,
+}
+
+/// Whether the build declares a namespace itself.
+#[derive(Default)]
+enum Declared {
+    #[default]
+    No,
+    With(Labels),
+    /// Its manifest is not at hand, so any policy may select it.
+    WithAnyLabels,
 }
 
 /// A policy that selects some or all of a build.
@@ -25,7 +37,7 @@ pub struct MatchedPolicy {
     reach: Reach,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 enum Reach {
     /// The policy selects the instance's own namespace, and so every object wherever it goes.
     WholeBuild,
@@ -35,6 +47,14 @@ enum Reach {
 impl MatchedPolicy {
     pub fn everywhere(policy: &Arc<Policy>) -> Self {
         Self { policy: Arc::clone(policy), reach: Reach::WholeBuild }
+    }
+
+    /// Returns all that decides what it finds in a build. That stays the same over a restart.
+    pub fn identity(&self) -> Value {
+        let Policy { name, spec, schema } = &*self.policy;
+        let key =
+            if let SchemaState::Loaded(it) = schema { Some(it.key.to_string()) } else { None };
+        json!([name, spec, key, self.reach])
     }
 
     pub fn checks(&self, id: &ObjectId) -> bool {
@@ -55,16 +75,33 @@ impl PartialEq for MatchedPolicy {
 
 impl TargetNamespaces {
     pub fn new(home: &str, manifests: &[Manifest]) -> Self {
-        let mut declared_labels = BTreeMap::from([(home.to_owned(), None)]);
-        for manifest in manifests {
-            let name = namespace_of(manifest.id());
-            if manifest.id().kind.is_namespace() {
-                declared_labels.insert(name.to_owned(), Some(labels(manifest.value())));
+        let with_labels = |it: &Manifest| Declared::With(labels(it.value()));
+        Self::of(home, manifests, Manifest::id, with_labels)
+    }
+
+    /// Returns the namespaces of a build of which only the ids are known. They are selected by every
+    /// policy that selects the build itself, and perhaps by more.
+    pub fn of_ids<'a>(home: &str, ids: impl IntoIterator<Item = &'a ObjectId>) -> Self {
+        Self::of(home, ids, |id| id, |_| Declared::WithAnyLabels)
+    }
+
+    fn of<'a, T: 'a>(
+        home: &str,
+        objects: impl IntoIterator<Item = &'a T>,
+        id_of: impl Fn(&T) -> &ObjectId,
+        declaration: impl Fn(&T) -> Declared,
+    ) -> Self {
+        let mut declared = BTreeMap::from([(home.to_owned(), Declared::No)]);
+        for object in objects {
+            let id = id_of(object);
+            let name = namespace_of(id);
+            if id.kind.is_namespace() {
+                declared.insert(name.to_owned(), declaration(object));
             } else if !name.is_empty() {
-                declared_labels.entry(name.to_owned()).or_default();
+                declared.entry(name.to_owned()).or_default();
             }
         }
-        Self { home: home.to_owned(), declared_labels }
+        Self { home: home.to_owned(), declared }
     }
 
     pub fn home(&self) -> &str {
@@ -72,7 +109,7 @@ impl TargetNamespaces {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.declared_labels.keys()
+        self.declared.keys()
     }
 
     /// `live` returns the labels of a namespace that exists.
@@ -83,9 +120,17 @@ impl TargetNamespaces {
     ) -> Vec<MatchedPolicy> {
         let matched = policies.into_iter().filter_map(|policy| {
             let mut selected = BTreeSet::new();
-            for (name, declared) in &self.declared_labels {
-                let states = label_states(name, live(name), declared.as_ref());
-                if states.iter().any(|labels| policy.spec.selects(labels)) {
+            for (name, declared) in &self.declared {
+                let selects = |declared| {
+                    let states = label_states(name, live(name), declared);
+                    states.iter().any(|labels| policy.spec.selects(labels))
+                };
+                let is_selected = match declared {
+                    Declared::No => selects(None),
+                    Declared::With(labels) => selects(Some(labels)),
+                    Declared::WithAnyLabels => true,
+                };
+                if is_selected {
                     selected.insert(name.clone());
                 }
             }

@@ -24,6 +24,11 @@ impl Signer {
         content.digest(&self.salt(content))
     }
 
+    /// Returns a key for other facts about this instance's objects in this cluster.
+    pub fn derive_key(&self, context: &[u8]) -> [u8; 32] {
+        blake3::hash(&self.key.sign(&[b"derived", self.scope.as_bytes(), context])).into()
+    }
+
     /// This walks all manifests, so it belongs off the runtime.
     pub fn seal(
         &self,

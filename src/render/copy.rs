@@ -22,7 +22,8 @@ pub fn read_only<'a>(
     parent: &Path,
 ) -> io::Result<TempTree> {
     // A hard link would touch a user's own file, by changing its link count and change time.
-    let transfer = if overlay.tree.is_exact() { Transfer::HardLink } else { Transfer::Copy };
+    let transfer =
+        if overlay.tree.untracked().is_exact() { Transfer::HardLink } else { Transfer::Copy };
     lay_out(overlay, files, transfer, parent)
 }
 
@@ -53,7 +54,7 @@ fn lay_out<'a>(
         let target = top.join(file);
         match overlay.edits.get(file) {
             Some(content) => fs::write(target, content)?,
-            None => transfer.apply(&overlay.tree.path().join(file), &target)?,
+            None => transfer.apply(&overlay.tree.locate(file), &target)?,
         }
     }
     Ok(copy)

@@ -18,7 +18,12 @@ use super::{
     prepare::{Edits, prepare},
     sops,
 };
-use crate::{api::Spec, redact::Redactor, runtime::blocking, source::Tree};
+use crate::{
+    api::Spec,
+    redact::Redactor,
+    runtime::blocking,
+    source::{TrackedTree, Tree},
+};
 
 /// Some CUE files that belong to no build.
 pub struct CueFiles<'a> {
@@ -60,19 +65,19 @@ impl Renderer {
     ) -> Result<(Job, Program), Error> {
         let job =
             Job::start(&self.tools, Arc::default(), Arc::new(Inputs::clone(inputs)), *timeout);
-        load(&job, tree, files, edit, secrets).await
+        load(&job, &TrackedTree::new(Arc::clone(tree)), files, edit, secrets).await
     }
 }
 
 /// Returns a program of just these files, each changed by `edit`, and the job to run it in.
 pub async fn load(
     job: &Job,
-    tree: &Arc<Tree>,
+    tree: &TrackedTree,
     files: &[PathBuf],
     mut edit: impl FnMut(&str) -> String,
     secrets: &mut Redactor,
 ) -> Result<(Job, Program), Error> {
-    let overlay = Overlay::new(Arc::clone(tree), &job.spec)?;
+    let overlay = Overlay::new(tree.clone(), &job.spec)?;
     let mut edited = Edits::new();
     for file in files {
         let content = read(job, &overlay, file, secrets).await?;
@@ -85,11 +90,11 @@ pub async fn load(
 /// Does the same as [`load`] for a text that is no file of the tree.
 pub async fn load_source(
     job: &Job,
-    tree: &Arc<Tree>,
+    tree: &TrackedTree,
     source: String,
     secrets: &mut Redactor,
 ) -> Result<(Job, Program), Error> {
-    let overlay = Overlay::new(Arc::clone(tree), &job.spec)?;
+    let overlay = Overlay::new(tree.clone(), &job.spec)?;
     let file = overlay.path.join(format!("{GENERATED_PREFIX}source.cue"));
     let edited = Edits::from([(file.clone(), source.into_bytes().into())]);
     load_edited(job, &overlay, &[file], edited, secrets).await
@@ -113,7 +118,8 @@ async fn load_edited(
         ..Spec::default()
     };
     let inputs = Inputs { tags: Vec::new(), ..Inputs::clone(&job.inputs) };
-    let job = Job { spec: Arc::new(spec), inputs: Arc::new(inputs), ..job.clone() };
+    let job =
+        Job { spec: Arc::new(spec), inputs: Arc::new(inputs), may_batch: None, ..job.clone() };
     let program = prepare(&job, &overlay.tree, edited, secrets).await?.program;
     Ok((job, program.ok_or(Error::NoPackage { directory: directory.into() })?))
 }

@@ -138,8 +138,7 @@ impl Inputs {
         let mut inputs = Self { tenant: name.namespace.clone(), ..Self::default() };
 
         for tag in &spec.tags {
-            // As in the original controller, an empty value makes a bare tag, if a file has a use for one.
-            if tag.value_from.is_none() && tag.value.is_empty() {
+            if tag.is_bare() {
                 inputs.tags.push(Setting::public(&tag.name, None));
             } else {
                 inputs.tags.extend(reader.setting(tag)?);

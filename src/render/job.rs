@@ -3,19 +3,22 @@
 //! Every child of a build runs under the same limits and ends by the same deadline.
 
 use std::{
+    collections::BTreeMap,
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use super::{Error, Inputs, Tool};
+use super::{Error, Inputs, Tool, ToolName, cue::Batches};
 use crate::{
     api::Spec,
+    runtime::{HeldSlot, lock},
     sandbox::{self, Sandbox},
     text::Size,
 };
 
 /// The operator's settings, which hold for every build.
+#[derive(Debug)]
 pub struct Options {
     /// The longest time that a build may take, whatever its spec asks for.
     pub time: Duration,
@@ -58,6 +61,39 @@ pub struct Tools {
     /// The parent of every temporary directory.
     pub directory: PathBuf,
     pub options: Options,
+    /// This differs after an upgrade of this program or a tool, and with other options.
+    pub identity: blake3::Hash,
+    /// This counts the child processes by program, until someone takes the counts.
+    pub started: Mutex<BTreeMap<&'static str, u64>>,
+    pub batches: Batches,
+}
+
+impl Tools {
+    /// Returns `None` if `cue` is not on the `PATH`.
+    pub fn find(directory: PathBuf, options: Options) -> Option<Self> {
+        let find = |name| Tool::find(name, options.trusts_source);
+        let cue = find(ToolName::Cue)?;
+        let [kustomize, sops] = [ToolName::Kustomize, ToolName::Sops].map(find);
+        // A version need not change with a build of one's own, but the file's size or time does.
+        let tools =
+            [Some(&cue), kustomize.as_ref(), sops.as_ref()].map(|it| Some(it?.path().into()));
+        let files = tools.into_iter().chain([std::env::current_exe().ok()]).map(|path| {
+            let file = path?.metadata().ok()?;
+            Some((file.len(), file.modified().ok()?))
+        });
+        let all = (env!("CARGO_PKG_VERSION"), &options, Vec::from_iter(files));
+        let identity = blake3::hash(format!("{all:?}").as_bytes());
+        Some(Self {
+            cue,
+            kustomize,
+            sops,
+            directory,
+            options,
+            identity,
+            started: Mutex::default(),
+            batches: Batches::default(),
+        })
+    }
 }
 
 /// One build or validation in progress. It is cheap to clone, so blocking work takes its own.
@@ -66,7 +102,31 @@ pub struct Job {
     pub tools: Arc<Tools>,
     pub spec: Arc<Spec>,
     pub inputs: Arc<Inputs>,
-    pub deadline: Instant,
+    pub clock: Clock,
+    /// See [`Request::may_batch`](super::Request::may_batch).
+    pub may_batch: Option<HeldSlot>,
+}
+
+/// The time that a job has taken. Its clones share it.
+#[derive(Clone)]
+pub struct Clock {
+    start: Arc<Mutex<Instant>>,
+    limit: Duration,
+}
+
+impl Clock {
+    pub fn spent(&self) -> Duration {
+        lock(&self.start).elapsed()
+    }
+
+    pub fn left(&self) -> Duration {
+        self.limit.saturating_sub(self.spent())
+    }
+
+    /// Time that was spent on other builds does not count.
+    pub fn give_back(&self, time: Duration) {
+        *lock(&self.start) += time;
+    }
 }
 
 impl Job {
@@ -77,8 +137,9 @@ impl Job {
         inputs: Arc<Inputs>,
         timeout: Duration,
     ) -> Self {
-        let deadline = Instant::now() + timeout.min(tools.options.time);
-        Self { tools: Arc::clone(tools), spec, inputs, deadline }
+        let limit = timeout.min(tools.options.time);
+        let clock = Clock { start: Arc::new(Instant::now().into()), limit };
+        Self { tools: Arc::clone(tools), spec, inputs, clock, may_batch: None }
     }
 
     pub fn out_of_time(&self, program: &'static str) -> Error {
@@ -94,11 +155,9 @@ impl Job {
         input: &[u8],
     ) -> Result<sandbox::Output, Error> {
         let Options { memory, output, .. } = self.tools.options;
-        let limits = sandbox::Limits {
-            time: self.deadline.saturating_duration_since(Instant::now()),
-            memory: memory.0,
-            output: output.0,
-        };
+        let limits =
+            sandbox::Limits { time: self.clock.left(), memory: memory.0, output: output.0 };
+        *lock(&self.tools.started).entry(program).or_default() += 1;
         sandbox.run(input, limits).await.map_err(|error| match error {
             sandbox::Error::Time => self.out_of_time(program),
             sandbox::Error::Memory => Error::Memory { program, limit: memory },

@@ -27,6 +27,7 @@ mod prepare;
 mod schema;
 mod sops;
 mod substitute;
+mod survey;
 mod temp;
 #[cfg(test)]
 mod tests;
@@ -58,6 +59,7 @@ pub use self::{
     place::place,
     schema::Schema,
     sops::{has_stand_in, with_stand_ins},
+    survey::Survey,
     timoni::{Bundle, BundleInstance},
     tool::{Tool, ToolName},
     values::Values,
@@ -66,7 +68,6 @@ use self::{
     cue::Program,
     job::{Job, Tools},
     objects::Draft,
-    overlay::extension,
     prepare::{Prepared, prepare},
     values::{Literal, ValuesPath},
 };
@@ -74,7 +75,8 @@ use crate::{
     api::{Mode, Reason, Scope, Spec, Subjects, Validate},
     object::{FLUX_GROUP, Manifest, ObjectId, TIMONI_MARKS},
     redact::Redactor,
-    source::Tree,
+    runtime::{HeldSlot, lock},
+    source::{Footprint, TrackedTree, Tree},
     text::short_list,
 };
 
@@ -91,10 +93,12 @@ pub struct Request<'a> {
     pub inputs: &'a Inputs,
     /// The time for all the child processes of one call. [`Options::time`] caps it.
     pub timeout: Duration,
+    /// With the slot that it runs in, the build may share a `cue` process with others of its tenant.
+    /// It must then have no secrets.
+    pub may_batch: Option<HeldSlot>,
 }
 
 /// The result of a build, before its objects are given their namespaces by [`place`](fn@place).
-#[derive(Default)]
 pub struct Build {
     pub objects: Vec<Declared>,
     /// One message for each gate that is not open.
@@ -103,9 +107,12 @@ pub struct Build {
     pub implicit_files: Vec<String>,
     /// The tag variables that the result depends on.
     pub variables: BTreeSet<String>,
+    /// This leaves out the time that it has waited for other builds.
+    pub took: Duration,
     warnings: Vec<Warning>,
     /// The loaded CUE, if there is any. It is kept because it also holds the schema to validate by.
     program: Option<Program>,
+    tree: TrackedTree,
 }
 
 /// Something in a build that most likely does not do what its author means.
@@ -120,10 +127,17 @@ impl Renderer {
     ///
     /// Builds link files from their trees into `directory`, so it should be on the same file system.
     pub fn new(directory: PathBuf, options: Options) -> Option<Self> {
-        let find = |name| Tool::find(name, options.trusts_source);
-        let cue = find(ToolName::Cue)?;
-        let [kustomize, sops] = [ToolName::Kustomize, ToolName::Sops].map(find);
-        Some(Self { tools: Arc::new(Tools { cue, kustomize, sops, directory, options }) })
+        Some(Self { tools: Arc::new(Tools::find(directory, options)?) })
+    }
+
+    /// Renderers with the same identity make the same of the same request.
+    pub fn identity(&self) -> blake3::Hash {
+        self.tools.identity
+    }
+
+    /// Returns how often each tool has been started since this was last asked.
+    pub fn take_process_counts(&self) -> BTreeMap<&'static str, u64> {
+        std::mem::take(&mut lock(&self.tools.started))
     }
 
     /// Builds the objects. Each secret value that it meets is added to `secrets`, even if it fails.
@@ -152,14 +166,22 @@ impl Renderer {
         let spec = request.spec;
         let job = self.job(request);
         timoni::check(spec)?;
-        let values = values::read(&job, &request.tree, secrets).await?;
-        let cue_files = values.files.iter().filter(|file| extension(file) == "cue");
-        let emptied = cue_files.map(|file| (file.clone(), Arc::default())).collect();
+        let tree = TrackedTree::new(Arc::clone(&request.tree));
+        let values = values::read(&job, &tree, secrets).await?;
         let Prepared { overlay, program, mut manifests } =
-            prepare(&job, &request.tree, emptied, secrets).await?;
+            prepare(&job, &tree, values::emptied(&values.files), secrets).await?;
         manifests.retain(|file| !values.files.contains(file));
 
-        let mut build = Build { variables: values.variables.clone(), ..Build::default() };
+        let mut build = Build {
+            objects: Vec::new(),
+            closed_gates: Vec::new(),
+            implicit_files: Vec::new(),
+            variables: values.variables.clone(),
+            took: Duration::ZERO,
+            warnings: Vec::new(),
+            program: None,
+            tree,
+        };
         let merged = values.merged();
         if let Some(merged) = &merged
             && let Some(message) = values::unused(&job, program.as_ref(), merged).await?
@@ -168,6 +190,7 @@ impl Renderer {
         }
         let mut drafts = match program {
             Some(program) => {
+                let job = Job { may_batch: request.may_batch.clone(), ..job.clone() };
                 run_cue(&job, program, &values.all, merged, &mut build, secrets).await?
             }
             None => Vec::new(),
@@ -183,6 +206,8 @@ impl Renderer {
         let drafts = kustomize::build(&job, overlay, drafts, secrets).await?;
         let drafts = substitute::variables(&job, drafts, secrets).await?;
         build.objects = sops::decrypt_objects(&job, check(drafts).await?, secrets).await?;
+
+        build.took = job.clock.spent();
 
         // An empty build would prune everything. Behind a closed gate, nothing is applied or pruned.
         match Empty::of(spec, has_cue_objects, &build.objects, looks_like_timoni) {
@@ -217,6 +242,11 @@ impl Renderer {
 }
 
 impl Build {
+    /// Returns what the build, and its validation so far, have read of the tree.
+    pub fn footprint(&self) -> Footprint {
+        self.tree.footprint()
+    }
+
     /// Only a local directory shows what its artifact would lack.
     pub fn left_out(&self) -> Option<LeftOut> {
         LeftOut::of(&self.program.as_ref()?.left_out)
@@ -315,7 +345,7 @@ async fn validate_with_room(
         return Err(Error::DropsBuild);
     }
     let violations = cue::validate(job, program, schema, subjects, whole).await;
-    if !made_room(&violations, &program.overlay.tree).await {
+    if !made_room(&violations, program.overlay.tree.untracked()).await {
         return violations;
     }
     cue::validate(job, program, schema, subjects, whole).await

@@ -11,7 +11,12 @@ use std::{
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::{api::Spec, render, source::Tree, text::Size};
+use crate::{
+    api::Spec,
+    render,
+    source::{FileType, TrackedTree},
+    text::Size,
+};
 
 const MAX_FILE_SIZE: Size = Size(64 << 20);
 
@@ -44,7 +49,7 @@ pub enum BadLocation {
 
 #[derive(Clone)]
 pub struct Overlay {
-    pub tree: Arc<Tree>,
+    pub tree: TrackedTree,
     /// The directory of `spec.root`.
     pub root: PathBuf,
     /// The directory of `spec.path`, which is `root` or lies below it.
@@ -55,7 +60,7 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    pub fn new(tree: Arc<Tree>, spec: &Spec) -> Result<Self, render::Error> {
+    pub fn new(tree: TrackedTree, spec: &Spec) -> Result<Self, render::Error> {
         let top = Path::new("");
         let root = locate(&tree, "root", top, top, &spec.root)?;
         let path = locate(&tree, "path", &root, &root, &spec.path)?;
@@ -69,30 +74,24 @@ impl Overlay {
         locate(&self.tree, field, &self.root, &self.path, text)
     }
 
-    /// Returns the files at any depth below a directory.
+    /// Returns the files at any depth below a directory. The build then depends on all of them.
     pub fn below(&self, directory: &Path) -> impl Iterator<Item = &PathBuf> + use<'_> {
-        self.tree.files(directory).iter().filter(|file| !self.is_excluded(file))
+        self.tree.below(directory).iter().filter(|file| !self.is_excluded(file))
     }
 
-    /// Returns the files directly in a directory.
-    pub fn within(&self, directory: &Path) -> Vec<&PathBuf> {
-        let mut rest = self.tree.files(directory);
-        let mut files = Vec::new();
-        while let Some(file) = rest.first() {
-            // A subdirectory is skipped in one step, so that a large tree costs little.
-            let child =
-                file.ancestors().find(|child| child.parent() == Some(directory)).unwrap_or(file);
-            if child == file && file != directory && !self.is_excluded(file) {
-                files.push(file);
-            }
-            rest = &rest[rest.partition_point(|next| next.starts_with(child))..];
-        }
-        files
+    pub fn has_files_below(&self, directory: &Path) -> bool {
+        self.tree.has_files_below(directory)
+            && (!self.excludes_any() || self.below(directory).next().is_some())
+    }
+
+    /// Returns the files of a type directly in a directory.
+    pub fn within(&self, directory: &Path, kind: FileType) -> Vec<&PathBuf> {
+        self.tree.within(directory, kind).filter(|file| !self.is_excluded(file)).collect()
     }
 
     /// Whether the tree has the file. Files that the build has added do not count.
     pub fn has(&self, file: &Path) -> bool {
-        self.tree.files(file).first().is_some_and(|first| first == file) && !self.is_excluded(file)
+        !self.is_excluded(file) && self.tree.has_file(file)
     }
 
     pub fn excludes_any(&self) -> bool {
@@ -103,7 +102,7 @@ impl Overlay {
         if let Some(edited) = self.edits.get(file) {
             return Ok(Arc::clone(edited));
         }
-        let path = self.tree.path().join(file);
+        let path = self.tree.locate(file);
         if path.metadata()?.len() > MAX_FILE_SIZE.0 {
             return Err(Error::TooLarge(file.to_owned()).into());
         }
@@ -126,7 +125,7 @@ impl Overlay {
 
 /// `text` is relative to `base`, and must stay within `bound`.
 fn locate(
-    tree: &Tree,
+    tree: &TrackedTree,
     field: &'static str,
     bound: &Path,
     base: &Path,
@@ -140,7 +139,7 @@ fn locate(
 }
 
 fn find_directory(
-    tree: &Tree,
+    tree: &TrackedTree,
     bound: &Path,
     path: Option<PathBuf>,
 ) -> Result<PathBuf, BadLocation> {
@@ -151,7 +150,7 @@ fn find_directory(
     if tree.has_directory(&directory) {
         return Ok(directory);
     }
-    Err(match tree.links().iter().find(|link| directory.starts_with(link)) {
+    Err(match tree.untracked().links().iter().find(|link| directory.starts_with(link)) {
         Some(link) => BadLocation::Symlink(link.clone()),
         None => BadLocation::NotADirectory(directory),
     })
@@ -196,6 +195,14 @@ pub fn glob(field: &'static str, base: &Path, pattern: &str) -> Result<GlobMatch
             problem: error.kind().clone(),
         }),
     }
+}
+
+/// Returns the innermost directory that holds every file which the glob may match.
+pub fn glob_directory(base: &Path, pattern: &str) -> PathBuf {
+    let literal = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+    let (directory, rest) = pattern.split_at(literal.rfind('/').unwrap_or(0));
+    // A `..` after a wildcard takes that away again, and may lead anywhere.
+    join(base, directory).filter(|_| !rest.contains("..")).unwrap_or_default()
 }
 
 pub fn file_name(file: &Path) -> &str {

@@ -14,10 +14,14 @@ use super::{
     cue::{ImportGraph, Module, Program},
     files,
     job::Job,
-    overlay::{Overlay, extension},
+    overlay::Overlay,
     sops,
 };
-use crate::{redact::Redactor, runtime::blocking, source::Tree};
+use crate::{
+    redact::Redactor,
+    runtime::blocking,
+    source::{FileType, TrackedTree},
+};
 
 pub struct Prepared {
     pub overlay: Overlay,
@@ -38,14 +42,14 @@ enum Attempt {
 /// Starts again after each encrypted file, because only its plain text tells what it imports.
 pub async fn prepare(
     job: &Job,
-    tree: &Arc<Tree>,
+    tree: &TrackedTree,
     mut edits: Edits,
     secrets: &mut Redactor,
 ) -> Result<Prepared, Error> {
     loop {
         let work = {
             let job = job.clone();
-            let tree = Arc::clone(tree);
+            let tree = tree.clone();
             let edits = edits.clone();
             move || attempt(&job, tree, edits)
         };
@@ -59,7 +63,7 @@ pub async fn prepare(
     }
 }
 
-fn attempt(job: &Job, tree: Arc<Tree>, edits: Edits) -> Result<Attempt, Error> {
+fn attempt(job: &Job, tree: TrackedTree, edits: Edits) -> Result<Attempt, Error> {
     let spec = &job.spec;
     let mut overlay = Overlay::new(tree, spec)?;
     let module = Module::open(&mut overlay)?;
@@ -74,7 +78,7 @@ fn attempt(job: &Job, tree: Arc<Tree>, edits: Edits) -> Result<Attempt, Error> {
             }
             graph => Some(graph?),
         }
-    } else if overlay.within(&overlay.path).iter().any(|file| extension(file) == "cue") {
+    } else if !overlay.within(&overlay.path, FileType::Cue).is_empty() {
         // The spec does not ask for this package. It only affects which files are manifests, so a
         // fault in it must not fail the build. A fault of the disk must, or some would be left out.
         match import_graph() {

@@ -45,6 +45,10 @@ impl Tool {
         Some(Self { name, is_shim: allows_shim && is_shim(&path, name), path })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn sandbox(&self) -> Sandbox {
         let sandbox = Sandbox::new(&self.path);
         if !self.is_shim {

@@ -57,6 +57,7 @@ pub struct Metrics {
     durations: Histograms<3>,
     stages: Histograms<1>,
     caches: Family<Labels<2>, Counter>,
+    processes: Family<Labels<1>, Counter>,
     corrections: Family<Labels<3>, Counter>,
     rollbacks: Family<Labels<4>, Counter>,
     drifted: Family<Labels<3>, Gauge>,
@@ -85,6 +86,7 @@ impl Default for Metrics {
             durations: Family::new_with_constructor(histogram),
             stages: Family::new_with_constructor(histogram),
             caches: Family::default(),
+            processes: Family::default(),
             corrections: Family::default(),
             rollbacks: Family::default(),
             drifted: Family::default(),
@@ -104,6 +106,7 @@ impl Default for Metrics {
             metrics.stages.clone(),
         );
         own.register("cache_requests", "Uses of the caches, by result", metrics.caches.clone());
+        own.register("processes", "Runs of cue, kustomize and sops", metrics.processes.clone());
         own.register(
             "drift_corrections",
             "Objects whose drift was undone",
@@ -146,6 +149,12 @@ impl Metrics {
         let result = if is_hit { "hit" } else { "miss" };
         let labels = [("cache", cache.to_string()), ("result", result.to_owned())];
         self.caches.get_or_create(&labels).inc();
+    }
+
+    pub fn processes(&self, started: BTreeMap<&str, u64>) {
+        for (program, count) in started {
+            self.processes.get_or_create(&[("program", program.to_owned())]).inc_by(count);
+        }
     }
 
     pub fn corrected(&self, name: &NamespacedName) {

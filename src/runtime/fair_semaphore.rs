@@ -1,10 +1,10 @@
 //! A limit on concurrent work that is shared fairly between namespaces.
 //!
 //! Waiting namespaces take turns, so one with many instances cannot starve the others. Within a
-//! namespace, the first to wait is served first. A wait that is cancelled loses no slot.
+//! namespace and a priority, the first to wait is served first. A wait that is cancelled loses no slot.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     sync::{Arc, Mutex},
 };
 
@@ -12,19 +12,44 @@ use tokio::sync::oneshot;
 
 use super::lock;
 
+/// Minor work gets a slot after this many have gone to other work, since prunes wait for it.
+const MOST_PASSES: usize = 3;
+
 pub struct FairSemaphore(Mutex<State>);
 
-struct State {
-    free: usize,
-    /// The namespaces that wait, in the order of their turns.
-    queues: VecDeque<Queue>,
-    /// These get a slot only when no namespace waits.
-    last: VecDeque<oneshot::Sender<Slot>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    /// Work that has begun comes before other work of its namespace.
+    Resumed,
+    Normal,
+    /// It lets the other work of all namespaces go first.
+    Minor,
 }
 
+type Waiter = oneshot::Sender<Slot>;
+
+#[derive(Default)]
+struct State {
+    free: usize,
+    normal: Turns,
+    minor: Turns,
+    /// This many slots have gone to other work since minor work got one.
+    passes: usize,
+    /// These get a slot only when nothing else waits.
+    last: VecDeque<Waiter>,
+}
+
+#[derive(Default)]
+struct Turns {
+    /// The namespaces that wait, in the order of their turns.
+    order: VecDeque<String>,
+    queues: HashMap<String, Queue>,
+}
+
+#[derive(Default)]
 struct Queue {
-    namespace: String,
-    waiters: VecDeque<oneshot::Sender<Slot>>,
+    resumed: VecDeque<Waiter>,
+    new: VecDeque<Waiter>,
 }
 
 /// The right to do one piece of work. Dropping it passes it to the next waiter.
@@ -32,15 +57,23 @@ pub struct Slot(Option<Arc<FairSemaphore>>);
 
 impl FairSemaphore {
     pub fn new(count: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State {
-            free: count,
-            queues: VecDeque::new(),
-            last: VecDeque::new(),
-        })))
+        Arc::new(Self(Mutex::new(State { free: count, ..State::default() })))
     }
 
-    pub async fn acquire(self: &Arc<Self>, namespace: &str) -> Slot {
-        self.wait(|state, waiter| state.enqueue(namespace, waiter)).await
+    pub async fn acquire(self: &Arc<Self>, namespace: &str, priority: Priority) -> Slot {
+        self.wait(|state, waiter| match priority {
+            Priority::Resumed => state.normal.queue(namespace).resumed.push_back(waiter),
+            Priority::Normal => state.normal.queue(namespace).new.push_back(waiter),
+            Priority::Minor => state.minor.queue(namespace).new.push_back(waiter),
+        })
+        .await
+    }
+
+    /// Whether work of the namespace is waiting to begin.
+    pub fn has_queued(&self, namespace: &str) -> bool {
+        let state = lock(&self.0);
+        let queue = state.normal.queues.get(namespace);
+        queue.is_some_and(|queue| queue.new.iter().any(|waiter| !waiter.is_closed()))
     }
 
     /// Waits behind all other work, also that which comes later.
@@ -48,10 +81,7 @@ impl FairSemaphore {
         self.wait(|state, waiter| state.last.push_back(waiter)).await
     }
 
-    async fn wait(
-        self: &Arc<Self>,
-        enqueue: impl FnOnce(&mut State, oneshot::Sender<Slot>),
-    ) -> Slot {
+    async fn wait(self: &Arc<Self>, enqueue: impl FnOnce(&mut State, Waiter)) -> Slot {
         let (sender, receiver) = oneshot::channel();
         {
             let mut state = lock(&self.0);
@@ -84,24 +114,44 @@ impl FairSemaphore {
 }
 
 impl State {
-    fn enqueue(&mut self, namespace: &str, waiter: oneshot::Sender<Slot>) {
-        if let Some(queue) = self.queues.iter_mut().find(|queue| queue.namespace == namespace) {
-            queue.waiters.push_back(waiter);
-        } else {
-            let queue = Queue { namespace: namespace.to_owned(), waiters: [waiter].into() };
-            self.queues.push_back(queue);
+    fn dequeue(&mut self) -> Option<Waiter> {
+        if self.passes < MOST_PASSES
+            && let Some(waiter) = self.normal.dequeue()
+        {
+            self.passes += usize::from(!self.minor.order.is_empty());
+            return Some(waiter);
         }
+        self.passes = 0;
+        self.minor.dequeue().or_else(|| self.normal.dequeue()).or_else(|| self.last.pop_front())
+    }
+}
+
+impl Turns {
+    fn queue(&mut self, namespace: &str) -> &mut Queue {
+        self.queues.entry(namespace.to_owned()).or_insert_with_key(|namespace| {
+            self.order.push_back(namespace.clone());
+            Queue::default()
+        })
     }
 
     /// Takes the first waiter of the namespace whose turn it is, and sends that namespace to the back.
-    /// No empty queue is kept.
-    fn dequeue(&mut self) -> Option<oneshot::Sender<Slot>> {
-        let Some(mut queue) = self.queues.pop_front() else { return self.last.pop_front() };
-        let waiter = queue.waiters.pop_front();
-        if !queue.waiters.is_empty() {
-            self.queues.push_back(queue);
+    /// A cancelled wait costs its namespace no turn.
+    fn dequeue(&mut self) -> Option<Waiter> {
+        loop {
+            let namespace = self.order.pop_front()?;
+            let Queue { resumed, new } = self.queues.get_mut(&namespace)?;
+            let mut waiters =
+                std::iter::from_fn(|| resumed.pop_front().or_else(|| new.pop_front()));
+            let waiter = waiters.find(|waiter| !waiter.is_closed());
+            if resumed.is_empty() && new.is_empty() {
+                self.queues.remove(&namespace);
+            } else {
+                self.order.push_back(namespace);
+            }
+            if waiter.is_some() {
+                return waiter;
+            }
         }
-        waiter
     }
 }
 
@@ -122,17 +172,37 @@ mod tests {
     #[tokio::test]
     async fn namespaces_take_turns_and_a_cancelled_wait_loses_no_slot() {
         let slots = FairSemaphore::new(1);
-        let held = slots.acquire("busy").await;
-        assert!(slots.acquire("gone").now_or_never().is_none());
+        let held = slots.acquire("busy", Priority::Normal).await;
+        assert!(slots.acquire("gone", Priority::Normal).now_or_never().is_none());
         let mut waiting = FuturesUnordered::new();
         waiting.push(slots.acquire_last().map(|_| "audit").boxed());
         for namespace in ["busy", "busy", "busy", "other"] {
             assert!(waiting.next().now_or_never().is_none());
-            waiting.push(slots.acquire(namespace).map(move |_| namespace).boxed());
+            waiting
+                .push(slots.acquire(namespace, Priority::Normal).map(move |_| namespace).boxed());
             assert!(waiting.next().now_or_never().is_none());
         }
         drop(held);
         assert_eq!(waiting.collect::<Vec<_>>().await, ["busy", "other", "busy", "busy", "audit"]);
-        assert!(slots.acquire("any").now_or_never().is_some());
+        assert!(slots.acquire("any", Priority::Normal).now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn begun_work_comes_first_and_minor_work_is_not_starved() {
+        let slots = FairSemaphore::new(1);
+        let held = slots.acquire("a", Priority::Normal).await;
+        let mut waiting = FuturesUnordered::new();
+        for name in "m1 m2 n1 n2 n3 n4 r1".split(' ') {
+            let priority = match &name[..1] {
+                "m" => Priority::Minor,
+                "n" => Priority::Normal,
+                _ => Priority::Resumed,
+            };
+            waiting.push(slots.acquire("a", priority).map(move |_| name));
+            assert!(waiting.next().now_or_never().is_none());
+        }
+        assert!(slots.has_queued("a") && !slots.has_queued("b"));
+        drop(held);
+        assert_eq!(waiting.collect::<Vec<_>>().await.join(" "), "r1 n1 n2 m1 n3 n4 m2");
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 pub mod backoff;
 mod fair_semaphore;
+mod held_slot;
 mod scratch;
 mod trigger;
 pub mod watch;
@@ -10,8 +11,9 @@ pub mod watch;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use api::dynamic_api;
-pub use fair_semaphore::{FairSemaphore, Slot};
+pub use fair_semaphore::{FairSemaphore, Priority, Slot};
 use futures::{StreamExt, stream};
+pub use held_slot::HeldSlot;
 pub use scratch::Scratch;
 pub use trigger::{Trigger, any_of, at, on_the_clock};
 

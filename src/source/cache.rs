@@ -11,7 +11,7 @@ use std::{
 };
 
 use http::HeaderMap;
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 
 use super::{
     Artifact, Error, Tree,
@@ -43,6 +43,8 @@ pub struct Artifacts {
     directory: PathBuf,
     limits: Limits,
     trees: Arc<Trees>,
+    /// It is notified whenever a tree has been added.
+    added: Notify,
 }
 
 #[derive(Default)]
@@ -101,7 +103,7 @@ impl CachedTree {
 
 impl Artifacts {
     pub fn new(http: reqwest::Client, directory: PathBuf, limits: Limits) -> Self {
-        Self { http, directory, limits, trees: Arc::default() }
+        Self { http, directory, limits, trees: Arc::default(), added: Notify::new() }
     }
 
     /// Whether the artifact is cached, or being fetched.
@@ -115,7 +117,22 @@ impl Artifacts {
         self.get(Supplier::Flux(&artifact.url), &artifact.digest.parse()?, timeout).await
     }
 
-    /// Does the same for all the layers of a Timoni module.
+    /// Returns the tree of an artifact once it is cached, and does nothing to get it there.
+    pub async fn until_fetched(&self, artifact: &Artifact) -> Arc<Tree> {
+        let cached = || {
+            let trees = lock(&self.trees.by_digest);
+            trees.get(&artifact.digest.parse().ok()?)?.entry.tree.get().cloned()
+        };
+        loop {
+            let added = self.added.notified();
+            if let Some(tree) = cached() {
+                return tree;
+            }
+            added.await;
+        }
+    }
+
+    /// Does the same as [`Self::fetch`] for all the layers of a Timoni module.
     pub async fn fetch_module(
         &self,
         module: &Module,
@@ -137,6 +154,7 @@ impl Artifacts {
         let asked = Instant::now();
         let loaded = entry.tree.get_or_try_init(|| self.fill(&entry, from, digest, asked));
         let tree = tokio::time::timeout(timeout, loaded).await.map(|tree| tree.map(Arc::clone));
+        self.added.notify_waiters();
         // While the entry is held, a failed download would count as in use and stay in the map.
         drop(entry);
         self.trees.shrink_to(self.limits.cache.0).await;

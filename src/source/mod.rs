@@ -5,16 +5,20 @@ mod cache;
 mod digest;
 mod download;
 mod extract;
+mod footprint;
 pub mod local;
 pub mod registry;
 mod retry;
+mod tracked;
 mod tree;
 mod watch;
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 pub use cache::{Artifacts, Limits};
+pub use footprint::{FileType, Footprint};
 use serde::Deserialize;
+pub use tracked::TrackedTree;
 pub use tree::Tree;
 pub use watch::{ReadFrom, SourceWatch, Sources, WatchScope};
 

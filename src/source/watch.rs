@@ -115,6 +115,13 @@ impl SourceWatch {
         async move { drop(latest.wait_for(|seen| seen.differs_from(&read)).await) }.boxed()
     }
 
+    /// If the source has changed, takes it as read, and returns its artifact.
+    pub fn skip_to_latest(&mut self) -> Option<Artifact> {
+        let latest = Some(self.latest.borrow().clone()).filter(|it| it.differs_from(&self.read))?;
+        self.read = latest.into();
+        self.read.artifact.clone()
+    }
+
     pub fn has_changed(&self) -> bool {
         self.latest.borrow().differs_from(&self.read)
     }

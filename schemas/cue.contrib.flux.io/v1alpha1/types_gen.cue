@@ -600,6 +600,46 @@ _
 
 	// What the controller last saw and did.
 	status?: close({
+		// What spares a restart, or a commit to other files, the build and the reading of objects.
+		checkpoint?: close({
+			// What that release was built from.
+			build?: close({
+				// The digest of the newest artifact that is known to have those files.
+				artifactDigest?: string
+
+				// A digest of those files.
+				filesDigest?: string
+
+				// A keyed digest of all else that the build depends on: the spec, ConfigMaps,
+				// Secrets and lookups, the controller's flags, and its own and its tools'
+				// versions.
+				inputsDigest?: string
+
+				// The files of the source that the build can read, as globs. A commit that
+				// changes none of them makes no new build. A path that ends with a slash
+				// stands for whether that folder exists.
+				reads?: [...string]
+
+				// Whether the build uses the source's revision too.
+				readsRevision?: bool
+
+				// Whether the build was made from an earlier artifact than that.
+				reused?: bool
+			})
+
+			// A keyed digest of the resourceVersion at which each object was found to match the release.
+			objects?: string
+
+			// A keyed digest of the CuePolicies that select the release, if they find no violation in it.
+			policies?: string
+
+			// The digest of the release that it is about.
+			release?: string
+
+			// The version of this format. A checkpoint of another version is passed over.
+			version?: int
+		})
+
 		// Ready sums up the instance. Reconciling, Stalled, Pending, Drifted and
 		// PrunePending are present only while true. Healthy and Validated are present
 		// when there is something to check.

@@ -58,6 +58,13 @@ pub struct Tag {
     pub value_from: Option<ValueFrom>,
 }
 
+impl Tag {
+    /// As in the original controller, an empty value makes a bare tag, if a file has a use for one.
+    pub fn is_bare(&self) -> bool {
+        self.value_from.is_none() && self.value.is_empty()
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [

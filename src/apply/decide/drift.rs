@@ -10,7 +10,7 @@ use crate::{
     api::{DriftPolicy, Entry},
     apply::{
         changeset::DriftKind,
-        desired::{ContentHash, DesiredObject, Handling},
+        desired::{DesiredObject, Handling},
         options::Owner,
     },
     cluster::Error,
@@ -93,12 +93,12 @@ impl OwnerLabels {
 /// hash of the manifest that the live object was last compared with.
 pub fn was_applied(
     object: &DesiredObject,
-    cached: Option<ContentHash>,
+    is_cached: Option<bool>,
     entry: Option<&Entry>,
     owner: &Owner,
 ) -> bool {
-    match cached {
-        Some(hash) => hash == object.hash,
+    match is_cached {
+        Some(is_same) => is_same,
         None if object.handling == Handling::Skip => true,
         // A Secret's digest cannot be made without reading its UID. But if the whole build has been
         // applied before, so has this manifest.
@@ -272,8 +272,8 @@ mod tests {
             (None, Some(entry(Some(Stale), same)), false),
             (None, Some(entry(None, Some("older"))), false),
             (None, Some(entry(None, None)), false),
-            (Some(object.hash), None, true),
-            (Some([0; 16]), Some(entry(None, same)), false),
+            (Some(true), None, true),
+            (Some(false), Some(entry(None, same)), false),
         ] {
             let owner = Owner::named(name("us"));
             assert_eq!(was_applied(object, cached, entry.as_ref(), &owner), expected, "{entry:?}");

@@ -58,6 +58,11 @@ pub fn check_fits(
     Err(Failure::new(Reason::ReconciliationFailed, Retry::RetryInterval, message))
 }
 
+/// Whether so many more bytes can be stored beside the inventory. A few always can.
+pub fn fits_beside(inventory: &Inventory, bytes: usize, room: usize) -> bool {
+    bytes <= REST_OF_STATUS / 16 || inventory.size() + bytes <= room
+}
+
 /// The mark takes the place of the digest, which is longer. Where there is neither a digest nor
 /// room, an entry gets the mark only if `is_of_interest` to another instance.
 pub fn mark_stale(

@@ -218,7 +218,7 @@ impl Applier<'_> {
         inventory: &Inventory,
         cache: &LiveCache,
     ) -> bool {
-        let cached = cache.get(&object.id).map(|entry| entry.hash);
+        let cached = cache.get(&object.id).map(|entry| entry.is_of(object));
         decide::drift::was_applied(object, cached, inventory.entries.get(&object.id), &self.owner)
     }
 }

@@ -46,8 +46,7 @@ pub async fn load(
     if let Some(registry) = &mut spec.registry {
         registry.secret_ref = None;
     }
-    let digest = source.path().to_string_lossy().into_owned();
-    let schema = renderer.load_schema(&spec, source, &digest, &References::new()).await;
+    let schema = renderer.load_schema(&spec, source, &References::new(), None).await;
     Policy { name: name.to_owned(), spec, schema: schema.map_err(Failure::from).into() }
 }
 
@@ -96,7 +95,7 @@ impl Policies {
         for object in listed {
             let spec = serde_json::from_value(object.data["spec"].clone());
             let spec: PolicySpec = spec.map_err(|error| error.to_string())?;
-            let schema = policy::load(renderer, &spec, &mut resolver).await.schema.into();
+            let schema = policy::load(renderer, &spec, None, &mut resolver).await.schema.into();
             policies.push(Arc::new(Policy { name: object.name_any(), spec, schema }));
         }
         Ok(Self(policies))

@@ -9,7 +9,7 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
-use crate::object::{Adopted, FLUX_GROUP, FieldManagers, GROUP, Labels, managers};
+use crate::object::{Adopted, FLUX_GROUP, FieldManagers, GROUP, Labels, OWNER_NAMESPACE, managers};
 
 /// Larger metadata is not parsed.
 const LARGEST_METADATA: usize = 4 << 20;
@@ -86,6 +86,11 @@ impl WatchedMeta {
         serde_json::from_str(self.metadata.get()).map(|it: Labelled| it.labels).unwrap_or_default()
     }
 
+    /// Whether it may have our owner labels. This needs no parsing.
+    pub fn may_be_ours(&self) -> bool {
+        self.metadata.get().contains(OWNER_NAMESPACE)
+    }
+
     pub fn fingerprint(&self, managers: &FieldManagers) -> Fingerprint {
         // One object that is too large or too deep to parse must not end the watch for all.
         let text = Some(self.metadata.get()).filter(|text| text.len() < LARGEST_METADATA);
@@ -113,11 +118,13 @@ impl<'de> Deserialize<'de> for WatchedMeta {
             name: Option<String>,
             namespace: Option<String>,
             resource_version: Option<String>,
+            uid: Option<String>,
         }
         let Partial { metadata } = Partial::deserialize(deserializer)?;
-        let Identity { name, namespace, resource_version } =
+        let Identity { name, namespace, resource_version, uid } =
             serde_json::from_str(metadata.get()).map_err(serde::de::Error::custom)?;
-        let identity = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
+        let identity =
+            ObjectMeta { name, namespace, resource_version, uid, ..ObjectMeta::default() };
         Ok(Self { identity, metadata })
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     fingerprint::Fingerprint,
-    kind::{KindWatch, WatchState, WatchedObject},
+    kind::{KindWatch, Listed, WatchState, WatchedObject},
     observed::{Observed, Version},
 };
 use crate::{
@@ -26,6 +26,21 @@ pub struct ObjectWatch {
     read: Observed,
     /// Whether the answer to our write has shown an edit that no inspection has seen.
     hides_edit: bool,
+}
+
+/// An object as the first list of its kind has shown it, which is as good as a read of its metadata.
+pub struct FirstListed {
+    pub watch: ObjectWatch,
+    pub uid: Box<str>,
+}
+
+impl FirstListed {
+    pub(super) fn of(object: Arc<WatchedObject>, name: &NamespacedName) -> Option<Self> {
+        let mut watch = ObjectWatch::new(object);
+        let Listed { version, fingerprint, uid } = watch.object.kind.take_first_listed(name)?;
+        watch.read = Observed { version, fingerprint: Some(fingerprint), ..watch.read };
+        watch.is_working().then_some(Self { watch, uid })
+    }
 }
 
 impl ObjectWatch {
@@ -94,6 +109,11 @@ impl ObjectWatch {
     /// Whether the watch has seen no other version since, not even one that looks older.
     pub fn is_untouched(&self) -> bool {
         self.is_unchanged() && !self.object.latest().differs_from(&self.read)
+    }
+
+    /// Returns the resourceVersion at which the object was last read or written.
+    pub fn read_version(&self) -> Version {
+        self.read.version
     }
 
     /// Returns the newest resourceVersion that is known of the object.

@@ -1,5 +1,5 @@
 //! The watch of one kind. It keeps a version and a fingerprint for each object that someone has
-//! asked about, and nothing of any other.
+//! asked about. Of any other it keeps nothing, beyond the first minutes.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,9 +27,6 @@ use crate::{
     },
 };
 
-/// The first users of a kind wait this long for its list, and then go on without it.
-const FIRST_LIST: Duration = Duration::from_secs(2);
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WatchState {
     Starting,
@@ -49,6 +46,15 @@ pub struct KindWatch {
     state: Sender<WatchState>,
     objects: Mutex<HashMap<NamespacedName, Weak<WatchedObject>>>,
     selections: Mutex<Vec<Weak<Selection>>>,
+    /// The first list has shown these objects of some instance, and no event has come for them since.
+    /// After a restart, each spares its instance a read.
+    first_listed: Mutex<HashMap<NamespacedName, Listed>>,
+}
+
+pub(super) struct Listed {
+    pub version: Version,
+    pub fingerprint: Fingerprint,
+    pub uid: Box<str>,
 }
 
 pub struct WatchedObject {
@@ -86,6 +92,7 @@ impl KindWatch {
             state: Sender::new(WatchState::Starting),
             objects: Mutex::default(),
             selections: Mutex::default(),
+            first_listed: Mutex::default(),
         })
     }
 
@@ -117,10 +124,20 @@ impl KindWatch {
         }
     }
 
-    pub async fn first_list(&self) {
+    /// Waits for the first list, until so long after the watch has started.
+    pub async fn first_list(&self, patience: Duration) {
         let mut state = self.state.subscribe();
         let listed = state.wait_for(|state| *state != WatchState::Starting);
-        let _ = timeout_at(self.started + FIRST_LIST, listed).await;
+        let _ = timeout_at(self.started + patience, listed).await;
+    }
+
+    /// Whoever holds the object by now is told of every later event.
+    pub(super) fn take_first_listed(&self, name: &NamespacedName) -> Option<Listed> {
+        lock(&self.first_listed).remove(name)
+    }
+
+    pub fn forget_first_list(&self) {
+        *lock(&self.first_listed) = HashMap::new();
     }
 
     /// Forgets the objects and selections that nobody holds any more, and returns whether any is left.
@@ -143,8 +160,14 @@ impl KindWatch {
         let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => listed.clear(),
+                Ok(Event::Init) => {
+                    listed.clear();
+                    self.forget_first_list();
+                }
                 Ok(Event::InitApply(meta)) => {
+                    if self.state() == WatchState::Starting && meta.may_be_ours() {
+                        self.note_first_listed(&meta);
+                    }
                     if let Some(object) = self.held(&meta) {
                         let fingerprint = meta.fingerprint(&self.managers);
                         object.note(Seen::InList, version(&meta), Some(fingerprint));
@@ -156,6 +179,7 @@ impl KindWatch {
                     self.state.send_replace(WatchState::Current);
                 }
                 Ok(Event::Apply(meta)) => {
+                    self.take_first_listed(&NamespacedName::of(&meta.identity));
                     self.each_selection(|selection| selection.note_event(&meta));
                     if let Some(object) = self.held(&meta) {
                         let fingerprint = meta.fingerprint(&self.managers);
@@ -163,6 +187,7 @@ impl KindWatch {
                     }
                 }
                 Ok(Event::Delete(meta)) => {
+                    self.take_first_listed(&NamespacedName::of(&meta.identity));
                     self.each_selection(|selection| selection.note_event(&meta));
                     if let Some(object) = self.held(&meta) {
                         object.note(Seen::InEvent, version(&meta), None);
@@ -181,6 +206,15 @@ impl KindWatch {
                 }
             }
         }
+    }
+
+    fn note_first_listed(&self, meta: &WatchedMeta) {
+        let listed = Listed {
+            version: version(meta),
+            fingerprint: meta.fingerprint(&self.managers),
+            uid: meta.identity.uid.as_deref().unwrap_or_default().into(),
+        };
+        lock(&self.first_listed).insert(NamespacedName::of(&meta.identity), listed);
     }
 
     /// Also forgets the selections that nobody holds any more.

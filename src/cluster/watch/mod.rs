@@ -8,7 +8,7 @@ mod observed;
 mod registry;
 mod selection;
 
-pub use handle::{ObjectWatch, next_look};
+pub use handle::{FirstListed, ObjectWatch, next_look};
 pub use observed::Version;
 pub use registry::Watches;
 pub use selection::SelectionWatch;

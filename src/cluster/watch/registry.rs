@@ -13,7 +13,7 @@ use kube::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    ObjectWatch, SelectionWatch,
+    FirstListed, ObjectWatch, SelectionWatch,
     fingerprint::WatchedMeta,
     kind::{KindWatch, WatchState, WatchedObject},
 };
@@ -25,6 +25,11 @@ use crate::{
 
 /// Each watch checks this often whether anyone still uses it.
 const LINGER: Duration = Duration::from_mins(10);
+
+/// The first users of a kind wait this long for its list, and then go on without it.
+const FIRST_LIST: Duration = Duration::from_secs(2);
+/// Those whom the list saves their reads wait longer.
+const FIRST_LIST_FOR_READS: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
@@ -54,7 +59,13 @@ impl Watches {
     pub async fn watch(&self, kind: &ServedKind, id: &ObjectId) -> ObjectWatch {
         let namespace = if kind.is_namespaced { &id.namespace } else { "" };
         let name = NamespacedName::new(namespace, &id.name);
-        ObjectWatch::new(self.listed(kind, &name).await)
+        ObjectWatch::new(self.listed(kind, &name, FIRST_LIST).await)
+    }
+
+    /// Returns nothing if the object has changed since the first list, or was asked for before.
+    pub async fn first_listed(&self, kind: &ServedKind, id: &ObjectId) -> Option<FirstListed> {
+        let name = NamespacedName::new(&id.namespace, &id.name);
+        FirstListed::of(self.listed(kind, &name, FIRST_LIST_FOR_READS).await, &name)
     }
 
     pub fn any_is_current(&self) -> bool {
@@ -77,19 +88,25 @@ impl Watches {
         selector: Option<Selector>,
     ) -> SelectionWatch {
         // An object without a name keeps the watch in use until the selection does.
-        let held = self.listed(kind, &NamespacedName::new(namespace.unwrap_or_default(), "")).await;
+        let name = NamespacedName::new(namespace.unwrap_or_default(), "");
+        let held = self.listed(kind, &name, FIRST_LIST).await;
         SelectionWatch::new(Arc::clone(&held.kind), namespace, selector)
     }
 
-    /// Subscribes to the object, and gives its kind's first list a moment to arrive.
-    async fn listed(&self, kind: &ServedKind, name: &NamespacedName) -> Arc<WatchedObject> {
+    /// Subscribes to the object, and gives its kind's first list some time to arrive.
+    async fn listed(
+        &self,
+        kind: &ServedKind,
+        name: &NamespacedName,
+        patience: Duration,
+    ) -> Arc<WatchedObject> {
         let namespace = name.namespace.as_str();
         let mut object = self.subscribe(&kind.resource, None, name);
-        object.kind.first_list().await;
+        object.kind.first_list(patience).await;
         // A credential that is good for a few namespaces can still watch those.
         if object.kind.state() == WatchState::Forbidden && !namespace.is_empty() {
             object = self.subscribe(&kind.resource, Some(namespace), name);
-            object.kind.first_list().await;
+            object.kind.first_list(patience).await;
         }
         object
     }
@@ -128,6 +145,7 @@ async fn run(
         let Some(registry) = registry.upgrade() else { return };
         // The lock keeps anyone from subscribing between the check and the removal.
         let mut registry = lock(&registry);
+        watch.forget_first_list();
         let is_used = watch.retain_used();
         if !is_served || !is_used {
             watch.close();

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep_until},
@@ -20,12 +21,16 @@ pub struct Audit {
 impl Audit {
     /// Ends when the audit is due and has a slot. It waits for that outside any reconcile, so that
     /// it is behind its own instance's work too.
-    pub fn trigger(&mut self, slots: &Arc<FairSemaphore>, interval: Duration) -> Trigger {
+    pub fn trigger(
+        &mut self,
+        uid: &str,
+        slots: &Arc<FairSemaphore>,
+        interval: Duration,
+    ) -> Trigger {
         if interval.is_zero() {
             return any_of(None::<Trigger>);
         }
-        // The first comes at a random time within the interval, which spreads all later ones too.
-        let first = || Instant::now() + interval.mul_f64(fastrand::f64());
+        let first = || Instant::now() + until_first(uid, interval, Timestamp::now());
         let due = *self.due.get_or_insert_with(first);
         let (sender, receiver) = oneshot::channel();
         self.slot = Some(receiver);
@@ -43,6 +48,14 @@ impl Audit {
         self.due = self.due.map(|due| next(due, interval, Instant::now()));
         Some(slot)
     }
+}
+
+/// Each instance has a place of its own in the interval, by the clock. That spreads the audits, and a
+/// restart does not put them off.
+fn until_first(uid: &str, interval: Duration, now: Timestamp) -> Duration {
+    let place = blake3::hash(uid.as_bytes()).as_bytes().first_chunk().copied().unwrap_or_default();
+    let passed = now.as_nanosecond().unsigned_abs() + u128::from(u64::from_be_bytes(place));
+    interval.saturating_sub(Duration::from_nanos_u128(passed % interval.as_nanos()))
 }
 
 /// An audit that was late leaves the next one at its usual time, so that they stay spread.
@@ -68,23 +81,24 @@ mod tests {
         let slots = FairSemaphore::new(1);
         for (interval, comes) in [(Duration::ZERO, false), (Duration::from_hours(6), true)] {
             let mut audit = Audit::default();
-            let wait =
-                tokio::time::timeout(Duration::from_hours(7), audit.trigger(&slots, interval));
+            let wait = tokio::time::timeout(
+                Duration::from_hours(7),
+                audit.trigger("uid", &slots, interval),
+            );
             assert_eq!(wait.await.is_ok(), comes);
             assert_eq!(audit.begin(interval).is_some(), comes);
         }
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn the_audits_of_a_fleet_are_spread_over_the_interval() {
-        fastrand::seed(1);
-        let slots = FairSemaphore::new(1);
-        let start = Instant::now();
+    #[test]
+    fn the_audits_of_a_fleet_are_spread_over_the_interval_and_keep_their_times_over_a_restart() {
+        let (interval, start) = (Duration::from_hours(6), Timestamp::UNIX_EPOCH);
         let mut by_hour = [0; 6];
-        for _ in 0..600 {
-            let mut audit = Audit::default();
-            drop(audit.trigger(&slots, Duration::from_hours(6)));
-            by_hour[usize::try_from((audit.due.unwrap() - start).as_secs() / 3600).unwrap()] += 1;
+        for uid in (0..600).map(|uid| uid.to_string()) {
+            let wait = until_first(&uid, interval, start);
+            by_hour[usize::try_from(wait.as_secs() / 3600).unwrap()] += 1;
+            let downtime = wait / 3;
+            assert_eq!(downtime + until_first(&uid, interval, start + downtime), wait);
         }
         assert!(by_hour.iter().all(|count| (70..130).contains(count)), "{by_hour:?}");
     }

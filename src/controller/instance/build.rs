@@ -1,212 +1,224 @@
-//! Drives the shared pipeline for an instance, and caches what comes of it. A cached build is used
-//! only while everything that could change it is the same.
+//! Gets an instance its build: from memory, from its stored release, or from the shared pipeline. An
+//! earlier build is used only while its key holds.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{consent::InputDigests, fetch, inputs, lookups, supervisor::InstanceSupervisor};
+use super::{
+    fetch,
+    inputs::Given,
+    key,
+    release::{Destination, storage},
+    state::{Depth, InstanceState},
+    supervisor::InstanceSupervisor,
+    verdict::Verdict,
+};
 use crate::{
-    api::{GoDuration, HeldInputs, Mode, Reason, Spec},
+    api::{BuildKey, DataKind, HeldInputs, Reason},
     cluster::{Cluster, Scopes},
-    failure::{Abort, Failure, Retry},
+    failure::{Abort, Failure},
+    instances::Instance,
     object::NamespacedName,
     pipeline::{self, CompileStep, Compiled, Driver},
-    policy::{MatchedPolicy, ValidationCache, ValidationResult},
     redact::Redactor,
-    release::{Key, Signer},
-    render::{self, Build, Inputs, References, TimeAndChance, Versions},
+    release::Key,
+    render::{self, Build, Inputs, TimeAndChance},
     report::{Cache, Event, Stage},
-    runtime::on_the_clock,
-    source::{Artifact, Revision},
+    runtime::HeldSlot,
+    source::{Artifact, Tree},
     text::short_list,
 };
 
+/// A longer build gains little from a batch, and would hold up the others.
+const LONG_BUILD: Duration = Duration::from_millis(250);
+
 pub struct CachedBuild {
     pub compiled: Arc<Compiled>,
+    pub key: BuildKey,
     /// The dependencies have let this build pass at this revision, and are not asked again.
     pub dependencies_met_at: Option<String>,
-    /// The references and lookups had these digests when they were last read.
-    pub digests: InputDigests,
     pub secrets: Redactor,
     pub verdict: Option<Verdict>,
-    /// With these, it would come out the same again even if it uses `now` or `rand`.
-    pub inputs: HeldInputs,
-    revision: Revision,
+    /// If it uses `now` or `rand`, it would come out the same again with these.
+    pub inputs: Option<HeldInputs>,
+    /// Whether it was read from the stored release.
+    pub is_restored: bool,
 }
 
-/// What a build takes from objects in a cluster.
-struct Read {
-    references: References,
-    lookups: Vec<Option<Value>>,
+/// What is known before a build is looked for.
+pub struct Request<'a> {
+    pub given: Given<'a>,
+    /// This is the key of the earlier build, if that still holds.
+    pub key: Option<BuildKey>,
+    /// The artifact's files, if they have been fetched already.
+    pub tree: Option<Arc<Tree>>,
 }
 
-/// These policies have given this result, and would give it again.
-pub type Verdict = (Vec<MatchedPolicy>, Arc<ValidationResult>);
-
-impl CachedBuild {
-    fn is_valid_for(&self, inputs: &HeldInputs, revision: &Revision) -> bool {
-        let reads = self.compiled.reads;
-        self.inputs.digest == inputs.digest
-            && (!reads.time_or_chance || self.inputs.now == inputs.now)
-            && !reads.assumed_scope
-            && (!reads.revision || self.revision == *revision)
-    }
-}
-
-/// Returns the cached build if that is still valid, and else makes a new one in its place.
-pub async fn build<'c>(
+/// Returns the earlier build if that still holds, and else a new one. Neither is left in `state`.
+pub async fn build(
     supervisor: &mut InstanceSupervisor<'_>,
-    artifact: &Artifact,
-    cluster: &Cluster,
-    cache: &'c mut Option<CachedBuild>,
-) -> Result<&'c mut CachedBuild, Abort> {
-    let (references, references_digest) = inputs::references(supervisor).await?;
-    let found = lookups::read(supervisor, cluster).await?;
-    let digests = InputDigests {
-        references: references_digest,
-        lookups: Some(found.digests).filter(|it| !it.is_empty()),
+    Request { given, key, tree }: &Request<'_>,
+    state: &mut InstanceState,
+) -> Result<CachedBuild, Abort> {
+    let instance = supervisor.instance;
+    let earlier = state.build.take();
+    let dependencies_met_at = match &earlier {
+        Some(earlier) => earlier.dependencies_met_at.clone(),
+        None => instance.status.last_applied_revision.clone(),
     };
-    let read = Read { references, lookups: found.values };
-    let key = inputs::key(supervisor).await?;
-    let kubernetes = inputs::server_version(supervisor, cluster).await?;
-    let versions = Versions {
-        revision: &artifact.revision,
-        origin_revision: artifact.origin_revision(),
-        module: artifact.version(),
-        kubernetes: kubernetes.as_deref(),
+    // So that no fault in a key could last, these two take only a build of this very artifact.
+    let is_thorough =
+        state.depth(instance) == Depth::Audit || supervisor.status.has_new_request(instance);
+    // The old build is dropped before a new one is made, so that two are never held at once.
+    let reused = match (key.clone().filter(|key| !(key.reused && is_thorough)), earlier) {
+        (Some(key), Some(earlier)) => reuse(supervisor, given, key, earlier).await?,
+        (Some(key), None) => Box::pin(restore(supervisor, given, key, state)).await?,
+        _ => None,
     };
-    let digest = inputs_digest(key, &supervisor.instance.spec, artifact, versions, &read);
-    let held = supervisor.status.current().held_inputs.clone().filter(|held| held.digest == digest);
-    let inputs = held.unwrap_or_else(|| HeldInputs { digest, now: Timestamp::now().to_string() });
-    let revision = Revision::from(artifact);
-    let previous = cache.take();
-    let is_hit = previous.as_ref().is_some_and(|cached| cached.is_valid_for(&inputs, &revision));
-    supervisor.cx.metrics.cache(Cache::Build, is_hit);
-    let announced = match previous {
-        Some(cached) if is_hit => {
-            supervisor.events.secrets.extend(&cached.secrets);
-            supervisor.status.fetched(&revision.revision);
-            return Ok(cache.insert(CachedBuild { digests, ..cached }));
-        }
-        // The old build is dropped here, so that two are never held at once.
-        previous => previous.map(|cached| announcements(&cached.compiled)),
+    supervisor.cx.metrics.cache(Cache::Build, reused.is_some());
+    if let Some(build) = reused {
+        supervisor.events.secrets.extend(&build.secrets);
+        supervisor.status.fetched(&given.artifact.revision);
+        return Ok(CachedBuild { dependencies_met_at, ..build });
+    }
+    let tree = match tree {
+        Some(tree) => Arc::clone(tree),
+        None => fetch::tree(supervisor, &given.artifact).await?,
     };
-    let given = time_and_chance(key, &supervisor.instance.name, &inputs);
-    let compiled = compile(supervisor, artifact, cluster, versions, read, given).await?;
-    announce(supervisor, announcements(&compiled), announced.as_deref());
-    let secrets = supervisor.events.secrets.clone();
-    let build = CachedBuild {
-        compiled,
+    supervisor.status.fetched(&given.artifact.revision);
+    let build = Box::pin(compile(supervisor, given, tree, &mut state.is_long_build)).await?;
+    announce(supervisor, &build.compiled, &given.artifact, &mut state.announced);
+    let is_same = key.is_some() && build.inputs.is_none() && !build.compiled.reads.assumed_scope;
+    Ok(CachedBuild { dependencies_met_at: dependencies_met_at.filter(|_| is_same), ..build })
+}
+
+async fn reuse(
+    supervisor: &mut InstanceSupervisor<'_>,
+    given: &Given<'_>,
+    key: BuildKey,
+    earlier: CachedBuild,
+) -> Result<Option<CachedBuild>, Abort> {
+    let holds = !earlier.compiled.reads.assumed_scope
+        && earlier.inputs.as_ref().is_none_or(|inputs| *inputs == held_inputs(supervisor, given))
+        && (key == earlier.key || has_its_scopes(supervisor, given, &earlier.compiled).await?);
+    Ok(holds.then(|| CachedBuild { key, ..earlier }))
+}
+
+/// Reads the build from the current release, whose checkpoint has this key.
+async fn restore(
+    supervisor: &mut InstanceSupervisor<'_>,
+    given: &Given<'_>,
+    key: BuildKey,
+    state: &mut InstanceState,
+) -> Result<Option<CachedBuild>, Abort> {
+    let Some(destination) = Destination::unless_moved(supervisor, &given.cluster).await? else {
+        return Ok(None);
+    };
+    let Some(loaded) = storage::take_current(supervisor, &destination, &mut state.releases).await?
+    else {
+        return Ok(None);
+    };
+    Ok(has_its_scopes(supervisor, given, &loaded.compiled).await?.then(|| CachedBuild {
+        compiled: loaded.compiled,
+        secrets: loaded.secrets,
+        key,
         dependencies_met_at: None,
-        digests,
-        inputs,
-        revision,
-        secrets,
         verdict: None,
-    };
-    Ok(cache.insert(build))
+        inputs: None,
+        is_restored: true,
+    }))
 }
 
-/// Checks the build against the CuePolicies that select it, unless these very ones have done so.
-pub async fn validate(
+/// A CRD may have been made anew with another scope, and its objects must then be placed anew.
+async fn has_its_scopes(
     supervisor: &mut InstanceSupervisor<'_>,
-    compiled: &Arc<Compiled>,
-    verdict: &mut Option<Verdict>,
-    cache: &mut ValidationCache,
-) -> Result<Arc<ValidationResult>, Abort> {
-    let cx = supervisor.cx;
-    let timeout = supervisor.timing.timeout;
-    let namespaces = &compiled.namespaces;
-    let api = cx.clusters.own(timeout).with_timeout();
-    let policies =
-        supervisor.await_answer(cx.policies.select(namespaces, &api)).await?.map_err(|error| {
-            let message = format!("nothing is applied until the CuePolicies are known: {error}");
-            Failure::new(Reason::ValidationFailed, Retry::Backoff, message)
-        })?;
-    supervisor.triggers.note_policies(namespaces, &policies);
-    if let Some((before, result)) = verdict
-        && *before == policies
-        && result.expires.is_none_or(|time| Timestamp::now() < time)
-    {
-        wake_at_expiry(supervisor, result);
-        return Ok(Arc::clone(result));
-    }
-    let validation = pipeline::validate(&cx.renderer, compiled, &policies, cache, timeout);
-    let mut result = if policies.is_empty() {
-        validation.await
-    } else {
-        let start = Instant::now();
-        let result = supervisor.run_in_slot(Box::pin(validation)).await?;
-        cx.metrics.stage(Stage::Policy, start.elapsed());
-        result
+    given: &Given<'_>,
+    compiled: &Compiled,
+) -> Result<bool, Abort> {
+    let api = given.cluster.with_timeout();
+    let check = async {
+        for object in compiled.desired.one_of_each_type() {
+            let kind = api.find(&object.id.kind, &object.version).await;
+            if kind.is_ok_and(|kind| kind.is_some_and(|kind| !kind.has_scope_of(&object.id))) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     };
-    let signer = Signer::new(inputs::key(supervisor).await?, &supervisor.instance.name, None);
-    result.build_digest = Some(signer.digest(compiled.content));
-    wake_at_expiry(supervisor, &result);
-    let result = Arc::new(result);
-    for ignored in result.violations.iter().filter(|violation| violation.mode == Mode::Ignore) {
-        let violation = supervisor.events.secrets.redact(&ignored.to_string());
-        tracing::info!(violation, "policy violation ignored");
-    }
-    *verdict = result.is_complete().then(|| (policies, Arc::clone(&result)));
-    Ok(result)
+    supervisor.await_cluster(Box::pin(check)).await
 }
 
-/// An exemption that expires changes the result, though nothing else has changed.
-fn wake_at_expiry(supervisor: &mut InstanceSupervisor<'_>, result: &ValidationResult) {
-    if let Some(time) = result.expires {
-        supervisor.triggers.also(on_the_clock(time));
-    }
+/// Returns the value of `now` that the status holds for these inputs, or else the present time.
+fn held_inputs(supervisor: &InstanceSupervisor<'_>, given: &Given<'_>) -> HeldInputs {
+    let digest = key::held_digest(&supervisor.instance.spec, given);
+    let held = supervisor.status.current().held_inputs.clone().filter(|held| held.digest == digest);
+    held.unwrap_or_else(|| HeldInputs { digest, now: Timestamp::now().to_string() })
 }
 
 async fn compile(
     supervisor: &mut InstanceSupervisor<'_>,
-    artifact: &Artifact,
-    cluster: &Cluster,
-    versions: Versions<'_>,
-    Read { references, lookups }: Read,
-    given: TimeAndChance,
-) -> Result<Arc<Compiled>, Abort> {
-    let cx = supervisor.cx;
-    let instance = supervisor.instance;
+    given: &Given<'_>,
+    tree: Arc<Tree>,
+    is_long: &mut bool,
+) -> Result<CachedBuild, Abort> {
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    let (name, spec) = (&instance.name, &instance.spec);
     let timeout = supervisor.timing.timeout;
-
-    let start = Instant::now();
-    cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
-    let tree = fetch::tree(supervisor, artifact).await?;
-    supervisor.status.fetched(&artifact.revision);
-    cx.metrics.stage(Stage::Fetch, start.elapsed());
-
+    let held = held_inputs(supervisor, given);
     let mut secrets = Redactor::default();
     let compiled = async {
-        let spec = &instance.spec;
-        let inputs = Inputs::gather(spec, &instance.name, versions, &references, &mut secrets);
-        let mut inputs = Inputs { time_and_chance: Some(given), ..inputs.map_err(Failure::from)? };
-        for (lookup, found) in spec.lookups.iter().zip(lookups) {
-            inputs.add_lookup(lookup, found).map_err(Failure::from)?;
+        let inputs = Inputs::gather(spec, name, given.versions(), &given.references, &mut secrets);
+        let time_and_chance = Some(time_and_chance(given.key, name, &held));
+        let mut inputs = Inputs { time_and_chance, ..inputs.map_err(Failure::from)? };
+        for (lookup, found) in spec.lookups.iter().zip(&given.lookups) {
+            inputs.add_lookup(lookup, found.clone()).map_err(Failure::from)?;
         }
+        let slot = supervisor.place_for_slot();
+        let may_batch = (!*is_long && may_share_process(instance, given)).then(|| slot.clone());
+        let tree = Arc::clone(&tree);
         let request = pipeline::Request {
-            render: render::Request { tree, spec, inputs: &inputs, timeout },
-            namespace: &instance.name.namespace,
-            owner: &instance.name,
+            render: render::Request { tree, spec, inputs: &inputs, timeout, may_batch },
+            namespace: &name.namespace,
+            owner: name,
             early_kinds: &cx.settings.early_kinds,
         };
-        let mut driver = InSlots { supervisor, cluster };
+        let mut driver = InSlots { supervisor, cluster: &given.cluster, slot, is_long };
         pipeline::compile(&cx.renderer, &request, &mut driver, &mut secrets).await
     }
     .await;
     // A build that failed has met secrets too, and its error may quote them.
     supervisor.events.secrets.extend(&secrets);
-    compiled.map(|(compiled, _origins)| compiled)
+    let (compiled, _origins) = compiled?;
+    Ok(CachedBuild {
+        key: key::of_build(supervisor, given, &tree, &compiled.reads),
+        inputs: compiled.reads.time_or_chance.then_some(held),
+        secrets: supervisor.events.secrets.clone(),
+        dependencies_met_at: None,
+        verdict: None,
+        is_restored: false,
+        compiled,
+    })
+}
+
+/// No process holds the secrets of two builds. A build that has failed, or whose gate was closed, may
+/// well do the same again, and a batch would then have run in vain.
+fn may_share_process(instance: &Instance, given: &Given<'_>) -> bool {
+    let Instance { spec, status, .. } = instance;
+    spec.decryption.is_none()
+        && spec.lookups.is_empty()
+        && given.references.keys().all(|(kind, _)| *kind != DataKind::Secret)
+        && status.ready_reason() != Some(Reason::BuildFailed)
+        && !status.is_gated()
 }
 
 /// Runs the steps of the pipeline under the reconcile's supervisor.
 struct InSlots<'a, 's> {
     supervisor: &'a mut InstanceSupervisor<'s>,
     cluster: &'a Cluster,
+    slot: HeldSlot,
+    is_long: &'a mut bool,
 }
 
 impl Driver for InSlots<'_, '_> {
@@ -222,9 +234,14 @@ impl Driver for InSlots<'_, '_> {
             CompileStep::Validate => Stage::Policy,
         };
         let start = Instant::now();
-        let output = self.supervisor.run_in_slot(work).await?.map_err(Failure::from)?;
+        let output = self.supervisor.run_in(&self.slot, work).await?.map_err(Failure::from)?;
         self.supervisor.cx.metrics.stage(stage, start.elapsed());
         Ok(output)
+    }
+
+    fn review(&mut self, build: &Build) -> Result<(), Abort> {
+        *self.is_long = build.took > LONG_BUILD;
+        Ok(())
     }
 
     async fn scopes(&mut self, build: &Build) -> Result<Scopes, Abort> {
@@ -246,44 +263,6 @@ fn time_and_chance(key: &Key, name: &NamespacedName, inputs: &HeldInputs) -> Tim
     TimeAndChance { now: inputs.now.clone(), rand }
 }
 
-/// The fields that say when to reconcile or to release are left out, since they change no build.
-fn inputs_digest(
-    key: &Key,
-    spec: &Spec,
-    artifact: &Artifact,
-    versions: Versions,
-    Read { references, lookups }: &Read,
-) -> String {
-    let spec = Spec {
-        interval: GoDuration::default(),
-        retry_interval: None,
-        timeout: None,
-        suspend: false,
-        history_limit: None,
-        approval: None,
-        windows: Vec::new(),
-        rollback: None,
-        ..spec.clone()
-    };
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(serde_json::to_string(&spec).unwrap_or_default().as_bytes());
-    hasher.update(artifact.digest.as_bytes());
-    if spec.timoni.is_some() {
-        // The artifact of a published module may stay the same from one version to the next.
-        let module = json!([artifact.manifest_digest(), versions.module, versions.kubernetes]);
-        hasher.update(module.to_string().as_bytes());
-    }
-    for ((kind, name), data) in references {
-        let digests: Vec<_> =
-            data.iter().map(|(key, value)| (key, blake3::hash(value).to_string())).collect();
-        hasher.update(json!([kind, name, digests]).to_string().as_bytes());
-    }
-    for found in lookups {
-        hasher.update(json!([found]).to_string().as_bytes());
-    }
-    hex::encode(&key.sign(&[b"inputs", hasher.finalize().as_bytes()])[..16])
-}
-
 /// Returns the events that tell of what a user may not expect of the build.
 fn announcements(compiled: &Compiled) -> Vec<Event> {
     let files = (!compiled.implicit_files.is_empty()).then(|| {
@@ -297,16 +276,20 @@ fn announcements(compiled: &Compiled) -> Vec<Event> {
     files.into_iter().chain(warnings).collect()
 }
 
-/// `announced` holds the events of the previous build, if that was still cached.
-fn announce(supervisor: &InstanceSupervisor<'_>, events: Vec<Event>, announced: Option<&[Event]>) {
-    let instance = supervisor.instance;
+/// `announced` holds the messages about the previous build, if this process has made that.
+fn announce(
+    supervisor: &InstanceSupervisor<'_>,
+    compiled: &Compiled,
+    artifact: &Artifact,
+    announced: &mut Option<Vec<String>>,
+) {
+    let Instance { status, .. } = supervisor.instance;
+    let events = announcements(compiled);
+    let earlier = announced.replace(events.iter().map(|event| event.message.clone()).collect());
+    let was_built = status.observed_generation == Some(supervisor.instance.generation())
+        && status.last_build.as_ref().is_none_or(|it| it.artifact_digest == artifact.digest);
     for event in events {
-        let is_news = match announced {
-            Some(announced) => announced.iter().all(|old| old.message != event.message),
-            // A generation that has been Ready has announced them before.
-            None => instance.status.observed_generation != Some(instance.generation()),
-        };
-        if is_news {
+        if !earlier.as_ref().map_or(was_built, |earlier| earlier.contains(&event.message)) {
             supervisor.send(event);
         }
     }

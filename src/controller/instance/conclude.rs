@@ -113,8 +113,8 @@ pub fn without_write(
         .map(|instance| &instance.status.last_attempted_revision);
     let releases_brake = before != now || supervisor.events.has_corrected();
     let idle = (requeue == Requeue::IntervalUnlessIdle).then(|| Idle {
-        inputs: supervisor.triggers.inputs,
         stored: Arc::clone(supervisor.status.stored()),
+        triggers: supervisor.triggers,
     });
     Finished { requeue, trigger: any_of(triggers), idle, releases_brake }
 }

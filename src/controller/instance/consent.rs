@@ -21,6 +21,7 @@ pub struct InputDigests {
 }
 
 /// What claiming has found out about a build.
+#[derive(Default)]
 pub struct Consent {
     /// The kinds or the claims of these objects were refused.
     pub refused: Vec<ObjectId>,

@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::supervisor::InstanceSupervisor;
 use crate::{
@@ -11,6 +12,7 @@ use crate::{
     failure::{Abort, Failure},
     object::ObjectId,
     render::{Data, data_of},
+    report::{Cache, Stage},
     source::{
         self, Artifact, Tree,
         registry::{Access, Error, Module, Repository},
@@ -18,6 +20,18 @@ use crate::{
 };
 
 pub async fn tree(
+    supervisor: &mut InstanceSupervisor<'_>,
+    artifact: &Artifact,
+) -> Result<Arc<Tree>, Abort> {
+    let cx = supervisor.cx;
+    let start = Instant::now();
+    cx.metrics.cache(Cache::Artifact, cx.artifacts.has(artifact));
+    let tree = Box::pin(all_layers(supervisor, artifact)).await?;
+    cx.metrics.stage(Stage::Fetch, start.elapsed());
+    Ok(tree)
+}
+
+async fn all_layers(
     supervisor: &mut InstanceSupervisor<'_>,
     artifact: &Artifact,
 ) -> Result<Arc<Tree>, Abort> {

@@ -1,8 +1,9 @@
-//! Reads what an instance refers to: its source, and its ConfigMaps and Secrets.
+//! Reads what an instance refers to: its source, its ConfigMaps and Secrets, and its lookups.
 
+use serde_json::Value;
 use tokio::time::timeout;
 
-use super::supervisor::InstanceSupervisor;
+use super::{clusters, consent::InputDigests, lookups, supervisor::InstanceSupervisor};
 use crate::{
     api::Reason,
     cluster::{Cluster, Error},
@@ -10,9 +11,50 @@ use crate::{
     failure::{Abort, Failure, Retry},
     instances::{Instance, ReferenceDigest},
     release::Key,
-    render::{References, data_of},
+    render::{References, Versions, data_of},
     source::{Artifact, ReadFrom},
 };
+
+/// All that a build is made from, besides the spec and the artifact's files.
+pub struct Given<'a> {
+    pub artifact: Artifact,
+    /// The instance applies to this cluster.
+    pub cluster: Cluster,
+    pub references: References,
+    pub lookups: Vec<Option<Value>>,
+    /// The status tells of the references and lookups by these.
+    pub digests: InputDigests,
+    /// The cluster's version is there only if the build needs it.
+    pub kubernetes: Option<String>,
+    pub key: &'a Key,
+}
+
+impl<'a> Given<'a> {
+    pub async fn read(
+        supervisor: &mut InstanceSupervisor<'a>,
+        artifact: Artifact,
+    ) -> Result<Self, Abort> {
+        let cluster = clusters::target_cluster(supervisor).await?;
+        let (references, references_digest) = references(supervisor).await?;
+        let found = lookups::read(supervisor, &cluster).await?;
+        let digests = InputDigests {
+            references: references_digest,
+            lookups: Some(found.digests).filter(|it| !it.is_empty()),
+        };
+        let key = key(supervisor).await?;
+        let kubernetes = server_version(supervisor, &cluster).await?;
+        Ok(Self { artifact, cluster, references, lookups: found.values, digests, kubernetes, key })
+    }
+
+    pub fn versions(&self) -> Versions<'_> {
+        Versions {
+            revision: &self.artifact.revision,
+            origin_revision: self.artifact.origin_revision(),
+            module: self.artifact.version(),
+            kubernetes: self.kubernetes.as_deref(),
+        }
+    }
+}
 
 /// Enforces `--no-cross-namespace-refs`.
 pub fn check_access(cx: &Context, instance: &Instance) -> Result<(), Failure> {
@@ -50,7 +92,7 @@ pub async fn newest_revision(supervisor: &mut InstanceSupervisor<'_>) -> Option<
 }
 
 /// Returns those of the build's ConfigMaps and Secrets that exist, and their digest for the status.
-pub async fn references(
+async fn references(
     supervisor: &mut InstanceSupervisor<'_>,
 ) -> Result<(References, Option<String>), Failure> {
     let instance = supervisor.instance;
@@ -70,7 +112,7 @@ pub async fn references(
 }
 
 /// Returns the cluster's version if the build needs it, which only that of a Timoni module does.
-pub async fn server_version(
+async fn server_version(
     supervisor: &mut InstanceSupervisor<'_>,
     cluster: &Cluster,
 ) -> Result<Option<String>, Abort> {

@@ -5,24 +5,28 @@
 
 mod audit;
 mod build;
+mod checkpoint;
 mod clusters;
 mod conclude;
 mod consent;
+mod dependencies;
 mod events;
 mod fetch;
 mod finalize;
 mod inputs;
+mod key;
 mod lookups;
 mod parent;
 mod release;
 mod requeue;
-mod slot;
 mod stages;
 mod state;
 mod status;
 mod successor;
 mod supervisor;
 mod triggers;
+mod turn;
+mod verdict;
 mod watch;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
@@ -30,16 +34,12 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
-use tokio::{
-    sync::Mutex,
-    time::{Instant, sleep},
-};
+use tokio::{sync::Mutex, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use self::{
     requeue::{Brake, Finished, Requeue},
-    slot::HeldSlot,
     state::InstanceState,
     supervisor::InstanceSupervisor,
     triggers::Triggers,
@@ -53,8 +53,7 @@ use crate::{
     failure::Retry,
     instances::Instance,
     object::{GROUP, NamespacedName},
-    report::Stage,
-    runtime::{Slot, any_of},
+    runtime::{HeldSlot, Slot, any_of},
 };
 
 struct Reconciler {
@@ -100,13 +99,16 @@ async fn reconcile(
     let Some(tracked) = queue.get(&name) else { return Ok(Action::await_change()) };
     let mut state = tracked.state.lock().await;
     state.end_interval_if_over(Instant::now());
-    if let Some(interval) = state.idle_interval(cx.instances.get(&name).as_deref()) {
+    if let Some(instance) = cx.instances.get(&name)
+        && let Some(interval) = state.idle_interval(&instance)
+    {
+        state.unload(&instance);
         return Ok(Action::requeue(state.rest_of_interval(jittered(cx, interval), Instant::now())));
     }
-    state.stop_waiting();
+    let idle = state.stop_waiting();
 
     // The slot comes first, so that the reconcile starts from the newest copy of everything.
-    let Some(slot) = wait_for_turn(cx, &name, &mut state).await else {
+    let Some(slot) = turn::wait(cx, &name, idle, &mut state).await else {
         return Ok(Action::await_change());
     };
     let restores = cx.instances.restores();
@@ -134,7 +136,8 @@ async fn reconcile(
         state.brake = Brake::default();
     }
     if requeue != Requeue::OnTrigger {
-        trigger = any_of([trigger, state.audit.trigger(&cx.slots, cx.flags.audit_interval)]);
+        let uid = tracked.uid.as_deref().unwrap_or_default();
+        trigger = any_of([trigger, state.audit.trigger(uid, &cx.slots, cx.flags.audit_interval)]);
     }
     if requeue != Requeue::Now {
         state.wait_for(queue.reconcile_on(&name, trigger), idle);
@@ -155,32 +158,6 @@ fn error_policy(_: Arc<Named<CueInstance>>, failed: &Failed, _: Arc<Reconciler>)
         .map_or_else(Action::await_change, Action::requeue)
 }
 
-/// Waits for the brake and then for a slot, unless an audit has brought one. Returns nothing at
-/// shutdown.
-async fn wait_for_turn(
-    cx: &Context,
-    name: &NamespacedName,
-    state: &mut InstanceState,
-) -> Option<Slot> {
-    let audit_slot = state.audit.begin(cx.flags.audit_interval);
-    if audit_slot.is_some() {
-        state.begin_audit();
-    }
-    let pause = state.brake.admit(Instant::now());
-    if pause.is_zero() && audit_slot.is_some() {
-        return audit_slot;
-    }
-    drop(audit_slot);
-    if !pause.is_zero() {
-        tracing::debug!(instance = %name, ?pause, "reconciles follow each other too fast");
-        cx.shutdown.run_until_cancelled(sleep(pause)).await?;
-    }
-    let queued = Instant::now();
-    let slot = cx.shutdown.run_until_cancelled(cx.slots.acquire(&name.namespace)).await;
-    cx.metrics.stage(Stage::Queue, queued.elapsed());
-    slot.filter(|_| !cx.shutdown.is_cancelled())
-}
-
 /// A panic is a bug of ours, but must stay this instance's problem. It would end the `Controller`.
 async fn attempt(
     cx: &Arc<Context>,
@@ -197,8 +174,9 @@ async fn attempt(
         name,
         namespace
     );
-    let slot = HeldSlot::new(slot);
-    let supervisor = InstanceSupervisor::new(cx, &instance, slot.clone());
+    let held = HeldSlot::empty(&cx.slots, namespace);
+    held.put(slot);
+    let supervisor = InstanceSupervisor::new(cx, &instance, held.clone());
     // Boxing keeps this large future out of the many reconciles that only wait for a slot.
     let work = if instance.is_deleting() {
         finalize::finalize(supervisor, state).boxed()
@@ -206,7 +184,7 @@ async fn attempt(
         stages::reconcile(supervisor, state).boxed()
     };
     let work = AssertUnwindSafe(work).catch_unwind().instrument(span.clone());
-    let result = slot.release_when_stuck(work).await;
+    let result = held.release_when_stuck(work).await;
     result.unwrap_or_else(|_| {
         tracing::error!(parent: &span, "the run panicked, and will be retried");
         state.drop_caches();

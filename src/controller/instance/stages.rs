@@ -1,17 +1,19 @@
 //! One reconcile of an instance that is not being deleted. [`run_stages`] is the whole of it, and
 //! whichever way that ends, [`reconcile`] stores the status once more and reports.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
     build::{self, CachedBuild},
-    clusters,
+    checkpoint,
     conclude::{self, Progress},
-    consent::{self, Consent},
-    inputs, parent,
+    consent::{self, Consent, InputDigests},
+    dependencies,
+    inputs::{self, Given},
+    key, parent,
     release::{
         Destination, Newest, ReleaseCache, drift,
         plan::{self, Review},
@@ -20,22 +22,20 @@ use super::{
     requeue::{Finished, Requeue},
     state::{Depth, InstanceState},
     supervisor::InstanceSupervisor,
+    verdict,
 };
 use crate::{
     api::{ConditionKind, Reason},
     apply::{Claimed, HealthCheckResult, LiveCache, Owner},
     cluster::Cluster,
     failure::{Abort, Failure, Retry, catch_failure},
-    instances::{Dependencies, Instance, NotReady},
+    instances::Instance,
     object::ObjectId,
     report::{Event, Reached},
-    runtime::{any_of, at},
     source::{Artifact, ReadFrom, Revision},
     text::short_list,
 };
 
-/// A dependency that is ready within this time is not worth a Ready=False and an event.
-const DEPENDENCY_GRACE: Duration = Duration::from_secs(3);
 /// A workload that is rolling out changes several times a second. The brake spreads the last of
 /// these attempts over some seconds.
 const QUIET_LOST_RACES: usize = 12;
@@ -52,6 +52,7 @@ async fn run_stages(
     drift::hold_first(supervisor, state).await?;
 
     let outcome = catch_failure(build_newest(supervisor, depth, state, progress).await)?;
+    let Some(outcome) = outcome.transpose() else { return Ok(()) };
     let build = outcome.as_ref().ok();
     let passed = outcome.as_ref().map_err(Failure::clone).and_then(Newest::pass);
     if let Some(pin) = instance.pin() {
@@ -75,43 +76,78 @@ async fn run_stages(
     stand_in::after_failure(supervisor, failure, build, state, progress).await
 }
 
-/// Goes from the source to a build that has made its claims, and that policy has seen.
+/// Reads all that a build is made from, and finds out whether the last one still holds for that.
+async fn read_inputs<'a>(
+    supervisor: &mut InstanceSupervisor<'a>,
+    depth: Depth,
+    state: &mut InstanceState,
+    progress: &mut Progress,
+) -> Result<build::Request<'a>, Abort> {
+    check_expressions(supervisor, depth).await?;
+    let artifact = read_source(supervisor, depth).await?;
+    progress.reached = Reached::Source(Revision::from(&artifact));
+    let given = Given::read(supervisor, artifact).await?;
+    if depth == Depth::Recall {
+        checkpoint::recall(supervisor, &given, &mut state.live).await?;
+    }
+    let earlier = state.build_key(supervisor.instance);
+    let (key, tree) = key::carry_over(supervisor, earlier, &given).await?;
+    Ok(build::Request { given, key, tree })
+}
+
+/// Goes on to a build that has made its claims, and that policy has seen. It returns nothing if the
+/// checkpoint shows that there is no more to do.
 async fn build_newest(
     supervisor: &mut InstanceSupervisor<'_>,
     depth: Depth,
     state: &mut InstanceState,
     progress: &mut Progress,
-) -> Result<Newest, Abort> {
-    check_expressions(supervisor, depth).await?;
-    let artifact = read_source(supervisor, depth).await?;
-    let revision = Revision::from(&artifact);
-    progress.reached = Reached::Source(revision.clone());
-
-    let cluster = clusters::target_cluster(supervisor).await?;
-    let build = Box::pin(build::build(supervisor, &artifact, &cluster, &mut state.build)).await?;
+) -> Result<Option<Newest>, Abort> {
+    let request = Box::pin(read_inputs(supervisor, depth, state, progress)).await?;
+    if let (Depth::Recall | Depth::Incremental, None, Some(key)) =
+        (depth, &state.build, &request.key)
+        && Box::pin(checkpoint::confirm(supervisor, &request.given, key, state, progress)).await?
+    {
+        return Ok(None);
+    }
+    let build = Box::pin(build::build(supervisor, &request, state)).await?;
+    let build = state.build.insert(build);
     if depth == Depth::Full {
         build.dependencies_met_at = None;
     }
 
+    let build::Request { given: Given { artifact, cluster, digests, .. }, tree, .. } = request;
+    drop(tree);
     let destination =
         check_target(supervisor, cluster, &mut state.live, &mut state.releases).await?;
     let unlisted = recovery::unlisted(supervisor, &mut state.releases).await?;
     recovery::recover(supervisor, &destination, &unlisted, &mut state.releases).await?;
     // The claim comes before anything that can hold this build up, as siblings wait for it.
-    let owner = claim(supervisor, build, &artifact, &destination).await?;
+    let owner = claim(supervisor, build, digests, &artifact, &destination).await?;
 
-    let CachedBuild { compiled, verdict, secrets, inputs, .. } = build;
-    let validation = build::validate(supervisor, compiled, verdict, &mut state.validations).await?;
+    let CachedBuild { compiled, verdict, secrets, inputs, is_restored, .. } = build;
+    let validation =
+        verdict::validate(supervisor, compiled, verdict, &mut state.validations).await?;
+    // With kustomize, a violation names the object's file, which only a real build knows.
+    if *is_restored
+        && supervisor.instance.spec.kustomize.is_some()
+        && !validation.violations.is_empty()
+    {
+        state.build = None;
+        supervisor.status.checkpointed(None, true);
+        return Err(Abort::OutdatedRead);
+    }
+    let revision = Revision::from(&artifact);
     progress.reached = Reached::Validated(revision.clone(), Arc::clone(&validation));
-    Ok(Newest {
+    Ok(Some(Newest {
         destination,
         owner,
         revision,
         validation,
         compiled: Arc::clone(compiled),
         secrets: secrets.clone(),
-        inputs: compiled.reads.time_or_chance.then(|| inputs.clone()),
-    })
+        inputs: inputs.clone(),
+    }))
 }
 
 /// Finds out what holds the build. If nothing does, it must still wait for its dependencies, which
@@ -128,7 +164,7 @@ async fn admit(
     }
     plan::clear(supervisor, &mut state.releases).await?;
     if let Some(build) = &mut state.build
-        && let Some(not_ready) = Box::pin(await_dependencies(supervisor, build, newest)).await?
+        && let Some(not_ready) = Box::pin(dependencies::wait(supervisor, build, newest)).await?
     {
         progress.triggers.push(not_ready.trigger);
         return Err(not_ready.failure.into());
@@ -151,7 +187,9 @@ async fn release(
     if plan::is_new(supervisor, newest) {
         rollout::begin(supervisor, newest, deletable.as_ref(), state).await?;
     }
-    rollout::newest(supervisor, newest, state, progress).await
+    rollout::newest(supervisor, newest, state, progress).await?;
+    checkpoint::take(supervisor, newest, state);
+    Ok(())
 }
 
 pub async fn reconcile(
@@ -237,7 +275,10 @@ async fn read_source(
     supervisor: &mut InstanceSupervisor<'_>,
     depth: Depth,
 ) -> Result<Artifact, Failure> {
-    let from = if depth == Depth::Incremental { ReadFrom::Cache } else { ReadFrom::Server };
+    let from = match depth {
+        Depth::Full | Depth::Audit => ReadFrom::Server,
+        Depth::Recall | Depth::Incremental => ReadFrom::Cache,
+    };
     let artifact = inputs::artifact(supervisor, from).await?;
     supervisor.events.set_revision(&Revision::from(&artifact));
     if is_new_work(supervisor.instance, &artifact.revision) {
@@ -292,11 +333,11 @@ async fn check_target(
 async fn claim(
     supervisor: &mut InstanceSupervisor<'_>,
     build: &CachedBuild,
+    digests: InputDigests,
     artifact: &Artifact,
     destination: &Destination,
 ) -> Result<Owner, Abort> {
     let instance = supervisor.instance;
-    let digests = build.digests.clone();
     let status = supervisor.status.current();
     let mut last_build =
         consent::last_build(status, instance.generation(), artifact, digests, Timestamp::now());
@@ -310,58 +351,6 @@ async fn claim(
     status.set_inventory(inventory);
     status.built(&artifact.revision, last_build, Consent { refused, declares_instances });
     Ok(owner)
-}
-
-/// Waits a little for the dependencies, and then returns the first that is still not ready. They
-/// are asked once for each build and revision, so one that breaks later does not stop drift
-/// from being corrected.
-async fn await_dependencies(
-    supervisor: &mut InstanceSupervisor<'_>,
-    build: &mut CachedBuild,
-    newest: &Newest,
-) -> Result<Option<NotReady>, Abort> {
-    let revision = &newest.revision.revision;
-    let cx = supervisor.cx;
-    let instance = supervisor.instance;
-    if instance.spec.depends_on.is_empty() || build.dependencies_met_at.as_ref() == Some(revision) {
-        return Ok(None);
-    }
-    let is_released = !plan::is_new(supervisor, newest)
-        && instance.status.last_applied_revision.as_ref() == Some(revision);
-    let grace_ends = Instant::now() + DEPENDENCY_GRACE;
-    let mut has_waited = false;
-    loop {
-        let dependencies = Dependencies {
-            instance,
-            revision,
-            artifact_digest: newest.owner.artifact.as_ref().map_or("", |it| &it.digest),
-            is_released,
-            destination: (&newest.destination.cluster, &newest.destination.target),
-            store: &cx.instances,
-            references: &cx.references,
-            last_checks: &cx.last_checks,
-            is_served: &|other| cx.serves(other),
-            evaluator: &cx.evaluator,
-            own: cx.clusters.own(supervisor.timing.timeout).with_timeout(),
-            tenant: clusters::local_cluster(supervisor)?.with_timeout(),
-        };
-        let Some(not_ready) = supervisor.await_answer(dependencies.first_not_ready()).await??
-        else {
-            break;
-        };
-        if Instant::now() >= grace_ends || supervisor.status.current().ready() == Some(false) {
-            return Ok(Some(not_ready));
-        }
-        has_waited = true;
-        let message = format!("Waiting: {}", not_ready.failure.message);
-        supervisor.wait_for(any_of([not_ready.trigger, at(grace_ends)]), &message, None).await?;
-    }
-    // A dependency may have brought the CRD of a kind whose scope the build had to assume.
-    if has_waited && build.compiled.reads.assumed_scope {
-        return Err(Abort::OutdatedRead);
-    }
-    build.dependencies_met_at = Some(revision.clone());
-    Ok(None)
 }
 
 /// Whether a wait for health was interrupted while the status shows it. The status would otherwise

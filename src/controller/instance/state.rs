@@ -8,19 +8,20 @@ use tokio::time::Instant;
 
 use super::{
     audit::Audit, build::CachedBuild, release::ReleaseCache, requeue::Brake,
-    supervisor::GiveWayToRevision,
+    supervisor::GiveWayToRevision, triggers::Triggers,
 };
 use crate::{
-    apply::LiveCache,
-    controller::{queue::ArmedTrigger, resolve::InputWatches},
-    instances::Instance,
-    policy::ValidationCache,
-    report::LastNotified,
+    api::BuildKey, apply::LiveCache, controller::queue::ArmedTrigger, instances::Instance,
+    policy::ValidationCache, report::LastNotified,
 };
 
 #[derive(Default)]
 pub struct InstanceState {
     pub build: Option<CachedBuild>,
+    /// These messages have been sent about the last build that this process has made.
+    pub announced: Option<Vec<String>>,
+    /// Whether that build took too long for a batch.
+    pub is_long_build: bool,
     pub validations: ValidationCache,
     pub live: LiveCache,
     pub releases: ReleaseCache,
@@ -41,6 +42,8 @@ pub struct InstanceState {
     /// The instance store had counted this many restores of etcd when the last reconcile began.
     restores: u32,
     is_audit: bool,
+    /// Whether the checkpoint has stood in for the full check of a restart, and is yet to be used.
+    is_recalling: bool,
     has_begun: bool,
     /// A reconcile has made the full check that this generation and request call for.
     last_handled: Option<Handled>,
@@ -57,6 +60,8 @@ pub enum Depth {
     /// It reads the instance, the source and every object from the server. A dependency that has
     /// broken since does not stop it.
     Audit,
+    /// It is the first since a restart, and reads what has changed since the checkpoint.
+    Recall,
     /// It reads only what the watches do not vouch for.
     Incremental,
 }
@@ -81,7 +86,7 @@ struct Waiting {
 
 /// What a successful reconcile has left. While all of it stays so, there is nothing to do.
 pub struct Idle {
-    pub inputs: InputWatches,
+    pub triggers: Triggers,
     /// This is the instance as that reconcile has stored it.
     pub stored: Arc<Instance>,
 }
@@ -90,7 +95,7 @@ impl InstanceState {
     /// Starts a reconcile. The first takes from the status what has been sent before. That cannot be
     /// done earlier, since a reconcile with an older state may still have been running.
     ///
-    /// After a restore of etcd, all is as after a restart.
+    /// After a restore of etcd, nothing that was known counts, not even the checkpoint.
     pub fn begin(&mut self, instance: &Instance, restores: u32) {
         if self.restores != restores {
             *self = Self { restores, ..Self::default() };
@@ -98,6 +103,13 @@ impl InstanceState {
         if !self.has_begun {
             self.has_begun = true;
             self.notified = LastNotified::of(&instance.status);
+            if restores == 0
+                && instance.is_ready_as_asked()
+                && instance.status.checkpoint().is_some()
+            {
+                self.is_recalling = true;
+                self.last_handled = Some(Handled::of(instance));
+            }
         }
         // A full check trusts no cached object, whether or not it gets as far as a build.
         if self.last_seen.replace(Handled::of(instance)) != self.last_seen {
@@ -107,12 +119,14 @@ impl InstanceState {
         }
     }
 
-    /// A restart, a new spec and a requested reconcile each get a full check.
+    /// A new spec and a requested reconcile each get a full check, as does a restart without a checkpoint.
     pub fn depth(&self, instance: &Instance) -> Depth {
         if self.last_handled != Some(Handled::of(instance)) {
             Depth::Full
         } else if self.is_audit {
             Depth::Audit
+        } else if self.is_recalling {
+            Depth::Recall
         } else {
             Depth::Incremental
         }
@@ -141,6 +155,23 @@ impl InstanceState {
     pub fn note_handled(&mut self, instance: &Instance) {
         self.last_handled = Some(Handled::of(instance));
         self.is_audit = false;
+        self.is_recalling = false;
+    }
+
+    /// Returns the key of the last build, whether that is in memory or only a stored release.
+    pub fn build_key<'a>(&'a self, instance: &'a Instance) -> Option<&'a BuildKey> {
+        let stored = || instance.status.checkpoint().map(|checkpoint| &checkpoint.build);
+        self.build.as_ref().map(|build| &build.key).or_else(stored)
+    }
+
+    /// Frees the manifests of an idle instance, if they can be read back from its release.
+    pub fn unload(&mut self, instance: &Instance) {
+        let status = &instance.status;
+        let stored_key = status.checkpoint().map(|checkpoint| &checkpoint.build);
+        if self.releases.has_stored(status.release) {
+            self.build.take_if(|build| stored_key == Some(&build.key));
+        }
+        self.releases.unload();
     }
 
     pub fn drop_caches(&mut self) {
@@ -153,17 +184,19 @@ impl InstanceState {
         self.waiting = Some(Waiting { trigger, idle });
     }
 
-    pub fn stop_waiting(&mut self) {
-        self.waiting = None;
+    /// Returns what the last reconcile has left, if it has succeeded.
+    pub fn stop_waiting(&mut self) -> Option<Idle> {
+        self.waiting.take()?.idle
     }
 
     /// Returns the instance's interval if a reconcile now would find nothing to do: no trigger has
     /// fired, the watches of the inputs work, and nobody else has written the status.
-    pub fn idle_interval(&self, current: Option<&Instance>) -> Option<Duration> {
+    pub fn idle_interval(&self, current: &Instance) -> Option<Duration> {
         let Waiting { trigger, idle } = self.waiting.as_ref()?;
-        let Idle { inputs, stored } = idle.as_ref()?;
-        let is_idle =
-            !trigger.has_fired() && inputs.are_working() && current?.status == stored.status;
+        let Idle { triggers, stored } = idle.as_ref()?;
+        let is_idle = !trigger.has_fired()
+            && triggers.inputs.are_working()
+            && current.status == stored.status;
         is_idle.then(|| stored.spec.timing().unwrap_or_default().interval)
     }
 }

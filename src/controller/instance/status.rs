@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::consent::{Consent, Step};
 use crate::{
-    api::{ConditionKind, FINALIZER, Inventory, LastBuild, Reason, Status, Target},
+    api::{Checkpoint, ConditionKind, FINALIZER, Inventory, LastBuild, Reason, Status, Target},
     cluster::Error,
     controller::patch_options,
     failure::{Abort, Failure, Retry},
@@ -33,6 +33,8 @@ pub struct StatusWriter<'a> {
     generation: i64,
     /// This is known once the reconcile has a build, and has made its claims.
     consent: Option<Consent>,
+    /// These versions of objects go into the checkpoint if the status is written for another cause.
+    versions: Option<String>,
     /// Whether the server has refused a status as too large, so that the stored inventory must stay.
     is_full: bool,
     timeout: Duration,
@@ -54,6 +56,7 @@ impl<'a> StatusWriter<'a> {
             status: stored.status.clone(),
             generation: stored.generation(),
             consent: None,
+            versions: None,
             is_full: false,
             timeout: timeout.min(TIMEOUT),
         }
@@ -156,6 +159,16 @@ impl<'a> StatusWriter<'a> {
         }
     }
 
+    /// Sets the checkpoint. Unless `is_thorough`, other versions of objects alone cause no write.
+    pub fn checkpointed(&mut self, mut checkpoint: Option<Checkpoint>, is_thorough: bool) {
+        if let (Some(new), Some(old), false) =
+            (&mut checkpoint, &self.status.checkpoint, is_thorough)
+        {
+            self.versions = Some(std::mem::replace(&mut new.objects, old.objects.clone()));
+        }
+        self.status.checkpoint = checkpoint;
+    }
+
     /// Notes the cluster that the inventory belongs to, unless its UID is known already. Replicas
     /// may reach one cluster by different URLs, and must not rewrite that in turns.
     pub fn targeted(&mut self, target: &Target) {
@@ -171,6 +184,7 @@ impl<'a> StatusWriter<'a> {
         self.set_inventory(Inventory::default());
         (self.status.release, self.status.rolled_back) = (None, None);
         self.status.releases.clear();
+        self.status.checkpoint = None;
     }
 
     /// Returns a copy of the inventory, for an applier to work on.
@@ -227,6 +241,11 @@ impl<'a> StatusWriter<'a> {
     async fn write_changes(&mut self) -> Result<(), Abort> {
         if self.status == self.stored.status {
             return Ok(());
+        }
+        if let (Some(checkpoint), Some(versions)) =
+            (&mut self.status.checkpoint, self.versions.take())
+        {
+            checkpoint.objects = versions;
         }
         self.write(Update::Status(&changed_fields(&self.stored.status, &self.status))).await?;
         // The server may store it a little differently, and must not be corrected for ever.

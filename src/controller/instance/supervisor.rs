@@ -10,9 +10,7 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{
-    consent::Step, events::EventSender, slot::HeldSlot, status::StatusWriter, triggers::Triggers,
-};
+use super::{consent::Step, events::EventSender, status::StatusWriter, triggers::Triggers};
 use crate::{
     api::{Inventory, Reason, Timing},
     apply::{ApplyEvent, Supervisor},
@@ -22,7 +20,7 @@ use crate::{
     instances::Instance,
     release::history,
     report::{Event, now},
-    runtime::{Slot, Trigger, any_of},
+    runtime::{HeldSlot, Trigger, any_of},
 };
 
 /// Work that is done sooner is not worth a status write of its own.
@@ -112,8 +110,22 @@ impl<'a> InstanceSupervisor<'a> {
 
     /// Does work that needs a slot, such as running `cue`.
     pub async fn run_in_slot<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Abort> {
-        // A child process is silent while it works, so the slot stays with it until the end.
-        let slot = self.take_slot().await?;
+        self.run_in(&self.place_for_slot(), work).await
+    }
+
+    pub fn place_for_slot(&self) -> HeldSlot {
+        HeldSlot::empty(&self.cx.slots, &self.instance.name.namespace)
+    }
+
+    /// Does the same with the slot in a place that the work knows of, and may give it up from.
+    pub async fn run_in<T>(
+        &mut self,
+        place: &HeldSlot,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Abort> {
+        // A child process is silent while it works, so the slot is moved to where that does no harm.
+        self.regain_slot().await?;
+        self.slot.move_to(place);
         let mut work = std::pin::pin!(work);
         let mut cancelled = self.triggers.cancelled();
         let result = tokio::select! {
@@ -121,7 +133,7 @@ impl<'a> InstanceSupervisor<'a> {
             () = &mut cancelled => Err(Abort::Superseded),
             () = sleep(SLOW_AFTER) => self.flush_during(work, cancelled).await,
         };
-        self.slot.put(slot);
+        place.move_to(&self.slot);
         result
     }
 
@@ -183,14 +195,11 @@ impl<'a> InstanceSupervisor<'a> {
         self.instance.spec.kube_config.is_some()
     }
 
-    /// Takes out the slot that the reconcile holds, or else waits for one.
-    async fn take_slot(&mut self) -> Result<Slot, Abort> {
-        if let Some(slot) = self.slot.take() {
-            return Ok(slot);
-        }
+    async fn regain_slot(&mut self) -> Result<(), Abort> {
         tokio::select! {
-            slot = self.cx.slots.acquire(&self.instance.name.namespace) => Ok(slot),
-            () = self.triggers.cancelled() => Err(Abort::Superseded),
+            biased;
+            () = self.slot.regain() => Ok(()),
+            () = async { self.triggers.cancelled().await } => Err(Abort::Superseded),
         }
     }
 
@@ -231,9 +240,7 @@ impl Supervisor for InstanceSupervisor<'_> {
             self.slot.release();
             return Ok(());
         }
-        let slot = self.take_slot().await?;
-        self.slot.put(slot);
-        Ok(())
+        self.regain_slot().await
     }
 
     async fn before_write(&mut self) -> Result<(), Abort> {

@@ -96,6 +96,40 @@ impl Triggers {
     /// it has left this shard, its cluster is down, etcd has been restored, or the process is
     /// shutting down.
     pub fn cancelled(&self) -> Trigger {
+        any_of(self.cancellations(|_| false))
+    }
+
+    /// Ends when other CuePolicies, or other versions of them, select the build.
+    pub fn policies_changed(&self) -> Trigger {
+        any_of(self.policy_changes())
+    }
+
+    /// Ends at any reason for a new reconcile.
+    pub fn any(&self) -> Trigger {
+        any_of(self.all_but_source().chain(self.inputs.source_changed()))
+    }
+
+    pub fn any_but_source(&self) -> Trigger {
+        any_of(self.all_but_source())
+    }
+
+    /// Every instance at rest holds these, so they are kept few and in one flat list.
+    fn all_but_source(&self) -> impl Iterator<Item = Trigger> {
+        let handled = self.requests.clone();
+        let had_finalizer = self.has_finalizer;
+        let is_requested = move |now: &Instance| {
+            Requests::of(now) != handled || (had_finalizer && !now.has_finalizer())
+        };
+        let others = self.others.iter().cloned().map(FutureExt::boxed);
+        let inputs = self.inputs.objects_changed().chain(self.policy_changes());
+        self.cancellations(is_requested).chain(inputs).chain(others)
+    }
+
+    /// One of the triggers also ends when the instance passes the test.
+    fn cancellations(
+        &self,
+        test: impl Fn(&Instance) -> bool + Send + 'static,
+    ) -> impl Iterator<Item = Trigger> {
         let intent = self.intent.clone();
         let cx = Arc::clone(&self.cx);
         let restores = self.restores;
@@ -103,34 +137,17 @@ impl Triggers {
             cx.serves(now) && Intent::of(now) == intent && cx.instances.restores() == restores
         };
         let changed =
-            self.cx.instances.until(&self.name, move |now| !now.is_some_and(&still_holds));
+            move |now: Option<&Instance>| now.is_none_or(|it| !still_holds(it) || test(it));
+        let changed = self.cx.instances.until(&self.name, changed);
         let shutdown = self.cx.shutdown.clone().cancelled_owned().boxed();
-        any_of([changed, shutdown, any_of(self.cancellations.clone())])
+        [changed, shutdown]
+            .into_iter()
+            .chain(self.cancellations.iter().cloned().map(FutureExt::boxed))
     }
 
-    /// Ends when other CuePolicies, or other versions of them, select the build.
-    pub fn policies_changed(&self) -> Trigger {
+    fn policy_changes(&self) -> impl Iterator<Item = Trigger> {
         let policies = self.policies.iter().cloned();
-        any_of(policies.map(|(namespaces, matched)| self.cx.policies.changed(namespaces, matched)))
-    }
-
-    /// Ends at any reason for a new reconcile.
-    pub fn any(&self) -> Trigger {
-        let handled = self.requests.clone();
-        let had_finalizer = self.has_finalizer;
-        let is_requested = move |now: &Instance| {
-            Requests::of(now) != handled || (had_finalizer && !now.has_finalizer())
-        };
-        let requested =
-            self.cx.instances.until(&self.name, move |now| now.is_some_and(&is_requested));
-        let others = any_of(self.others.clone());
-        any_of([
-            self.cancelled(),
-            requested,
-            self.inputs.changed(),
-            self.policies_changed(),
-            others,
-        ])
+        policies.map(|(namespaces, matched)| self.cx.policies.changed(namespaces, matched))
     }
 }
 

@@ -17,6 +17,7 @@ use crate::{
     failure::{Failure, Retry},
     object::ObjectId,
     policy::{self, Resolve},
+    render::Schema,
     report::InvolvedObject,
     runtime::{Trigger, any_of, backoff},
     source::{Artifact, ReadFrom, Tree},
@@ -33,7 +34,8 @@ const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 pub struct LastLoad {
     /// This is the status that the load calls for, but for the count of violating instances.
     pub status: PolicyStatus,
-    pub has_succeeded: bool,
+    /// It is there if the load has succeeded.
+    pub schema: Option<Arc<Schema>>,
     inputs: InputWatches,
     /// It ends a moment after a CRD has changed, if the policy names a kind that is not served.
     definitions_changed: Shared<Trigger>,
@@ -61,7 +63,7 @@ impl LastLoad {
 
     /// A load that has succeeded stays current past its time, for as long as its watch works.
     fn is_watched(&self) -> bool {
-        self.has_succeeded && self.inputs.source_is_watched()
+        self.schema.is_some() && self.inputs.source_is_watched()
     }
 }
 
@@ -74,7 +76,8 @@ pub(super) async fn load(
 ) -> LastLoad {
     let mut inputs = InputWatches::default();
     let mut resolver = Resolver { cx, timeout: TIMEOUT, watches: &mut inputs };
-    let loaded = policy::load(&cx.renderer, &policy.spec, &mut resolver).await;
+    let earlier = previous.as_ref().and_then(|previous| previous.schema.as_ref());
+    let loaded = policy::load(&cx.renderer, &policy.spec, earlier, &mut resolver).await;
     let generation = Generation::of(&policy.metadata);
     let revision = loaded.revision.as_ref().map(|it| it.revision.clone());
     let schema = loaded.schema.clone().into();
@@ -102,10 +105,9 @@ pub(super) async fn load(
         }
         _ => (0, INTERVAL),
     };
-    let has_succeeded = loaded.schema.is_ok();
     LastLoad {
         status,
-        has_succeeded,
+        schema: loaded.schema.ok(),
         inputs,
         definitions_changed,
         failures,

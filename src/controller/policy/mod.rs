@@ -142,7 +142,7 @@ async fn load_and_store(reconciler: &Reconciler, policy: &Tracked) -> Result<Act
         state.has_unanswered_write = false;
         state.stored = status;
     }
-    if load.has_succeeded {
+    if load.schema.is_some() {
         Ok(Action::requeue(next_check - Instant::now()))
     } else {
         Err(Failed::Load { next_attempt: next_check })

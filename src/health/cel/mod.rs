@@ -14,7 +14,7 @@ use crate::{
     api::{HealthRule, Reason, Spec},
     failure::{Failure, Retry},
     object::split_api_version,
-    runtime::FairSemaphore,
+    runtime::{FairSemaphore, Priority},
     sandbox::{self, Limits, Sandbox},
     text::{Pretty, describe},
 };
@@ -97,7 +97,7 @@ impl Evaluator {
         evaluations: &[Evaluation],
     ) -> Result<Vec<FirstTrue>, Failure> {
         let program = std::env::current_exe().map_err(|error| unavailable(&error))?;
-        let _slot = self.0.acquire(namespace).await;
+        let _slot = self.0.acquire(namespace, Priority::Normal).await;
         let input = json!(evaluations).to_string();
         match Sandbox::new(&program).args([ARGUMENT]).run(input.as_bytes(), LIMITS).await {
             Ok(output) => serde_json::from_slice(&output.stdout).map_err(|_| too_costly()),

@@ -77,6 +77,8 @@ impl Dependencies<'_> {
         if all.is_empty() {
             all = self.end_soak(&names, &demand);
         }
+        let awaited = all.iter().filter_map(|waiting| self.store.get(&waiting.name));
+        awaited.filter(|it| (self.is_served)(it)).for_each(|it| self.awaited.note(&it.name));
         all.sort_by_key(|waiting| std::cmp::Reverse(waiting.why.weight()));
         all.truncate(MOST_WATCHED);
 

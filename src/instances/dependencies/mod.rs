@@ -10,7 +10,9 @@ use std::{fmt, sync::Arc};
 use kube::core::Selector;
 
 use self::message::{NOT_READY, has_same_reason};
-use super::{Instance, InstanceStore, LastChecks, ReferenceDigests, graph::dependency_cycle};
+use super::{
+    Awaited, Instance, InstanceStore, LastChecks, ReferenceDigests, graph::dependency_cycle,
+};
 use crate::{
     api::{ConditionKind, GoDuration, ObjectSelector, Reason, Target},
     cluster::{Cluster, ObjectApi},
@@ -33,6 +35,7 @@ pub struct Dependencies<'a> {
     pub store: &'a Arc<InstanceStore>,
     pub references: &'a ReferenceDigests,
     pub last_checks: &'a LastChecks,
+    pub awaited: &'a Awaited,
     /// Whether an instance is of this shard.
     pub is_served: &'a (dyn Fn(&Instance) -> bool + Sync),
     pub evaluator: &'a Evaluator,

@@ -147,7 +147,7 @@ impl Hint {
             Some(Self::UnknownVariable)
         } else {
             // A source file that is missing from its package can cause any error at all.
-            let link = program.overlay.tree.links().iter().find(|link| {
+            let link = program.overlay.tree.untracked().links().iter().find(|link| {
                 program.module.contains(link) && link.extension().is_some_and(|it| it == "cue")
             });
             link.cloned().map(Self::Symlink).or_else(|| Self::module_above(program))
@@ -162,8 +162,8 @@ impl Hint {
         };
         let places = module.directories(import);
         let is_on_the_way = |link: &&PathBuf| places.iter().any(|place| place.starts_with(link));
-        let has = |name| overlay.tree.has_directory(&module.directory.join(name));
-        if let Some(link) = overlay.tree.links().iter().find(is_on_the_way) {
+        let has = |name| overlay.tree.untracked().has_directory(&module.directory.join(name));
+        if let Some(link) = overlay.tree.untracked().links().iter().find(is_on_the_way) {
             Self::Symlink(link.clone())
         } else if let Some(above) = Self::module_above(program) {
             above
@@ -177,7 +177,8 @@ impl Hint {
     }
 
     fn module_above(Program { overlay, module, .. }: &Program) -> Option<Self> {
-        let is_module = |directory: &&Path| overlay.tree.has_directory(&directory.join("cue.mod"));
+        let is_module =
+            |directory: &&Path| overlay.tree.untracked().has_directory(&directory.join("cue.mod"));
         let nearest = module.directory.ancestors().find(is_module)?;
         (nearest != module.directory).then(|| Self::ModuleAbove(nearest.to_owned()))
     }

@@ -4,6 +4,7 @@
 //! [`diagnostics`] reads what `cue` says about it. Messages speak of the user's files and
 //! expressions, never of our temporary directories or of the CUE that we generate.
 
+mod batch;
 mod command;
 mod diagnostics;
 mod error;
@@ -15,6 +16,7 @@ mod run;
 mod validate;
 mod workspace;
 
+pub use batch::Batches;
 pub use command::command;
 pub use error::{Error, Hint};
 pub use evaluate::{evaluate, whole_value};

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::{
-    Error, Program,
+    Error, Program, batch,
     diagnostics::{Category, Diagnostic, label},
     error::blame,
     run::{EvalOutput, eval},
@@ -60,7 +60,10 @@ pub async fn ask(
         program.add_file("expressions", &aliases.join("\n"));
     }
     let EvalOutput { mut values, diagnostics, weight, .. } =
-        eval(job, &program, &arguments).await?;
+        match Box::pin(batch::eval(job, &program, &arguments)).await {
+            Some(output) => output,
+            None => eval(job, &program, &arguments).await?,
+        };
     let prefixes = prefixes(&program);
     let outputs: Vec<_> = values.split_mut(Value::is_boolean).skip(1).collect();
     if outputs.len() != prefixes.len() {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Error, Program,
-    diagnostics::{self, Diagnostic, Directories},
+    diagnostics::{self, Category, Diagnostic, Directories},
     load::legacy_lists,
     registry::Registry,
     workspace::Workspace,
@@ -41,6 +41,15 @@ impl<T> EvalOutput<T> {
         } else {
             Err(Error::failed(program, "", &self.diagnostics))
         }
+    }
+}
+
+impl EvalOutput {
+    /// Reads what a run without any failure has printed.
+    pub(super) async fn of_success(stdout: Vec<u8>) -> Option<Self> {
+        let weight = weight::of_json(&stdout);
+        let values = weight::walk(weight, move || as_json(&stdout)).await.ok()?;
+        Some(Self { values, weight, succeeded: true, diagnostics: Vec::new() })
     }
 }
 
@@ -89,10 +98,14 @@ pub async fn eval(
     expressions: &[String],
 ) -> Result<EvalOutput, render::Error> {
     let mut program = program.clone();
-    let mut arguments = vec!["eval".to_owned(), "--out=json".to_owned()];
-    arguments.extend(expressions.iter().map(|expression| format!("--expression={expression}")));
+    let mut arguments = eval_arguments(expressions);
     arguments.extend(program.add_empty_package().map(str::to_owned));
     run(job, program, &arguments, as_json).await
+}
+
+pub(super) fn eval_arguments(expressions: &[String]) -> Vec<String> {
+    let expressions = expressions.iter().map(|expression| format!("--expression={expression}"));
+    ["eval", "--out=json"].map(str::to_owned).into_iter().chain(expressions).collect()
 }
 
 /// Returns the value of an expression, or of the one package, as CUE. It must be concrete.
@@ -120,22 +133,35 @@ async fn run<T: Send + 'static>(
     arguments: &[String],
     read: ReadOutput<T>,
 ) -> Result<EvalOutput<T>, render::Error> {
-    // Each further round has rewritten at least one `+`, and the job's deadline covers them all.
+    // Each further round has more files or fewer `+`, and the job's deadline covers them all.
     loop {
         let output = run_once(job, &program, arguments, read).await?;
-        if output.succeeded || !program.module.is_legacy {
+        if output.succeeded || !(program.module.is_legacy || program.module.has_dependencies) {
             return Ok(output);
         }
-        let overlay = program.overlay.clone();
         let diagnostics = output.diagnostics.clone();
-        match blocking(move || legacy_lists::repair(overlay, &diagnostics)).await {
-            Some(repaired) => program.overlay = repaired,
+        match blocking(move || repair(program, &diagnostics)).await {
+            Some(repaired) => program = repaired,
             None => return Ok(output),
         }
     }
 }
 
-async fn run_once<T: Send + 'static>(
+/// Returns a program that may not have the failure, if we can do anything about that.
+fn repair(mut program: Program, diagnostics: &[Diagnostic]) -> Option<Program> {
+    // A dependency may import a package of this module that no file of ours imports.
+    let lacks_package = diagnostics.iter().any(|it| it.is(Category::MissingFile));
+    if program.module.has_dependencies && lacks_package && program.reach_whole_module() {
+        return Some(program);
+    }
+    if !program.module.is_legacy {
+        return None;
+    }
+    program.overlay = legacy_lists::repair(program.overlay, diagnostics)?;
+    Some(program)
+}
+
+pub(super) async fn run_once<T: Send + 'static>(
     job: &Job,
     program: &Program,
     arguments: &[String],
@@ -143,10 +169,8 @@ async fn run_once<T: Send + 'static>(
 ) -> Result<EvalOutput<T>, render::Error> {
     let environment = match Workspace::shared(program) {
         // A plain build needs nothing put on disk, which saves it the trip to a blocking thread.
-        Some(workspace) if !program.module.has_dependencies => {
-            Environment { workspace, registry: Registry::none(job) }
-        }
-        _ => Environment::create(job, program, Workspace::read_only).await?,
+        Some(workspace) => Environment { workspace, registry: Registry::none(job) },
+        None => Environment::create(job, program, Workspace::read_only).await?,
     };
     let sandbox = job
         .tools

@@ -8,7 +8,10 @@ use std::{
 };
 
 use super::Program;
-use crate::render::{copy, overlay::Overlay, temp::TempTree};
+use crate::{
+    render::{copy, overlay::Overlay, temp::TempTree},
+    source::FileType,
+};
 
 pub struct Workspace {
     /// The directory that stands for the top of the tree.
@@ -20,11 +23,17 @@ pub struct Workspace {
 
 impl Workspace {
     /// Returns the shared tree itself, if the program does not differ from it. This does not block.
+    ///
+    /// We do not know what a dependency imports, so a module that has any sees only the files that
+    /// its footprint includes.
     pub fn shared(program: &Program) -> Option<Self> {
-        let overlay = &program.overlay;
-        let is_same =
-            overlay.edits.is_empty() && !overlay.excludes_any() && overlay.tree.is_exact();
-        let top = overlay.tree.path();
+        let Program { overlay, module, .. } = program;
+        let tree = overlay.tree.untracked();
+        let is_same = overlay.edits.is_empty()
+            && !overlay.excludes_any()
+            && tree.is_exact()
+            && !module.has_dependencies;
+        let top = tree.path();
         is_same.then(|| Self { top: top.to_owned(), working: top.join(&overlay.path), copy: None })
     }
 
@@ -35,7 +44,7 @@ impl Workspace {
             return Ok(shared);
         }
         let overlay = &program.overlay;
-        let module_files = overlay.below(&program.module.directory.join("cue.mod"));
+        let module_files = overlay.within(&program.module.directory.join("cue.mod"), FileType::Cue);
         let files = program.reachable.iter().chain(module_files);
         Ok(Self::in_copy(overlay, copy::read_only(overlay, files, parent)?))
     }

@@ -9,8 +9,9 @@ use crate::{
     api::Spec,
     render::{
         Error,
-        overlay::{Overlay, extension, file_name, glob},
+        overlay::{Overlay, extension, file_name, glob, glob_directory},
     },
+    source::FileType,
 };
 
 /// `embedded` holds the files that the CUE package embeds. It is `None` if there is no package.
@@ -52,7 +53,7 @@ fn by_default(
     };
     let mut chosen = BTreeSet::new();
     for directory in overlay.path.ancestors().take_while(|directory| directory.starts_with(top)) {
-        let files = overlay.within(directory);
+        let files = overlay.within(directory, FileType::Yaml);
         let manifests: Vec<_> = files.iter().copied().filter(is_manifest).collect();
         // The kustomization of a parent that has nothing else to give is of no concern.
         if directory == overlay.path || !manifests.iter().all(|file| is_kustomization(file)) {
@@ -83,5 +84,7 @@ fn matching(overlay: &Overlay, pattern: &str) -> Result<Vec<PathBuf>, Error> {
             && (allows_hidden || !is_hidden)
             && (allows_any_extension || is_data)
     };
-    Ok(overlay.below(&overlay.root).filter(is_manifest).cloned().collect())
+    let directory = glob_directory(&overlay.path, pattern);
+    let top = if directory.starts_with(&overlay.root) { &directory } else { &overlay.root };
+    Ok(overlay.below(top).filter(is_manifest).cloned().collect())
 }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use self::{file::Role, reach::Reach};
 use super::{Draft, MISSING_FILE_NOTE, documents, job::Job, overlay::Overlay, sops};
-use crate::{redact::Redactor, render, runtime::blocking};
+use crate::{api::Spec, redact::Redactor, render, runtime::blocking};
 
 /// The file that holds the objects from CUE and `spec.manifests`, beside the top kustomization.
 const JOINED: &str = ".objects-from-cue-and-manifests";
@@ -54,6 +54,18 @@ pub enum BadReference {
     Missing,
     #[error("is a folder without a kustomization.yaml; add one, or name its files")]
     NoKustomization,
+}
+
+/// Returns the files that kustomize would get for the spec.
+pub fn files(mut overlay: Overlay, spec: &Spec) -> Result<Vec<PathBuf>, render::Error> {
+    let Some(kustomize) = &spec.kustomize else { return Ok(Vec::new()) };
+    let top = top::kustomization(&mut overlay, kustomize, None, &[])?;
+    let reach = Reach::of(&overlay, top, false)?;
+    if reach.with_plugins().is_some() {
+        return Ok(overlay.below(&overlay.root).cloned().collect());
+    }
+    let kustomizations = reach.kustomizations.into_values().map(|it| it.file);
+    Ok(kustomizations.chain(reach.files).collect())
 }
 
 /// Returns what kustomize makes of the folder and of `joined`, the objects of the other engines.

@@ -144,7 +144,7 @@ fn resolve(
         Ok(Target::Kustomization(file))
     } else if role == Role::ManifestsOrInline && is_inline(reference) {
         Ok(Target::Inline)
-    } else if overlay.below(&path).next().is_some() {
+    } else if overlay.has_files_below(&path) {
         Err(BadReference::NoKustomization)
     } else {
         Err(BadReference::Missing)
@@ -188,7 +188,11 @@ mod tests {
             ("root/base/kustomization.yml", ""),
             ("root/plain/a.yaml", ""),
         ]);
-        let overlay = Overlay::new(tree, &Spec { root: "root".into(), ..Spec::default() }).unwrap();
+        let overlay = Overlay::new(
+            crate::source::TrackedTree::new(tree),
+            &Spec { root: "root".into(), ..Spec::default() },
+        )
+        .unwrap();
         for (reference, expected) in [
             ("../base/", None),
             ("user@home.yaml", None),

@@ -64,7 +64,7 @@ pub fn kustomization(
         set_image(&mut top, image);
     }
     let is_passed_over = |component: &str| {
-        let is_missing = |path: PathBuf| overlay.below(&path).next().is_none();
+        let is_missing = |path: PathBuf| !overlay.has_files_below(&path);
         spec.ignore_missing_components
             && is_local(component)
             && join(top.directory(), component).is_none_or(is_missing)

@@ -9,7 +9,7 @@ mod scalar;
 mod syntax;
 mod trim;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use serde_json::{Map, Value};
 
@@ -91,7 +91,7 @@ pub async fn variables(
     if job.inputs.substitutes.is_empty() && !is_always {
         return Ok(drafts);
     }
-    let (inputs, deadline) = (Arc::clone(&job.inputs), job.deadline);
+    let (inputs, deadline) = (Arc::clone(&job.inputs), Instant::now() + job.clock.left());
     let (found, result) = blocking(move || {
         let mut expander = Expander::new(&inputs.substitutes, deadline);
         let result = in_drafts(&mut drafts, &inputs.substitutes, &mut expander);

@@ -1,9 +1,11 @@
 //! Tests that build with the real `cue`, and the helpers that they share.
 
+mod batches;
 mod differential;
 mod errors;
 mod expressions;
 mod files;
+mod footprints;
 mod inputs;
 mod modules;
 mod timoni;
@@ -61,9 +63,13 @@ fn render_tree(
 ) -> Result<(Build, Vec<String>), String> {
     let spec = spec(fields);
     let directory = tempfile::tempdir().unwrap();
-    let renderer = Renderer::new(directory.path().into(), Options::for_tests())
+    let mut tools = Tools::find(directory.path().into(), Options::for_tests())
         .expect("run the tests with `make test`");
-    let request = Request { tree, spec: &spec, inputs, timeout: Duration::from_mins(2) };
+    // The jail starts through one of our own programs, and this is none.
+    tools.kustomize.iter_mut().for_each(|kustomize| kustomize.is_shim = true);
+    let renderer = Renderer { tools: Arc::new(tools) };
+    let request =
+        Request { tree, spec: &spec, inputs, timeout: Duration::from_mins(2), may_batch: None };
     // One thread is enough, because nothing in a build blocks the runtime.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let result = runtime.block_on(async {

@@ -4,7 +4,7 @@ mod bundle;
 mod defaults;
 mod marshal;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf};
 
 use serde_json::Value;
 
@@ -88,6 +88,11 @@ pub fn add_settings(inputs: &mut Inputs, spec: &Spec, own: &NamespacedName, vers
     ]);
 }
 
+/// Timoni reads this file by its name, even if it is no part of the package.
+pub fn defaults_file(overlay: &Overlay) -> Option<PathBuf> {
+    Some(overlay.path.join(VALUES_FILE)).filter(|file| overlay.has(file))
+}
+
 /// Gives the program Timoni's definitions, and the values in place of its `values.cue`.
 pub async fn complete(
     job: &Job,
@@ -99,11 +104,9 @@ pub async fn complete(
     if layers.is_empty() {
         return Ok(());
     }
-    let file = program.overlay.path.join(VALUES_FILE);
     let mut merged = Literal::default();
-    // Timoni reads the file by its name, even if it is no part of the package.
-    if program.overlay.has(&file) {
-        let tree = Arc::clone(&program.overlay.tree);
+    if let Some(file) = defaults_file(&program.overlay) {
+        let tree = program.overlay.tree.clone();
         let files = std::slice::from_ref(&file);
         let (job, mut alone) = export::load(job, &tree, files, str::to_owned, secrets).await?;
         alone.add_file("empty", "values: {}");

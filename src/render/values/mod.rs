@@ -18,9 +18,10 @@ use super::{
     job::Job,
     lexer::{literal, unquote},
     overlay::{Overlay, extension, join},
+    prepare::Edits,
     sops,
 };
-use crate::{object::MAX_DEPTH, redact::Redactor, render, runtime::blocking, source::Tree};
+use crate::{object::MAX_DEPTH, redact::Redactor, render, runtime::blocking, source::TrackedTree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -64,7 +65,7 @@ pub struct Layers {
 
 pub async fn read(
     job: &Job,
-    tree: &Arc<Tree>,
+    tree: &TrackedTree,
     secrets: &mut Redactor,
 ) -> Result<Layers, render::Error> {
     let mut layers = Layers::default();
@@ -76,6 +77,19 @@ pub async fn read(
         layers.add(job, tree, values.clone(), secrets).await?;
     }
     Ok(layers)
+}
+
+/// Finds the file that an entry of `spec.valuesFiles` names.
+pub fn locate(overlay: &Overlay, text: &str) -> Result<PathBuf, Error> {
+    let file = join(&overlay.path, text).filter(|file| file.starts_with(&overlay.root));
+    let file = file.ok_or_else(|| Error::FileOutsideRoot(text.to_owned()))?;
+    if overlay.has(&file) { Ok(file) } else { Err(Error::NoSuchFile(text.to_owned())) }
+}
+
+/// Returns the edits that keep files of values out of every package.
+pub fn emptied(files: &BTreeSet<PathBuf>) -> Edits {
+    let cue_files = files.iter().filter(|file| extension(file) == "cue");
+    cue_files.map(|file| (file.clone(), Arc::default())).collect()
 }
 
 impl Layers {
@@ -92,7 +106,7 @@ impl Layers {
     async fn add(
         &mut self,
         job: &Job,
-        tree: &Arc<Tree>,
+        tree: &TrackedTree,
         mut values: Values,
         secrets: &mut Redactor,
     ) -> Result<(), render::Error> {
@@ -125,16 +139,12 @@ impl Layers {
     async fn read_file(
         &mut self,
         job: &Job,
-        tree: &Arc<Tree>,
+        tree: &TrackedTree,
         text: &str,
         secrets: &mut Redactor,
     ) -> Result<Values, render::Error> {
-        let overlay = Overlay::new(Arc::clone(tree), &job.spec)?;
-        let file = join(&overlay.path, text).filter(|file| file.starts_with(&overlay.root));
-        let file = file.ok_or_else(|| Error::FileOutsideRoot(text.to_owned()))?;
-        if !overlay.has(&file) {
-            return Err(Error::NoSuchFile(text.to_owned()).into());
-        }
+        let overlay = Overlay::new(tree.clone(), &job.spec)?;
+        let file = locate(&overlay, text)?;
         self.files.insert(file.clone());
         let name = file.display().to_string();
         let mut exported = None;
@@ -172,7 +182,7 @@ fn mask(scalar: &str, secrets: &mut Redactor) {
 /// keeps the order of keys, and takes `yes` for a string.
 async fn unmarshal(
     job: &Job,
-    tree: &Arc<Tree>,
+    tree: &TrackedTree,
     name: &str,
     content: &[u8],
     secrets: &mut Redactor,

@@ -8,7 +8,7 @@ mod zip;
 
 use std::{
     cell::Cell,
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     fs,
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Component, Path, PathBuf},
@@ -32,7 +32,7 @@ pub fn extract(
     let mut unpacker = Unpacker {
         directory: tempfile::tempdir_in(parent).map_err(Error::Store)?,
         limits: *limits,
-        files: Vec::new(),
+        files: BTreeMap::new(),
         links: Vec::new(),
         directories: HashSet::new(),
         count: 0,
@@ -48,7 +48,7 @@ pub fn extract(
     }
     let Unpacker { directory, files, links, directories, bytes, .. } = unpacker;
     let size = bytes + BLOCK * (files.len() + directories.len()) as u64;
-    Ok(Tree::new(directory, files, links, size))
+    Ok(Tree::unpacked(directory, files, directories, links, size))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +65,7 @@ enum Kind {
 struct Unpacker {
     directory: TempDir,
     limits: Limits,
-    files: Vec<PathBuf>,
+    files: BTreeMap<PathBuf, blake3::Hash>,
     links: Vec<PathBuf>,
     directories: HashSet<PathBuf>,
     count: usize,
@@ -114,12 +114,12 @@ impl Unpacker {
             Kind::Symlink => self.links.push(path),
             Kind::File => {
                 let file = fs::File::create(top.join(&path)).map_err(stored)?;
-                copy(size, &mut content.take(size), file)?;
+                let hash = copy(size, &mut content.take(size), file)?;
                 // Reading to the end also has a zip check the entry's checksum.
                 if content.read(&mut [0]).map_err(Error::Archive)? > 0 {
                     return Err(refuse("is larger than its header says"));
                 }
-                self.files.push(path);
+                self.files.insert(path, hash);
             }
             Kind::Special => {
                 return Err(refuse("is a hard link or a special file; pack plain files"));
@@ -145,15 +145,18 @@ fn relative_path(name: &Path) -> Result<PathBuf, &'static str> {
 }
 
 /// Does what `io::copy` does, but gives different errors for a bad archive and a full disk.
-fn copy(size: u64, from: &mut impl Read, mut to: fs::File) -> Result<(), Error> {
+/// Returns the hash of the content.
+fn copy(size: u64, from: &mut impl Read, mut to: fs::File) -> Result<blake3::Hash, Error> {
+    let mut hasher = blake3::Hasher::new();
     let mut buffer = [0; 8192];
     let mut copied = 0;
     loop {
         match from.read(&mut buffer).map_err(Error::Archive)? {
             0 if copied < size => return Err(Error::Archive(io::ErrorKind::UnexpectedEof.into())),
-            0 => return Ok(()),
+            0 => return Ok(hasher.finalize()),
             length => {
                 to.write_all(&buffer[..length]).map_err(Error::Store)?;
+                hasher.update(&buffer[..length]);
                 copied += length as u64;
             }
         }

@@ -38,7 +38,7 @@ fn a_reconcile_during_which_the_instance_leaves_and_returns_is_announced_once() 
     w.proxy.heal();
     leave_the_shard(&w);
     move_to_shard(&w, &w.api.namespace);
-    until("the build after its return", || w.controller.builds() == 3);
+    until("the reconcile after its return", || w.controller.reconciles("app") > 0);
     w.ready("app");
     let revision = w.revision();
 

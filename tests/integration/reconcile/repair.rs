@@ -304,8 +304,9 @@ fn a_kill_between_the_writes_of_a_repair_heals() {
         w.declare(&[&merging(&deployment(name, 1))]);
         w.instance("app", json!({"force": true, "driftPolicy": "Report"}));
         w.ready("app");
-        // Without what it knows of the object, the controller starts with a dry run.
+        // In a full check, the controller starts with a dry run.
         w.controller.kill();
+        w.request_reconcile("app");
         let object = format!("Deployment/{name}");
         let before = w.api.object(&object);
         let writes = Arc::new(AtomicUsize::new(0));

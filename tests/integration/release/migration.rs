@@ -125,6 +125,28 @@ fn an_inventory_of_release_0_1_keeps_its_meaning() {
     assert_eq!(w.inventory("app").len(), 1);
 }
 
+/// Whatever another controller has left in a checkpoint, the objects are built and checked anew.
+#[test]
+fn a_checkpoint_of_version_1_opens() {
+    let mut w = world_running(&[&config_map("a", "1")]);
+    w.controller.kill();
+    let release = w.api.object("CueInstance/app")["status"]["releases"][0]["digest"].clone();
+    let checkpoint = json!({
+        "version": 1, "release": release, "policies": "5c1f0e3b7a9d4c2e8f6a1b0d3e5c7a99", "objects": "q83vEjQD",
+        "build": {
+            "reads": ["*.yaml", "apps/", "cue.mod/**"], "readsRevision": false, "reused": true,
+            "filesDigest": "0d3e5c7a995c1f0e3b7a9d4c2e8f6a1b", "inputsDigest": "8f6a1b0d3e5c7a995c1f0e3b7a9d4c2e",
+            "artifactDigest": "sha256:0000",
+        },
+    });
+    w.api.set_status("CueInstance/app", json!({"checkpoint": checkpoint}));
+    assert_eq!(w.api.object("CueInstance/app")["status"]["checkpoint"], checkpoint);
+    w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
+    w.restart();
+    await_value(&w.api, "a", "1");
+    w.await_instance("app", |it| it["status"]["checkpoint"]["build"]["reused"] == false);
+}
+
 /// A sibling that release 0.1 still serves, in another shard, has no `lastBuild` to go by.
 #[test]
 fn a_sibling_of_release_0_1_consents_to_a_prune_by_its_revision_and_ready_condition() {

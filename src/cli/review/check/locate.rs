@@ -50,7 +50,8 @@ async fn in_build(
     if let Some(cue) = cue {
         let fields: Vec<_> = findings.iter().map(|(_, subject)| subject.field()).collect();
         let timeout = builder.global.timeout;
-        let request = render::Request { tree: Arc::clone(tree), spec, inputs, timeout };
+        let request =
+            render::Request { tree: Arc::clone(tree), spec, inputs, timeout, may_batch: None };
         blames = builder.renderer.blame_in_cue(&request, cue, &fields).await;
     }
     blames.resize(findings.len(), None);

@@ -53,6 +53,16 @@ pub struct ReleaseCache {
 }
 
 impl ReleaseCache {
+    /// Whether this release is known to be stored.
+    pub fn has_stored(&self, number: Option<u32>) -> bool {
+        number.is_some() && self.stored == number
+    }
+
+    /// Frees the releases that have been read.
+    pub fn unload(&mut self) {
+        self.loaded.retain(|_, loaded| loaded.is_err());
+    }
+
     /// Makes the next reconcile read from the server whatever it needs.
     pub fn invalidate(&mut self) {
         let warned = std::mem::take(&mut self.warned);
@@ -66,7 +76,7 @@ pub struct Destination {
     pub cluster: Cluster,
     pub target: Target,
     is_own_cluster: bool,
-    signer: Signer,
+    pub signer: Signer,
 }
 
 impl Destination {
@@ -91,12 +101,20 @@ impl Destination {
         supervisor: &mut InstanceSupervisor<'_>,
     ) -> Result<Option<Self>, Abort> {
         let cluster = clusters::target_cluster(supervisor).await?;
+        Self::unless_moved(supervisor, &cluster).await
+    }
+
+    /// Does the same as [`Self::if_unchanged`] for a cluster that is connected already.
+    pub async fn unless_moved(
+        supervisor: &mut InstanceSupervisor<'_>,
+        cluster: &Cluster,
+    ) -> Result<Option<Self>, Abort> {
         let target = supervisor.await_cluster(cluster.with_timeout().target()).await?;
         if supervisor.status.current().target.as_ref().is_some_and(|old| !old.is(&target)) {
             return Ok(None);
         }
         supervisor.status.targeted(&target);
-        Ok(Some(Self::new(supervisor, cluster, target).await?))
+        Ok(Some(Self::new(supervisor, cluster.clone(), target).await?))
     }
 
     /// Returns an applier that knows which release is the current one by now.

@@ -98,6 +98,7 @@ pub fn change_release(
 ) {
     supervisor.status.edit(|status| {
         history::make_current(status, to);
+        status.checkpoint = None;
         if let Some(inventory) = &mut status.inventory {
             change_current(inventory, from, to, &compiled.desired);
         }
@@ -243,7 +244,7 @@ pub fn with_held<T>(result: Result<T, Abort>, held: Result<(), Abort>) -> Result
 }
 
 /// At rest, health is checked once in each interval. A soak would miss a break in between.
-fn watch_health_for_soak(
+pub fn watch_health_for_soak(
     supervisor: &InstanceSupervisor<'_>,
     state: &InstanceState,
 ) -> Option<Trigger> {

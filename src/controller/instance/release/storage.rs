@@ -8,8 +8,8 @@ use crate::{
     api::Reason,
     cluster::Error,
     controller::instance::{
-        build::{self, Verdict},
         supervisor::InstanceSupervisor,
+        verdict::{self, Verdict},
     },
     failure::{Abort, Failure},
     object::NamespacedName,
@@ -35,7 +35,8 @@ impl Loaded {
         &mut self,
         supervisor: &mut InstanceSupervisor<'_>,
     ) -> Result<Arc<ValidationResult>, Abort> {
-        build::validate(supervisor, &self.compiled, &mut self.verdict, &mut self.validations).await
+        verdict::validate(supervisor, &self.compiled, &mut self.verdict, &mut self.validations)
+            .await
     }
 }
 
@@ -68,6 +69,30 @@ pub async fn load<'c>(
         Err(why) => warn(supervisor, number, &format!("is lost, because {why}"), cache),
     }
     Ok(cache.loaded.entry(number).or_insert(loaded).as_mut().map_err(|why| Arc::clone(why)))
+}
+
+/// Returns the current release, to serve as the newest build. If it is lost, a new build will store it
+/// again, so that gives no warning.
+pub async fn take_current(
+    supervisor: &mut InstanceSupervisor<'_>,
+    destination: &Destination,
+    cache: &mut ReleaseCache,
+) -> Result<Option<Loaded>, Abort> {
+    let Some(number) = supervisor.status.current().release else { return Ok(None) };
+    cache.stored = None;
+    if supervisor.instance.spec.history_limit() == 0 {
+        return Ok(None);
+    }
+    let Ok(contents) = read_listed(supervisor, destination, number).await? else { return Ok(None) };
+    cache.stored = Some(number);
+    let loaded = compile(supervisor, contents).await?.ok();
+    let has_passed = supervisor.instance.spec.validate.is_some();
+    Ok(loaded.map(|mut loaded| {
+        if let Some(compiled) = Arc::get_mut(&mut loaded.compiled).filter(|_| has_passed) {
+            compiled.note_no_own_violations();
+        }
+        loaded
+    }))
 }
 
 async fn read_listed(

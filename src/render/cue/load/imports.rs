@@ -18,9 +18,10 @@ use crate::{
     api::Spec,
     render::{
         self, Inputs,
-        overlay::{Overlay, file_name, glob, join},
+        overlay::{Overlay, file_name, glob, glob_directory, join},
         sops,
     },
+    source::FileType,
     text::escape_braces,
 };
 
@@ -44,7 +45,7 @@ pub struct ImportGraph {
     pub embedded: BTreeSet<PathBuf>,
     /// The files that would be embedded too, if Flux packed them.
     pub left_out: BTreeSet<PathBuf>,
-    /// Every file that `cue` may open, apart from those in `cue.mod`.
+    /// Every file that `cue` may open, apart from the module's own two in `cue.mod`.
     pub reachable: BTreeSet<PathBuf>,
 }
 
@@ -118,8 +119,8 @@ impl Loader<'_> {
             let name = file_name(directory);
             let marker = directory.join("cue.mod");
             let is_empty_marker =
-                overlay.tree.files(&marker).is_empty() && overlay.tree.has_directory(&marker);
-            let is_module = is_empty_marker || overlay.below(&marker).next().is_some();
+                !overlay.tree.has_files_below(&marker) && overlay.tree.has_directory(&marker);
+            let is_module = is_empty_marker || overlay.has_files_below(&marker);
             name.starts_with(['.', '_']) || matches!(name, "cue.mod" | "testdata") || is_module
         };
         let sources = overlay.below(&top).filter(|file| is_source(file));
@@ -214,7 +215,7 @@ impl Loader<'_> {
                 for directory in self.module.directories(import.path) {
                     let is_new =
                         seen_packages.insert((directory.clone(), import.package.to_owned()));
-                    if !is_new || self.overlay.below(&directory).next().is_none() {
+                    if !is_new || !self.overlay.has_files_below(&directory) {
                         continue;
                     }
                     for imported in self.files_of(&directory, import.package)? {
@@ -237,11 +238,13 @@ impl Loader<'_> {
         }
         let matchers: Vec<_> =
             embeds.iter().filter_map(|embed| EmbedMatcher::new(directory, embed)).collect();
+        let given: BTreeSet<_> =
+            embeds.iter().flat_map(|embed| files_for(overlay, directory, embed)).collect();
         let is_embedded = |file: &&PathBuf| matchers.iter().any(|it| it.matches(file));
-        self.graph.left_out.extend(overlay.tree.left_out().filter(is_embedded).cloned());
-        // `cue` gets the whole directory, so that its own rules decide what a glob matches.
-        self.graph.reachable.extend(overlay.below(directory).cloned());
-        for file in overlay.below(directory).filter(is_embedded) {
+        let left_out = overlay.tree.untracked().left_out();
+        self.graph.left_out.extend(left_out.filter(is_embedded).cloned());
+        self.graph.reachable.extend(given.iter().cloned());
+        for file in given.iter().filter(is_embedded) {
             self.require_plain_text(file)?;
             self.graph.embedded.insert(file.clone());
         }
@@ -271,7 +274,9 @@ impl Loader<'_> {
         let is_candidate =
             |file: &Path| is_source(file) || (spec.command.is_some() && is_tool(file));
         let mut loaded = BTreeMap::new();
-        for file in overlay.within(directory).into_iter().filter(|file| is_candidate(file)) {
+        for file in
+            overlay.within(directory, FileType::Cue).into_iter().filter(|file| is_candidate(file))
+        {
             let scan = self.scan(file)?;
             if let Some(package) = &scan.package
                 && scan.is_loaded(&|name| inputs.has_bare_tag(name))
@@ -302,6 +307,26 @@ impl Loader<'_> {
             return Err(render::Error::Encrypted(file.display().to_string()));
         }
         Ok(())
+    }
+}
+
+/// Returns the files that `cue` gets for an `@embed` of a file in `directory`. Unless the embed is
+/// plainly of one file, that is a whole directory, so that `cue`'s own rules decide.
+fn files_for(overlay: &Overlay, directory: &Path, embed: &Embed) -> Vec<PathBuf> {
+    let named = match embed {
+        Embed::File(name) => join(directory, name).filter(|file| overlay.has(file)),
+        Embed::Glob(pattern) => Some(glob_directory(directory, pattern)),
+    };
+    // `cue` refuses to embed from another module, and must see that it is one.
+    let is_plain = |path: &PathBuf| {
+        let mut between = path.ancestors().take_while(|it| *it != directory);
+        let is_module =
+            |it: &Path| !overlay.has(it) && overlay.has_files_below(&it.join("cue.mod"));
+        path.starts_with(directory) && !between.any(is_module)
+    };
+    match (embed, named.filter(is_plain)) {
+        (Embed::File(_), Some(file)) => vec![file],
+        (_, top) => overlay.below(top.as_deref().unwrap_or(directory)).cloned().collect(),
     }
 }
 

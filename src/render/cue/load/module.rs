@@ -56,7 +56,7 @@ impl Module {
     pub fn open(overlay: &mut Overlay) -> Result<Self, render::Error> {
         let nearest = (overlay.path.ancestors())
             .take_while(|directory| directory.starts_with(&overlay.root))
-            .find(|directory| overlay.below(&directory.join("cue.mod")).next().is_some());
+            .find(|directory| overlay.has_files_below(&directory.join("cue.mod")));
         let directory = nearest.unwrap_or(&overlay.root).to_owned();
         let file = directory.join("cue.mod/module.cue");
         let text = if overlay.has(&file) { overlay.text(&file)? } else { String::new() };
@@ -117,10 +117,8 @@ impl Module {
     }
 
     /// Returns the directories of the tree in which `cue` looks for an import path.
-    ///
-    /// `cue.mod/gen` is left out. It is large, and holds nothing that we must decrypt or edit.
     pub fn directories(&self, import_path: &str) -> Vec<PathBuf> {
-        let vendored = ["pkg", "usr"]
+        let vendored = ["gen", "pkg", "usr"]
             .map(|name| join(&self.directory.join("cue.mod").join(name), import_path));
         let own = self.strip_own_path(import_path).and_then(|rest| join(&self.directory, rest));
         let replaced = (self.replacements.iter())
@@ -138,7 +136,7 @@ impl Module {
             import.path.split_once(':').unwrap_or((&import.path, last_element(&import.path)));
         let rest = self.strip_own_path(path)?;
         // A module named `encoding` must not capture the standard library's `encoding/json`.
-        let exists = overlay.below(&join(&self.directory, rest)?).next().is_some();
+        let exists = overlay.has_files_below(&join(&self.directory, rest)?);
         let redirected = format!("{SUBSTITUTE_PATH}{rest}:{package}");
         exists.then(|| Edit::replace(import.span.clone(), literal(&redirected.into())))
     }

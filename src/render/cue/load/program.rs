@@ -17,6 +17,7 @@ use crate::{
         self, Inputs, Setting,
         overlay::{Overlay, relative_path},
     },
+    source::TrackedTree,
 };
 
 pub const GENERATED_PREFIX: &str = "cue-controller.";
@@ -35,7 +36,7 @@ pub struct Program {
     pub left_out: BTreeSet<PathBuf>,
     /// The files of the instances themselves.
     pub own: Arc<BTreeSet<PathBuf>>,
-    /// Every file that `cue` may open, apart from those in `cue.mod` and those that we add.
+    /// Every file that `cue` may open, apart from the module's own two and those that we add.
     pub reachable: Arc<BTreeSet<PathBuf>>,
     /// The tags that go on the command line. The others are already written into the files.
     tags: Vec<Setting>,
@@ -82,6 +83,29 @@ impl Program {
             program.use_all_tags();
         }
         program
+    }
+
+    /// Returns one program with the packages, files and edits of all. They must be of one module, and
+    /// have no tags.
+    pub fn beside<'a>(&self, others: impl Iterator<Item = &'a Self>) -> Self {
+        let mut all = self.clone();
+        all.overlay.path.clone_from(&self.module.directory);
+        // What it reads must not count as read by the first.
+        all.overlay.tree = TrackedTree::new(Arc::clone(self.overlay.tree.untracked()));
+        for other in others {
+            all.instances.extend(other.instances.iter().cloned());
+            all.overlay.edits.extend(other.overlay.edits.clone());
+            Arc::make_mut(&mut all.reachable).extend(other.reachable.iter().cloned());
+        }
+        all
+    }
+
+    /// Lets `cue` open any file of the module. Returns false if it could do so before.
+    pub fn reach_whole_module(&mut self) -> bool {
+        let before = self.reachable.len();
+        let all = self.overlay.below(&self.module.directory).cloned();
+        Arc::make_mut(&mut self.reachable).extend(all);
+        self.reachable.len() > before
     }
 
     /// Whether `cue` unifies a package with loose files.

@@ -87,13 +87,7 @@ impl Module {
 
     /// The files go into a folder `m`, since `cue` skips one whose name starts with a dot.
     pub fn write(&self) -> Arc<Tree> {
-        let directory = tempfile::tempdir().unwrap();
-        for (name, content) in &self.files {
-            let path = directory.path().join(name);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, content).unwrap();
-        }
-        Tree::new(directory, self.files.keys().cloned().collect(), Vec::new(), 0).into()
+        Tree::of(&Vec::from_iter(&self.files))
     }
 
     fn add(&mut self, directory: &str, name: &str, content: impl Into<Vec<u8>>) {

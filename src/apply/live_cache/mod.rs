@@ -2,6 +2,8 @@
 //! while a working watch has seen no drift in its object. Losing the cache costs requests, and
 //! restarts some clocks, such as the wait for siblings and the backoff of drift corrections.
 
+mod versions;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
@@ -10,6 +12,7 @@ use std::{
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
+pub use self::versions::VersionKey;
 use super::{
     DesiredState, Drift,
     changeset::{Editor, OwnershipConflict},
@@ -17,7 +20,7 @@ use super::{
         drift::{DriftBackoff, SyncStatus},
         ownership::OtherOwner,
     },
-    desired::{ContentHash, DesiredObject, Handling},
+    desired::{DesiredObject, Digest, Handling},
 };
 use crate::{
     api::{DriftPolicy, Inventory},
@@ -53,8 +56,8 @@ pub struct LiveCache {
 /// An object as it was last inspected or written.
 #[derive(Clone)]
 pub struct LiveEntry {
-    /// The object was compared with the manifest that has this hash.
-    pub hash: ContentHash,
+    /// The object was compared with the manifest that has this digest.
+    digest: Digest,
     handling: Handling,
     pub watch: ObjectWatch,
     /// An object that does not exist has no UID.
@@ -80,23 +83,29 @@ impl LiveEntry {
         watch.saw(live);
         let is_deleted = live.is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null());
         let opts_out = status == SyncStatus::Skipped && object.handling != Handling::IfNotPresent;
+        let uid = live.and_then(|live| live["metadata"]["uid"].as_str());
         Self {
             is_terminating: is_deleted && !opts_out && !object.expires,
             has_kustomization: live.is_some_and(has_kustomization),
             editors: Box::default(),
-            hash: object.hash,
+            digest: object.raw_digest(uid),
             handling: object.handling,
-            uid: live.and_then(|live| live["metadata"]["uid"].as_str()).map(Box::from),
+            uid: uid.map(Box::from),
             is_current: live.is_some_and(|live| assess(&object.id.kind, live).is_current()),
             watch,
             status,
         }
     }
 
+    /// Whether the live object was compared with this very manifest.
+    pub fn is_of(&self, object: &DesiredObject) -> bool {
+        self.digest == object.raw_digest(self.uid.as_deref())
+    }
+
     /// Whether a new look at the object would find the same. Drift that was only reported behind a
     /// gate, or for want of a policy's consent, must be corrected once that is over.
     pub fn stands_for(&self, object: &DesiredObject, policy: DriftPolicy) -> bool {
-        self.hash == object.hash
+        self.is_of(object)
             && self.handling == object.handling
             && (policy == DriftPolicy::Report || !matches!(self.status, SyncStatus::Drifted(_)))
     }
@@ -159,10 +168,7 @@ impl LiveCache {
         cluster: &Cluster,
         store: &InstanceStore,
     ) {
-        if !self.cluster.as_ref().is_some_and(|old| old.shares_connection(cluster)) {
-            self.invalidate();
-        }
-        self.cluster = Some(cluster.clone());
+        self.use_cluster(cluster);
         let is_kept = |id: &ObjectId| {
             declared.contains(id)
                 || inventory.entries.get(id).is_some_and(|entry| !entry.is_stale())
@@ -181,6 +187,13 @@ impl LiveCache {
         let now = Instant::now();
         self.applied_at = Some(now);
         self.backoffs.retain(|_, backoff| !backoff.is_over(now));
+    }
+
+    fn use_cluster(&mut self, cluster: &Cluster) {
+        if !self.cluster.as_ref().is_some_and(|old| old.shares_connection(cluster)) {
+            self.invalidate();
+        }
+        self.cluster = Some(cluster.clone());
     }
 
     pub(super) fn get(&self, id: &ObjectId) -> Option<&LiveEntry> {
@@ -262,7 +275,7 @@ impl LiveCache {
 
     /// Ends when an object may have drifted and is due for a correction, or when the instance that
     /// owns one of our objects changes its claim, or has had its time to correct it.
-    pub(super) fn drift(&self, store: &InstanceStore) -> Trigger {
+    pub fn drift(&self, store: &InstanceStore) -> Trigger {
         let edits = self.entries.iter().map(|(id, entry)| {
             let watch = entry.watch.clone();
             let test = entry.change_test();

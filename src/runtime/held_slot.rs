@@ -10,30 +10,47 @@ use std::{
 
 use tokio::time::{Instant, sleep};
 
-use crate::runtime::{Slot, lock};
+use super::{FairSemaphore, Priority, Slot, lock};
 
 /// A reconcile that nothing has woken for this long is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
 
+/// A place for one slot, which its clones share.
 #[derive(Clone)]
-pub struct HeldSlot(Arc<Mutex<Option<Slot>>>);
+pub struct HeldSlot {
+    slot: Arc<Mutex<Option<Slot>>>,
+    slots: Arc<FairSemaphore>,
+    namespace: Arc<str>,
+}
 
 impl HeldSlot {
-    pub fn new(slot: Slot) -> Self {
-        Self(Arc::new(Mutex::new(Some(slot))))
+    pub fn empty(slots: &Arc<FairSemaphore>, namespace: &str) -> Self {
+        Self { slot: Arc::default(), slots: Arc::clone(slots), namespace: namespace.into() }
     }
 
     pub fn put(&self, slot: Slot) {
-        *lock(&self.0) = Some(slot);
+        *lock(&self.slot) = Some(slot);
     }
 
-    /// A slot that has been taken out is not given up, however long its work is silent.
-    pub fn take(&self) -> Option<Slot> {
-        lock(&self.0).take()
+    /// Waits for a slot, unless there is one here.
+    pub async fn regain(&self) {
+        if lock(&self.slot).is_none() {
+            self.put(self.slots.acquire(&self.namespace, Priority::Resumed).await);
+        }
+    }
+
+    /// Whether other work of the namespace is waiting to begin.
+    pub fn has_queued(&self) -> bool {
+        self.slots.has_queued(&self.namespace)
+    }
+
+    pub fn move_to(&self, other: &Self) {
+        let slot = lock(&self.slot).take();
+        *lock(&other.slot) = slot;
     }
 
     pub fn release(&self) {
-        drop(self.take());
+        drop(lock(&self.slot).take());
     }
 
     /// Runs the reconcile, which must have a task to itself, and releases the slot when it is stuck.
@@ -46,7 +63,7 @@ impl HeldSlot {
                 self.release();
             }
             let poll = reconcile.as_mut().poll(context);
-            if !is_stuck || lock(&self.0).is_some() {
+            if !is_stuck || lock(&self.slot).is_some() {
                 stuck.as_mut().reset(Instant::now() + STUCK_AFTER);
                 let _ = stuck.as_mut().poll(context);
             }
@@ -59,19 +76,19 @@ impl HeldSlot {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::FairSemaphore;
 
     #[tokio::test(start_paused = true)]
     async fn the_slot_is_kept_while_answers_come_and_given_up_when_none_does() {
         let slots = FairSemaphore::new(1);
-        let slot = HeldSlot::new(slots.acquire("team").await);
+        let slot = HeldSlot::empty(&slots, "team");
+        slot.regain().await;
         let reconcile = async {
             let mut held = Vec::new();
             for seconds in [2, 2, 2, 4, 10, 2, 4] {
                 sleep(Duration::from_secs(seconds)).await;
-                held.push(lock(&slot.0).is_some());
+                held.push(lock(&slot.slot).is_some());
                 if seconds == 10 {
-                    slot.put(slots.acquire("team").await);
+                    slot.regain().await;
                 }
             }
             held

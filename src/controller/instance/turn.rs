@@ -1,0 +1,94 @@
+//! Decides when a reconcile may begin. One commit wakes every instance of its source, and those
+//! whose files it leaves alone let the others go first.
+
+use std::future::pending;
+
+use tokio::time::{Instant, sleep};
+
+use super::{
+    key,
+    state::{Idle, InstanceState},
+};
+use crate::{
+    controller::Context,
+    object::NamespacedName,
+    report::Stage,
+    runtime::{Priority, Slot, Trigger, any_of},
+};
+
+/// Waits for the brake and then for a slot, unless an audit has brought one. `idle` is what the last
+/// reconcile has left, if it has succeeded. Returns nothing at shutdown.
+pub async fn wait(
+    cx: &Context,
+    name: &NamespacedName,
+    idle: Option<Idle>,
+    state: &mut InstanceState,
+) -> Option<Slot> {
+    let audit_slot = state.audit.begin(cx.flags.audit_interval);
+    if audit_slot.is_some() {
+        state.begin_audit();
+    }
+    let pause = state.brake.admit(Instant::now());
+    if pause.is_zero() && audit_slot.is_some() {
+        return audit_slot;
+    }
+    drop(audit_slot);
+    if !pause.is_zero() {
+        tracing::debug!(instance = %name, ?pause, "reconciles follow each other too fast");
+        cx.shutdown.run_until_cancelled(sleep(pause)).await?;
+    }
+    let queued = Instant::now();
+    let slot = cx.shutdown.run_until_cancelled(acquire(cx, name, idle, state)).await;
+    cx.metrics.stage(Stage::Queue, queued.elapsed());
+    slot.filter(|_| !cx.shutdown.is_cancelled())
+}
+
+/// The instance waits like any other until it turns out to have little to do, and again as soon as
+/// there may be more.
+async fn acquire(
+    cx: &Context,
+    name: &NamespacedName,
+    mut idle: Option<Idle>,
+    state: &InstanceState,
+) -> Slot {
+    loop {
+        let more_to_do = tokio::select! {
+            biased;
+            slot = cx.slots.acquire(&name.namespace, Priority::Normal) => return slot,
+            trigger = until_only_revision_moves(cx, idle.as_mut(), state) => trigger,
+        };
+        tokio::select! {
+            biased;
+            slot = cx.slots.acquire(&name.namespace, Priority::Minor) => return slot,
+            () = more_to_do => idle = None,
+            // A further commit may change nothing either.
+            () = any_of(idle.as_ref().and_then(|it| it.triggers.inputs.source_changed())) => {}
+        }
+    }
+}
+
+/// Ends if the source has a new artifact with the same files for this instance, once someone else has
+/// fetched it. Returns a trigger for any other reason to reconcile.
+async fn until_only_revision_moves(
+    cx: &Context,
+    idle: Option<&mut Idle>,
+    state: &InstanceState,
+) -> Trigger {
+    let Some(Idle { triggers, stored }) = idle else { return pending().await };
+    let earlier = state.build_key(stored).filter(|key| !key.reads_revision);
+    let (Some(earlier), Some(artifact)) = (earlier, triggers.inputs.skip_to_latest_artifact())
+    else {
+        return pending().await;
+    };
+    if artifact.digest != earlier.artifact_digest
+        && !key::has_same_files(earlier, &*cx.artifacts.until_fetched(&artifact).await)
+    {
+        return pending().await;
+    }
+    any_of([
+        triggers.any_but_source(),
+        state.live.drift(&cx.instances),
+        cx.awaited.until_awaited(&stored.name),
+        cx.last_checks.until_due(&stored.name),
+    ])
+}
