@@ -354,6 +354,9 @@ pub struct Vet {
     /// Also fail for what is not checked, and without --all for what a schema refuses
     #[arg(long)]
     pub strict: bool,
+    /// Pass over the instances that no change since this Git ref can reach
+    #[arg(long, value_name = "REF", requires = "all", help_heading = "Repository")]
+    pub base: Option<String>,
     #[command(flatten)]
     pub repository: RepositoryArgs,
     #[command(flatten)]

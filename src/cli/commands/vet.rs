@@ -2,6 +2,7 @@
 //! With `--fleet`, it judges the releases in a cluster instead.
 
 use futures::FutureExt;
+use indicatif::ProgressBar;
 use kube::api::ListParams;
 
 use crate::{
@@ -14,7 +15,9 @@ use crate::{
         output::findings as output,
         review::{
             self, Layout, Repository,
+            base::Base,
             check::{self, Check, Finding, Level, fleet},
+            since::{self, Reviews, Side},
         },
         term,
     },
@@ -53,7 +56,12 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
     };
 
     let progress = term::progress("building");
-    let mut repository = review::build(&builder, layout, &progress).await?;
+    let mut repository = match &args.base {
+        Some(reference) => {
+            Box::pin(build_since(reference, &builder, layout, &progress, scratch)).await?
+        }
+        None => review::build(&builder, layout, &progress).await?,
+    };
     progress.set_message("checking");
     let findings = check::all(&mut repository, &builder, &options).await?;
     drop(progress);
@@ -61,8 +69,31 @@ pub async fn run(global: &Global, args: &Vet, scratch: &Scratch) -> Result {
         return Err(repository.layout.holds_no_instance());
     }
     print(&repository, &findings, args.output)?;
-    let instances = repository.layout.is_all.then(|| repository.instances().count());
+    let passed_over = repository.count_passed_over();
+    if let (Some(reference), 1..) = (&args.base, passed_over) {
+        let instances = counted(passed_over, "instance");
+        term::step(&format!("passed over {instances}, which no change since {reference} reaches"));
+    }
+    let instances = repository.layout.is_all.then(|| repository.instances().count() - passed_over);
     summarize(instances, repository.count_objects(), &findings, args.strict)
+}
+
+async fn build_since(
+    reference: &str,
+    builder: &Builder<'_>,
+    layout: Layout,
+    progress: &ProgressBar,
+    scratch: &Scratch,
+) -> Result<Repository> {
+    let mut checkout = Base::check_out(&layout.directory, reference, scratch.path()).await?;
+    let (base_layout, base_args) = checkout.map(&layout, builder.args)?;
+    let base =
+        Side { builder: &Builder { args: &base_args, ..builder.clone() }, layout: base_layout };
+    let Reviews { head, doubt, .. } =
+        since::build(Side { builder, layout }, base, reference, progress).await?;
+    let Some(why) = doubt else { return Ok(head.repository) };
+    progress.suspend(|| term::step(&format!("building every instance, since {why}")));
+    head.complete().await
 }
 
 async fn vet_fleet(global: &Global, args: &Vet, scratch: &Scratch) -> Result {

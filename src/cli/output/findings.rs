@@ -97,11 +97,12 @@ fn annotation(finding: &Finding, others: usize, is_all: bool) -> String {
 }
 
 pub fn json(repository: &Repository, findings: &[Finding]) -> Value {
-    let instances = repository.instances().map(|Reviewed { candidate, outcome }| {
+    let instances = repository.instances().map(|Reviewed { candidate, outcome, .. }| {
         let state = match **outcome {
             Outcome::Built(_) => "built",
             Outcome::Invalid(_) | Outcome::Failed(_) => "failed",
             Outcome::NotChecked(_) | Outcome::Skipped => "notChecked",
+            Outcome::PassedOver => "passedOver",
         };
         json!({
             "instance": candidate.id.name.to_string(),

@@ -1,7 +1,7 @@
 //! Builds one instance of a review.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::{BTreeSet, HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
 };
@@ -28,7 +28,7 @@ use crate::{
     },
     object::ObjectId,
     openapi::Definition,
-    render::{Blame, has_stand_in, with_stand_ins},
+    render::{self, Blame, Survey, has_stand_in, with_stand_ins},
     runtime::blocking,
     source::Tree,
 };
@@ -37,9 +37,46 @@ use crate::{
 pub struct Job {
     pub candidate: Candidate,
     spec: Option<Spec>,
+    /// This is the spec with the flags laid over it.
+    pub whole: Arc<Spec>,
     references: Vec<Arc<Declaration>>,
     directory: PathBuf,
     tree: Arc<Tree>,
+}
+
+/// A hash of all that a job builds from, which is the same in another checkout if that is.
+pub type Content = blake3::Hash;
+
+/// What a job would read.
+pub struct Surveyed {
+    tree: Arc<Tree>,
+    survey: Survey,
+    content: Content,
+}
+
+impl Surveyed {
+    /// The same job may serve several candidates.
+    pub fn content_for(&self, candidate: &Candidate) -> Content {
+        let Candidate { id, declaration, ancestors, copies, .. } = candidate;
+        let ancestors: Vec<_> = ancestors.iter().map(InstanceId::title).collect();
+        let manifest = declaration.as_ref().map(|it| &it.object);
+        let all =
+            json!([self.content.to_string(), id.cluster.to_string(), manifest, ancestors, copies]);
+        blake3::hash(all.to_string().as_bytes())
+    }
+
+    /// `file` is named in full.
+    pub fn reads(&self, file: &Path) -> bool {
+        self.tree.reads(&self.survey.footprint, file)
+    }
+
+    /// Generated schemas do not count, since they mention every kind.
+    pub fn mentions_any(&self, words: &BTreeSet<String>) -> bool {
+        let is_generated = |file: &Path| file.ancestors().any(|it| it.ends_with("cue.mod/gen"));
+        let files = self.survey.files.iter().filter(|file| !is_generated(file));
+        let mut contents = files.flat_map(|file| std::fs::read(self.tree.path().join(file)));
+        contents.any(|content| words.iter().any(|word| render::mentions(&content, word)))
+    }
 }
 
 pub enum Plan {
@@ -119,6 +156,7 @@ impl Plan {
                 Self::Build(Box::new(Job {
                     candidate: candidate.clone(),
                     spec,
+                    whole: Arc::new(whole),
                     references,
                     directory,
                     tree,
@@ -136,6 +174,20 @@ impl Job {
         let data: Vec<_> = self.references.iter().map(|it| &it.object).collect();
         let all = json!([id.title(), self.spec, data, format!("{origin:?} {:p}", self.tree)]);
         blake3::hash(all.to_string().as_bytes()).into()
+    }
+
+    /// Returns nothing if only a build can tell.
+    pub async fn survey(&self, builder: &Builder<'_>) -> Option<Surveyed> {
+        let survey = builder.renderer.survey(&self.tree, &self.whole).await.ok()?;
+        let data: Vec<_> = self.references.iter().map(|it| &it.object).collect();
+        let all = json!([self.candidate.id.title(), self.whole, data]).to_string();
+        let tree = Arc::clone(&self.tree);
+        blocking(move || {
+            let files = tree.digest(&survey.footprint).ok()?;
+            let content = blake3::keyed_hash(files.as_bytes(), all.as_bytes());
+            Some(Surveyed { tree, survey, content })
+        })
+        .await
     }
 
     pub async fn run(&self, builder: &Builder<'_>, layout: &Layout) -> Outcome {

@@ -16,6 +16,7 @@ mod layout;
 mod outcome;
 mod repository;
 mod rounds;
+pub mod since;
 
 pub use self::{
     clusters::InstanceId,

@@ -18,6 +18,8 @@ pub enum Outcome {
     NotChecked(String),
     /// It is a Kustomization that cannot be built here, and that leads to no file of our kinds.
     Skipped,
+    /// The change that is under review cannot reach it.
+    PassedOver,
 }
 
 pub struct Built {
@@ -67,7 +69,7 @@ impl Outcome {
         match self {
             Self::Invalid(Mismatch { path, problem }) => Some(field(path) + problem),
             Self::Failed(Failed { message, .. }) => Some(message.clone()),
-            Self::Built(_) | Self::NotChecked(_) | Self::Skipped => None,
+            Self::Built(_) | Self::NotChecked(_) | Self::Skipped | Self::PassedOver => None,
         }
     }
 

@@ -7,11 +7,17 @@ use std::{
 };
 
 use super::{
-    InstanceId, Layout, Outcome, catalog::Catalog, clusters::ClusterName, declaration::Declaration,
-    expand::Candidate, job::Trees, kustomizations::BOOTSTRAP, outcome::Built,
+    InstanceId, Layout, Outcome,
+    catalog::Catalog,
+    clusters::ClusterName,
+    declaration::Declaration,
+    expand::Candidate,
+    job::{Content, Trees},
+    kustomizations::BOOTSTRAP,
+    outcome::Built,
 };
 use crate::{
-    api::POLICY_KIND,
+    api::{POLICY_KIND, Spec},
     cli::input::Unreadable,
     object::ObjectId,
     openapi::{Definition, Schemas},
@@ -32,6 +38,10 @@ pub struct Repository {
 pub struct Reviewed {
     pub candidate: Candidate,
     pub outcome: Arc<Outcome>,
+    /// This is the spec with the flags laid over it, if it has got as far as a job.
+    pub(super) spec: Option<Arc<Spec>>,
+    /// This is known in a review against a base, unless its files could not be found out.
+    pub(super) content: Option<Content>,
 }
 
 impl Repository {
@@ -51,7 +61,7 @@ impl Repository {
 
     /// Returns the same for the Kustomizations too.
     pub fn all_builds(&self) -> impl Iterator<Item = (&InstanceId, ClusterName, &Built)> {
-        self.all.iter().filter_map(|Reviewed { candidate, outcome }| {
+        self.all.iter().filter_map(|Reviewed { candidate, outcome, .. }| {
             let built = outcome.built()?;
             Some((&candidate.id, candidate.id.target(&built.context.spec), built))
         })
@@ -59,15 +69,18 @@ impl Repository {
 
     /// Returns the Kustomizations that may matter to instances, and could not be built.
     pub fn unbuilt_kustomizations(&self) -> impl Iterator<Item = &InstanceId> {
-        let unbuilt = self
-            .all
-            .iter()
-            .filter(|it| !matches!(*it.outcome, Outcome::Built(_) | Outcome::Skipped));
+        let unbuilt = self.all.iter().filter(|it| {
+            !matches!(*it.outcome, Outcome::Built(_) | Outcome::Skipped | Outcome::PassedOver)
+        });
         unbuilt.map(|it| &it.candidate.id).filter(|id| !id.is_instance())
     }
 
     pub fn count_objects(&self) -> usize {
         self.builds().map(|(_, _, built)| built.objects.len()).sum()
+    }
+
+    pub fn count_passed_over(&self) -> usize {
+        self.instances().filter(|it| matches!(*it.outcome, Outcome::PassedOver)).count()
     }
 
     pub fn has_failure(&self) -> bool {
@@ -76,7 +89,7 @@ impl Repository {
 
     /// Returns the secrets of the instance's build, or else those of the build that declares it.
     pub fn secrets_of(&self, id: &InstanceId) -> Redactor {
-        let build = self.get(id).and_then(|Reviewed { candidate, outcome }| {
+        let build = self.get(id).and_then(|Reviewed { candidate, outcome, .. }| {
             let own = outcome.built().map(|built| &built.context);
             own.or_else(|| candidate.declaration.as_ref()?.build.as_ref())
         });

@@ -4,7 +4,7 @@
 //! goes in rounds, until one brings nothing new.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map},
     num::NonZero,
     path::Path,
     sync::Arc,
@@ -18,7 +18,7 @@ use super::{
     clusters::{Applier, ClusterName},
     declaration::Declaration,
     expand::{self, Candidate},
-    job::{Plan, Trees},
+    job::{Content, Job, Plan, Surveyed, Trees},
 };
 use crate::{
     cli::{Result, builder::Builder, input::pick},
@@ -40,51 +40,95 @@ pub fn parallelism() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get) + 1
 }
 
+/// Builds every instance.
 pub async fn build(
     builder: &Builder<'_>,
     layout: Layout,
     progress: &ProgressBar,
 ) -> Result<Repository> {
-    let mut repository = read(builder, layout).await?;
-    let roots = roots(&repository, builder)?;
-    let of_files = repository.catalog.clone();
-    let mut rounds = Rounds { builder, progress, outcomes: HashMap::new(), keys: BTreeMap::new() };
-    for _ in 0..MOST_ROUNDS {
-        let candidates = expand::candidates(&roots, &repository.all);
-        if candidates.len() > MOST_INSTANCES {
-            let cure = "review a part of them with -f";
-            return Err(format!("there are more than {MOST_INSTANCES} instances; {cure}").into());
-        }
-        let is_same =
-            candidates.iter().map(|it| &it.id).eq(repository.all.iter().map(|it| &it.candidate.id));
-        let has_changed = rounds.run(&mut repository, candidates).await?;
-        if !repository.layout.is_all || (is_same && !has_changed) {
-            return Ok(repository);
-        }
-        repository.catalog = with_built_objects(of_files.clone(), &repository);
-    }
-    Err("the instances keep declaring each other anew; review a part of them with -f".into())
+    Review::read(builder, layout, progress).await?.complete().await
 }
 
-struct Rounds<'a> {
+/// Says which instances to pass over.
+#[derive(PartialEq, Eq)]
+pub struct Filter {
+    /// An instance whose files mention one of these is built.
+    pub words: BTreeSet<String>,
+    /// So is one with other content than these, once they are known.
+    pub unchanged: Option<HashSet<Content>>,
+}
+
+/// A repository, with all that has been found out about its jobs so far.
+pub struct Review<'a> {
+    pub repository: Repository,
     builder: &'a Builder<'a>,
     progress: &'a ProgressBar,
+    roots: Vec<Candidate>,
+    of_files: Catalog,
     outcomes: HashMap<Key, Arc<Outcome>>,
+    surveys: HashMap<Key, Option<Surveyed>>,
     /// The key of each instance's job, each time that it has changed.
     keys: BTreeMap<InstanceId, Vec<Option<Key>>>,
 }
 
-impl Rounds<'_> {
+impl<'a> Review<'a> {
+    /// Finds the instances in the files, and builds none yet.
+    pub(super) async fn read(
+        builder: &'a Builder<'a>,
+        layout: Layout,
+        progress: &'a ProgressBar,
+    ) -> Result<Self> {
+        let repository = read(builder, layout).await?;
+        Ok(Self {
+            roots: roots(&repository, builder)?,
+            of_files: repository.catalog.clone(),
+            outcomes: HashMap::new(),
+            surveys: HashMap::new(),
+            keys: BTreeMap::new(),
+            repository,
+            builder,
+            progress,
+        })
+    }
+
+    /// Builds whatever has not been built yet.
+    pub async fn complete(mut self) -> Result<Repository> {
+        self.build(None).await?;
+        Ok(self.repository)
+    }
+
+    /// Whether some job has been found to read the file, which is named in full.
+    pub(super) fn reads(&self, file: &Path) -> bool {
+        self.surveys.values().flatten().any(|surveyed| surveyed.reads(file))
+    }
+
+    pub(super) async fn build(&mut self, filter: Option<&Filter>) -> Result<()> {
+        self.keys.clear();
+        for _ in 0..MOST_ROUNDS {
+            let known = &self.repository.all;
+            let candidates = expand::candidates(&self.roots, known);
+            if candidates.len() > MOST_INSTANCES {
+                let cure = "review a part of them with -f";
+                return Err(
+                    format!("there are more than {MOST_INSTANCES} instances; {cure}").into()
+                );
+            }
+            let is_same =
+                candidates.iter().map(|it| &it.id).eq(known.iter().map(|it| &it.candidate.id));
+            let has_changed = self.round(candidates, filter).await?;
+            if !self.repository.layout.is_all || (is_same && !has_changed) {
+                return Ok(());
+            }
+            self.repository.catalog = with_built_objects(self.of_files.clone(), &self.repository);
+        }
+        Err("the instances keep declaring each other anew; review a part of them with -f".into())
+    }
+
     /// Makes the candidates the repository's instances, and builds those that have no outcome yet.
     /// Returns whether the job of any has changed.
-    async fn run(
-        &mut self,
-        repository: &mut Repository,
-        candidates: Vec<Candidate>,
-    ) -> Result<bool> {
+    async fn round(&mut self, candidates: Vec<Candidate>, filter: Option<&Filter>) -> Result<bool> {
         let Self { builder, progress, .. } = *self;
-        let Repository { layout, catalog, trees, .. } = repository;
-        let layout = &*layout;
+        let layout = &self.repository.layout.clone();
         let finish = |outcome: Outcome, candidate: &Candidate| {
             Arc::new(
                 outcome.unless_unfilled(candidate.declaration.as_deref().filter(|_| layout.is_all)),
@@ -100,21 +144,29 @@ impl Rounds<'_> {
                 has_changed |= self.note(&candidate.id, None);
                 candidate.refusal = Some(UNSETTLED.into());
             }
-            let (key, known) =
-                match Plan::new(&candidate, builder.args, layout, catalog, trees).await? {
-                    Plan::Known(outcome) => (None, Some(finish(outcome, &candidate))),
-                    Plan::Build(job) => {
-                        let key = job.key();
-                        if !self.outcomes.contains_key(&key) {
-                            jobs.insert(key, job);
-                        }
-                        (Some(key), None)
+            let Repository { catalog, trees, .. } = &mut self.repository;
+            let plan = Plan::new(&candidate, builder.args, layout, catalog, trees).await?;
+            let outcome = Arc::new(Outcome::PassedOver);
+            let mut reviewed = Reviewed { candidate, outcome, spec: None, content: None };
+            let (mut key, mut is_built) = (None, false);
+            match plan {
+                Plan::Known(outcome) => reviewed.outcome = finish(outcome, &reviewed.candidate),
+                Plan::Build(job) => {
+                    let key = *key.insert(job.key());
+                    reviewed.spec = Some(Arc::clone(&job.whole));
+                    is_built = match filter {
+                        Some(filter) => self.needs_build(&job, key, filter, &mut reviewed).await,
+                        None => true,
+                    };
+                    if is_built && !self.outcomes.contains_key(&key) {
+                        jobs.insert(key, job);
                     }
-                };
-            if candidate.refusal.is_none() {
-                has_changed |= self.note(&candidate.id, key);
+                }
             }
-            planned.push((candidate, key, known));
+            if reviewed.candidate.refusal.is_none() {
+                has_changed |= self.note(&reviewed.candidate.id, key);
+            }
+            planned.push((reviewed, key.filter(|_| is_built)));
         }
         progress.inc_length(jobs.len() as u64);
         let running = jobs.into_iter().map(async |(key, job)| {
@@ -124,14 +176,31 @@ impl Rounds<'_> {
         });
         self.outcomes.extend(concurrently(parallelism(), running).await);
 
-        let reviewed = planned.into_iter().filter_map(|(candidate, key, known)| {
-            Some(Reviewed {
-                candidate,
-                outcome: known.or_else(|| self.outcomes.get(&key?).cloned())?,
-            })
-        });
-        repository.all = reviewed.collect();
+        let with_outcome = |(reviewed, key): (Reviewed, Option<Key>)| match key
+            .and_then(|key| self.outcomes.get(&key))
+        {
+            Some(outcome) => Reviewed { outcome: Arc::clone(outcome), ..reviewed },
+            None => reviewed,
+        };
+        self.repository.all = planned.into_iter().map(with_outcome).collect();
         Ok(has_changed)
+    }
+
+    /// Also gives `reviewed` its content.
+    async fn needs_build(
+        &mut self,
+        job: &Job,
+        key: Key,
+        Filter { words, unchanged }: &Filter,
+        reviewed: &mut Reviewed,
+    ) -> bool {
+        let surveyed = match self.surveys.entry(key) {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(new) => new.insert(job.survey(self.builder).await),
+        };
+        let Some(surveyed) = surveyed else { return true };
+        let content = reviewed.content.insert(surveyed.content_for(&job.candidate));
+        unchanged.as_ref().is_some_and(|all| !all.contains(content)) || surveyed.mentions_any(words)
     }
 
     /// Returns whether the key is another than in the last round.

@@ -2,6 +2,7 @@
 
 mod changes;
 mod flux;
+mod passed_over;
 mod preview;
 mod schemas;
 mod vet;

@@ -1,4 +1,4 @@
-//! `flux-cue diff --all --base`: builds every instance at a Git ref and as it is, and compares them.
+//! `flux-cue diff --all --base`: builds the instances at a Git ref and as they are, and compares them.
 
 use std::path::Path;
 
@@ -10,7 +10,12 @@ use crate::{
         changes::State,
         kube::Kube,
         preview,
-        review::{self, Layout, Repository, base::Base, compare},
+        review::{
+            Layout, Repository,
+            base::Base,
+            compare,
+            since::{self, Reviews, Side},
+        },
         term,
     },
     runtime::Scratch,
@@ -31,11 +36,18 @@ pub async fn run(
     let (base_layout, base_args) = checkout.map(&layout, &args.build_args)?;
 
     let progress = term::progress("building");
-    let mut head = review::build(&builder, layout, &progress).await?;
     let base =
-        review::build(&Builder { args: &base_args, ..builder.clone() }, base_layout, &progress)
-            .await;
-    let mut base = base.map_err(|error| format!("at {reference}: {}", error.0))?;
+        Side { builder: &Builder { args: &base_args, ..builder.clone() }, layout: base_layout };
+    let head = Side { builder: &builder, layout };
+    let Reviews { head, base, doubt } =
+        Box::pin(since::build(head, base, reference, &progress)).await?;
+    let (mut head, mut base) = match doubt {
+        None => (head.repository, base.repository),
+        Some(_) => (
+            head.complete().await?,
+            base.complete().await.map_err(|error| format!("at {reference}: {}", error.0))?,
+        ),
+    };
     drop(progress);
     let mistake = compare::mistake_in_files(&head);
     if head.instances().chain(base.instances()).next().is_none() && mistake.is_none() {

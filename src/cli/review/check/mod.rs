@@ -14,6 +14,7 @@ pub use self::{
     conflicts::as_applied,
     finding::{Check, Finding, Level, Rule},
     objects::is_meant_as_ours,
+    policies::policies_of,
 };
 use self::{finding::Subject, objects::Inspector};
 use super::{Outcome, Repository, Reviewed, declaration::Place, outcome::Failed};
@@ -107,11 +108,11 @@ fn of_file(Unreadable { file, line, message, is_template }: &Unreadable) -> Find
     Finding { place: Some(place), ..finding }
 }
 
-fn of_build(Reviewed { candidate, outcome }: &Reviewed) -> Vec<Finding> {
+fn of_build(Reviewed { candidate, outcome, .. }: &Reviewed) -> Vec<Finding> {
     let declaration = candidate.declaration.as_ref();
     let at = |finding: Finding, path: &[&str]| finding.pointing_at(declaration, path);
     match &**outcome {
-        Outcome::Skipped => Vec::new(),
+        Outcome::Skipped | Outcome::PassedOver => Vec::new(),
         Outcome::Built(_) if !candidate.id.is_instance() => Vec::new(),
         Outcome::Built(built) => {
             let gates = built.compiled.closed_gates.iter();

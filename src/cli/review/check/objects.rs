@@ -52,7 +52,7 @@ impl<'a> Inspector<'a> {
         let mut findings = Vec::new();
         // An instance answers for its own manifest, whoever declares it.
         let mut done = HashSet::new();
-        for Reviewed { candidate, outcome } in repository.instances() {
+        for Reviewed { candidate, outcome, .. } in repository.instances() {
             let Some(declaration) = &candidate.declaration else { continue };
             done.insert(Arc::as_ptr(declaration));
             let check =

@@ -30,13 +30,7 @@ use crate::{
 
 pub async fn check(repository: &mut Repository, builder: &Builder<'_>) -> Result<Vec<Finding>> {
     let mut loader = Loader { builder, loaded: HashMap::new(), findings: Vec::new() };
-    let clusters: BTreeSet<_> =
-        repository.instances().map(|it| it.candidate.id.cluster.clone()).collect();
-    let mut by_cluster = BTreeMap::new();
-    for cluster in clusters {
-        let policies = loader.of_cluster(repository, &cluster).await?;
-        by_cluster.insert(cluster, policies);
-    }
+    let by_cluster = loader.by_cluster(repository).await?;
     let repository = &*repository;
     let judged = repository.builds().map(async |(id, _, built)| {
         let policies = by_cluster[&id.cluster].clone();
@@ -61,6 +55,15 @@ pub async fn check(repository: &mut Repository, builder: &Builder<'_>) -> Result
     Ok(judged.into_iter().flatten().chain(loader.findings).collect())
 }
 
+/// Returns the policies that judge some instance of the repository.
+pub async fn policies_of(
+    repository: &mut Repository,
+    builder: &Builder<'_>,
+) -> Result<Vec<Arc<Policy>>> {
+    let mut loader = Loader { builder, loaded: HashMap::new(), findings: Vec::new() };
+    Ok(loader.by_cluster(repository).await?.into_values().flat_map(|it| it.0).collect())
+}
+
 /// Loads each policy of the repository once, however many clusters have it.
 struct Loader<'a> {
     builder: &'a Builder<'a>,
@@ -69,6 +72,20 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
+    async fn by_cluster(
+        &mut self,
+        repository: &mut Repository,
+    ) -> Result<BTreeMap<ClusterName, Policies>> {
+        let clusters: BTreeSet<_> =
+            repository.instances().map(|it| it.candidate.id.cluster.clone()).collect();
+        let mut by_cluster = BTreeMap::new();
+        for cluster in clusters {
+            let policies = self.of_cluster(repository, &cluster).await?;
+            by_cluster.insert(cluster, policies);
+        }
+        Ok(by_cluster)
+    }
+
     /// Returns the policies that flags name, and those of the repository that have other names.
     async fn of_cluster(
         &mut self,

@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 
 pub use self::obstacles::{broken_kustomization, mistake_in_files};
 use self::{actions::Planned, obstacles::removed_unbuilt, side::Side};
-use super::{InstanceId, Repository, Reviewed, check::as_applied, kustomizations::LEFT_OUT};
+use super::{
+    InstanceId, Outcome, Repository, Reviewed, check::as_applied, kustomizations::LEFT_OUT,
+};
 use crate::{
     cli::{
         Result,
@@ -32,12 +34,18 @@ impl<'a> Pair<'a> {
         let [before, after] = sides.each_ref().map(|side| side.repository.get(id));
         Self { id, before, after }
     }
+
+    fn is_passed_over(self) -> bool {
+        let is_passed_over = |it: &Reviewed| matches!(*it.outcome, Outcome::PassedOver);
+        self.before.is_some_and(is_passed_over) && self.after.is_some_and(is_passed_over)
+    }
 }
 
 /// Returns the instances that differ, and those that could not be compared.
 pub fn all(base: &Repository, head: &Repository) -> Result<Changes> {
     let sides = [Side::new(base), Side::new(head)];
-    let all = pairs(base, head).into_iter().map(|pair| of_instance(pair, &sides));
+    let reached = pairs(base, head).into_iter().filter(|pair| !pair.is_passed_over());
+    let all = reached.map(|pair| of_instance(pair, &sides));
     let mut instances = all.collect::<Result<Vec<_>>>()?;
     instances.retain(|it| it.state != State::Changed || !it.objects.is_empty());
     let unbuilt = head.unbuilt_kustomizations().map(|id| {

@@ -111,7 +111,7 @@ fn why_not_built(outcome: &Outcome) -> String {
 pub fn broken_kustomization(base: &Repository, head: &Repository) -> Option<String> {
     let parents: BTreeSet<_> = base.instances().flat_map(|it| &it.candidate.ancestors).collect();
     let broken =
-        head.all.iter().find(|Reviewed { candidate: Candidate { id, .. }, outcome }| {
+        head.all.iter().find(|Reviewed { candidate: Candidate { id, .. }, outcome, .. }| {
             let is_newly_unbuilt = matches!(**outcome, Outcome::NotChecked(_))
                 && parents.contains(id)
                 && base.get(id).is_some_and(|it| it.outcome.built().is_some());
