@@ -40,7 +40,7 @@ generate: rust $(RUN) $(TEST) ## Rewrite crds/, deploy/ and schemas/, which the 
 	GENERATE=1 cargo test --locked --workspace --test integration generated
 	GENERATE=1 cargo test --locked --workspace --lib generated_schemas
 
-bench: rust $(RUN) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet, remote or review is quick
+bench: rust $(RUN) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet,tags picks parts
 	cargo build --locked --release --workspace
 	"$(TARGET)/release/kit" bench
 

@@ -9,84 +9,86 @@ use kit::Controller;
 use serde_json::json;
 
 use super::{
-    meters::{cpu_seconds, timed},
+    meters::{median, timed},
     report::row,
-    rig::{ROUNDS, Rig, UNTIMED, audit, memory},
-    workload::{RESOURCES, app},
+    rig::{Rig, Rounds, UNTIMED, audit, memory, processes, timed_rounds},
+    workload::{Layout, RESOURCES},
 };
+
+/// Audits are spread over their interval, so a few would fall into any count of requests.
+const FLAGS: &[&str] = &["--audit-interval=0"];
 
 pub struct Fleet {
     controller: Controller,
     rig: Rig,
     program: PathBuf,
-    flags: &'static [&'static str],
+    layout: Layout,
     count: usize,
-}
-
-/// What a revision that changes every object costs.
-pub struct Cost {
-    count: usize,
-    pub seconds: f64,
-    peak_mebibytes: f64,
-    requests_per_object: f64,
-    /// Milliseconds of CPU time for each instance and revision, in the controller itself.
-    own_cpu: f64,
-    /// The same, in its `cue` processes.
-    cue_cpu: f64,
-}
-
-impl Cost {
-    /// Prints its rows. `party` names the build that was measured.
-    pub fn print(&self, party: &str) {
-        let Self { count, seconds, peak_mebibytes, requests_per_object, own_cpu, cue_cpu } = self;
-        row(
-            &format!("{party}, {count} instances, new revision"),
-            format!(
-                "{seconds:.1} s, {peak_mebibytes:.0} MiB, {requests_per_object:.2} requests per object"
-            ),
-        );
-        row(
-            &format!("{party}, {count} instances, CPU for each instance and revision"),
-            format!("{own_cpu:.1} ms in the controller, {cue_cpu:.1} ms in `cue`"),
-        );
-    }
-
-    pub fn print_against(&self, baseline: &Self) {
-        row(
-            "Against the baseline",
-            format!(
-                "{:.2} times the time, {:.2} the memory, {:.2} the controller's CPU, {:.2} the requests",
-                self.seconds / baseline.seconds,
-                self.peak_mebibytes / baseline.peak_mebibytes,
-                self.own_cpu / baseline.own_cpu,
-                self.requests_per_object / baseline.requests_per_object
-            ),
-        );
-    }
 }
 
 impl Fleet {
-    pub fn start(program: &Path, flags: &'static [&'static str], count: usize) -> Self {
+    pub fn start(program: &Path, layout: Layout, count: usize) -> Self {
         let rig = Rig::start();
-        let controller = rig.controller(program, flags);
-        rig.apps(count, |_| json!({}));
-        Self { controller, rig, program: program.into(), flags, count }
+        let controller = rig.controller(program, FLAGS);
+        rig.apps(layout, count, |_| json!({}));
+        Self { controller, rig, program: program.into(), layout, count }
     }
 
-    /// Deploys the apps and revises them. The other measurements start from what this leaves.
-    pub fn revisions(&self) -> Cost {
-        let rounds = self.rig.rounds(self.count, app);
-        let cpu = cpu_seconds(&self.controller.pid().to_string());
-        // The first deployment costs about as much as a revision, so it counts as one.
-        let reconciles = ((UNTIMED + ROUNDS) * self.count) as f64;
-        Cost {
-            count: self.count,
-            seconds: rounds.seconds,
-            peak_mebibytes: memory(&self.controller),
-            requests_per_object: rounds.requests / (self.count * RESOURCES.len()) as f64,
-            own_cpu: cpu.own * 1e3 / reconciles,
-            cue_cpu: cpu.children * 1e3 / reconciles,
-        }
+    /// Deploys the apps, and returns the seconds of a revision that changes every object. `party`
+    /// names the build. The other measurements start from what this leaves.
+    pub fn revisions(&self, party: &str) -> f64 {
+        let Self { layout, count, .. } = *self;
+        let Rounds { seconds, requests, processes, cpu } =
+            self.rig.rounds(&self.controller, count, |version| layout.files(count, version));
+        let requests = requests / (count * RESOURCES.len()) as f64;
+        let [own, tools] = [cpu.own, cpu.children].map(|seconds| seconds * 1e3 / count as f64);
+        row(
+            &format!("{party}, {}", layout.title(count)),
+            format!(
+                "{seconds:.1} s, {:.0} MiB, {requests:.2} requests per object, {processes:.0} processes; \
+                 CPU for each instance: {own:.1} ms in the controller, {tools:.1} ms in its tools",
+                memory(&self.controller)
+            ),
+        );
+        seconds
+    }
+
+    /// Commits to one app at a time, while the others stay as they are. `rollout` is the time of a
+    /// revision that changes all.
+    pub fn commit_to_one(&self, rollout: f64) {
+        let Self { layout, count, .. } = *self;
+        let version = UNTIMED + timed_rounds(count);
+        let mut files = layout.files(count, version);
+        let started = processes(&self.controller);
+        let commit = |index: usize| {
+            files[index] = layout.file_of(index, version + 1);
+            let deployment = format!("Deployment/app-{index}");
+            let is_live = || {
+                std::thread::sleep(Duration::from_millis(10));
+                self.rig.api.object(&deployment)["metadata"]["labels"]["version"]
+                    == format!("v{}", version + 1)
+            };
+            std::thread::scope(|scope| {
+                let live = scope.spawn(|| timed(|| while !is_live() {}));
+                let all = self.rig.revise("CueInstance", count, &files);
+                [live.join().unwrap(), all]
+            })
+        };
+        let mut times = Vec::new();
+        let apps = [0, count / 2, count - 1];
+        let requests = self.rig.requests(|| times = apps.map(commit).into());
+        let [live, all] = [0, 1].map(|column| median(times.iter().map(|it| it[column])));
+        row(
+            "A commit to one app",
+            format!(
+                "live after {live:.2} s, 1/{:.0} of a full rollout; all Ready after {all:.1} s; {:.0} processes, \
+                 {} requests for applied objects, {} in all",
+                rollout / live,
+                (processes(&self.controller) - started) / apps.len() as f64,
+                requests.iter().filter(|it| RESOURCES.contains(&it.as_str())).count() / apps.len(),
+                requests.len() / apps.len(),
+            ),
+        );
     }
 
     pub fn idle(&self) {
@@ -101,19 +103,6 @@ impl Fleet {
                 idle.iter().filter(|entry| entry["stage"] == "ResponseStarted").count(),
                 self.rig.flux.downloads() - downloads,
                 self.controller.builds() - builds
-            ),
-        );
-    }
-
-    pub fn unrelated_commit(&self) {
-        let unrelated = [app(UNTIMED + ROUNDS), vec![("README.md", "text".into())]].concat();
-        let requests =
-            self.rig.requests(|| _ = self.rig.revise("CueInstance", self.count, &unrelated));
-        row(
-            "A commit that changes no object",
-            format!(
-                "{} requests for applied objects",
-                requests.iter().filter(|resource| RESOURCES.contains(&resource.as_str())).count()
             ),
         );
     }
@@ -138,15 +127,13 @@ impl Fleet {
         );
     }
 
-    pub fn restart(mut self) {
+    pub fn restart(&mut self) {
         self.controller.kill();
         let mut restart = 0.0;
         let requests = self.rig.requests(|| {
-            self.controller = self.rig.controller(&self.program, self.flags);
+            self.controller = self.rig.controller(&self.program, FLAGS);
             restart = timed(|| {
-                while self
-                    .controller
-                    .metric(r#"cue_controller_stage_duration_seconds_count{stage="rollout"}"#)
+                while self.controller.metric("gotk_reconcile_duration_seconds_count")
                     < self.count as f64
                 {
                     std::thread::sleep(Duration::from_millis(500));
@@ -155,7 +142,11 @@ impl Fleet {
         });
         row(
             "Restart, until every object is checked",
-            format!("{restart:.1} s, {} requests", requests.len()),
+            format!(
+                "{restart:.1} s, {} requests, {:.0} processes",
+                requests.len(),
+                processes(&self.controller)
+            ),
         );
     }
 }

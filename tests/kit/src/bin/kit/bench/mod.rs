@@ -5,9 +5,7 @@
 //! | `INSTANCES` | Sets the size of the fleet, which is otherwise 1,000. |
 //! | `BASELINE` | Names another build of the controller, to measure on the same fleet. |
 //! | `KUSTOMIZE_CONTROLLER` | Names that controller's binary, to measure on the same objects. |
-//! | `ONLY=fleet` | Measures only the fleet's revisions, for this build and the baseline. |
-//! | `ONLY=remote` | Measures only the remote targets. |
-//! | `ONLY=review` | Measures only `flux-cue vet --all`. |
+//! | `ONLY` | Names the [`PARTS`] to measure, with commas between them. |
 
 mod fleet;
 mod meters;
@@ -24,19 +22,37 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use self::{
-    fleet::{Cost, Fleet},
-    report::row,
-};
+use self::{fleet::Fleet, report::row, workload::Layout};
 
 const OURS: &str = "cue-controller";
 const CLI: &str = "flux-cue";
+
+type Part = (&'static str, fn(&Options));
+
+const PARTS: [Part; 10] = [
+    ("fleet", fleet),
+    ("tags", |options| _ = compare(options, Layout::Tags, options.count)),
+    ("changing", |options| _ = options.ours(Layout::Changing, options.count).revisions(OURS)),
+    ("library", library),
+    ("overlays", |options| _ = compare(options, Layout::Overlays, options.count.div_ceil(5))),
+    ("policy", policy),
+    ("shapes", shapes),
+    ("remote", |options| remote::targets(&options.program)),
+    ("review", |options| review::vet(&options.program.with_file_name(CLI))),
+    ("scale", scale),
+];
 
 struct Options {
     program: PathBuf,
     count: usize,
     baseline: Option<PathBuf>,
     kustomize_controller: Option<PathBuf>,
+}
+
+impl Options {
+    fn ours(&self, layout: Layout, count: usize) -> Fleet {
+        Fleet::start(&self.program, layout, count)
+    }
 }
 
 pub fn measure(binaries: &Path) {
@@ -47,20 +63,16 @@ pub fn measure(binaries: &Path) {
         baseline: program_in("BASELINE"),
         kustomize_controller: program_in("KUSTOMIZE_CONTROLLER"),
     };
-    match variable("ONLY").as_deref() {
-        None => everything(&options, &binaries.join("performance.svg")),
-        Some("fleet") => only_fleet(&options),
-        Some("remote") => {
-            report::header();
-            remote::targets(&options.program);
-        }
-        Some("review") => {
-            report::header();
-            review::vet(&binaries.join(CLI));
-        }
-        Some(other) => {
-            panic!("ONLY={other} is not a part of the benchmark; use fleet, remote or review")
-        }
+    let names = PARTS.map(|(name, _)| name);
+    let find = |name: &str| {
+        let part = PARTS.into_iter().find(|(known, _)| *known == name);
+        part.unwrap_or_else(|| panic!("ONLY={name} is not one of {}", names.join(", ")))
+    };
+    let parts =
+        variable("ONLY").map_or(PARTS.into(), |only| Vec::from_iter(only.split(',').map(find)));
+    report::header();
+    for (_, measure) in parts {
+        measure(&options);
     }
 }
 
@@ -74,65 +86,66 @@ fn program_in(name: &str) -> Option<PathBuf> {
     Some(fs::canonicalize(&path).unwrap_or_else(|error| panic!("{name}={path}: {error}")))
 }
 
-fn only_fleet(options: &Options) {
-    report::header();
-    let ours = Fleet::start(&options.program, &[], options.count).revisions();
-    ours.print(OURS);
-    compare_with_baseline(options, &ours);
+/// Times a revision that changes every object, for each party. Ours comes last, and is left running.
+fn compare(options: &Options, layout: Layout, count: usize) -> (Fleet, Vec<(&'static str, f64)>) {
+    let mut bars = vec![("floor", peers::floor(layout, count))];
+    if let Some(baseline) = &options.baseline {
+        bars.push(("baseline", Fleet::start(baseline, layout, count).revisions("The baseline")));
+    }
+    // That would get no schemas to check.
+    if let Some(peer) = options.kustomize_controller.as_ref().filter(|_| layout != Layout::Library)
+    {
+        bars.push(("kustomize-controller", peers::kustomize_controller(peer, layout, count)));
+    }
+    let fleet = options.ours(layout, count);
+    let ours = fleet.revisions(OURS);
+    for &(party, theirs) in &bars {
+        let (ratio, how) =
+            if ours >= theirs { (ours / theirs, "as long") } else { (theirs / ours, "faster") };
+        row(&format!("Against {party}"), format!("{ratio:.2} times {how}"));
+    }
+    bars.insert(1, (OURS, ours));
+    (fleet, bars)
 }
 
-/// Returns the baseline's seconds, if there is a baseline.
-fn compare_with_baseline(options: &Options, ours: &Cost) -> Option<f64> {
-    let baseline = Fleet::start(options.baseline.as_ref()?, &[], options.count).revisions();
-    baseline.print("The baseline");
-    ours.print_against(&baseline);
-    Some(baseline.seconds)
-}
-
-fn everything(options: &Options, chart: &Path) {
-    let program = &options.program;
-    let count = options.count;
-    report::header();
-    let floor = peers::floor(count);
-    // Audits are spread over their interval, so a few would fall into any count of requests.
-    let fleet = Fleet::start(program, &["--audit-interval=0"], count);
-    let ours = fleet.revisions();
-    ours.print(OURS);
-    row("Against the floor", format!("{:.2} times", ours.seconds / floor));
+fn fleet(options: &Options) {
+    let (mut fleet, bars) = compare(options, Layout::Folders, options.count);
     fleet.idle();
-    fleet.unrelated_commit();
-    fleet.drift();
+    fleet.commit_to_one(bars[1].1);
     fleet.restart();
+    fleet.drift();
 
-    let mut bars = vec![("floor", floor), (OURS, ours.seconds)];
-    if let Some(seconds) = compare_with_baseline(options, &ours) {
-        bars.push(("baseline", seconds));
-    }
-    let with_policy = shapes::with_policy(program, count);
-    row("Against no policy", format!("{:.2} times", with_policy / ours.seconds));
-    if let Some(peer) = &options.kustomize_controller {
-        let seconds = peers::kustomize_controller(peer, count);
-        row("Against kustomize-controller", format!("{:.2} times faster", seconds / ours.seconds));
-        bars.push(("kustomize-controller", seconds));
-    }
-
-    small_fleet(program, count.div_ceil(10));
-    shapes::large(program, count.div_ceil(2));
-    shapes::large(program, count * 5);
-    shapes::chain(program);
-    shapes::build(program);
-    remote::targets(program);
-    review::vet(&program.with_file_name(CLI));
-
-    let title = format!("From a new revision until {count} instances are Ready");
-    fs::write(chart, report::chart(&title, &bars)).unwrap();
+    let chart = options.program.with_file_name("performance.svg");
+    let title = format!("From a new revision until {} instances are Ready", options.count);
+    fs::write(&chart, report::chart(&title, &bars)).unwrap();
     eprintln!("The chart is {}", chart.display());
 }
 
-/// The floor and the CPU time at a second size tell the controller's growth from the API server's.
-fn small_fleet(program: &Path, count: usize) {
-    let floor = peers::floor(count);
-    let ours = Fleet::start(program, &[], count).revisions();
-    ours.print(OURS);
-    row("Against the floor", format!("{:.2} times", ours.seconds / floor));
+fn library(options: &Options) {
+    let (fleet, bars) = compare(options, Layout::Library, options.count.div_ceil(50));
+    fleet.commit_to_one(bars[1].1);
+}
+
+fn policy(options: &Options) {
+    shapes::with_policy(&options.program, options.count);
+    shapes::build(&options.program);
+}
+
+fn shapes(Options { program, count, .. }: &Options) {
+    shapes::large(program, count.div_ceil(2));
+    shapes::large(program, count * 5);
+    shapes::chain(program);
+    shapes::unused_files(program);
+}
+
+/// The floor at this size tells the controller's growth from the API server's.
+fn scale(Options { program, count, .. }: &Options) {
+    let alone = Options {
+        program: program.clone(),
+        count: count * 10,
+        baseline: None,
+        kustomize_controller: None,
+    };
+    let (mut fleet, _) = compare(&alone, Layout::Folders, alone.count);
+    fleet.restart();
 }

@@ -7,34 +7,34 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use kit::{Daemon, run};
-use serde_json::{Value, json};
+use kit::{Daemon, documents, run};
+use serde_json::Value;
 
 use super::{
     meters::{median, peak_mebibytes, timed},
     report::row,
-    rig::{CONCURRENT, ROUNDS, Rig},
-    workload::{RESOURCES, app, objects, write},
+    rig::{CONCURRENT, Rig, timed_rounds},
+    workload::{Layout, RESOURCES, write},
 };
 
-/// Times a bare client, which runs one `cue export` for each app and one apply for each object.
-pub fn floor(count: usize) -> f64 {
+/// Times a bare client, which runs one `cue export` or kustomize for each app, and one apply for each
+/// object.
+pub fn floor(layout: Layout, count: usize) -> f64 {
     let rig = Rig::start();
     let api = rig.api.with_token(&rig.plane.controller_token);
     let round = |version| {
-        let directory = write(&app(version));
+        let directory = write(&layout.files(count, version));
         let next = AtomicUsize::new(0);
         let work = || {
             for index in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
                 .take_while(|index| *index < count)
             {
-                let exported = run(
-                    Command::new("cue")
-                        .args(["export", "-e", "out", "-t", &format!("name=app-{index}")])
-                        .current_dir(&directory),
-                    "",
-                );
-                for object in serde_json::from_str::<Vec<Value>>(&exported).unwrap() {
+                let printed = run(layout.export(index).current_dir(&directory), "");
+                let objects: Vec<Value> = match layout {
+                    Layout::Overlays => documents(&printed),
+                    _ => serde_json::from_str(&printed).unwrap(),
+                };
+                for object in objects {
                     api.try_apply(&object).unwrap();
                 }
             }
@@ -42,13 +42,13 @@ pub fn floor(count: usize) -> f64 {
         timed(|| std::thread::scope(|scope| (0..CONCURRENT).for_each(|_| drop(scope.spawn(work)))))
     };
     round(0);
-    let seconds = median((1..=ROUNDS).map(round));
-    row(&format!("The floor, {count} apps"), format!("{seconds:.1} s"));
+    let seconds = median((1..=timed_rounds(count)).map(round));
+    row(&format!("The floor, {}", layout.title(count)), format!("{seconds:.1} s"));
     seconds
 }
 
 /// Times kustomize-controller on the same objects as YAML.
-pub fn kustomize_controller(program: &Path, count: usize) -> f64 {
+pub fn kustomize_controller(program: &Path, layout: Layout, count: usize) -> f64 {
     let rig = Rig::start();
     let kubeconfig = rig.plane.directory.join("peer");
     fs::write(&kubeconfig, rig.plane.kubeconfig(&rig.plane.controller_token).to_string()).unwrap();
@@ -58,18 +58,9 @@ pub fn kustomize_controller(program: &Path, count: usize) -> f64 {
         .env("KUBECONFIG", kubeconfig);
     let daemon = Daemon::start(&command, &rig.plane.directory.join("peer.log"));
     for index in 0..count {
-        rig.create(
-            "Kustomization",
-            &format!("app-{index}"),
-            json!({"nameSuffix": format!("-{index}")}),
-        );
+        rig.create("Kustomization", &format!("app-{index}"), layout.spec_for_flux(index));
     }
-    let files = |version| {
-        let manifests = objects("app", version)
-            .map(|object| serde_saphyr::to_string(&object).unwrap())
-            .join("---\n");
-        vec![("app.yaml", manifests), ("kustomization.yaml", "resources: [app.yaml]".to_owned())]
-    };
+    let files = |version| layout.files_for_flux(count, version);
     // There is only one timed round, since each takes minutes.
     rig.revise("Kustomization", count, &files(0));
     let mut seconds = 0.0;
@@ -77,7 +68,7 @@ pub fn kustomize_controller(program: &Path, count: usize) -> f64 {
         as f64
         / (count * RESOURCES.len()) as f64;
     row(
-        "kustomize-controller",
+        &format!("kustomize-controller, {}", layout.title(count)),
         format!(
             "{seconds:.1} s, {:.0} MiB, {requests:.2} requests per object",
             peak_mebibytes(&daemon.pid())

@@ -9,7 +9,7 @@ use super::{
     meters::open_sockets,
     report::row,
     rig::{Rig, audit, memory},
-    workload::app,
+    workload::Layout,
 };
 
 const TARGETS: usize = 200;
@@ -38,10 +38,12 @@ pub fn targets(program: &Path) {
     }
     let controller = rig.controller(program, &["--audit-interval=0"]);
     rig.apps(
+        Layout::Tags,
         TARGETS,
         |index| json!({"kubeConfig": {"secretRef": {"name": format!("target-{index}")}}}),
     );
-    let seconds = rig.rounds(TARGETS, app).seconds;
+    let seconds =
+        rig.rounds(&controller, TARGETS, |version| Layout::Tags.files(TARGETS, version)).seconds;
     row(
         &format!("{TARGETS} remote targets, new revision"),
         format!("{seconds:.1} s, {:.0} MiB", memory(&controller)),

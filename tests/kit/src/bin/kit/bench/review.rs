@@ -13,9 +13,7 @@ use super::{
 const INSTANCES: usize = 200;
 
 pub fn vet(cli: &Path) {
-    let files = monorepo::files(INSTANCES);
-    let directory =
-        write(&files.iter().map(|(name, text)| (&**name, text.clone())).collect::<Vec<_>>());
+    let directory = write(&monorepo::files(INSTANCES));
     let export = |index| {
         let package = format!("./apps/app-{index}:app");
         run(

@@ -13,14 +13,12 @@ use kit::{Api, Controller, Flux, Plane, RUNTIME, condition, merge, pack};
 use serde_json::{Value, json};
 
 use super::{
-    meters::{median, peak_mebibytes, timed},
-    workload::Files,
+    meters::{Cpu, cpu_seconds, median, peak_mebibytes, timed},
+    workload::{Files, Layout},
 };
 
 /// Every party works on this many apps at a time.
 pub const CONCURRENT: usize = 4;
-/// Each timing is the median of this many revisions.
-pub const ROUNDS: usize = 3;
 /// These come first and fill the history, so that each timed revision also drops a release.
 pub const UNTIMED: usize = 3;
 
@@ -61,22 +59,27 @@ impl Rig {
     }
 
     /// Creates one instance for each app. `more` gives further fields of its spec.
-    pub fn apps(&self, count: usize, more: impl Fn(usize) -> Value) {
+    pub fn apps(&self, layout: Layout, count: usize, more: impl Fn(usize) -> Value) {
         for index in 0..count {
-            let mut fields = json!({"expressions": ["out"], "tags": [{"name": "name", "value": format!("app-{index}")}]});
+            let mut fields = layout.spec(index);
             merge(&mut fields, &more(index));
             self.create("CueInstance", &format!("app-{index}"), fields);
         }
     }
 
-    pub fn publish(&self, files: &[(&str, String)]) -> String {
+    pub fn publish(&self, files: &[(String, String)]) -> String {
+        self.publish_archive(&pack(files))
+    }
+
+    fn publish_archive(&self, archive: &[u8]) -> String {
         let revision = format!("main@sha1:{:040x}", self.revisions.fetch_add(1, Relaxed));
-        self.flux.publish(&self.api, "GitRepository/source", &revision, &pack(files));
+        self.flux.publish(&self.api, "GitRepository/source", &revision, archive);
         revision
     }
 
     /// Publishes a revision, and returns the seconds until `count` objects of the kind are Ready with it.
-    pub fn revise(&self, kind: &str, count: usize, files: &[(&str, String)]) -> f64 {
+    pub fn revise(&self, kind: &str, count: usize, files: &[(String, String)]) -> f64 {
+        let archive = pack(files);
         let path = self.api.path(&format!("{kind}/"));
         let listed = self.api.send("GET", &format!("{path}?limit=1"), "json", "").unwrap();
         let watch_from = |version: &str| {
@@ -86,12 +89,12 @@ impl Rig {
         };
         let mut watch = watch_from(listed["metadata"]["resourceVersion"].as_str().unwrap());
         timed(|| {
-            let revision = self.publish(files);
+            let revision = self.publish_archive(&archive);
             let mut ready = HashSet::new();
             let mut buffer = Vec::new();
             while ready.len() < count {
                 let part = RUNTIME.block_on(async {
-                    tokio::time::timeout(Duration::from_secs(300), watch.chunk()).await
+                    tokio::time::timeout(Duration::from_mins(10), watch.chunk()).await
                 });
                 let Some(part) = part.expect("nothing is happening").unwrap() else {
                     // The server ends a watch that falls behind. A new one starts with every object.
@@ -124,14 +127,43 @@ impl Rig {
     }
 
     /// Measures revisions that change every object. Their versions count from 1.
-    pub fn rounds(&self, count: usize, files: impl Fn(usize) -> Files) -> Rounds {
+    pub fn rounds(
+        &self,
+        controller: &Controller,
+        count: usize,
+        files: impl Fn(usize) -> Files,
+    ) -> Rounds {
         let revise = |version| self.revise("CueInstance", count, &files(version));
         (1..=UNTIMED).for_each(|version| _ = revise(version));
-        let timed_versions = UNTIMED + 1..=UNTIMED + ROUNDS;
-        let mut seconds = 0.0;
+        let rounds = timed_rounds(count);
+        let timed_versions = UNTIMED + 1..=UNTIMED + rounds;
+        let used = || (cpu_seconds(&controller.pid().to_string()), processes(controller));
+        // A scrape of the metrics takes memory and CPU time of its own.
+        let (_, processes_before) = used();
+        let (before, mut seconds) = (cpu_seconds(&controller.pid().to_string()), 0.0);
         let requests = self.requests(|| seconds = median(timed_versions.map(revise)));
-        Rounds { seconds, requests: requests.len() as f64 / ROUNDS as f64 }
+        let (after, processes_after) = used();
+        let each = |total: f64| total / rounds as f64;
+        Rounds {
+            seconds,
+            requests: each(requests.len() as f64),
+            processes: each(processes_after - processes_before),
+            cpu: Cpu {
+                own: each(after.own - before.own),
+                children: each(after.children - before.children),
+            },
+        }
     }
+}
+
+/// Each timing is the median of this many revisions. One of a very large fleet takes long enough.
+pub fn timed_rounds(count: usize) -> usize {
+    if count > 2000 { 1 } else { 3 }
+}
+
+/// Returns how often the controller has started `cue` or kustomize.
+pub fn processes(controller: &Controller) -> f64 {
+    controller.metric("cue_controller_processes_total")
 }
 
 /// Returns what the audit logs gain during the work. A watch is in them as it starts and as it ends.
@@ -154,8 +186,10 @@ pub fn audit(planes: &[&Plane], work: impl FnOnce()) -> Vec<Value> {
 pub struct Rounds {
     /// The median over the rounds.
     pub seconds: f64,
-    /// The mean over the rounds.
+    /// This and the rest are means over the rounds.
     pub requests: f64,
+    pub processes: f64,
+    pub cpu: Cpu,
 }
 
 pub fn memory(controller: &Controller) -> f64 {

@@ -9,38 +9,63 @@ use super::{
     meters::{median, timed},
     report::row,
     rig::{Rig, Rounds, memory},
-    workload::{app, deployments, module, write},
+    workload::{Layout, deployments, module, unused_schemas, write},
 };
 
-pub fn with_policy(program: &Path, count: usize) -> f64 {
+pub fn with_policy(program: &Path, count: usize) {
     let rig = Rig::start();
     let controller = rig.controller(program, &[]);
     let schema = "#Policy: {metadata: {labels!: version!: =~\"^v\", ...}, ...}";
     rig.flux.publish(&rig.api, "GitRepository/platform", "1", &pack(&module(schema)));
     let spec = json!({"sourceRef": {"kind": "GitRepository", "name": "platform", "namespace": "default"}, "schema": "#Policy", "mode": "Fail"});
     rig.api.try_apply(&json!({"apiVersion": "cue.contrib.flux.io/v1alpha1", "kind": "CuePolicy", "metadata": {"name": "all"}, "spec": spec})).unwrap();
-    rig.apps(count, |_| json!({}));
-    let Rounds { seconds, .. } = rig.rounds(count, app);
+    rig.apps(Layout::Folders, count, |_| json!({}));
+    let Rounds { seconds, .. } =
+        rig.rounds(&controller, count, |version| Layout::Folders.files(count, version));
     assert_eq!(condition(&rig.api.object("CueInstance/app-0"), "Validated")["status"], "True");
     row("With one CuePolicy on all", format!("{seconds:.1} s, {:.0} MiB", memory(&controller)));
-    seconds
 }
 
 pub fn chain(program: &Path) {
     let rig = Rig::start();
-    let _controller = rig.controller(program, &[]);
-    rig.apps(10, |index| json!({"dependsOn": index.checked_sub(1).map(|previous| json!([{"name": format!("app-{previous}")}]))}));
-    row("A `dependsOn` chain of ten", format!("{:.2} s", rig.rounds(10, app).seconds));
+    let controller = rig.controller(program, &[]);
+    rig.apps(Layout::Tags, 10, |index| json!({"dependsOn": index.checked_sub(1).map(|previous| json!([{"name": format!("app-{previous}")}]))}));
+    row(
+        "A `dependsOn` chain of ten",
+        format!(
+            "{:.2} s",
+            rig.rounds(&controller, 10, |version| Layout::Tags.files(10, version)).seconds
+        ),
+    );
 }
 
 pub fn large(program: &Path, count: usize) {
     let rig = Rig::start();
     let controller = rig.controller(program, &[]);
     rig.create("CueInstance", "large", json!({"expressions": ["out"]}));
-    let Rounds { seconds, .. } = rig.rounds(1, |version| deployments(count, version));
+    let Rounds { seconds, .. } = rig.rounds(&controller, 1, |version| deployments(count, version));
     row(
         &format!("{count} Deployments in one instance, new revision"),
         format!("{seconds:.1} s, {:.0} MiB", memory(&controller)),
+    );
+}
+
+/// Values make the build run in a private copy, which must not get the files that nothing imports.
+pub fn unused_files(program: &Path) {
+    const FILES: usize = 50_000;
+    let rig = Rig::start();
+    let controller = rig.controller(program, &[]);
+    rig.create("CueInstance", "app", json!({"expressions": ["out"], "values": {"a": 1}}));
+    let files =
+        |version| deployments(1, version).into_iter().chain(unused_schemas(FILES)).collect();
+    rig.rounds(&controller, 1, files);
+    let [sum, count] = ["sum", "count"].map(|part| {
+        controller
+            .metric(&format!("cue_controller_stage_duration_seconds_{part}{{stage=\"build\"}}"))
+    });
+    row(
+        &format!("A build beside {FILES} unused files in `cue.mod/gen`"),
+        format!("{:.0} ms", sum / count * 1e3),
     );
 }
 
