@@ -64,6 +64,15 @@ pub struct Status {
 }
 
 impl Status {
+    /// Frees the spare room that parsing leaves in lists, since every instance's status is kept.
+    #[must_use]
+    pub fn shrunk(mut self) -> Self {
+        self.conditions.shrink_to_fit();
+        self.history.shrink_to_fit();
+        self.releases.shrink_to_fit();
+        self
+    }
+
     pub fn find_release(&self, number: u32) -> Option<&Release> {
         self.releases.iter().find(|release| release.number == number)
     }
@@ -202,7 +211,18 @@ pub struct Snapshot {
     pub total_reconciliations: i64,
     /// The `revision` and `originRevision` of the last of them.
     #[serde(default)]
-    pub metadata: BTreeMap<String, String>,
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub metadata: SnapshotMetadata,
+}
+
+/// Flux stores a map here, which in memory would take ten times as much.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SnapshotMetadata {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin_revision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 /// The conditions, in the order in which a status lists them.

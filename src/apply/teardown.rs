@@ -24,7 +24,7 @@ use crate::{
     instances::{DeletionOrder, Instance, going_with},
     object::{NamespacedName, ObjectId},
     runtime::{any_of, at},
-    text::{Pretty, short_list},
+    text::{Pretty, sample_list, short_list},
 };
 
 pub(super) async fn delete_all(
@@ -171,7 +171,7 @@ async fn wait_for_siblings(
         let message = format!(
             "Waiting for {} to build this revision, in case objects move there, for at most {} \
              (--prune-wait); suspend a broken one to end that wait",
-            short_list(&survey.lagging),
+            sample_list(&survey.lagging),
             Pretty(limit)
         );
         tracker.wait(&message, any_of([survey.trigger, at(deadline)])).await?;

@@ -54,7 +54,7 @@ impl From<RawObject> for Instance {
             bad_spec: spec.as_ref().err().map(ToString::to_string),
             bad_status: status.as_ref().err().map(ToString::to_string),
             spec: spec.unwrap_or_default(),
-            status: status.unwrap_or_default(),
+            status: status.unwrap_or_default().shrunk(),
         }
     }
 }
@@ -149,10 +149,20 @@ impl Instance {
     }
 
     pub fn lists_instances(&self) -> bool {
+        self.entries_of_instances().next().is_some()
+    }
+
+    pub fn prunes_instances(&self) -> bool {
+        self.entries_of_instances().any(Entry::is_stale)
+    }
+
+    fn entries_of_instances(&self) -> impl Iterator<Item = &Entry> {
         let first = ObjectId::new(GROUP, KIND, "", "");
-        let inventory = self.status.inventory.as_ref();
-        let next = inventory.and_then(|inventory| inventory.entries.range(first..).next());
-        next.is_some_and(|(id, _)| id.kind.is_instance())
+        let from = self.status.inventory.as_ref().map(|it| it.entries.range(first..));
+        from.into_iter()
+            .flatten()
+            .take_while(|(id, _)| id.kind.is_instance())
+            .map(|(_, entry)| entry)
     }
 
     /// Returns the ConfigMaps and Secrets that its build reads.

@@ -12,6 +12,7 @@ mod last_checks;
 mod parents;
 mod peers;
 mod references;
+mod siblings;
 mod soaks;
 mod store;
 

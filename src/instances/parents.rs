@@ -1,6 +1,6 @@
 //! Follows an instance to the one that declares it, which is its *parent*, and so on upwards.
 
-use std::{iter::successors, sync::Arc};
+use std::{collections::BTreeMap, iter::successors, sync::Arc};
 
 use super::Instance;
 use crate::{
@@ -36,6 +36,21 @@ pub fn children(
             child.name != parent.name && child.labelled_owner().as_ref() == Some(&parent.name)
         })
         .collect()
+}
+
+/// Returns the instances, their children, and so on, sorted by name.
+pub fn with_descendants(
+    instances: impl Iterator<Item = Arc<Instance>>,
+    get: impl Fn(&NamespacedName) -> Option<Arc<Instance>>,
+) -> Vec<Arc<Instance>> {
+    let mut all = BTreeMap::new();
+    let mut pending: Vec<_> = instances.collect();
+    while let Some(instance) = pending.pop() {
+        if all.insert(instance.name.clone(), Arc::clone(&instance)).is_none() {
+            pending.extend(children(&instance, &get));
+        }
+    }
+    all.into_values().collect()
 }
 
 /// Returns the instance, the children that its deletion would delete, their children, and so on,

@@ -9,6 +9,9 @@ use crate::{
     object::{NamespacedName, ObjectId},
 };
 
+/// From each end of a group of siblings, so many stand for it. Together they fill a message.
+const SAMPLE: usize = 11;
+
 #[derive(Clone)]
 pub struct Peers<'a> {
     store: &'a InstanceStore,
@@ -20,7 +23,8 @@ pub struct Peers<'a> {
 pub struct PeerSnapshot {
     pub claims: BTreeMap<ObjectId, Claims>,
     /// These are the siblings, which may take objects over, and the ancestors, which may give
-    /// some other instance the spec to. None is suspended, or on its way out.
+    /// some other instance the spec to. None is suspended, or on its way out. Of many siblings
+    /// that are alike, a few stand for all.
     pub relatives: Vec<Arc<Instance>>,
     /// These children of ours or of our parent have yet to start. They may be meant to take objects
     /// over, whichever source they name.
@@ -66,11 +70,15 @@ impl<'a> Peers<'a> {
             let ancestors: Vec<_> = get(&self.own)
                 .map(|own| parents::ancestors(&own, get).map(|it| it.name.clone()).collect())
                 .unwrap_or_default();
-            let mut departing = instances.select(|other| {
-                other.name != self.own && other.deletes_its_objects() && test(other)
+            let deleting = instances.siblings.deleting.iter().filter_map(get);
+            let mut departing = parents::with_descendants(deleting, get);
+            departing.retain(|other| {
+                other.name != self.own
+                    && other.deletes_its_objects()
+                    && test(other)
+                    && is_going(instances, other)
+                    && !ancestors.contains(&other.name)
             });
-            departing
-                .retain(|other| is_going(instances, other) && !ancestors.contains(&other.name));
             departing
         })
     }
@@ -99,17 +107,24 @@ impl<'a> Peers<'a> {
 
     fn relatives_among(&self, instances: &Instances, source: &ObjectId) -> Vec<Arc<Instance>> {
         let get = |name: &NamespacedName| instances.get(name);
-        let mut relatives = instances.select(|other| {
-            other.spec.source_ref.name == source.name
-                && other.source() == *source
-                && self.includes(other)
-        });
-        if let Some(own) = get(&self.own) {
-            relatives.extend(parents::ancestors(&own, get).filter(|other| other.name != self.own));
-            relatives.sort_by(|a, b| a.name.cmp(&b.name));
-            relatives.dedup_by(|a, b| a.name == b.name);
+        let counts = |other: &Arc<Instance>| !other.spec.suspend && !is_going(instances, other);
+        let mut relatives = Vec::new();
+        for group in instances.siblings.groups(source) {
+            // All of a group have the same cluster, and are suspended or not.
+            let first = group.first().and_then(get);
+            if first.is_some_and(|it| it.may_target(&self.target) && !it.spec.suspend) {
+                let others = group.iter().filter(|name| **name != self.own);
+                let mut others = others.filter_map(get).filter(counts);
+                relatives.extend(others.by_ref().take(SAMPLE));
+                relatives.extend(others.rev().take(SAMPLE));
+            }
         }
-        relatives.retain(|other| !other.spec.suspend && !is_going(instances, other));
+        if let Some(own) = get(&self.own) {
+            let ancestors = parents::ancestors(&own, get).filter(|other| other.name != self.own);
+            relatives.extend(ancestors.filter(counts));
+        }
+        relatives.sort_by(|a, b| a.name.cmp(&b.name));
+        relatives.dedup_by(|a, b| a.name == b.name);
         relatives
     }
 
@@ -117,10 +132,12 @@ impl<'a> Peers<'a> {
     fn new_children(&self, instances: &Instances) -> Vec<Arc<Instance>> {
         let get = |name: &NamespacedName| instances.get(name);
         let Some(own) = get(&self.own) else { return Vec::new() };
-        let family = parents::ancestors(&own, get).take(1).chain([Arc::clone(&own)]);
-        let children = family.flat_map(|parent| parents::children(&parent, get));
-        let new = children.filter(|child| child.is_new() && self.includes(child));
-        new.filter(|child| !child.spec.suspend && !is_going(instances, child)).collect()
+        let parent = |child: &Instance| Some(parents::ancestors(child, get).next()?.name.clone());
+        let family = [parent(&own), Some(self.own.clone())];
+        let new = instances.siblings.new.iter().filter_map(get).filter(|it| self.includes(it));
+        let children =
+            new.filter(|child| parent(child).is_some_and(|it| family.contains(&Some(it))));
+        children.filter(|child| !child.spec.suspend && !is_going(instances, child)).collect()
     }
 
     fn claims_among(&self, instances: &Instances, id: &ObjectId) -> Claims {

@@ -17,7 +17,7 @@ use futures::FutureExt;
 use kube::{Api, Client, core::ApiResource};
 use tokio::sync::watch::{Receiver, Sender};
 
-use super::{Instance, claims::ClaimIndex, soaks::SoakIndex};
+use super::{Instance, claims::ClaimIndex, siblings::SiblingIndex, soaks::SoakIndex};
 use crate::{
     api::{CueInstance, InstanceSelection, RawObject},
     cluster::Error,
@@ -39,7 +39,10 @@ pub(super) struct Instances {
     /// A name whose instance does not exist has a place here while someone waits for it.
     by_name: HashMap<NamespacedName, Sender<Option<Arc<Instance>>>>,
     claims: ClaimIndex,
+    pub siblings: SiblingIndex,
     soaks: SoakIndex,
+    /// So many instances have gone since the unused places were last dropped.
+    removed: usize,
     /// While a list is under way, these instances have been heard of since it began, and so may
     /// rightly be ahead of it.
     ahead_of_list: Option<HashSet<NamespacedName>>,
@@ -56,13 +59,13 @@ impl InstanceStore {
 
     /// Takes the answer to a read or write, which may be ahead of the watch. Returns the newest copy.
     pub fn refresh(&self, raw: RawObject) -> Arc<Instance> {
-        let instance = Arc::new(Instance::from(raw));
+        let instance = self.parse(raw);
         lock(&self.instances).refresh(instance)
     }
 
     /// Takes an instance from the watch. Returns the newest copy.
     pub fn update(&self, raw: RawObject) -> Arc<Instance> {
-        let instance = Arc::new(Instance::from(raw));
+        let instance = self.parse(raw);
         let version = instance.version();
         let latest = lock(&self.instances).advance(instance);
         self.watched.send_replace(version);
@@ -73,7 +76,11 @@ impl InstanceStore {
     pub fn remove(&self, name: &NamespacedName) {
         let mut instances = lock(&self.instances);
         instances.set(name, None);
-        instances.by_name.retain(|_, place| place.borrow().is_some() || place.receiver_count() > 0);
+        instances.removed += 1;
+        if instances.removed > instances.by_name.len() / 8 {
+            instances.removed = 0;
+            instances.by_name.retain(|_, it| it.borrow().is_some() || it.receiver_count() > 0);
+        }
         self.watched.send_modify(|_| {});
     }
 
@@ -191,6 +198,15 @@ impl InstanceStore {
         read(&lock(&self.instances))
     }
 
+    /// Each of our writes arrives twice, as its answer and as an event, and is parsed only once.
+    fn parse(&self, raw: RawObject) -> Arc<Instance> {
+        let known = self.get(&raw.name()).filter(|known| {
+            known.metadata.uid == raw.metadata.uid
+                && known.metadata.resource_version == raw.metadata.resource_version
+        });
+        known.unwrap_or_else(|| Arc::new(raw.into()))
+    }
+
     fn note_restore(&self) {
         tracing::info!("a resourceVersion has gone back, as after a restore of etcd");
         self.restores.fetch_add(1, Ordering::SeqCst);
@@ -249,6 +265,7 @@ impl Instances {
     fn set(&mut self, name: &NamespacedName, new: Option<&Arc<Instance>>) {
         let old = self.by_name.entry(name.clone()).or_default().send_replace(new.cloned());
         self.claims.update(name, old.as_deref(), new.map(Arc::as_ref));
+        self.siblings.update(name, old.as_deref(), new.map(Arc::as_ref));
         self.soaks.update(name, new.map(Arc::as_ref));
         if let Some(ahead) = &mut self.ahead_of_list {
             ahead.insert(name.clone());

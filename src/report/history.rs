@@ -1,10 +1,10 @@
 //! Keeps `status.history`: the last distinct results of applying a build, newest first.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use super::conditions::now;
 use crate::{
-    api::{Reason, Snapshot},
+    api::{Reason, Snapshot, SnapshotMetadata},
     source::Revision,
     text::Pretty,
 };
@@ -25,8 +25,7 @@ pub struct Reconciled<'a> {
 /// writes no status.
 pub fn record(history: &mut Vec<Snapshot>, reconciled: &Reconciled) {
     let Revision { revision, origin_revision } = reconciled.revision.clone();
-    let mut metadata = BTreeMap::from([("revision".to_owned(), revision)]);
-    metadata.extend(origin_revision.map(|origin| ("originRevision".to_owned(), origin)));
+    let metadata = SnapshotMetadata { revision: Some(revision), origin_revision };
     let status = reconciled.reason.to_string();
     let is_same =
         |old: &Snapshot| old.digest == reconciled.digest && old.last_reconciled_status == status;

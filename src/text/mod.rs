@@ -13,7 +13,7 @@ pub use duration::Pretty;
 pub use error::describe;
 pub use glob::escape_braces;
 pub use json::json_for_yaml;
-pub use list::{counted, short_list};
+pub use list::{counted, sample_list, short_list};
 pub use quote::head;
 pub use selector::{InvalidSelector, Selector, is_label_character};
 pub use size::Size;

@@ -22,7 +22,7 @@ use crate::{
     object::{NamespacedName, ObjectId},
     runtime::{Trigger, any_of, at, concurrently},
     source::{self, ReadFrom},
-    text::{Pretty, short_list},
+    text::{Pretty, sample_list, short_list},
 };
 
 pub const WAITING_FOR_SPECS: &str =
@@ -37,7 +37,7 @@ const UPDATE_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     pub peers: PeerSnapshot,
-    /// These have not built what they would build now, as far as is known.
+    /// These have not built what they would build now, as far as is known. Of many, it has only some.
     pub lagging: Vec<NamespacedName>,
     /// It ends when it is worth looking again.
     pub trigger: Trigger,
@@ -88,7 +88,7 @@ pub(in crate::apply) fn warn_if_unanswered(
         let message = format!(
             "{}: deleted, although {} had not built this revision after {} (--prune-wait)",
             short_list(deleted),
-            short_list(lagging),
+            sample_list(lagging),
             Pretty(applier.env.settings.prune_wait)
         );
         tracker.warn(Reason::PruneWaitExpired, message);

@@ -35,10 +35,6 @@ fn both_ready(w: &World) {
     w.ready("b");
 }
 
-fn processes(w: &World) -> usize {
-    w.controller.metric("cue_controller_processes_total") as usize
-}
-
 /// Restarts the controller after `downtime`, and waits until it has reconciled these instances.
 fn restart(w: &mut World, names: &[&str], downtime: impl FnOnce(&World)) {
     w.controller.kill();
@@ -94,7 +90,7 @@ fn a_build_that_uses_the_revision_follows_every_commit_even_after_a_restart() {
     w.instance("a", json!({"expressions": ["out"]}));
     w.ready("a");
     restart(&mut w, &["a"], |_| {});
-    assert_eq!(processes(&w), 0);
+    assert_eq!(w.controller.processes(), 0);
     w.publish(&[MODULE, ("app.cue", source), ("README.md", "")]);
     await_value(&w.api, "a", &w.revision());
 }
@@ -106,11 +102,11 @@ fn a_restart_builds_downloads_and_reads_nothing_and_a_commit_then_costs_no_more_
     let downloads = w.flux.downloads();
     restart(&mut w, &["a", "b"], |_| {});
     assert_eq!(object_requests(&w), [""; 0]);
-    assert_eq!((processes(&w), w.flux.downloads()), (0, downloads));
+    assert_eq!((w.controller.processes(), w.flux.downloads()), (0, downloads));
 
     commit(&w, ["2", "1"], "", &[]);
     both_ready(&w);
-    assert_eq!((processes(&w), live_value(&w.api, "a")), (1, "2".into()));
+    assert_eq!((w.controller.processes(), live_value(&w.api, "a")), (1, "2".into()));
     let requests = object_requests(&w);
     assert!(requests.iter().all(|it| !it.starts_with("GET")), "{requests:?}");
     let b = w.ready("b");
@@ -122,7 +118,7 @@ fn a_restart_builds_downloads_and_reads_nothing_and_a_commit_then_costs_no_more_
     // What was recalled is watched like anything that was read.
     w.api.patch("ConfigMap/b", json!({"data": {"k": "edited"}}));
     await_value(&w.api, "b", "1");
-    assert_eq!(processes(&w), 1);
+    assert_eq!(w.controller.processes(), 1);
 }
 
 #[test]
@@ -267,7 +263,9 @@ fn changed_instances_go_before_those_whose_revision_only_moves() {
             (format!("{name}/a.yaml"), w.expand(&config_map(name, value)))
         };
         w.publish_archive(&kit::pack(&names.iter().map(file).collect::<Vec<_>>()));
-        names.iter().for_each(|name| drop(w.ready(name)));
+        for name in &names {
+            w.ready(name);
+        }
     };
     for name in &names {
         w.instance(name, json!({"path": name}));
@@ -285,10 +283,10 @@ fn changed_instances_go_before_those_whose_revision_only_moves() {
 fn queued_builds_share_a_process_and_a_broken_one_fails_alone() {
     let w = world_with(&["--concurrent=1"]);
     monorepo(&w, &json!({}));
-    let before = processes(&w);
+    let before = w.controller.processes();
     commit(&w, ["2", "2"], "", &[]);
     both_ready(&w);
-    assert_eq!(processes(&w) - before, 1);
+    assert_eq!(w.controller.processes() - before, 1);
     commit(&w, ["3", "3"], "", &[("apps/b/more.cue", "package app\nunused: 1 & 2")]);
     w.failed("b", "BuildFailed", "apps/b/more.cue");
     w.ready("a");
@@ -300,10 +298,10 @@ fn builds_with_secrets_share_no_process() {
     let w = world_with(&["--concurrent=1"]);
     w.api.apply(&secret("keys", &json!({})));
     monorepo(&w, &json!({"decryption": {"provider": "sops", "secretRef": {"name": "keys"}}}));
-    let before = processes(&w);
+    let before = w.controller.processes();
     commit(&w, ["2", "2"], "", &[]);
     both_ready(&w);
-    assert_eq!(processes(&w) - before, 2);
+    assert_eq!(w.controller.processes() - before, 2);
 }
 
 #[test]
@@ -315,15 +313,41 @@ fn a_policy_is_asked_again_only_if_it_has_changed_even_during_the_downtime() {
     w.ready("app");
     restart(&mut w, &["app"], |_| {});
     let judged = r#"cue_controller_stage_duration_seconds_count{stage="policy"}"#;
-    let loads = processes(&w);
+    let loads = w.controller.processes();
 
     let archive = kit::pack(&[("policy.cue", NO_BAD), ("README.md", "")]);
     w.flux.publish(&w.api, "GitRepository/platform", "readme", &archive);
     w.api.await_object(&w.expand("CuePolicy/$NS-p"), |it| it["status"]["revision"] == "readme");
-    assert_eq!((processes(&w), w.controller.metric(judged)), (loads, 0.0));
+    assert_eq!((w.controller.processes(), w.controller.metric(judged)), (loads, 0.0));
     assert_eq!(condition(&w.ready("app"), "Validated")["status"], "True");
 
     restart(&mut w, &["app"], |w| publish_policy(w, &NO_BAD.replace("bad", "worse")));
     w.await_condition("app", "Validated", "ConfigMap/$NS/a");
     assert_eq!(w.controller.builds(), 0);
+}
+
+#[test]
+fn a_prune_waits_for_the_last_of_more_siblings_than_it_looks_at() {
+    let w = world();
+    let names: Vec<_> = (0..25).map(|index| format!("n{index:02}")).collect();
+    let publish = |kept: &[&str], is_broken: &dyn Fn(&str) -> bool| {
+        let file = |name: &String| {
+            let text = if is_broken(name) { "{".into() } else { config_map(name, "1") };
+            (format!("{name}/a.yaml"), text)
+        };
+        let own = kept.iter().map(|name| (format!("app/{name}.yaml"), config_map(name, "1")));
+        w.publish_archive(&kit::pack(&names.iter().map(file).chain(own).collect::<Vec<_>>()));
+    };
+    publish(&["stays", "goes"], &|_| false);
+    for name in names.iter().map(String::as_str).chain(["app"]) {
+        w.instance(name, json!({"path": name}));
+        w.ready(name);
+    }
+    publish(&["stays"], &|_| true);
+    w.await_condition("app", "PrunePending", " and others to build");
+    publish(&["stays"], &|name| name == "n12");
+    w.await_condition("app", "PrunePending", "waiting for $NS/n12 to build");
+    assert!(w.api.get("ConfigMap/goes").is_some());
+    publish(&["stays"], &|_| false);
+    w.api.await_gone("ConfigMap/goes");
 }

@@ -91,6 +91,11 @@ impl Controller {
         self.metric(r#"cue_controller_cache_requests_total{cache="build",result="miss"}"#) as usize
     }
 
+    /// Counts the runs of `cue`, `kustomize` and `sops`.
+    pub fn processes(&self) -> usize {
+        self.metric("cue_controller_processes_total") as usize
+    }
+
     /// Returns the command lines of its child processes. A zombie's is empty.
     pub fn children(&self) -> Vec<String> {
         let is_child = |process: &Path| {

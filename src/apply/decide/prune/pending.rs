@@ -8,7 +8,7 @@ use crate::{
     api::{Entry, EntryState},
     instances::Instance,
     object::{NamespacedName, ObjectId},
-    text::{Pretty, short_list},
+    text::{Pretty, sample_list, short_list},
 };
 
 /// A line of the PrunePending condition.
@@ -95,7 +95,7 @@ impl fmt::Display for PendingPrune {
                 "{}: waiting for {} to build this revision, in case it moves there; \
                  it is deleted after {} (--prune-wait), unless {owner} is suspended",
                 short_list(ids),
-                short_list(siblings),
+                sample_list(siblings),
                 Pretty(*limit)
             ),
             Self::MayBeRenamed { ids, dropped } => {

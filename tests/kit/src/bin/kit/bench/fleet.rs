@@ -131,12 +131,16 @@ impl Fleet {
         self.controller.kill();
         let mut restart = 0.0;
         let requests = self.rig.requests(|| {
-            self.controller = self.rig.controller(&self.program, FLAGS);
+            // Dropping the old one removes its files, which must not count.
+            let _old =
+                std::mem::replace(&mut self.controller, self.rig.controller(&self.program, FLAGS));
             restart = timed(|| {
                 while self.controller.metric("gotk_reconcile_duration_seconds_count")
                     < self.count as f64
                 {
-                    std::thread::sleep(Duration::from_millis(500));
+                    std::thread::sleep(
+                        Duration::from_millis(100).mul_f64(1.0 + self.count as f64 / 1e3),
+                    );
                 }
             });
         });

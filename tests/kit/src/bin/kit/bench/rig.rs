@@ -163,7 +163,7 @@ pub fn timed_rounds(count: usize) -> usize {
 
 /// Returns how often the controller has started `cue` or kustomize.
 pub fn processes(controller: &Controller) -> f64 {
-    controller.metric("cue_controller_processes_total")
+    controller.processes() as f64
 }
 
 /// Returns what the audit logs gain during the work. A watch is in them as it starts and as it ends.
