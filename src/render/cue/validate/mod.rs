@@ -117,13 +117,17 @@ struct Rejected {
 impl Validator {
     async fn which_pass(&self, subjects: &[&Manifest]) -> Result<Vec<bool>, render::Error> {
         let expressions = [
-            // Marshalling also fails for a field that is required or incomplete.
-            "[for o in _zzObjects {_zzMarshal(o & _zzSchema) != _|_}]".to_owned(),
+            "_zzObjects".to_owned(),
             // This one shows a fault in the schema, even when there is no object.
             format!("{{\"{}\": {{}} & _zzSchema}}", label(0)),
         ];
+        // Marshalling also fails for a field that is required or incomplete. Without the `let`, or
+        // with the object in a field of its own, `cue` would evaluate it twice.
+        let test = |object| {
+            format!("if true let zzText = _zzMarshal({object} & _zzSchema) {{zzText != _|_}}")
+        };
         let values: Vec<_> = subjects.iter().map(|manifest| manifest.value()).collect();
-        let mut output = self.eval(&values, &expressions).await?;
+        let mut output = self.eval_with(&values, test, &expressions).await?;
         let first = output.values.first_mut().map(Value::take).unwrap_or_default();
         match serde_json::from_value::<Vec<bool>>(first) {
             Ok(passed) if passed.len() == subjects.len() => Ok(passed),
@@ -170,11 +174,21 @@ impl Validator {
         objects: &[&Value],
         expressions: &[String],
     ) -> Result<EvalOutput, render::Error> {
+        self.eval_with(objects, std::convert::identity, expressions).await
+    }
+
+    /// Does the same with each item of `_zzObjects` made by `item` from the object's literal.
+    async fn eval_with(
+        &self,
+        objects: &[&Value],
+        item: fn(String) -> String,
+        expressions: &[String],
+    ) -> Result<EvalOutput, render::Error> {
         // The objects are borrowed, and copying them for a blocking thread would cost more than
         // writing them out. So this loop stays on the runtime, and yields to it regularly.
         let mut literals = Vec::new();
         for object in objects {
-            literals.push(literal(object));
+            literals.push(item(literal(object)));
             consume_budget().await;
         }
         // A schema for a list, such as `[...#Policy]`, stands for the schema of its items.
