@@ -9,6 +9,8 @@ use std::{
     sync::Arc,
 };
 
+use indexmap::IndexSet;
+
 use super::{
     Error,
     cue::{ImportGraph, Module, Program},
@@ -36,10 +38,10 @@ pub type Edits = BTreeMap<PathBuf, Arc<[u8]>>;
 
 enum Attempt {
     Done(Box<Prepared>),
-    NeedsDecryption { name: String, content: Arc<[u8]> },
+    NeedsDecryption(Vec<(PathBuf, Arc<[u8]>)>),
 }
 
-/// Starts again after each encrypted file, because only its plain text tells what it imports.
+/// Starts again after decrypting, because only the plain text of a file tells what it imports.
 pub async fn prepare(
     job: &Job,
     tree: &TrackedTree,
@@ -55,9 +57,12 @@ pub async fn prepare(
         };
         match blocking(work).await? {
             Attempt::Done(prepared) => return Ok(*prepared),
-            Attempt::NeedsDecryption { name, content } => {
-                let plain = sops::decrypt(job, &name, content, secrets).await?;
-                edits.insert(name.into(), plain.into());
+            Attempt::NeedsDecryption(files) => {
+                for (file, content) in files {
+                    let plain =
+                        sops::decrypt(job, &file.to_string_lossy(), content, secrets).await?;
+                    edits.insert(file, plain.into());
+                }
             }
         }
     }
@@ -69,21 +74,25 @@ fn attempt(job: &Job, tree: TrackedTree, edits: Edits) -> Result<Attempt, Error>
     let module = Module::open(&mut overlay)?;
     overlay.edits.extend(edits);
 
-    let import_graph = || ImportGraph::of(&overlay, &module, spec, &job.inputs);
+    let mut encrypted = IndexSet::new();
+    let mut import_graph = || ImportGraph::of(&overlay, &module, spec, &job.inputs, &mut encrypted);
     let graph = if spec.runs_cue() || !spec.package.is_empty() {
-        match import_graph() {
-            Err(Error::Encrypted(name)) => {
-                let content = overlay.read(name.as_ref())?;
-                return Ok(Attempt::NeedsDecryption { name, content });
-            }
-            graph => Some(graph?),
+        let graph = import_graph();
+        if !encrypted.is_empty() {
+            let read = |file: PathBuf| overlay.read(&file).map(|content| (file, content));
+            return encrypted
+                .into_iter()
+                .map(read)
+                .collect::<Result<_, _>>()
+                .map(Attempt::NeedsDecryption);
         }
+        Some(graph?)
     } else if !overlay.within(&overlay.path, FileType::Cue).is_empty() {
         // The spec does not ask for this package. It only affects which files are manifests, so a
         // fault in it must not fail the build. A fault of the disk must, or some would be left out.
         match import_graph() {
             Err(error) if error.is_transient() => return Err(error),
-            graph => graph.ok(),
+            graph => graph.ok().filter(|_| encrypted.is_empty()),
         }
     } else {
         None

@@ -8,6 +8,7 @@ use std::{
 };
 
 use globset::GlobMatcher;
+use indexmap::IndexSet;
 
 use super::{
     Error,
@@ -50,14 +51,17 @@ pub struct ImportGraph {
 }
 
 impl ImportGraph {
-    /// Fails with [`render::Error::Encrypted`] at the first file that must be decrypted to go on.
+    /// Adds to `encrypted` the files that must be decrypted to go on. If there are any, the result
+    /// means nothing.
     pub fn of(
         overlay: &Overlay,
         module: &Module,
         spec: &Spec,
         inputs: &Inputs,
+        encrypted: &mut IndexSet<PathBuf>,
     ) -> Result<Self, render::Error> {
-        let mut loader = Loader { overlay, module, spec, inputs, graph: Self::default() };
+        let mut loader =
+            Loader { overlay, module, spec, inputs, encrypted, graph: Self::default() };
         if spec.inputs.is_empty() {
             loader.add_package(".", spec.package_name())?;
         }
@@ -86,6 +90,7 @@ struct Loader<'a> {
     module: &'a Module,
     spec: &'a Spec,
     inputs: &'a Inputs,
+    encrypted: &'a mut IndexSet<PathBuf>,
     graph: ImportGraph,
 }
 
@@ -245,7 +250,7 @@ impl Loader<'_> {
         self.graph.left_out.extend(left_out.filter(is_embedded).cloned());
         self.graph.reachable.extend(given.iter().cloned());
         for file in given.iter().filter(is_embedded) {
-            self.require_plain_text(file)?;
+            self.note_if_encrypted(file)?;
             self.graph.embedded.insert(file.clone());
         }
         Ok(())
@@ -293,7 +298,7 @@ impl Loader<'_> {
             let scan = Scan::of(&self.overlay.text(file)?);
             // An encrypted file has no package clause, so `cue` would skip it without an error.
             if scan.package.is_none() {
-                self.require_plain_text(file)?;
+                self.note_if_encrypted(file)?;
             }
             self.graph.scans.insert(file.to_owned(), scan);
             self.graph.reachable.insert(file.to_owned());
@@ -301,10 +306,10 @@ impl Loader<'_> {
         Ok(&self.graph.scans[file])
     }
 
-    fn require_plain_text(&self, file: &Path) -> Result<(), render::Error> {
+    fn note_if_encrypted(&mut self, file: &Path) -> Result<(), render::Error> {
         let is_decrypted = self.overlay.edits.contains_key(file);
         if !is_decrypted && sops::is_encrypted(&self.overlay.read(file)?) {
-            return Err(render::Error::Encrypted(file.display().to_string()));
+            self.encrypted.insert(file.to_owned());
         }
         Ok(())
     }
