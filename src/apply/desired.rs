@@ -229,7 +229,7 @@ impl DesiredState {
         let has_scope_of = |a: &DesiredObject, b: &DesiredObject| {
             a.has_type_of(b) && a.id.namespace.is_empty() == b.id.namespace.is_empty()
         };
-        self.objects.chunk_by(has_scope_of).flat_map(<[_]>::first)
+        self.objects.chunk_by(has_scope_of).filter_map(<[_]>::first)
     }
 
     pub fn ids(&self) -> BTreeSet<&ObjectId> {

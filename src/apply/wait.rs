@@ -1,9 +1,9 @@
 //! Waits until objects are healthy. Each is read again only when its watch has seen a change.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::FutureExt;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{
     Applier, HealthCheckResult, LiveCache, Supervisor, Validated, decide::drift::SyncStatus,
@@ -21,6 +21,8 @@ use crate::{
 
 /// This many whole objects are held in memory at a time.
 const BATCH: usize = 100;
+/// Each look goes over all objects, so the more there are, the longer changes gather before it.
+const PAUSE_PER_OBJECT: Duration = Duration::from_micros(50);
 
 /// Waits for what `spec.wait` or `spec.healthChecks` asks for.
 pub(super) async fn for_health_checks(
@@ -158,8 +160,10 @@ impl Wait<'_> {
                 Box::pin(hold::objects(self.applier, cache, tracker)).await?;
             }
             let drift = cache.drift(self.applier.env.store).shared();
-            let changes = unhealthy.values().map(Assessment::outdated);
-            let until = any_of(changes.chain([at(deadline), drift.clone().boxed()]));
+            let pause = PAUSE_PER_OBJECT * u32::try_from(self.objects.len()).unwrap_or(0);
+            let changed = any_of(unhealthy.values().map(Assessment::outdated));
+            let changed = changed.then(move |()| sleep(pause)).boxed();
+            let until = any_of([changed, at(deadline), drift.clone().boxed()]);
             match tracker.wait(&format!("Waiting{purpose}: {awaited}"), until).await {
                 // Drift must not have to wait for health, so the apply starts again.
                 Ok(()) if drift.now_or_never().is_some() => {

@@ -66,7 +66,7 @@ impl Selection {
 
 pub async fn for_each<T>(
     instances: &[Arc<Instance>],
-    work: impl AsyncFn(&Instance) -> Result<T>,
+    work: impl AsyncFn(&Instance) -> Result<T> + Sync,
 ) -> Vec<Result<T>> {
     concurrently(CONCURRENT_REQUESTS, instances.iter().map(|instance| work(instance))).await
 }

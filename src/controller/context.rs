@@ -145,7 +145,7 @@ impl Context {
     pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
         let served = self.instances.select(|instance| self.serves(instance));
         self.metrics.processes(self.renderer.take_process_counts());
-        self.metrics.encode(served.iter().map(Arc::as_ref))
+        self.metrics.encode(served)
     }
 }
 

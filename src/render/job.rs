@@ -81,7 +81,7 @@ impl Tools {
             let file = path?.metadata().ok()?;
             Some((file.len(), file.modified().ok()?))
         });
-        let all = (env!("CARGO_PKG_VERSION"), &options, Vec::from_iter(files));
+        let all = (env!("CARGO_PKG_VERSION"), &options, files.collect::<Vec<_>>());
         let identity = blake3::hash(format!("{all:?}").as_bytes());
         Some(Self {
             cue,

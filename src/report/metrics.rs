@@ -5,13 +5,18 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use prometheus_client::{
-    encoding::text::{encode, encode_registry},
+    collector::Collector,
+    encoding::{
+        DescriptorEncoder,
+        text::{encode, encode_registry},
+    },
     metrics::{
+        MetricType,
         counter::Counter,
         family::Family,
         gauge::Gauge,
@@ -200,12 +205,11 @@ impl Metrics {
     }
 
     /// Returns all metrics in the OpenMetrics text format.
-    pub fn encode<'a>(
-        &self,
-        instances: impl Iterator<Item = &'a Instance>,
-    ) -> Result<String, std::fmt::Error> {
+    pub fn encode(&self, instances: Vec<Arc<Instance>>) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
-        encode_registry(&mut text, &status_metrics(instances))?;
+        let mut of_instances = Registry::default();
+        of_instances.register_collector(Box::new(StatusMetrics(instances)));
+        encode_registry(&mut text, &of_instances)?;
         encode_registry(&mut text, &policy_metrics(&lock(&self.by_policy)))?;
         encode(&mut text, &self.registry)?;
         Ok(text)
@@ -232,34 +236,49 @@ impl ReadyStatus {
     }
 }
 
-/// Reads metrics from the instances themselves. They are made anew for each scrape, so they cannot
-/// be out of date or outlive an instance.
-fn status_metrics<'a>(instances: impl Iterator<Item = &'a Instance>) -> Registry {
-    let conditions = Family::<Labels<5>, Gauge>::default();
-    let suspended = Family::<Labels<3>, Gauge>::default();
-    let pending = Family::<Labels<4>, Gauge>::default();
-    for instance in instances {
-        if let Some(reason) = instance.status.pending_reason() {
-            pending.get_or_create(&with_reason(&instance.name, reason)).set(1);
-        }
-        let current = ReadyStatus::of(instance);
-        for status in ReadyStatus::iter() {
-            let [kind, name, namespace] = labels_of(&instance.name);
-            let labels =
-                [kind, name, namespace, ("type", "Ready".into()), ("status", status.to_string())];
-            conditions.get_or_create(&labels).set((status == current).into());
-        }
-        suspended.get_or_create(&labels_of(&instance.name)).set(instance.spec.suspend.into());
+/// Reads metrics from the instances themselves, so they cannot be out of date or outlive an instance.
+/// Each series is written as it is made, since a large fleet has very many.
+#[derive(Debug)]
+struct StatusMetrics(Vec<Arc<Instance>>);
+
+impl Collector for StatusMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        let conditions = self.0.iter().flat_map(|instance| {
+            ReadyStatus::iter().map(|status| {
+                let [kind, name, namespace] = labels_of(&instance.name);
+                let labels = [
+                    kind,
+                    name,
+                    namespace,
+                    ("type", "Ready".into()),
+                    ("status", status.to_string()),
+                ];
+                (labels, status == ReadyStatus::of(instance))
+            })
+        });
+        let help = "Whether the Ready condition has this status.";
+        encode_flags(&mut encoder, "gotk_reconcile_condition", help, conditions)?;
+        let suspended = self.0.iter().map(|it| (labels_of(&it.name), it.spec.suspend));
+        let help = "Whether the instance is suspended.";
+        encode_flags(&mut encoder, "gotk_suspend_status", help, suspended)?;
+        let pending = self.0.iter().filter_map(|instance| {
+            Some((with_reason(&instance.name, instance.status.pending_reason()?), true))
+        });
+        let help = "Why the newest build is held, if it is.";
+        encode_flags(&mut encoder, "cue_controller_pending", help, pending)
     }
-    let mut registry = Registry::default();
-    registry.register(
-        "gotk_reconcile_condition",
-        "Whether the Ready condition has this status",
-        conditions,
-    );
-    registry.register("gotk_suspend_status", "Whether the instance is suspended", suspended);
-    registry.register("cue_controller_pending", "Why the newest build is held, if it is", pending);
-    registry
+}
+
+fn encode_flags<const N: usize>(
+    encoder: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    mut series: impl Iterator<Item = (Labels<N>, bool)>,
+) -> std::fmt::Result {
+    let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+    series.try_for_each(|(labels, is_set)| {
+        family.encode_family(&labels)?.encode_gauge(&i64::from(is_set))
+    })
 }
 
 fn policy_metrics(by_instance: &HashMap<NamespacedName, ByPolicy>) -> Registry {

@@ -8,11 +8,15 @@ mod scratch;
 mod trigger;
 pub mod watch;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    future::poll_fn,
+    sync::{Mutex, MutexGuard, PoisonError},
+    task::{Poll, ready},
+};
 
 pub use api::dynamic_api;
 pub use fair_semaphore::{FairSemaphore, Priority, Slot};
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 pub use held_slot::HeldSlot;
 pub use scratch::Scratch;
 pub use trigger::{Trigger, any_of, at, on_the_clock};
@@ -32,17 +36,28 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
-/// Runs up to `limit` of the futures at a time, and returns their outputs in the given order.
-pub fn concurrently<F: Future>(
+/// Runs up to `limit` of the futures at a time, and returns their outputs in the given order. Each is
+/// taken from the iterator only when its turn comes, since thousands of them would take much memory.
+pub fn concurrently<'a, F: Future>(
     limit: usize,
-    futures: impl IntoIterator<Item = F>,
+    futures: impl IntoIterator<Item = F, IntoIter: Send + 'a>,
 ) -> impl Future<Output = Vec<F::Output>> {
+    // With the type of the caller's closure in it, the compiler could not show the future to be `Send`.
+    let futures: Box<dyn Iterator<Item = F> + Send + 'a> = Box::new(futures.into_iter());
     // `buffered` would keep the order too, but lets one slow future hold up all later ones.
-    let numbered = |(index, future): (usize, F)| async move { (index, future.await) };
-    let futures: Vec<_> = futures.into_iter().enumerate().map(numbered).collect();
-    async move {
-        let mut done: Vec<_> = stream::iter(futures).buffer_unordered(limit).collect().await;
+    let mut futures = futures.enumerate();
+    let mut running = FuturesUnordered::new();
+    let mut done = Vec::new();
+    poll_fn(move |context| {
+        loop {
+            let next = futures.by_ref().take(limit - running.len());
+            running.extend(next.map(|(index, future)| future.map(move |output| (index, output))));
+            match ready!(running.poll_next_unpin(context)) {
+                Some(output) => done.push(output),
+                None => break,
+            }
+        }
         done.sort_by_key(|(index, _)| *index);
-        done.into_iter().map(|(_, output)| output).collect()
-    }
+        Poll::Ready(done.drain(..).map(|(_, output)| output).collect())
+    })
 }

@@ -153,9 +153,12 @@ impl Footprint {
             }
             let depth = |read: &Read| read.enclosing().components().count();
             let deepest = self.0.iter().map(depth).max();
-            let widen = |read: Read| match Some(depth(&read)) == deepest {
-                true => Read::Below(read.enclosing().to_owned()),
-                false => read,
+            let widen = |read: Read| {
+                if Some(depth(&read)) == deepest {
+                    Read::Below(read.enclosing().to_owned())
+                } else {
+                    read
+                }
             };
             self = Self(self.0.into_iter().map(widen).collect());
         }
@@ -174,7 +177,9 @@ mod tests {
 
     fn compact(patterns: &[impl AsRef<str>]) -> Footprint {
         let mut footprint = Footprint::default();
-        patterns.iter().for_each(|pattern| footprint.add(Read::parse(pattern.as_ref())));
+        for pattern in patterns {
+            footprint.add(Read::parse(pattern.as_ref()));
+        }
         footprint.compact()
     }
 

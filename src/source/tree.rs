@@ -147,7 +147,7 @@ impl Tree {
     /// Returns the files that only one of the trees has, or that differ. It blocks as a digest does.
     pub fn differences(&self, other: &Self) -> io::Result<Vec<PathBuf>> {
         let mut different =
-            Vec::from_iter(other.files.iter().filter(|it| !self.has_file(it)).cloned());
+            other.files.iter().filter(|it| !self.has_file(it)).cloned().collect::<Vec<_>>();
         for (position, file) in self.files.iter().enumerate() {
             let theirs = other.position(file).map(|position| other.hash(position)).transpose()?;
             if theirs != Some(self.hash(position)?) {
@@ -274,7 +274,7 @@ mod tests {
     fn digest(files: &str, pattern: &str) -> Hash {
         let files = files.split_whitespace().map(|file| file.split_once('=').unwrap_or((file, "")));
         let footprint = Footprint::from_patterns(&[pattern.to_owned()]);
-        Tree::of(&Vec::from_iter(files)).digest(&footprint).unwrap()
+        Tree::of(&files.collect::<Vec<_>>()).digest(&footprint).unwrap()
     }
 
     #[test]

@@ -31,7 +31,7 @@ use crate::{
 pub struct Writes<'a> {
     /// The writes share their deadline with the dry runs.
     api: ObjectApi,
-    writes: Vec<(&'a DesiredObject, Write)>,
+    all: Vec<(&'a DesiredObject, Write)>,
     /// The first write has had no dry run, so the others must wait for its success.
     is_first_untried: bool,
 }
@@ -50,12 +50,12 @@ impl<'a> Writes<'a> {
         writes: Vec<(&'a DesiredObject, Write)>,
         is_first_untried: bool,
     ) -> Self {
-        Self { api, writes, is_first_untried }
+        Self { api, all: writes, is_first_untried }
     }
 
     /// Leaves out whatever would give an object a manifest that it has not had.
     pub(in crate::apply) fn only_corrections(mut self) -> Self {
-        self.writes
+        self.all
             .retain(|(_, write)| matches!(write.cause, Cause::Drift(_) | Cause::FieldOwnership));
         Self { is_first_untried: false, ..self }
     }
@@ -67,7 +67,7 @@ impl<'a> Writes<'a> {
         cache: &mut LiveCache,
         tracker: &mut Tracker<'_, impl Supervisor>,
     ) -> Result<(), Abort> {
-        let Self { mut api, writes, is_first_untried } = self;
+        let Self { mut api, all: writes, is_first_untried } = self;
         list_as_pending(applier, &writes, tracker).await?;
         if writes.iter().any(|(_, write)| write.cause == Cause::Drift(DriftKind::Deleted)) {
             tracker.before_recreate().await?;

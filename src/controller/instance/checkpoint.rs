@@ -114,8 +114,8 @@ pub async fn confirm(
     );
     progress.triggers.push(drift);
     progress.triggers.extend(rollout::watch_health_for_soak(supervisor, state));
-    let applied = Applied { digest: latest.digest.clone(), summary };
-    progress.reached = Reached::Applied(revision, Arc::new(validation), applied);
+    let result = Applied { digest: latest.digest.clone(), summary };
+    progress.reached = Reached::Applied(revision, Arc::new(validation), result);
     Ok(true)
 }
 

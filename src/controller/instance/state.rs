@@ -41,9 +41,8 @@ pub struct InstanceState {
     interval_ends: Option<Instant>,
     /// The instance store had counted this many restores of etcd when the last reconcile began.
     restores: u32,
-    is_audit: bool,
-    /// Whether the checkpoint has stood in for the full check of a restart, and is yet to be used.
-    is_recalling: bool,
+    /// Reconciles go at least this deep until one has got as far as applying.
+    due: Option<Depth>,
     has_begun: bool,
     /// A reconcile has made the full check that this generation and request call for.
     last_handled: Option<Handled>,
@@ -107,7 +106,7 @@ impl InstanceState {
                 && instance.is_ready_as_asked()
                 && instance.status.checkpoint().is_some()
             {
-                self.is_recalling = true;
+                self.due.get_or_insert(Depth::Recall);
                 self.last_handled = Some(Handled::of(instance));
             }
         }
@@ -121,20 +120,16 @@ impl InstanceState {
 
     /// A new spec and a requested reconcile each get a full check, as does a restart without a checkpoint.
     pub fn depth(&self, instance: &Instance) -> Depth {
-        if self.last_handled != Some(Handled::of(instance)) {
-            Depth::Full
-        } else if self.is_audit {
-            Depth::Audit
-        } else if self.is_recalling {
-            Depth::Recall
+        if self.last_handled == Some(Handled::of(instance)) {
+            self.due.unwrap_or(Depth::Incremental)
         } else {
-            Depth::Incremental
+            Depth::Full
         }
     }
 
     /// Makes the next reconcile an audit, and those after it until one has got as far as applying.
     pub fn begin_audit(&mut self) {
-        self.is_audit = true;
+        self.due = Some(Depth::Audit);
         self.live.invalidate();
         self.releases.invalidate();
     }
@@ -154,8 +149,7 @@ impl InstanceState {
 
     pub fn note_handled(&mut self, instance: &Instance) {
         self.last_handled = Some(Handled::of(instance));
-        self.is_audit = false;
-        self.is_recalling = false;
+        self.due = None;
     }
 
     /// Returns the key of the last build, whether that is in memory or only a stored release.

@@ -4,10 +4,11 @@
 //! lease from undoing its successor's work. The named methods only change the status in memory, and
 //! [`StatusWriter::flush`] stores it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kube::api::Patch;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Value, json, value::RawValue};
 
 use super::consent::{Consent, Step};
 use crate::{
@@ -40,10 +41,20 @@ pub struct StatusWriter<'a> {
     timeout: Duration,
 }
 
+/// The fields of a status as text, which for a large inventory is a tenth of a parsed value.
+type Fields = BTreeMap<String, Box<RawValue>>;
+
+#[derive(Debug, Serialize)]
+struct MergePatch<'a> {
+    metadata: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<&'a Fields>,
+}
+
 #[derive(Clone, Copy)]
 enum Update<'a> {
     /// These fields of the status have changed.
-    Status(&'a Value),
+    Status(&'a Fields),
     AddFinalizer,
     RemoveFinalizer,
 }
@@ -319,21 +330,19 @@ impl<'a> StatusWriter<'a> {
     }
 }
 
-impl Update<'_> {
-    fn patch(self, base: &Instance) -> Value {
+impl<'a> Update<'a> {
+    fn patch(self, base: &Instance) -> MergePatch<'a> {
         let finalizers = base.metadata.finalizers.iter().flatten().map(String::as_str);
         let others = finalizers.filter(|name| *name != FINALIZER);
-        let mut patch = match self {
-            Self::Status(fields) => json!({"status": fields}),
+        let (mut metadata, status) = match self {
+            Self::Status(fields) => (json!({}), Some(fields)),
             Self::AddFinalizer => {
-                json!({"metadata": {"finalizers": others.chain([FINALIZER]).collect::<Vec<_>>()}})
+                (json!({"finalizers": others.chain([FINALIZER]).collect::<Vec<_>>()}), None)
             }
-            Self::RemoveFinalizer => {
-                json!({"metadata": {"finalizers": others.collect::<Vec<_>>()}})
-            }
+            Self::RemoveFinalizer => (json!({"finalizers": others.collect::<Vec<_>>()}), None),
         };
-        patch["metadata"]["resourceVersion"] = json!(base.metadata.resource_version);
-        patch
+        metadata["resourceVersion"] = json!(base.metadata.resource_version);
+        MergePatch { metadata, status }
     }
 }
 
@@ -343,11 +352,12 @@ fn is_only_edited(before: &Instance, now: &Instance) -> bool {
         && now.version() != before.version()
 }
 
-fn changed_fields(old: &Status, new: &Status) -> Value {
-    let old = json!(old);
-    let mut new = json!(new);
-    if let Some(fields) = new.as_object_mut() {
-        fields.retain(|name, field| old[name] != *field);
-    }
+fn changed_fields(old: &Status, new: &Status) -> Fields {
+    let [old, mut new] = [old, new].map(|status| -> Fields {
+        serde_json::to_string(status)
+            .and_then(|text| serde_json::from_str(&text))
+            .unwrap_or_default()
+    });
+    new.retain(|name, field| old.get(name).is_none_or(|old| old.get() != field.get()));
     new
 }

@@ -43,7 +43,7 @@ fn processes(files: &[(String, String)], apps: &[App]) -> u64 {
         let build = renderer.build(&request, &mut Redactor::default()).await;
         build.map_err(|error| error.to_string()).map(|build| {
             let objects = build.objects.iter().map(|it| it.manifest.value().clone());
-            (Vec::from_iter(objects), build.footprint(), build.closed_gates)
+            (objects.collect::<Vec<_>>(), build.footprint(), build.closed_gates)
         })
     };
     // The first hands its slot to the second, and its batch stays open until it has one again.

@@ -121,9 +121,10 @@ fn content(random: &mut Rng, name: &str, number: usize) -> String {
 
 /// Returns the name of the file that it has changed.
 fn change(random: &mut Rng, files: &mut Files, number: usize) -> String {
-    let name = match random.bool() {
-        true => random.choice(files.keys()).unwrap().clone(),
-        false => [random.choice(DIRECTORIES).unwrap(), random.choice(NAMES).unwrap()].concat(),
+    let name = if random.bool() {
+        random.choice(files.keys()).unwrap().clone()
+    } else {
+        [random.choice(DIRECTORIES).unwrap(), random.choice(NAMES).unwrap()].concat()
     };
     let mut text = content(random, &name, number);
     match (random.u8(..3), files.get(&name)) {
@@ -150,9 +151,9 @@ fn built(tree: &Arc<Tree>, fields: &Value) -> Result<(Value, Footprint), String>
         build.objects.iter().map(|it| json!([it.manifest.value(), it.origin.to_string()]));
     let warnings = build.warnings(&spec(fields)).into_iter().map(|it| it.message);
     let all = json!([
-        Vec::from_iter(objects),
+        objects.collect::<Vec<_>>(),
         violations,
-        Vec::from_iter(warnings),
+        warnings.collect::<Vec<_>>(),
         build.implicit_files
     ]);
     Ok((all, build.footprint()))

@@ -29,7 +29,7 @@ pub async fn all(findings: &mut [Finding], builder: &Builder<'_>) {
             {
                 finding.place = Some(place);
             } else if let Some(build) = &declaration.build {
-                let entry = by_build.entry(Arc::as_ptr(build));
+                let entry = by_build.entry(Arc::as_ptr(build).addr());
                 entry.or_insert((Arc::clone(build), Vec::new())).1.push((finding, subject));
             }
         }
