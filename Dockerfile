@@ -24,5 +24,7 @@ RUN cp target/release/cue-controller /image/usr/bin/ \
 FROM scratch
 COPY --from=build /image/ /
 ENV PATH=/usr/bin
+# With an arena for each thread, glibc would keep the memory of a large build in every one of them.
+ENV MALLOC_ARENA_MAX=1
 USER 65534:65534
 ENTRYPOINT ["/usr/bin/cue-controller"]

@@ -41,8 +41,11 @@ impl Rig {
     }
 
     pub fn controller(&self, program: &Path, flags: &[&str]) -> Controller {
+        let mut command = Command::new(program);
+        // The image sets this too.
+        command.env("MALLOC_ARENA_MAX", "1");
         Controller::start(
-            Command::new(program).arg(format!("--concurrent={CONCURRENT}")).args(flags),
+            command.arg(format!("--concurrent={CONCURRENT}")).args(flags),
             &self.plane.kubeconfig(&self.plane.controller_token),
         )
     }
