@@ -88,7 +88,7 @@ fn program_in(name: &str) -> Option<PathBuf> {
 
 /// Times a revision that changes every object, for each party. Ours comes last, and is left running.
 fn compare(options: &Options, layout: Layout, count: usize) -> (Fleet, Vec<(&'static str, f64)>) {
-    let mut bars = vec![("floor", peers::floor(layout, count))];
+    let mut bars = Vec::new();
     if let Some(baseline) = &options.baseline {
         bars.push(("baseline", Fleet::start(baseline, layout, count).revisions("The baseline")));
     }
@@ -97,6 +97,8 @@ fn compare(options: &Options, layout: Layout, count: usize) -> (Fleet, Vec<(&'st
     {
         bars.push(("kustomize-controller", peers::kustomize_controller(peer, layout, count)));
     }
+    // The speed of virtual cores drifts, so the floor comes right before ours.
+    bars.insert(0, ("floor", peers::floor(layout, count)));
     let fleet = options.ours(layout, count);
     let ours = fleet.revisions(OURS);
     for &(party, theirs) in &bars {
