@@ -1058,19 +1058,21 @@ spec:
                       inputsDigest:
                         description: "A keyed digest of all else that the build depends on: the spec, ConfigMaps, Secrets and lookups, the controller's flags, and its own and its tools' versions."
                         type: string
+                      provisional:
+                        description: >-
+                          Whether the build was made from an earlier artifact than that, or has shared
+                          its process with others. An audit or a requested reconcile then builds again, alone.
+                        type: boolean
                       reads:
                         description: >-
                           The files of the source that the build can read, as globs. A commit that
-                          changes none of them makes no new build. A path that ends with a slash stands for
+                          changes none of them makes no new build. A path that ends with a slash stands only for
                           whether that folder exists.
                         items:
                           type: string
                         type: array
                       readsRevision:
                         description: Whether the build uses the source's revision too.
-                        type: boolean
-                      reused:
-                        description: Whether the build was made from an earlier artifact than that.
                         type: boolean
                     type: object
                   objects:

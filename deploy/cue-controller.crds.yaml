@@ -1109,10 +1109,15 @@ spec:
                           on: the spec, ConfigMaps, Secrets and lookups, the controller''s
                           flags, and its own and its tools'' versions.'
                         type: string
+                      provisional:
+                        description: Whether the build was made from an earlier artifact
+                          than that, or has shared its process with others. An audit
+                          or a requested reconcile then builds again, alone.
+                        type: boolean
                       reads:
                         description: The files of the source that the build can read,
                           as globs. A commit that changes none of them makes no new
-                          build. A path that ends with a slash stands for whether
+                          build. A path that ends with a slash stands only for whether
                           that folder exists.
                         items:
                           type: string
@@ -1120,10 +1125,6 @@ spec:
                       readsRevision:
                         description: Whether the build uses the source's revision
                           too.
-                        type: boolean
-                      reused:
-                        description: Whether the build was made from an earlier artifact
-                          than that.
                         type: boolean
                     type: object
                   objects:

@@ -77,6 +77,8 @@ pub struct Compiled {
     pub warnings: Vec<Warning>,
     pub namespaces: Arc<TargetNamespaces>,
     pub reads: BuildReads,
+    /// Whether it has shared a `cue` process with other builds.
+    pub was_batched: bool,
     instance: ObjectId,
     /// The wave of each object, by id. It is empty if their content tells all of them.
     waves: Vec<i32>,
@@ -135,7 +137,7 @@ pub async fn compile<D: Driver>(
     let reads = BuildReads::of(&build, spec, assumed_scope);
     let validation_warning = build.validation_warning(spec);
     let warnings = build.warnings(spec);
-    let Build { objects, closed_gates, implicit_files, .. } = build;
+    let Build { objects, closed_gates, implicit_files, was_batched, .. } = build;
     let mut origins = Origins::new();
     let mut manifests = Vec::with_capacity(objects.len());
     for object in objects {
@@ -155,6 +157,7 @@ pub async fn compile<D: Driver>(
         warnings,
         origins: if spec.kustomize.is_some() { origins.clone() } else { Origins::new() },
         reads,
+        was_batched,
         own_violations,
         validation_warning,
         ..of_objects.await?
@@ -221,6 +224,7 @@ impl Compiled {
             warnings: Vec::new(),
             origins: Origins::new(),
             reads: BuildReads::default(),
+            was_batched: false,
             own_violations: None,
             validation_warning: None,
         })

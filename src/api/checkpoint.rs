@@ -29,7 +29,7 @@ impl Checkpoint {
 #[serde(rename_all = "camelCase", default)]
 pub struct BuildKey {
     /// The files of the source that the build can read, as globs. A commit that changes none of them
-    /// makes no new build. A path that ends with a slash stands for whether that folder exists.
+    /// makes no new build. A path that ends with a slash stands only for whether that folder exists.
     pub reads: Vec<String>,
     /// Whether the build uses the source's revision too.
     pub reads_revision: bool,
@@ -40,6 +40,7 @@ pub struct BuildKey {
     pub inputs_digest: String,
     /// The digest of the newest artifact that is known to have those files.
     pub artifact_digest: String,
-    /// Whether the build was made from an earlier artifact than that.
-    pub reused: bool,
+    /// Whether the build was made from an earlier artifact than that, or has shared its process with
+    /// others. An audit or a requested reconcile then builds again, alone.
+    pub provisional: bool,
 }

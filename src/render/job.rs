@@ -5,7 +5,7 @@
 use std::{
     collections::BTreeMap,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -105,6 +105,7 @@ pub struct Job {
     pub clock: Clock,
     /// See [`Request::may_batch`](super::Request::may_batch).
     pub may_batch: Option<HeldSlot>,
+    pub was_batched: Arc<AtomicBool>,
 }
 
 /// The time that a job has taken. Its clones share it.
@@ -139,7 +140,14 @@ impl Job {
     ) -> Self {
         let limit = timeout.min(tools.options.time);
         let clock = Clock { start: Arc::new(Instant::now().into()), limit };
-        Self { tools: Arc::clone(tools), spec, inputs, clock, may_batch: None }
+        Self {
+            tools: Arc::clone(tools),
+            spec,
+            inputs,
+            clock,
+            may_batch: None,
+            was_batched: Arc::default(),
+        }
     }
 
     pub fn out_of_time(&self, program: &'static str) -> Error {

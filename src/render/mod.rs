@@ -38,7 +38,7 @@ mod values;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -109,6 +109,8 @@ pub struct Build {
     pub variables: BTreeSet<String>,
     /// This leaves out the time that it has waited for other builds.
     pub took: Duration,
+    /// Whether it has shared a `cue` process with other builds.
+    pub was_batched: bool,
     warnings: Vec<Warning>,
     /// The loaded CUE, if there is any. It is kept because it also holds the schema to validate by.
     program: Option<Program>,
@@ -178,6 +180,7 @@ impl Renderer {
             implicit_files: Vec::new(),
             variables: values.variables.clone(),
             took: Duration::ZERO,
+            was_batched: false,
             warnings: Vec::new(),
             program: None,
             tree,
@@ -208,6 +211,7 @@ impl Renderer {
         build.objects = sops::decrypt_objects(&job, check(drafts).await?, secrets).await?;
 
         build.took = job.clock.spent();
+        build.was_batched = job.was_batched.load(Ordering::Relaxed);
 
         // An empty build would prune everything. Behind a closed gate, nothing is applied or pruned.
         match Empty::of(spec, has_cue_objects, &build.objects, looks_like_timoni) {

@@ -71,12 +71,20 @@ pub async fn prepare(
 fn attempt(job: &Job, tree: TrackedTree, edits: Edits) -> Result<Attempt, Error> {
     let spec = &job.spec;
     let mut overlay = Overlay::new(tree, spec)?;
+    let asks_for_package = spec.runs_cue() || !spec.package.is_empty();
+    if !asks_for_package
+        && (!files::has_default(spec) || overlay.within(&overlay.path, FileType::Cue).is_empty())
+    {
+        overlay.edits.extend(edits);
+        let manifests = files::choose(&overlay, spec, None)?;
+        return Ok(Attempt::Done(Box::new(Prepared { overlay, program: None, manifests })));
+    }
     let module = Module::open(&mut overlay)?;
     overlay.edits.extend(edits);
 
     let mut encrypted = IndexSet::new();
     let mut import_graph = || ImportGraph::of(&overlay, &module, spec, &job.inputs, &mut encrypted);
-    let graph = if spec.runs_cue() || !spec.package.is_empty() {
+    let graph = if asks_for_package {
         let graph = import_graph();
         if !encrypted.is_empty() {
             let read = |file: PathBuf| overlay.read(&file).map(|content| (file, content));
@@ -87,15 +95,13 @@ fn attempt(job: &Job, tree: TrackedTree, edits: Edits) -> Result<Attempt, Error>
                 .map(Attempt::NeedsDecryption);
         }
         Some(graph?)
-    } else if !overlay.within(&overlay.path, FileType::Cue).is_empty() {
+    } else {
         // The spec does not ask for this package. It only affects which files are manifests, so a
         // fault in it must not fail the build. A fault of the disk must, or some would be left out.
         match import_graph() {
             Err(error) if error.is_transient() => return Err(error),
             graph => graph.ok().filter(|_| encrypted.is_empty()),
         }
-    } else {
-        None
     };
 
     let manifests = files::choose(&overlay, spec, graph.as_ref().map(|graph| &graph.embedded))?;

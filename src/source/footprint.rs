@@ -18,7 +18,7 @@ pub(super) const MODULE_DIRECTORY: &str = "cue.mod";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FileType {
     Cue,
-    /// This includes a kustomization without an extension.
+    /// This includes a kustomization without an extension, and no hidden file.
     Yaml,
 }
 
@@ -28,7 +28,7 @@ impl FileType {
         let name = file.file_name()?.to_string_lossy().to_lowercase();
         match name.rsplit_once('.') {
             Some((_, "cue")) => Some(Self::Cue),
-            Some((_, "yaml" | "yml")) => Some(Self::Yaml),
+            Some((_, "yaml" | "yml")) if !name.starts_with('.') => Some(Self::Yaml),
             _ => (name == "kustomization").then_some(Self::Yaml),
         }
     }
@@ -53,6 +53,7 @@ impl Read {
     fn parse(pattern: &str) -> Self {
         let (directory, last) = pattern.rsplit_once('/').unwrap_or(("", pattern));
         match last {
+            "" if directory == "." => Self::Directory(PathBuf::new()),
             "" => Self::Directory(directory.into()),
             "*.cue" => Self::Within(directory.into(), FileType::Cue),
             "*.yaml" => Self::Within(directory.into(), FileType::Yaml),
@@ -108,6 +109,7 @@ impl fmt::Display for Read {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(file) => file.display().fmt(f),
+            Self::Directory(directory) if directory.as_os_str().is_empty() => f.write_str("./"),
             Self::Directory(directory) => write!(f, "{}/", directory.display()),
             Self::Within(directory, FileType::Cue) => directory.join("*.cue").display().fmt(f),
             Self::Within(directory, FileType::Yaml) => directory.join("*.yaml").display().fmt(f),
@@ -191,7 +193,7 @@ mod tests {
             ("a/b/x.cue a/b/ a/*.cue", "a/b/x.cue a/b/ a/*.cue"),
             ("a/b/*.cue a/b/** a/** ab/x", "ab/x a/**"),
             ("m/cue.mod/module.cue m/cue.mod/gen/k8s.io/*.cue m/cue.mod/pkg/", "m/cue.mod/**"),
-            ("cue.mod/ / *.yaml", "cue.mod/ *.yaml"),
+            ("cue.mod/ ./ *.yaml", "cue.mod/ *.yaml"),
         ] {
             let patterns: Vec<_> = read.split(' ').collect();
             assert_eq!(compact(&patterns).patterns().join(" "), expected);

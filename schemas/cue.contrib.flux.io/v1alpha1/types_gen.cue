@@ -615,16 +615,18 @@ _
 				// versions.
 				inputsDigest?: string
 
+				// Whether the build was made from an earlier artifact than that, or has shared
+				// its process with others. An audit or a requested reconcile then builds
+				// again, alone.
+				provisional?: bool
+
 				// The files of the source that the build can read, as globs. A commit that
 				// changes none of them makes no new build. A path that ends with a slash
-				// stands for whether that folder exists.
+				// stands only for whether that folder exists.
 				reads?: [...string]
 
 				// Whether the build uses the source's revision too.
 				readsRevision?: bool
-
-				// Whether the build was made from an earlier artifact than that.
-				reused?: bool
 			})
 
 			// A keyed digest of the resourceVersion at which each object was found to match the release.

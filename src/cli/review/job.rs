@@ -17,7 +17,7 @@ use super::{
     outcome::{Built, Failed, without_secret_values},
 };
 use crate::{
-    api::Spec,
+    api::{KIND, POLICY_KIND, Spec},
     cli::{
         Result,
         args::BuildArgs,
@@ -47,11 +47,16 @@ pub struct Job {
 /// A hash of all that a job builds from, which is the same in another checkout if that is.
 pub type Content = blake3::Hash;
 
+/// A build that declares something with these words bears on which instances there are.
+const APPLIERS: [&str; 3] = [KIND, POLICY_KIND, "kustomize.toolkit.fluxcd.io/v1"];
+
 /// What a job would read.
 pub struct Surveyed {
     tree: Arc<Tree>,
     survey: Survey,
     content: Content,
+    /// Whether its values, tags or data mention one of the [`APPLIERS`].
+    is_given_appliers: bool,
 }
 
 impl Surveyed {
@@ -70,12 +75,16 @@ impl Surveyed {
         self.tree.reads(&self.survey.footprint, file)
     }
 
-    /// Generated schemas do not count, since they mention every kind.
+    /// Whether it may declare one of the [`APPLIERS`], or its own files mention one of the words.
+    /// Generated schemas mention every other kind.
     pub fn mentions_any(&self, words: &BTreeSet<String>) -> bool {
-        let is_generated = |file: &Path| file.ancestors().any(|it| it.ends_with("cue.mod/gen"));
-        let files = self.survey.files.iter().filter(|file| !is_generated(file));
-        let mut contents = files.flat_map(|file| std::fs::read(self.tree.path().join(file)));
-        contents.any(|content| words.iter().any(|word| render::mentions(&content, word)))
+        let mentions = |file: &PathBuf| {
+            let is_generated = file.ancestors().any(|it| it.ends_with("cue.mod/gen"));
+            let words = words.iter().map(String::as_str).filter(|_| !is_generated);
+            let content = std::fs::read(self.tree.path().join(file)).unwrap_or_default();
+            words.chain(APPLIERS).any(|word| render::mentions(&content, word))
+        };
+        self.is_given_appliers || self.survey.files.iter().any(mentions)
     }
 }
 
@@ -181,11 +190,13 @@ impl Job {
         let survey = builder.renderer.survey(&self.tree, &self.whole).await.ok()?;
         let data: Vec<_> = self.references.iter().map(|it| &it.object).collect();
         let all = json!([self.candidate.id.title(), self.whole, data]).to_string();
+        let given = json!([self.whole.values, self.whole.tags, data]).to_string();
+        let is_given_appliers = APPLIERS.iter().any(|word| given.contains(word));
         let tree = Arc::clone(&self.tree);
         blocking(move || {
             let files = tree.digest(&survey.footprint).ok()?;
             let content = blake3::keyed_hash(files.as_bytes(), all.as_bytes());
-            Some(Surveyed { tree, survey, content })
+            Some(Surveyed { tree, survey, content, is_given_appliers })
         })
         .await
     }

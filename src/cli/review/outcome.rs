@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::declaration::{BuildContext, Declaration, Place};
 use crate::{
+    api::Spec,
     cli::input::{Mismatch, field},
     openapi::Definition,
     pipeline::Compiled,
@@ -32,6 +33,15 @@ pub struct Built {
 }
 
 impl Built {
+    /// Whether it has a lookup, or has gone without an optional ConfigMap or Secret. Credentials do
+    /// not count, since no repository has those.
+    pub fn may_lack_data(&self) -> bool {
+        let BuildContext { spec, references, .. } = &*self.context;
+        let without_credentials = Spec { decryption: None, registry: None, ..spec.clone() };
+        let is_missing = |(_, name): &(_, &str)| references.iter().all(|it| it.id.name != *name);
+        !spec.lookups.is_empty() || without_credentials.references().iter().any(is_missing)
+    }
+
     /// Whether stand-ins have taken the place of encrypted values.
     pub fn has_stand_ins(&self) -> bool {
         self.context.inputs.has_no_keys

@@ -11,12 +11,12 @@ use std::{
 use indicatif::ProgressBar;
 
 use super::{
-    Layout, Outcome, Repository, check,
+    Layout, Outcome, Repository, Reviewed, check,
     job::Content,
     rounds::{Filter, Review},
 };
 use crate::{
-    api::{KIND, POLICY_KIND, Spec},
+    api::{POLICY_KIND, Spec},
     cli::{Result, builder::Builder},
     policy::SchemaState,
     runtime::blocking,
@@ -24,7 +24,6 @@ use crate::{
 
 /// Finding out what to pass over may bring further instances to light, this many times.
 const MOST_ATTEMPTS: usize = 5;
-const KUSTOMIZATION_API: &str = "kustomize.toolkit.fluxcd.io/v1";
 const CRD: &str = "CustomResourceDefinition";
 const NAMESPACE: &str = "Namespace";
 /// These kinds bear on how the objects of any instance are judged.
@@ -82,8 +81,7 @@ fn keys_of(repository: &Repository) -> HashSet<Content> {
 fn words_of(repositories: &[&Repository], builder: &Builder<'_>) -> BTreeSet<String> {
     let has_policy = !builder.policies.0.is_empty()
         || repositories.iter().any(|it| it.catalog.of_kind(POLICY_KIND).next().is_some());
-    let kinds = [KIND, KUSTOMIZATION_API, POLICY_KIND, CRD].into_iter();
-    let kinds = kinds.chain(has_policy.then_some(NAMESPACE)).map(str::to_owned);
+    let kinds = [CRD].into_iter().chain(has_policy.then_some(NAMESPACE)).map(str::to_owned);
     let specs = repositories.iter().flat_map(|it| it.all.iter().filter_map(|it| it.spec.as_ref()));
     kinds.chain(specs.flat_map(|spec| data_of(spec))).collect()
 }
@@ -112,9 +110,11 @@ async fn doubt(reviews: &mut Reviews<'_>, builder: &Builder<'_>) -> Result<Optio
     let declaring = head.in_files.iter().filter_map(|it| Some(it.canonical_place()?.file));
     let declaring: HashSet<_> = declaring.collect();
     let changed = changed_files(head, base).await?;
+    let here = std::env::current_dir()?;
     for file in changed {
+        let name = file.strip_prefix(&here).unwrap_or(&file).display();
         if schemas.clone().any(|schema| schema.reads(&file)) {
-            return Ok(Some(format!("a CuePolicy reads {}", file.display())));
+            return Ok(Some(format!("a CuePolicy reads {name}")));
         }
         // It may be of an instance that a build declares without any sign of that in its files.
         let is_source = matches!(
@@ -123,24 +123,34 @@ async fn doubt(reviews: &mut Reviews<'_>, builder: &Builder<'_>) -> Result<Optio
         );
         let is_known = declaring.contains(&file) || reviews.head.reads(&file);
         if is_source && !is_known {
-            return Ok(Some(format!("no instance that was found reads {}", file.display())));
+            return Ok(Some(format!("it is not known which instance reads {name}")));
         }
     }
     Ok(None)
 }
 
 fn doubt_about_objects(head: &Repository, base: &Repository) -> Option<String> {
-    let lacks_data = head.all.iter().find(|it| {
-        matches!(*it.outcome, Outcome::Failed(_) | Outcome::NotChecked(_))
-            && it.spec.as_ref().is_some_and(|spec| !data_of(spec).is_empty())
-    });
-    if let Some(unbuilt) = lacks_data {
-        return Some(format!("{} may lack data from another build", unbuilt.candidate.id.title()));
+    let unchanged = keys_of(base);
+    let lacks_data = |Reviewed { outcome, spec, content, .. }: &&Reviewed| {
+        let is_changed = content.is_none_or(|it| !unchanged.contains(&it));
+        match (&**outcome, spec) {
+            (Outcome::Failed(_) | Outcome::NotChecked(_), Some(spec)) => !data_of(spec).is_empty(),
+            (Outcome::Built(built), _) => is_changed && built.may_lack_data(),
+            _ => false,
+        }
+    };
+    if let Some(reviewed) = head.all.iter().find(lacks_data) {
+        return Some(format!("{} may lack data from another build", reviewed.candidate.id.title()));
     }
     let [now, before] = [head, base].map(|side| shared_facts(side, head));
     let all = now.keys().chain(before.keys());
-    let (_, id) = all.into_iter().find(|it| now.get(it) != before.get(it))?;
-    Some(format!("{id} may concern others"))
+    let fact @ (_, id) = all.into_iter().find(|it| now.get(it) != before.get(it))?;
+    let how = match (before.contains_key(fact), now.contains_key(fact)) {
+        (false, _) => "is new",
+        (_, false) => "is removed",
+        _ => "has changed",
+    };
+    Some(format!("{id} {how}, which may concern other instances"))
 }
 
 /// Returns what of the built objects another instance may clash with or depend on: that each exists,

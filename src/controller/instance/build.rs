@@ -68,11 +68,11 @@ pub async fn build(
         Some(earlier) => earlier.dependencies_met_at.clone(),
         None => instance.status.last_applied_revision.clone(),
     };
-    // So that no fault in a key could last, these two take only a build of this very artifact.
+    // So that no fault in a key or a batch could last, these two take only a build that needed neither.
     let is_thorough =
         state.depth(instance) == Depth::Audit || supervisor.status.has_new_request(instance);
     // The old build is dropped before a new one is made, so that two are never held at once.
-    let reused = match (key.clone().filter(|key| !(key.reused && is_thorough)), earlier) {
+    let reused = match (key.clone().filter(|key| !(key.provisional && is_thorough)), earlier) {
         (Some(key), Some(earlier)) => reuse(supervisor, given, key, earlier).await?,
         (Some(key), None) => Box::pin(restore(supervisor, given, key, state)).await?,
         _ => None,
@@ -88,7 +88,8 @@ pub async fn build(
         None => fetch::tree(supervisor, &given.artifact).await?,
     };
     supervisor.status.fetched(&given.artifact.revision);
-    let build = Box::pin(compile(supervisor, given, tree, &mut state.is_long_build)).await?;
+    let build =
+        Box::pin(compile(supervisor, given, tree, is_thorough, &mut state.is_long_build)).await?;
     announce(supervisor, &build.compiled, &given.artifact, &mut state.announced);
     let is_same = key.is_some() && build.inputs.is_none() && !build.compiled.reads.assumed_scope;
     Ok(CachedBuild { dependencies_met_at: dependencies_met_at.filter(|_| is_same), ..build })
@@ -161,6 +162,7 @@ async fn compile(
     supervisor: &mut InstanceSupervisor<'_>,
     given: &Given<'_>,
     tree: Arc<Tree>,
+    is_thorough: bool,
     is_long: &mut bool,
 ) -> Result<CachedBuild, Abort> {
     let InstanceSupervisor { cx, instance, .. } = *supervisor;
@@ -176,7 +178,8 @@ async fn compile(
             inputs.add_lookup(lookup, found.clone()).map_err(Failure::from)?;
         }
         let slot = supervisor.place_for_slot();
-        let may_batch = (!*is_long && may_share_process(instance, given)).then(|| slot.clone());
+        let may_batch =
+            (!is_thorough && !*is_long && may_share_process(instance, given)).then(|| slot.clone());
         let tree = Arc::clone(&tree);
         let request = pipeline::Request {
             render: render::Request { tree, spec, inputs: &inputs, timeout, may_batch },
@@ -192,7 +195,7 @@ async fn compile(
     supervisor.events.secrets.extend(&secrets);
     let (compiled, _origins) = compiled?;
     Ok(CachedBuild {
-        key: key::of_build(supervisor, given, &tree, &compiled.reads),
+        key: key::of_build(supervisor, given, &tree, &compiled),
         inputs: compiled.reads.time_or_chance.then_some(held),
         secrets: supervisor.events.secrets.clone(),
         dependencies_met_at: None,

@@ -9,7 +9,7 @@ use super::{fetch, inputs::Given, supervisor::InstanceSupervisor};
 use crate::{
     api::{BuildKey, GoDuration, Spec},
     failure::Abort,
-    pipeline::BuildReads,
+    pipeline::Compiled,
     source::{Artifact, Footprint, Tree},
 };
 
@@ -18,17 +18,17 @@ pub fn of_build(
     supervisor: &InstanceSupervisor<'_>,
     given: &Given<'_>,
     tree: &Tree,
-    reads: &BuildReads,
+    compiled: &Compiled,
 ) -> BuildKey {
-    let patterns = reads.files.patterns();
+    let reads = &compiled.reads;
     BuildKey {
         // Without a digest, the key holds for this artifact alone.
         files_digest: files_digest(tree, &reads.files).unwrap_or_default(),
         inputs_digest: inputs_digest(supervisor, given, reads.revision),
         artifact_digest: given.artifact.digest.clone(),
-        reads: patterns,
+        reads: reads.files.patterns(),
         reads_revision: reads.revision,
-        reused: false,
+        provisional: compiled.was_batched,
     }
 }
 
@@ -47,7 +47,7 @@ pub async fn carry_over(
     }
     let tree = fetch::tree(supervisor, &given.artifact).await?;
     let artifact_digest = given.artifact.digest.clone();
-    let key = BuildKey { artifact_digest, reused: true, ..earlier.clone() };
+    let key = BuildKey { artifact_digest, provisional: true, ..earlier.clone() };
     Ok((has_same_files(earlier, &tree).then_some(key), Some(tree)))
 }
 

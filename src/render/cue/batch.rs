@@ -7,7 +7,7 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, Weak, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -92,10 +92,13 @@ pub async fn eval(job: &Job, program: &Program, expressions: &[String]) -> Optio
     slot.regain().await;
     let own_time = share.as_ref().map_or(Duration::ZERO, |share| share.took);
     job.clock.give_back(joined.elapsed().saturating_sub(own_time));
-    EvalOutput::of_success(share?.stdout).await
+    let output = EvalOutput::of_success(share?.stdout).await?;
+    job.was_batched.store(true, Ordering::Relaxed);
+    Some(output)
 }
 
-/// Tags hold for a whole process, and of a dependency we do not know which files it reads.
+/// Tags hold for a whole process, and of a dependency we do not know which files it reads. `cue`
+/// resolves the names in a file only once, even if several packages inherit it from their parent.
 fn suits_batch(program: &Program) -> bool {
     let Program { overlay, module, instances, .. } = program;
     let [instance] = &instances[..] else { return false };
@@ -108,6 +111,7 @@ fn suits_batch(program: &Program) -> bool {
     instance.loose.is_empty()
         && program.tag_arguments().next().is_none()
         && !module.has_dependencies
+        && !program.has_inherited_files
         && !overlay.excludes_any()
         && !below_module.any(is_odd)
 }

@@ -9,7 +9,7 @@ use crate::{
     api::Spec,
     render::{
         Error,
-        overlay::{Overlay, extension, file_name, glob, glob_directory},
+        overlay::{Overlay, extension, glob, glob_directory},
     },
     source::FileType,
 };
@@ -21,11 +21,7 @@ pub fn choose(
     embedded: Option<&BTreeSet<PathBuf>>,
 ) -> Result<BTreeSet<PathBuf>, Error> {
     let Some(patterns) = &spec.manifests else {
-        let has_default = spec.inputs.is_empty()
-            && spec.command.is_none()
-            && spec.timoni.is_none()
-            && spec.kustomize.is_none();
-        return if has_default { by_default(overlay, embedded) } else { Ok(BTreeSet::new()) };
+        return if has_default(spec) { by_default(overlay, embedded) } else { Ok(BTreeSet::new()) };
     };
     let mut files = BTreeSet::new();
     for pattern in patterns {
@@ -39,6 +35,15 @@ pub fn choose(
     Ok(files)
 }
 
+/// Whether the spec takes the files of the default rule.
+pub fn has_default(spec: &Spec) -> bool {
+    spec.manifests.is_none()
+        && spec.inputs.is_empty()
+        && spec.command.is_none()
+        && spec.timoni.is_none()
+        && spec.kustomize.is_none()
+}
+
 /// Follows the original controller, which takes the YAML files in `spec.path`. If there is a CUE
 /// package, it also takes those in each parent directory up to `spec.root`.
 fn by_default(
@@ -48,7 +53,6 @@ fn by_default(
     let top = if embedded.is_some() { &overlay.root } else { &overlay.path };
     let is_manifest = |file: &&PathBuf| {
         matches!(&*extension(file), "yaml" | "yml")
-            && !file_name(file).starts_with('.')
             && !embedded.is_some_and(|embedded| embedded.contains(*file))
     };
     let mut chosen = BTreeSet::new();

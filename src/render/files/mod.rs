@@ -11,7 +11,7 @@ use std::{
     sync::Arc,
 };
 
-pub use choose::choose;
+pub use choose::{choose, has_default};
 pub use kustomization::Difference;
 
 use super::{

@@ -122,3 +122,15 @@ fn queued_builds_share_a_process_unless_one_could_affect_another() {
         assert_eq!(processes(&files, &[first, other]), expected, "{why}");
     }
 }
+
+#[test]
+fn packages_that_inherit_a_file_share_no_process() {
+    let files = [
+        ("apps/all.cue".into(), "package app\nout: port: *(port & number) | 80".into()),
+        package("apps/one", "port: 8080"),
+        package("apps/two", "port: 8080\nnumber: \"hides the type\""),
+    ];
+    for paths in [["apps/one", "apps/two"], ["apps/two", "apps/one"]] {
+        assert_eq!(processes(&files, &paths.map(app)), 2);
+    }
+}

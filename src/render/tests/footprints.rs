@@ -214,8 +214,8 @@ fn a_footprint_names_no_more_than_the_build_can_read() {
         ),
         (
             &specs[8],
-            "apps/other/kustomization.yaml base/a.yaml base/kustomization.yaml base apps/other/ \
-             *.cue cue.mod/**",
+            "apps/other/kustomization.yaml base/a.yaml base/kustomization.yaml base apps/other/ ./ \
+             timoni.cue",
         ),
     ] {
         let mut expected: Vec<_> = expected.split_whitespace().collect();
@@ -223,5 +223,34 @@ fn a_footprint_names_no_more_than_the_build_can_read() {
         expected.sort_unstable();
         patterns.sort();
         assert_eq!(patterns, expected);
+    }
+}
+
+#[test]
+fn what_our_loader_does_not_understand_widens_the_footprint() {
+    let odd_module = format!("custom: \"x.example\": module: \"y\"\n{}", MODULE.1);
+    let embeds = |text: &str| format!("@extern(embed)\n{OUT}e: _ @embed(file=e.json)\n{text}");
+    let imports = OUT.replace("\nout", "\nimport \"example.com/app/lib\"\nout") + "d: k: lib.k";
+    for (module, source, read) in [
+        (MODULE.1, embeds("d: {\n@embed(file=d.json)\n}"), "app/d.json"),
+        (MODULE.1, embeds(r#"d: k: "\({a: _ @embed(file=d.json)}.a.k)""#), "app/d.json"),
+        (&odd_module, imports, "lib/lib.cue"),
+    ] {
+        let tree = Tree::of(&[
+            (MODULE.0, module),
+            ("app/app.cue", &source),
+            ("app/d.json", r#"{"k": "v"}"#),
+            ("app/e.json", "1"),
+            ("lib/lib.cue", "package lib\nk: \"v\""),
+        ]);
+        // With values, `cue` runs in a copy of only the files that were found.
+        let fields = json!({"path": "app", "expressions": ["out"], "values": {}});
+        match built(&tree, &fields) {
+            Ok((result, footprint)) => {
+                assert_eq!(result[0][0][0]["data"], json!({"k": "v"}));
+                assert!(footprint.includes(read.as_ref()), "{source}");
+            }
+            Err(error) => assert!(has_oldest_cue(), "{error}"),
+        }
     }
 }

@@ -231,9 +231,9 @@ fn a_request_builds_anew_what_was_carried_over_from_another_artifact() {
     let w = world();
     monorepo(&w, &json!({}));
     commit(&w, ["1", "1"], "", &[("README.md", "")]);
-    assert_eq!(w.ready("a")["status"]["checkpoint"]["build"]["reused"], true);
+    assert_eq!(w.ready("a")["status"]["checkpoint"]["build"]["provisional"], true);
     for _ in 0..2 {
-        assert_eq!(w.reconcile("a")["status"]["checkpoint"]["build"]["reused"], false);
+        assert_eq!(w.reconcile("a")["status"]["checkpoint"]["build"]["provisional"], false);
         assert_eq!(w.controller.builds(), 3);
     }
 }
@@ -287,6 +287,8 @@ fn queued_builds_share_a_process_and_a_broken_one_fails_alone() {
     commit(&w, ["2", "2"], "", &[]);
     both_ready(&w);
     assert_eq!(w.controller.processes() - before, 1);
+    w.reconcile("a");
+    assert_eq!(w.controller.processes() - before, 2);
     commit(&w, ["3", "3"], "", &[("apps/b/more.cue", "package app\nunused: 1 & 2")]);
     w.failed("b", "BuildFailed", "apps/b/more.cue");
     w.ready("a");

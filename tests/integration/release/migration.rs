@@ -134,7 +134,7 @@ fn a_checkpoint_of_version_1_opens() {
     let checkpoint = json!({
         "version": 1, "release": release, "policies": "5c1f0e3b7a9d4c2e8f6a1b0d3e5c7a99", "objects": "q83vEjQD",
         "build": {
-            "reads": ["*.yaml", "apps/", "cue.mod/**"], "readsRevision": false, "reused": true,
+            "reads": ["*.yaml", "apps/", "cue.mod/**"], "readsRevision": false, "provisional": true,
             "filesDigest": "0d3e5c7a995c1f0e3b7a9d4c2e8f6a1b", "inputsDigest": "8f6a1b0d3e5c7a995c1f0e3b7a9d4c2e",
             "artifactDigest": "sha256:0000",
         },
@@ -144,7 +144,7 @@ fn a_checkpoint_of_version_1_opens() {
     w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
     w.restart();
     await_value(&w.api, "a", "1");
-    w.await_instance("app", |it| it["status"]["checkpoint"]["build"]["reused"] == false);
+    w.await_instance("app", |it| it["status"]["checkpoint"]["build"]["provisional"] == false);
 }
 
 /// A sibling that release 0.1 still serves, in another shard, has no `lastBuild` to go by.

@@ -103,5 +103,39 @@ fn a_change_to_a_policy_or_to_a_file_that_no_instance_reads_builds_all() {
     c.write(&[("lib/lib.cue", &library("1"))]);
     assert_eq!(vetted(&c, 1, &["since a CuePolicy reads"]), "a b c");
     c.write(&[("lib/lib.cue", &library("0")), ("elsewhere/x.cue", "package x")]);
-    assert_eq!(vetted(&c, 0, &["no instance that was found reads"]), "a b c");
+    assert_eq!(vetted(&c, 0, &["not known which instance reads elsewhere/x.cue"]), "a b c");
+}
+
+#[test]
+fn optional_data_under_a_computed_name_is_not_overlooked() {
+    let from = "valuesFrom: [{kind: ConfigMap, name: for-b, allKeys: true, optional: true}]";
+    let b = |text: &str| {
+        package("b", &format!("[if values.k != _|_ {{\"{text}\"}}, \"\"][0]")) + "\nvalues: {}"
+    };
+    let c = repository(&[
+        ("clusters/apps.yaml", &[instance("b", from), instance("c", "")].concat()),
+        ("apps/b/app.cue", &b("old")),
+        ("apps/c/app.cue", &package("for\" + \"-b", "\"1\"")),
+    ]);
+    c.write(&[("apps/b/app.cue", &b("new"))]);
+    assert_eq!(c.changes(1, &[]), ["apps/b ConfigMap/apps/b changed"]);
+}
+
+#[test]
+fn an_instance_that_is_declared_through_values_or_a_generated_schema_is_found() {
+    let child = instance("c", "").replace("\"name\":\"c\"", "\"name\":\"child\"");
+    let of_values = instance("b", &format!("values: {{child: {child}}}"));
+    let generated = format!("package api\n#Child: {child}");
+    for (b, source) in [
+        (of_values, "package app\nvalues: _\nout: values.child"),
+        (instance("b", ""), "package app\nimport \"a.b/api\"\nout: api.#Child"),
+    ] {
+        let c = repository(&[
+            ("clusters/apps.yaml", &[b, instance("c", "")].concat()),
+            ("cue.mod/gen/a.b/api/api.cue", &generated),
+            ("apps/b/app.cue", source),
+        ]);
+        c.write(&[("apps/c/app.cue", &package("c", "\"2\""))]);
+        assert_eq!(vetted(&c, 0, &[]), "b c child");
+    }
 }

@@ -43,6 +43,8 @@ pub struct ImportGraph {
     pub scans: BTreeMap<PathBuf, Scan>,
     /// The files of the instances themselves. Tags are set in these, and not in imported files.
     pub own: BTreeSet<PathBuf>,
+    /// Whether some package, its own or an imported one, has a file in a parent directory.
+    pub has_inherited_files: bool,
     pub embedded: BTreeSet<PathBuf>,
     /// The files that would be embedded too, if Flux packed them.
     pub left_out: BTreeSet<PathBuf>,
@@ -213,14 +215,16 @@ impl Loader<'_> {
         let mut queue: Vec<_> = self.graph.own.iter().cloned().collect();
         let mut seen_files = self.graph.own.clone();
         let mut seen_packages = BTreeSet::new();
+        let mut has_unknown_import = false;
         while let Some(file) = queue.pop() {
             self.add_embeds(&file)?;
             for import in self.scan(&file)?.imports.clone() {
                 let import = ImportPath::parse(&import.path);
-                for directory in self.module.directories(import.path) {
-                    let is_new =
-                        seen_packages.insert((directory.clone(), import.package.to_owned()));
-                    if !is_new || !self.overlay.has_files_below(&directory) {
+                let mut directories = self.module.directories(import.path);
+                directories.retain(|directory| self.overlay.has_files_below(directory));
+                has_unknown_import |= directories.is_empty() && !import.is_built_in();
+                for directory in directories {
+                    if !seen_packages.insert((directory.clone(), import.package.to_owned())) {
                         continue;
                     }
                     for imported in self.files_of(&directory, import.package)? {
@@ -231,20 +235,27 @@ impl Loader<'_> {
                 }
             }
         }
+        // If `cue` finds it all the same, we have misread the module.
+        if has_unknown_import && !self.module.has_dependencies {
+            self.graph.reachable.extend(self.overlay.below(&self.module.directory).cloned());
+        }
         Ok(())
     }
 
     fn add_embeds(&mut self, file: &Path) -> Result<(), render::Error> {
         let overlay = self.overlay;
         let directory = file.parent().unwrap_or(Path::new(""));
-        let embeds = &self.scan(file)?.embeds;
-        if embeds.is_empty() {
+        let Scan { embeds, has_other_embeds, .. } = self.scan(file)?;
+        if embeds.is_empty() && !has_other_embeds {
             return Ok(());
         }
         let matchers: Vec<_> =
             embeds.iter().filter_map(|embed| EmbedMatcher::new(directory, embed)).collect();
-        let given: BTreeSet<_> =
+        let mut given: BTreeSet<_> =
             embeds.iter().flat_map(|embed| files_for(overlay, directory, embed)).collect();
+        if *has_other_embeds {
+            given.extend(overlay.below(directory).cloned());
+        }
         let is_embedded = |file: &&PathBuf| matchers.iter().any(|it| it.matches(file));
         let left_out = overlay.tree.untracked().left_out();
         self.graph.left_out.extend(left_out.filter(is_embedded).cloned());
@@ -267,6 +278,7 @@ impl Loader<'_> {
             let loaded = self.loaded_files(parent)?.into_iter();
             files.extend(loaded.filter(|(_, name)| name == package).map(|(file, _)| file));
         }
+        self.graph.has_inherited_files |= files.iter().any(|file| file.parent() != Some(directory));
         Ok(files)
     }
 

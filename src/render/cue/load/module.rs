@@ -49,6 +49,11 @@ impl<'a> ImportPath<'a> {
         let package = import.split_once(':').map_or(last_element(path), |(_, package)| package);
         Self { path, package }
     }
+
+    /// As in `cue`, only a path whose first element has no dot can be of the standard library.
+    pub fn is_built_in(&self) -> bool {
+        !self.path.split('/').next().unwrap_or_default().contains('.')
+    }
 }
 
 impl Module {

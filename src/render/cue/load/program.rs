@@ -34,6 +34,8 @@ pub struct Program {
     pub variables: BTreeSet<String>,
     /// The files that would be embedded too, if Flux packed them.
     pub left_out: BTreeSet<PathBuf>,
+    /// Whether some package has a file in a parent directory.
+    pub has_inherited_files: bool,
     /// The files of the instances themselves.
     pub own: Arc<BTreeSet<PathBuf>>,
     /// Every file that `cue` may open, apart from the module's own two and those that we add.
@@ -65,6 +67,7 @@ impl Program {
             tags: injector.arguments()?,
             variables: injector.variables,
             left_out: graph.left_out,
+            has_inherited_files: graph.has_inherited_files,
             own: Arc::new(graph.own),
             reachable: Arc::new(graph.reachable),
         };

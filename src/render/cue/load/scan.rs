@@ -16,6 +16,8 @@ pub struct Scan {
     pub imports: Vec<Import>,
     pub tags: Vec<TaggedField>,
     pub embeds: Vec<Embed>,
+    /// Whether it may have further embeds, such as one that is a declaration or is inside a string.
+    pub has_other_embeds: bool,
     /// The fields that a Timoni bundle fills at runtime, each with the name of its variable.
     pub runtime_fields: Vec<(String, Range<usize>)>,
     /// The spans of the file's `@if` and `@ignore`.
@@ -111,6 +113,7 @@ impl Scan {
                 _ => {}
             }
         }
+        scan.has_other_embeds = source.matches("@embed").count() > scan.embeds.len();
         scan
     }
 
