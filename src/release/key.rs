@@ -33,6 +33,11 @@ impl Key {
         hmac::sign(&self.0, &join(parts)).as_ref().to_vec()
     }
 
+    /// Returns half of that HMAC as text, for a status.
+    pub fn digest(&self, parts: &[&[u8]]) -> String {
+        hex::encode(&self.sign(parts)[..16])
+    }
+
     pub fn verifies(&self, parts: &[&[u8]], signature: &[u8]) -> bool {
         hmac::verify(&self.0, &join(parts), signature).is_ok()
     }

@@ -59,7 +59,7 @@ pub fn has_same_files(key: &BuildKey, tree: &Tree) -> bool {
 /// release to release.
 pub fn held_digest(spec: &Spec, given: &Given<'_>) -> String {
     let hash = hash_inputs(spec, given, &given.artifact.digest);
-    hex::encode(&given.key.sign(&[b"inputs", hash.as_bytes()])[..16])
+    given.key.digest(&[b"inputs", hash.as_bytes()])
 }
 
 fn files_digest(tree: &Tree, footprint: &Footprint) -> Option<String> {
@@ -74,13 +74,12 @@ fn inputs_digest(
     let InstanceSupervisor { cx, instance, .. } = supervisor;
     let artifact: &Artifact = &given.artifact;
     let revision = reads_revision.then(|| (&artifact.revision, artifact.origin_revision()));
-    let signature = given.key.sign(&[
+    given.key.digest(&[
         b"build",
         json!([instance.name.to_string(), revision]).to_string().as_bytes(),
         cx.renderer.identity().as_bytes(),
         hash_inputs(&instance.spec, given, "").as_bytes(),
-    ]);
-    hex::encode(&signature[..16])
+    ])
 }
 
 /// The fields that say when to reconcile or to release are left out, since they change no build.

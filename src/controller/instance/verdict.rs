@@ -108,7 +108,7 @@ async fn select(
 fn policies_digest(key: &Key, build_digest: &str, policies: &[MatchedPolicy]) -> String {
     let policies: Vec<_> = policies.iter().map(MatchedPolicy::identity).collect();
     let all = json!([build_digest, policies]).to_string();
-    hex::encode(&key.sign(&[b"policies", all.as_bytes()])[..16])
+    key.digest(&[b"policies", all.as_bytes()])
 }
 
 /// An exemption that expires changes the result, though nothing else has changed.

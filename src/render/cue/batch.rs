@@ -59,6 +59,11 @@ struct Member {
     result: oneshot::Sender<Share>,
 }
 
+enum Role {
+    First(Arc<Batch>),
+    Later,
+}
+
 /// What a batch has for one of its builds.
 struct Share {
     stdout: Vec<u8>,
@@ -83,9 +88,9 @@ pub async fn eval(job: &Job, program: &Program, expressions: &[String]) -> Optio
         expressions: expressions.to_vec(),
     };
     let joined = Instant::now();
-    let opened = job.tools.batches.join(key, member, slot.has_queued())?;
+    let role = job.tools.batches.join(key, member, slot.has_queued())?;
     slot.release();
-    if let Some(batch) = opened {
+    if let Role::First(batch) = role {
         batch.run(job, slot, expressions).await;
     }
     let share = share.await.ok();
@@ -117,9 +122,8 @@ fn suits_batch(program: &Program) -> bool {
 }
 
 impl Batches {
-    /// Returns nothing if the build finds no company, and the batch if it has opened one.
-    #[expect(clippy::option_option, reason = "the outer one is the caller's `?`")]
-    fn join(&self, key: Key, member: Member, others_may_come: bool) -> Option<Option<Arc<Batch>>> {
+    /// Returns nothing if the build finds no company.
+    fn join(&self, key: Key, member: Member, others_may_come: bool) -> Option<Role> {
         let mut open = lock(&self.0);
         if let Some(batch) = open.get(&key).and_then(Weak::upgrade) {
             let mut members = lock(&batch.members);
@@ -129,7 +133,7 @@ impl Batches {
                 }
                 members.push(member);
                 batch.has_grown.notify_one();
-                return Some(None);
+                return Some(Role::Later);
             }
         }
         if !others_may_come {
@@ -138,7 +142,7 @@ impl Batches {
         let batch = Arc::new(Batch { members: vec![member].into(), has_grown: Notify::new() });
         open.retain(|_, batch| batch.strong_count() > 0);
         open.insert(key, Arc::downgrade(&batch));
-        Some(Some(batch))
+        Some(Role::First(batch))
     }
 }
 
