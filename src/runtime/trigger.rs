@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, pending, select_all},
+    stream::FuturesUnordered,
+};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
@@ -10,17 +14,20 @@ use tokio::time::{Instant, sleep};
 /// made, so it also tells of a change that came before it was first polled.
 pub type Trigger = BoxFuture<'static, ()>;
 
+/// So many triggers are all polled whenever one is woken. That takes less memory than telling which
+/// one it was, and every instance at rest holds several lists of them.
+const FEW: usize = 16;
+
 /// Ends with the first of the triggers, and never if there is none.
 pub fn any_of(
     triggers: impl IntoIterator<Item = impl Future<Output = ()> + Send + 'static>,
 ) -> Trigger {
-    let mut triggers: FuturesUnordered<_> = triggers.into_iter().collect();
-    async move {
-        if triggers.next().await.is_none() {
-            std::future::pending::<()>().await;
-        }
+    let triggers = Vec::from_iter(triggers);
+    match triggers.len() {
+        0 => pending().boxed(),
+        1..=FEW => select_all(triggers.into_iter().map(Box::pin)).map(drop).boxed(),
+        _ => FuturesUnordered::from_iter(triggers).into_future().map(drop).boxed(),
     }
-    .boxed()
 }
 
 /// Ends at the given time.

@@ -40,7 +40,8 @@ pub struct LiveCache {
     pub(super) has_unfinished_wave: bool,
     /// The wait for health with this purpose was interrupted, and had this deadline.
     pub(super) interrupted_wait: Option<(String, Instant)>,
-    entries: HashMap<ObjectId, LiveEntry>,
+    /// The boxes keep the spare places of the map small.
+    entries: HashMap<ObjectId, Box<LiveEntry>>,
     /// These objects passed the instance's health check when their watches last saw them.
     healthy: HashMap<ObjectId, ObjectWatch>,
     stale_since: BTreeMap<ObjectId, Instant>,
@@ -197,7 +198,7 @@ impl LiveCache {
     }
 
     pub(super) fn get(&self, id: &ObjectId) -> Option<&LiveEntry> {
-        self.entries.get(id)
+        self.entries.get(id).map(Box::as_ref)
     }
 
     pub(super) fn insert(&mut self, id: &ObjectId, entry: LiveEntry) {
@@ -206,7 +207,7 @@ impl LiveCache {
         } else {
             self.unsettled_since.remove(id);
         }
-        self.entries.insert(id.clone(), entry);
+        self.entries.insert(id.clone(), entry.into());
     }
 
     pub(super) fn remove(&mut self, id: &ObjectId) {

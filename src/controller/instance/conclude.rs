@@ -112,9 +112,9 @@ pub fn without_write(
     let [before, now] = [supervisor.instance, supervisor.status.stored()]
         .map(|instance| &instance.status.last_attempted_revision);
     let releases_brake = before != now || supervisor.events.has_corrected();
-    let idle = (requeue == Requeue::IntervalUnlessIdle).then(|| Idle {
-        stored: Arc::clone(supervisor.status.stored()),
-        triggers: supervisor.triggers,
+    let idle = (requeue == Requeue::IntervalUnlessIdle).then(|| {
+        let stored = Arc::clone(supervisor.status.stored());
+        Box::new(Idle { stored, triggers: supervisor.triggers })
     });
     Finished { requeue, trigger: any_of(triggers), idle, releases_brake }
 }

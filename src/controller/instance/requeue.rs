@@ -23,7 +23,7 @@ pub struct Finished {
     /// It ends when something that the reconcile has read or waited for changes.
     pub trigger: Trigger,
     /// This is set for [`Requeue::IntervalUnlessIdle`].
-    pub idle: Option<Idle>,
+    pub idle: Option<Box<Idle>>,
     /// Whether it has taken up a new revision or corrected drift. Neither is a loop of our own
     /// making, and the corrections of each object have a backoff of their own.
     pub releases_brake: bool,

@@ -80,7 +80,7 @@ impl Handled {
 
 struct Waiting {
     trigger: ArmedTrigger,
-    idle: Option<Idle>,
+    idle: Option<Box<Idle>>,
 }
 
 /// What a successful reconcile has left. While all of it stays so, there is nothing to do.
@@ -174,12 +174,12 @@ impl InstanceState {
         self.build = None;
     }
 
-    pub fn wait_for(&mut self, trigger: ArmedTrigger, idle: Option<Idle>) {
+    pub fn wait_for(&mut self, trigger: ArmedTrigger, idle: Option<Box<Idle>>) {
         self.waiting = Some(Waiting { trigger, idle });
     }
 
     /// Returns what the last reconcile has left, if it has succeeded.
-    pub fn stop_waiting(&mut self) -> Option<Idle> {
+    pub fn stop_waiting(&mut self) -> Option<Box<Idle>> {
         self.waiting.take()?.idle
     }
 
@@ -187,7 +187,7 @@ impl InstanceState {
     /// fired, the watches of the inputs work, and nobody else has written the status.
     pub fn idle_interval(&self, current: &Instance) -> Option<Duration> {
         let Waiting { trigger, idle } = self.waiting.as_ref()?;
-        let Idle { triggers, stored } = idle.as_ref()?;
+        let Idle { triggers, stored } = idle.as_deref()?;
         let is_idle = !trigger.has_fired()
             && triggers.inputs.are_working()
             && current.status == stored.status;

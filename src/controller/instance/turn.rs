@@ -21,7 +21,7 @@ use crate::{
 pub async fn wait(
     cx: &Context,
     name: &NamespacedName,
-    idle: Option<Idle>,
+    idle: Option<Box<Idle>>,
     state: &mut InstanceState,
 ) -> Option<Slot> {
     let audit_slot = state.audit.begin(cx.flags.audit_interval);
@@ -48,14 +48,14 @@ pub async fn wait(
 async fn acquire(
     cx: &Context,
     name: &NamespacedName,
-    mut idle: Option<Idle>,
+    mut idle: Option<Box<Idle>>,
     state: &InstanceState,
 ) -> Slot {
     loop {
         let more_to_do = tokio::select! {
             biased;
             slot = cx.slots.acquire(&name.namespace, Priority::Normal) => return slot,
-            trigger = until_only_revision_moves(cx, idle.as_mut(), state) => trigger,
+            trigger = until_only_revision_moves(cx, idle.as_deref_mut(), state) => trigger,
         };
         tokio::select! {
             biased;
