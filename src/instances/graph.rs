@@ -57,7 +57,9 @@ pub struct DeletionOrder {
 
 impl DeletionOrder {
     pub fn of(store: &InstanceStore, own: &NamespacedName) -> Self {
-        let instances = store.select(|instance| !instance.spec.depends_on.is_empty());
+        let instances = store.with_instances(|all| {
+            all.siblings.dependants.iter().filter_map(|name| all.get(name)).collect::<Vec<_>>()
+        });
         let edges = instances.iter().flat_map(|instance| {
             let dependencies = dependencies_of(store, instance).into_iter();
             dependencies.map(|dependency| (instance.name.clone(), dependency))

@@ -71,6 +71,7 @@ impl<'a> Peers<'a> {
                 .map(|own| parents::ancestors(&own, get).map(|it| it.name.clone()).collect())
                 .unwrap_or_default();
             let deleting = instances.siblings.deleting.iter().filter_map(get);
+            let deleting = deleting.filter(|other| other.lists_instances() || test(other));
             let mut departing = parents::with_descendants(deleting, get);
             departing.retain(|other| {
                 other.name != self.own

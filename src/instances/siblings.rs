@@ -20,6 +20,8 @@ pub struct SiblingIndex {
     pub new: Names,
     /// These are being deleted, or have given up an instance that they had declared.
     pub deleting: Names,
+    /// These have `spec.dependsOn`, and so bear on the order of deletions.
+    pub dependants: Names,
 }
 
 impl SiblingIndex {
@@ -31,6 +33,7 @@ impl SiblingIndex {
         new: Option<&Instance>,
     ) {
         set(&mut self.new, name, new.is_some_and(Instance::is_new));
+        set(&mut self.dependants, name, new.is_some_and(|it| !it.spec.depends_on.is_empty()));
         set(
             &mut self.deleting,
             name,

@@ -223,6 +223,7 @@ impl SourceCache {
     async fn follow(&self, api: Api<RawObject>) {
         let mut events = watch::follow(api, Need::Optional);
         let mut unlisted = HashSet::new();
+        let mut deleted = 0;
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => {
@@ -235,8 +236,13 @@ impl SourceCache {
                 }
                 Ok(Event::Delete(source)) => {
                     self.note_watched(source.name(), Seen::absent(version_of(&source.metadata)));
-                    lock(&self.sources)
-                        .retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
+                    let mut sources = lock(&self.sources);
+                    // A pass for each deletion would make deleting all of them take quadratic time.
+                    deleted += 1;
+                    if deleted > sources.len() / 8 {
+                        deleted = 0;
+                        sources.retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
+                    }
                 }
                 Ok(Event::InitDone) => {
                     // A source that went while the watch was down has no last version to compare.

@@ -201,9 +201,10 @@ impl PolicyStore {
         self.0.send_modify(|contents| contents.namespaces = Some(namespaces));
     }
 
-    /// Has every waiting instance compare its selection again.
-    pub(super) fn note_namespaces_changed(&self) {
+    /// Has every waiting instance compare its selection again, and returns how many there are.
+    pub(super) fn note_namespaces_changed(&self) -> usize {
         self.0.send_modify(|_| {});
+        self.0.receiver_count()
     }
 
     fn until(&self, test: impl Fn(&Contents) -> bool + Send + 'static) -> Trigger {

@@ -14,6 +14,7 @@ use kube::{
         watcher::Event,
     },
 };
+use tokio::{sync::Notify, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -28,6 +29,8 @@ use crate::{
 
 /// A cluster without our CRD is asked again after this.
 const ABSENT: Duration = Duration::from_secs(15);
+/// A change of labels wakes every instance, so the more there are, the longer further ones gather.
+const PAUSE_PER_INSTANCE: Duration = Duration::from_micros(100);
 
 pub(super) fn api(cx: &Context) -> Api<RawObject> {
     Api::all_with(cx.clusters.client().clone(), &ApiResource::erase::<CuePolicy>(&()))
@@ -54,7 +57,7 @@ pub(super) async fn follow(reconciler: Arc<Reconciler>) {
             // Where the kind does not exist, neither does a policy.
             Err(error) if Fault::of(&error) == Fault::NotServed => {
                 replace(&reconciler, &[]);
-                tokio::time::sleep(ABSENT).await;
+                sleep(ABSENT).await;
             }
             Err(error) => {
                 watch::log(POLICY_KIND, &error);
@@ -124,18 +127,29 @@ async fn follow_namespaces(cx: Arc<Context>) {
         namespace.metadata.annotations = None;
         namespace.metadata.managed_fields = None;
     });
-    while let Some(Ok(event)) = events.next().await {
-        // Every instance compares its selection at a change, so other edits are not passed on.
-        let changes_labels = match &event {
-            Event::Init | Event::InitApply(_) => false,
-            Event::InitDone | Event::Delete(_) => true,
-            Event::Apply(new) => {
-                store.get(&ObjectRef::from_obj(new)).is_none_or(|old| old.labels() != new.labels())
+    let has_changed = Notify::new();
+    let follow = async {
+        while let Some(Ok(event)) = events.next().await {
+            // Every instance compares its selection at a change, so other edits are not passed on.
+            let changes_labels = match &event {
+                Event::Init | Event::InitApply(_) => false,
+                Event::InitDone | Event::Delete(_) => true,
+                Event::Apply(new) => store
+                    .get(&ObjectRef::from_obj(new))
+                    .is_none_or(|old| old.labels() != new.labels()),
+            };
+            writer.apply_watcher_event(&event);
+            if changes_labels {
+                has_changed.notify_one();
             }
-        };
-        writer.apply_watcher_event(&event);
-        if changes_labels {
-            cx.policies.note_namespaces_changed();
         }
-    }
+    };
+    let announce = async {
+        loop {
+            has_changed.notified().await;
+            let woken = cx.policies.note_namespaces_changed();
+            sleep(PAUSE_PER_INSTANCE * u32::try_from(woken).unwrap_or(0)).await;
+        }
+    };
+    tokio::select! { () = follow => {}, () = announce => {} }
 }
