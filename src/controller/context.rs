@@ -1,6 +1,6 @@
 //! What all reconciles share, and how it is made from the flags.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -142,10 +142,10 @@ impl Context {
         self.awaited.forget(name);
     }
 
-    pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
+    pub fn write_metrics(&self, text: &mut dyn fmt::Write) -> fmt::Result {
         let served = self.instances.select(|instance| self.serves(instance));
         self.metrics.processes(self.renderer.take_process_counts());
-        self.metrics.encode(served)
+        self.metrics.encode(served, text)
     }
 }
 

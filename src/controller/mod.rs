@@ -60,7 +60,7 @@ async fn serve(flags: Flags, scratch: &Scratch) -> Result<(), Error> {
         .then(|| LeaderElection::new(&cx.flags, cx.clusters.client(), &host))
         .transpose()?;
     let scraped = Arc::clone(&cx);
-    server::start(&cx.flags, move || scraped.render_metrics()).await?;
+    server::start(&cx.flags, move |text| scraped.write_metrics(text)).await?;
     if !sandbox::is_enforced() {
         tracing::info!(
             "this kernel has no Landlock, so cue, kustomize and sops are not confined to their files"

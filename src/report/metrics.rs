@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fmt,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -204,15 +205,17 @@ impl Metrics {
         self.violations(name, &[]);
     }
 
-    /// Returns all metrics in the OpenMetrics text format.
-    pub fn encode(&self, instances: Vec<Arc<Instance>>) -> Result<String, std::fmt::Error> {
-        let mut text = String::new();
+    /// Writes all metrics in the OpenMetrics text format.
+    pub fn encode(
+        &self,
+        instances: Vec<Arc<Instance>>,
+        mut text: &mut dyn fmt::Write,
+    ) -> fmt::Result {
         let mut of_instances = Registry::default();
         of_instances.register_collector(Box::new(StatusMetrics(instances)));
         encode_registry(&mut text, &of_instances)?;
         encode_registry(&mut text, &policy_metrics(&lock(&self.by_policy)))?;
-        encode(&mut text, &self.registry)?;
-        Ok(text)
+        encode(&mut text, &self.registry)
     }
 }
 
@@ -242,7 +245,7 @@ impl ReadyStatus {
 struct StatusMetrics(Vec<Arc<Instance>>);
 
 impl Collector for StatusMetrics {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let conditions = self.0.iter().flat_map(|instance| {
             ReadyStatus::iter().map(|status| {
                 let [kind, name, namespace] = labels_of(&instance.name);
@@ -274,7 +277,7 @@ fn encode_flags<const N: usize>(
     name: &str,
     help: &str,
     mut series: impl Iterator<Item = (Labels<N>, bool)>,
-) -> std::fmt::Result {
+) -> fmt::Result {
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
     series.try_for_each(|(labels, is_set)| {
         family.encode_family(&labels)?.encode_gauge(&i64::from(is_set))

@@ -3,15 +3,25 @@
 //! Both ports are bound before [`start`] returns, so a port that is in use stops the process at once.
 
 use std::{
-    fmt, io,
+    fmt,
+    io::{self, BufWriter, Write},
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use axum::{Router, routing::get};
-use http::{StatusCode, header::CONTENT_TYPE};
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use flate2::{Compression, write::GzEncoder};
+use http::{
+    HeaderMap, StatusCode,
+    header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE},
+};
 use tokio::net::TcpListener;
 
 use super::flags::{Address, Flags};
+use crate::runtime::blocking;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -22,24 +32,35 @@ pub struct Error {
     source: io::Error,
 }
 
-/// Starts both servers in the background. Each scrape calls `render_metrics`.
+/// Starts both servers in the background. Each scrape calls `write_metrics`.
 pub async fn start(
     flags: &Flags,
-    render_metrics: impl Fn() -> Result<String, fmt::Error> + Clone + Send + Sync + 'static,
+    write_metrics: impl Fn(&mut dyn fmt::Write) -> fmt::Result + Clone + Send + Sync + 'static,
 ) -> Result<(), Error> {
     // The probes always pass, as in Flux. A standby replica is healthy, and restarting the
     // controller would not bring back an unreachable API server.
     let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
     listen("--health-addr", flags.health_addr, probes).await?;
 
-    let scrape = move || async move {
-        match render_metrics() {
-            Ok(text) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
-            Err(fmt::Error) => Err(StatusCode::INTERNAL_SERVER_ERROR),
-        }
+    let scrape = move |headers: HeaderMap| async move {
+        let answer = move || scrape(&headers, fmt::from_fn(|text| write_metrics(text)));
+        blocking(answer).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
     let metrics = Router::new().route("/metrics", get(scrape));
     listen("--metrics-addr", flags.metrics_addr, metrics).await
+}
+
+/// The text is compressed as it is written, since that of a large fleet has tens of megabytes.
+fn scrape(headers: &HeaderMap, metrics: impl fmt::Display) -> io::Result<Response> {
+    let accepted = headers.get(ACCEPT_ENCODING).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let content_type = [(CONTENT_TYPE, OPEN_METRICS)];
+    if !accepted.split(',').any(|encoding| encoding.trim() == "gzip") {
+        return Ok((content_type, metrics.to_string()).into_response());
+    }
+    let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    write!(packed, "{metrics}")?;
+    let body = packed.into_inner()?.finish()?;
+    Ok((content_type, [(CONTENT_ENCODING, "gzip")], body).into_response())
 }
 
 async fn listen(flag: &'static str, address: Address, routes: Router) -> Result<(), Error> {

@@ -40,6 +40,14 @@ fn both_probes_answer() {
 }
 
 #[test]
+fn metrics_are_plain_text_for_a_client_that_does_not_ask_for_gzip() {
+    let w = world_running(&[&config_map("a", "1")]);
+    for text in [w.controller.fetch("--metrics-addr", "/metrics"), w.controller.metrics()] {
+        assert!(text.starts_with("# HELP ") && text.ends_with("# EOF\n"), "{text}");
+    }
+}
+
+#[test]
 fn an_instance_has_fluxs_metrics_for_as_long_as_it_exists() {
     let w = world_running(&[&config_map("a", "1")]);
     let labels = w.expand(r#"kind="CueInstance",name="app",namespace="$NS""#);

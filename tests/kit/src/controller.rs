@@ -63,6 +63,10 @@ impl Controller {
 
     /// Fetches a path from the listener that `flag` configures, such as `--health-addr`.
     pub fn fetch(&self, flag: &str, path: &str) -> String {
+        String::from_utf8(self.fetch_as(flag, path, "identity")).unwrap()
+    }
+
+    fn fetch_as(&self, flag: &str, path: &str, encoding: &str) -> Vec<u8> {
         let line: Value =
             serde_json::from_str(&self.await_log(&format!("\"flag\":\"{flag}\""))).unwrap();
         let request = reqwest::Client::builder()
@@ -70,12 +74,16 @@ impl Controller {
             .tls_certs_only([])
             .build()
             .unwrap()
-            .get(format!("http://{}{path}", line["address"].as_str().unwrap()));
-        RUNTIME.block_on(async { request.send().await?.error_for_status()?.text().await }).unwrap()
+            .get(format!("http://{}{path}", line["address"].as_str().unwrap()))
+            .header("Accept-Encoding", encoding);
+        let body = async { request.send().await?.error_for_status()?.bytes().await };
+        RUNTIME.block_on(body).unwrap().into()
     }
 
+    /// Scrapes as Prometheus does.
     pub fn metrics(&self) -> String {
-        self.fetch("--metrics-addr", "/metrics")
+        let packed = self.fetch_as("--metrics-addr", "/metrics", "gzip");
+        std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap()
     }
 
     /// Sums the series whose lines begin with `start`.
