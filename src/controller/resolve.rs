@@ -35,6 +35,10 @@ impl InputWatches {
         references.chain(self.lookups.iter().map(LookupWatch::changed))
     }
 
+    pub fn source(&self) -> Option<&SourceWatch> {
+        self.source.as_ref()
+    }
+
     pub fn source_changed(&self) -> Option<Trigger> {
         self.source.as_ref().map(SourceWatch::changed)
     }

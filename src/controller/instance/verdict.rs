@@ -1,11 +1,11 @@
 //! Checks a build or a release against the CuePolicies that select it, unless these very ones have
 //! done so.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{inputs, supervisor::InstanceSupervisor};
 use crate::{
@@ -18,8 +18,22 @@ use crate::{
     runtime::on_the_clock,
 };
 
+/// After this time, a policy that is still loading judges by the schema that is in force.
+const LOAD_WAIT: Duration = Duration::from_secs(30);
+
 /// These policies have given this result, and would give it again.
 pub type Verdict = (Vec<MatchedPolicy>, Arc<ValidationResult>);
+
+/// One commit may change a policy together with what it judges. So a new build waits for the policies
+/// of its own source, rather than being released or refused by the schema of the commit before.
+pub async fn wait_for_policies(
+    supervisor: &mut InstanceSupervisor<'_>,
+    compiled: &Compiled,
+) -> Result<(), Abort> {
+    let InstanceSupervisor { cx, instance, .. } = *supervisor;
+    let caught_up = cx.policies.caught_up(Arc::clone(&compiled.namespaces), instance.source());
+    supervisor.await_answer(timeout(LOAD_WAIT, caught_up)).await.map(drop)
+}
 
 pub async fn validate(
     supervisor: &mut InstanceSupervisor<'_>,
@@ -43,8 +57,8 @@ pub async fn validate(
     let stored = instance.status.checkpoint().and_then(|it| it.policies.as_ref());
     let unasked = if stored == Some(&digest) { &[] } else { &policies[..] };
 
-    let timeout = supervisor.timing.timeout;
-    let validation = pipeline::validate(&cx.renderer, compiled, unasked, cache, timeout);
+    let limit = supervisor.timing.timeout;
+    let validation = pipeline::validate(&cx.renderer, compiled, unasked, cache, limit);
     let mut result = if unasked.is_empty() {
         validation.await
     } else {

@@ -81,7 +81,8 @@ pub(super) async fn load(
     let generation = Generation::of(&policy.metadata);
     let revision = loaded.revision.as_ref().map(|it| it.revision.clone());
     let schema = loaded.schema.clone().into();
-    let in_force = cx.policies.publish(&policy.name.name, &generation, schema, revision);
+    let source = inputs.source().cloned();
+    let in_force = cx.policies.publish(&policy.name.name, &generation, schema, revision, source);
     let unserved = kinds::unserved(cx, &policy.spec).await;
     let notes = status::notes(&policy.spec, &unserved.kinds);
     let changed = any_of(unserved.definitions.iter().map(SelectionWatch::changed));

@@ -21,6 +21,7 @@ use crate::{
     object::{self, Labels, ObjectId},
     policy::{MatchedPolicy, Policy, SchemaState, TargetNamespaces},
     runtime::Trigger,
+    source::SourceWatch,
 };
 
 #[derive(Default)]
@@ -39,6 +40,8 @@ struct Known {
     policy: Arc<Policy>,
     /// The schema has been loaded from this revision.
     revision: Option<String>,
+    /// This is the source as the last load has read it, whether or not that has succeeded.
+    source: Option<SourceWatch>,
 }
 
 /// Whether we know which policies there are.
@@ -129,6 +132,17 @@ impl PolicyStore {
         })
     }
 
+    /// Ends when each policy of this source that selects the build has tried to load its newest artifact.
+    pub fn caught_up(&self, namespaces: Arc<TargetNamespaces>, source: ObjectId) -> Trigger {
+        self.until(move |contents| {
+            let behind = contents
+                .policies
+                .values()
+                .filter(|known| known.is_behind() && known.policy.spec.source_ref.id("") == source);
+            contents.select_among(behind, &namespaces, &HashMap::new()).is_empty()
+        })
+    }
+
     /// Ends when the policy is gone, or has another spec.
     pub(super) fn superseded(&self, name: &str, generation: Generation) -> Trigger {
         let name = name.to_owned();
@@ -145,6 +159,7 @@ impl PolicyStore {
         generation: &Generation,
         schema: SchemaState,
         revision: Option<String>,
+        source: Option<SourceWatch>,
     ) -> Option<String> {
         let mut in_force = None;
         self.0.send_if_modified(|contents| {
@@ -152,6 +167,8 @@ impl PolicyStore {
             let Some(known) = known.filter(|known| known.generation == *generation) else {
                 return false;
             };
+            let was_behind = known.is_behind();
+            known.source = source;
             let is_loaded = matches!(schema, SchemaState::Loaded(_));
             if is_loaded {
                 known.revision = revision;
@@ -162,7 +179,7 @@ impl PolicyStore {
                 let spec = known.policy.spec.clone();
                 known.policy = Arc::new(Policy { name: name.to_owned(), spec, schema });
             }
-            is_replaced
+            is_replaced || was_behind
         });
         in_force
     }
@@ -216,6 +233,12 @@ impl PolicyStore {
 /// These are the labels of namespaces that the server was asked for, if they exist.
 type ReadLabels = HashMap<String, Option<Labels>>;
 
+impl Known {
+    fn is_behind(&self) -> bool {
+        self.source.as_ref().is_some_and(SourceWatch::has_changed)
+    }
+}
+
 impl Contents {
     /// Returns whether the policy is new, or has a new spec.
     fn update(&mut self, SeenPolicy { name, generation, spec }: SeenPolicy) -> bool {
@@ -223,7 +246,10 @@ impl Contents {
             return false;
         }
         let policy = Policy { name: name.clone(), spec, schema: SchemaState::Loading };
-        self.policies.insert(name, Known { generation, policy: Arc::new(policy), revision: None });
+        self.policies.insert(
+            name,
+            Known { generation, policy: Arc::new(policy), revision: None, source: None },
+        );
         true
     }
 
@@ -241,8 +267,16 @@ impl Contents {
     }
 
     fn select(&self, namespaces: &TargetNamespaces, read: &ReadLabels) -> Vec<MatchedPolicy> {
-        let policies = self.policies.values().map(|known| &known.policy);
-        namespaces.select(policies, |name| match self.namespace(name) {
+        self.select_among(self.policies.values(), namespaces, read)
+    }
+
+    fn select_among<'a>(
+        &self,
+        known: impl Iterator<Item = &'a Known>,
+        namespaces: &TargetNamespaces,
+        read: &ReadLabels,
+    ) -> Vec<MatchedPolicy> {
+        namespaces.select(known.map(|known| &known.policy), |name| match self.namespace(name) {
             Some(namespace) => Some(namespace.labels().clone()),
             None => read.get(name)?.clone(),
         })

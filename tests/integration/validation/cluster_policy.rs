@@ -248,6 +248,33 @@ fn a_bad_commit_leaves_the_last_schema_in_force_until_a_restart() {
 }
 
 #[test]
+fn a_commit_that_changes_a_policy_and_an_object_is_judged_by_its_own_schema() {
+    let (_turn, w) = policy_world();
+    let commit = |forbidden: &str, value: &str| {
+        let schema = NO_BAD.replace("bad", forbidden);
+        w.publish(&[("policy/policy.cue", &schema), ("app/a.yaml", &config_map("a", value))]);
+    };
+    guard_namespace(&w);
+    commit("2", "1");
+    w.instance("app", json!({"path": "app"}));
+    let source = &w.ready("app")["spec"]["sourceRef"]["name"];
+    apply_policy(
+        &w,
+        "p",
+        &json!({"mode": "Fail", "path": "policy", "sourceRef": {"name": source}}),
+    );
+    w.await_instance("app", |it| condition(it, "Validated")["status"] == "True");
+
+    commit("1", "2");
+    w.ready("app");
+    commit("3", "3");
+    w.await_event("app", "ValidationFailed", r#""3""#);
+    assert_eq!(w.events("app", "ValidationFailed").len(), 1);
+    assert_eq!(w.api.object("CueInstance/app")["status"]["release"], 2);
+    assert_eq!(live_value(&w.api, "a"), "2");
+}
+
+#[test]
 fn a_policy_that_was_never_loaded_blocks_unless_it_only_audits_or_exempts() {
     let (_turn, w) = compliant();
     publish_policy(&w, MISSPELT);
