@@ -16,7 +16,7 @@ use axum::{
 use flate2::{Compression, write::GzEncoder};
 use http::{
     HeaderMap, StatusCode,
-    header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE},
+    header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, VARY},
 };
 use tokio::net::TcpListener;
 
@@ -53,14 +53,21 @@ pub async fn start(
 /// The text is compressed as it is written, since that of a large fleet has tens of megabytes.
 fn scrape(headers: &HeaderMap, metrics: impl fmt::Display) -> io::Result<Response> {
     let accepted = headers.get(ACCEPT_ENCODING).and_then(|it| it.to_str().ok()).unwrap_or_default();
-    let content_type = [(CONTENT_TYPE, OPEN_METRICS)];
-    if !accepted.split(',').any(|encoding| encoding.trim() == "gzip") {
-        return Ok((content_type, metrics.to_string()).into_response());
+    let common = [(CONTENT_TYPE, OPEN_METRICS), (VARY, "accept-encoding")];
+    if !accepts_gzip(accepted) {
+        return Ok((common, metrics.to_string()).into_response());
     }
     let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
     write!(packed, "{metrics}")?;
     let body = packed.into_inner()?.finish()?;
-    Ok((content_type, [(CONTENT_ENCODING, "gzip")], body).into_response())
+    Ok((common, [(CONTENT_ENCODING, "gzip")], body).into_response())
+}
+
+fn accepts_gzip(encodings: &str) -> bool {
+    encodings.to_lowercase().replace(' ', "").split(',').any(|encoding| {
+        let (name, weight) = encoding.split_once(";q=").unwrap_or((encoding, "1"));
+        name == "gzip" && weight.parse().is_ok_and(|weight: f32| weight > 0.0)
+    })
 }
 
 async fn listen(flag: &'static str, address: Address, routes: Router) -> Result<(), Error> {
@@ -78,4 +85,22 @@ async fn listen(flag: &'static str, address: Address, routes: Router) -> Result<
     tracing::info!(flag, %address, "listening");
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gzip_is_used_only_if_it_is_named_and_not_refused() {
+        for (encodings, expected) in [
+            ("gzip", true),
+            ("deflate, GZIP; q=0.5", true),
+            ("gzip;q=0, identity", false),
+            ("zstd", false),
+            ("", false),
+        ] {
+            assert_eq!(accepts_gzip(encodings), expected, "{encodings}");
+        }
+    }
 }
