@@ -126,6 +126,11 @@ impl SourceWatch {
         self.latest.borrow().differs_from(&self.read)
     }
 
+    /// Whether the source has changed, and the other watch of it was read later than this one.
+    pub fn is_behind(&self, other: &Self) -> bool {
+        self.has_changed() && self.read.version < other.read.version
+    }
+
     /// Whether the watch works. While it does not, "no change" proves nothing.
     pub fn is_working(&self) -> bool {
         self.is_working.load(Ordering::Relaxed)

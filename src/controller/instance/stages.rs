@@ -126,9 +126,7 @@ async fn build_newest(
     let owner = claim(supervisor, build, digests, &artifact, &destination).await?;
 
     let CachedBuild { compiled, verdict, secrets, inputs, is_restored, .. } = build;
-    if verdict.is_none() && !*is_restored {
-        verdict::wait_for_policies(supervisor, compiled).await?;
-    }
+    verdict::wait_for_policies(supervisor, compiled).await?;
     let validation =
         verdict::validate(supervisor, compiled, verdict, &mut state.validations).await?;
     // With kustomize, a violation names the object's file, which only a real build knows.

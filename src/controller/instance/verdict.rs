@@ -24,15 +24,18 @@ const LOAD_WAIT: Duration = Duration::from_secs(30);
 /// These policies have given this result, and would give it again.
 pub type Verdict = (Vec<MatchedPolicy>, Arc<ValidationResult>);
 
-/// One commit may change a policy together with what it judges. So a new build waits for the policies
+/// One commit may change a policy together with what it judges. So a build waits for the policies
 /// of its own source, rather than being released or refused by the schema of the commit before.
 pub async fn wait_for_policies(
     supervisor: &mut InstanceSupervisor<'_>,
     compiled: &Compiled,
 ) -> Result<(), Abort> {
     let InstanceSupervisor { cx, instance, .. } = *supervisor;
-    let caught_up = cx.policies.caught_up(Arc::clone(&compiled.namespaces), instance.source());
-    supervisor.await_answer(timeout(LOAD_WAIT, caught_up)).await.map(drop)
+    let Some(read) = supervisor.triggers.inputs.source().cloned() else { return Ok(()) };
+    let caught_up =
+        cx.policies.caught_up(Arc::clone(&compiled.namespaces), instance.source(), read);
+    // If further commits began this wait anew, they could keep drift from ever being corrected.
+    supervisor.await_work(timeout(LOAD_WAIT, caught_up)).await.map(drop)
 }
 
 pub async fn validate(

@@ -132,13 +132,19 @@ impl PolicyStore {
         })
     }
 
-    /// Ends when each policy of this source that selects the build has tried to load its newest artifact.
-    pub fn caught_up(&self, namespaces: Arc<TargetNamespaces>, source: ObjectId) -> Trigger {
+    /// Ends when each policy of this source that selects the build has tried to load the artifact
+    /// that the build has read, or a later one.
+    pub fn caught_up(
+        &self,
+        namespaces: Arc<TargetNamespaces>,
+        source: ObjectId,
+        read: SourceWatch,
+    ) -> Trigger {
         self.until(move |contents| {
-            let behind = contents
-                .policies
-                .values()
-                .filter(|known| known.is_behind() && known.policy.spec.source_ref.id("") == source);
+            let behind = contents.policies.values().filter(|known| {
+                known.source.as_ref().is_some_and(|loaded| loaded.is_behind(&read))
+                    && known.policy.spec.source_ref.id("") == source
+            });
             contents.select_among(behind, &namespaces, &HashMap::new()).is_empty()
         })
     }
@@ -167,7 +173,7 @@ impl PolicyStore {
             let Some(known) = known.filter(|known| known.generation == *generation) else {
                 return false;
             };
-            let was_behind = known.is_behind();
+            let was_behind = known.source.as_ref().is_some_and(SourceWatch::has_changed);
             known.source = source;
             let is_loaded = matches!(schema, SchemaState::Loaded(_));
             if is_loaded {
@@ -232,12 +238,6 @@ impl PolicyStore {
 
 /// These are the labels of namespaces that the server was asked for, if they exist.
 type ReadLabels = HashMap<String, Option<Labels>>;
-
-impl Known {
-    fn is_behind(&self) -> bool {
-        self.source.as_ref().is_some_and(SourceWatch::has_changed)
-    }
-}
 
 impl Contents {
     /// Returns whether the policy is new, or has a new spec.

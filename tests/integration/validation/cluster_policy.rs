@@ -269,9 +269,12 @@ fn a_commit_that_changes_a_policy_and_an_object_is_judged_by_its_own_schema() {
     w.ready("app");
     commit("3", "3");
     w.await_event("app", "ValidationFailed", r#""3""#);
-    assert_eq!(w.events("app", "ValidationFailed").len(), 1);
     assert_eq!(w.api.object("CueInstance/app")["status"]["release"], 2);
     assert_eq!(live_value(&w.api, "a"), "2");
+
+    commit("4", "3");
+    w.ready("app");
+    assert_eq!(w.events("app", "ValidationFailed").len(), 1);
 }
 
 #[test]
