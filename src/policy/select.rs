@@ -17,7 +17,8 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub struct TargetNamespaces {
     /// The instance itself is in this one.
     home: String,
-    declared: BTreeMap<String, Declared>,
+    /// These are sorted by name. Most builds have one, for which a map would take ten times as much.
+    declared: Box<[(String, Declared)]>,
 }
 
 /// Whether the build declares a namespace itself.
@@ -101,7 +102,7 @@ impl TargetNamespaces {
                 declared.entry(name.to_owned()).or_default();
             }
         }
-        Self { home: home.to_owned(), declared }
+        Self { home: home.to_owned(), declared: declared.into_iter().collect() }
     }
 
     pub fn home(&self) -> &str {
@@ -109,7 +110,7 @@ impl TargetNamespaces {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.declared.keys()
+        self.declared.iter().map(|(name, _)| name)
     }
 
     /// `live` returns the labels of a namespace that exists.
