@@ -155,12 +155,7 @@ impl Checker<'_> {
                 let ids = objects.iter().map(|it| it.manifest.id());
                 skipped = ids.filter(|id| exemptions.reason_for(id).is_some()).cloned().collect();
             }
-            let mut hasher = blake3::Hasher::new();
-            for object in objects {
-                hasher.update(object.hash.as_bytes());
-                hasher.update(&[skipped.contains(object.manifest.id()).into()]);
-            }
-            let hash = hasher.finalize();
+            let hash = hash_of_all(objects, &skipped);
             if !self.knows(hash) {
                 let violations = self.run(objects, &skipped).await?;
                 self.known.insert(hash, violations);
@@ -192,4 +187,13 @@ impl Checker<'_> {
         let found = self.renderer.check_schema(self.schema, &manifests, whole, self.timeout);
         found.await.map_err(|error| NotEvaluated::Failed(error.to_string()))
     }
+}
+
+fn hash_of_all(objects: &[&HashedManifest], skipped: &[ObjectId]) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    for object in objects {
+        hasher.update(object.hash.as_bytes());
+        hasher.update(&[skipped.contains(object.manifest.id()).into()]);
+    }
+    hasher.finalize()
 }

@@ -368,6 +368,16 @@ mod tests {
     use super::*;
     use crate::{fixtures::instance, report::Conditions};
 
+    /// glibc cannot give the place of such a future to the next one, so the heap would grow with each
+    /// reconcile. A BLAKE3 hasher that is held across an `await` is enough to cause that.
+    #[test]
+    fn a_reconcile_needs_no_more_than_the_usual_alignment() {
+        fn alignment<A, B, F>(_: impl FnOnce(A, B) -> F) -> usize {
+            align_of::<F>()
+        }
+        assert!(alignment(reconcile) <= 16);
+    }
+
     #[test]
     fn ready_turns_unknown_only_for_a_new_spec_or_revision() {
         // The instance is at generation 2, and has last attempted the revision `a`.
