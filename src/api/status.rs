@@ -56,7 +56,7 @@ pub struct Status {
     #[schemars(with = "Option<i64>")]
     pub rolled_back: Option<u32>,
     /// What applying the newest build would do, while that is held. Pending says why.
-    pub plan: Option<Plan>,
+    pub plan: Option<Box<Plan>>,
     /// What keeps a held build the same, if it uses `now` or `rand`.
     pub held_inputs: Option<HeldInputs>,
     /// What spares a restart, or a commit to other files, the build and the reading of objects.

@@ -2,11 +2,14 @@
 //! alone may be out of date: a watch takes a while to miss a cluster that has gone, may be forbidden,
 //! and sees nothing while no controller runs.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use tokio::sync::watch::Sender;
+use tokio::sync::Notify;
 
 use crate::{
     object::NamespacedName,
@@ -14,7 +17,21 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct LastChecks(Mutex<HashMap<NamespacedName, Sender<Check>>>);
+pub struct LastChecks(Mutex<HashMap<NamespacedName, Arc<Watched>>>);
+
+/// Every instance has one, and a `watch` channel would take five times as much.
+#[derive(Default)]
+struct Watched {
+    check: Mutex<Check>,
+    changed: Notify,
+}
+
+impl Watched {
+    fn change(&self, change: impl FnOnce(&mut Check)) {
+        change(&mut lock(&self.check));
+        self.changed.notify_waiters();
+    }
+}
 
 #[derive(Default)]
 struct Check {
@@ -22,6 +39,7 @@ struct Check {
     wanted: Option<Timestamp>,
     /// The newest check that has ended began at this time.
     began: Option<Timestamp>,
+    is_forgotten: bool,
 }
 
 impl Check {
@@ -34,16 +52,16 @@ impl LastChecks {
     /// Unless the instance has been checked since that time, asks for it, and returns a trigger for
     /// when it has.
     pub fn ask(&self, name: &NamespacedName, since: Timestamp) -> Option<Trigger> {
-        let (check, since) = (self.of(name), Some(since));
-        if check.borrow().began >= since {
+        let (watched, since) = (self.of(name), Some(since));
+        if lock(&watched.check).began >= since {
             return None;
         }
-        check.send_modify(|it| it.wanted = it.wanted.max(since));
+        watched.change(|it| it.wanted = it.wanted.max(since));
         Some(self.until(name, move |it| it.began >= since))
     }
 
     pub fn is_due(&self, name: &NamespacedName) -> bool {
-        self.of(name).borrow().is_due()
+        lock(&self.of(name).check).is_due()
     }
 
     pub fn until_due(&self, name: &NamespacedName) -> Trigger {
@@ -52,16 +70,18 @@ impl LastChecks {
 
     /// Takes a check whose result is in the status by now.
     pub fn note_done(&self, name: &NamespacedName, began: Timestamp) {
-        self.of(name).send_modify(|it| it.began = Some(began));
+        self.of(name).change(|it| it.began = Some(began));
     }
 
     /// This ends every trigger for the instance.
     pub fn forget(&self, name: &NamespacedName) {
-        lock(&self.0).remove(name);
+        if let Some(watched) = lock(&self.0).remove(name) {
+            watched.change(|it| it.is_forgotten = true);
+        }
     }
 
-    fn of(&self, name: &NamespacedName) -> Sender<Check> {
-        lock(&self.0).entry(name.clone()).or_default().clone()
+    fn of(&self, name: &NamespacedName) -> Arc<Watched> {
+        Arc::clone(lock(&self.0).entry(name.clone()).or_default())
     }
 
     fn until(
@@ -69,7 +89,17 @@ impl LastChecks {
         name: &NamespacedName,
         test: impl Fn(&Check) -> bool + Send + 'static,
     ) -> Trigger {
-        let mut check = self.of(name).subscribe();
-        async move { drop(check.wait_for(test).await) }.boxed()
+        let watched = self.of(name);
+        let is_over = move |check: &Check| check.is_forgotten || test(check);
+        async move {
+            loop {
+                let changed = watched.changed.notified();
+                if is_over(&lock(&watched.check)) {
+                    return;
+                }
+                changed.await;
+            }
+        }
+        .boxed()
     }
 }

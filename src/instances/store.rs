@@ -89,6 +89,16 @@ impl InstanceStore {
         lock(&self.instances).ahead_of_list = Some(HashSet::new());
     }
 
+    /// Returns the known copy if the list shows nothing new, so that a list does not double what is held.
+    pub fn parse_listed(&self, raw: RawObject) -> Arc<Instance> {
+        let listed = Instance::from(raw);
+        // After a restore of etcd, a resourceVersion alone may stand for something else.
+        let is_same = |known: &Arc<Instance>| {
+            known.metadata == listed.metadata && known.status == listed.status
+        };
+        self.get(&listed.name).filter(is_same).unwrap_or_else(|| listed.into())
+    }
+
     /// Takes a whole list in one step, in place of all that was known before it began.
     pub fn replace(&self, listed: Vec<Arc<Instance>>) {
         let mut instances = lock(&self.instances);
@@ -191,6 +201,8 @@ impl InstanceStore {
         test: impl Fn(Option<&Instance>) -> bool + Send + 'static,
     ) -> Trigger {
         let mut latest = lock(&self.instances).by_name.entry(name.clone()).or_default().subscribe();
+        // The future would have room for several copies of what the test has captured.
+        let test = Box::new(test);
         async move { drop(latest.wait_for(move |latest| test(latest.as_deref())).await) }.boxed()
     }
 

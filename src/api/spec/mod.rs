@@ -143,7 +143,7 @@ pub struct Spec {
     pub registry: Option<Registry>,
     /// Runs kustomize, as a Kustomization does. The objects from CUE and from `manifests` join as
     /// further resources.
-    pub kustomize: Option<Kustomize>,
+    pub kustomize: Option<Box<Kustomize>>,
     /// Substitutes `${var}` in every object, as a Kustomization does. Policy judges the result.
     pub post_build: Option<PostBuild>,
     /// CUE expressions that must all be true before anything is applied.

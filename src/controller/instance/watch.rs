@@ -20,7 +20,7 @@ pub(super) async fn follow(reconciler: Arc<Reconciler>) {
                 store.begin_list();
                 listed.clear();
             }
-            Event::InitApply(raw) => listed.push(Arc::new(raw.into())),
+            Event::InitApply(raw) => listed.push(store.parse_listed(raw)),
             Event::InitDone => {
                 store.replace(std::mem::take(&mut listed));
                 let served = store.select(|instance| cx.serves(instance));

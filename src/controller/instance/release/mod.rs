@@ -45,7 +45,7 @@ pub struct ReleaseCache {
     warned: BTreeSet<u32>,
     /// Whether a search has found no release to recover a lost status from.
     has_searched: bool,
-    plan: Option<CachedPlan>,
+    plan: Option<Box<CachedPlan>>,
     /// It ends when an object drifts that is held because the newest build has failed.
     drift: Option<Shared<Trigger>>,
     /// Whether the last reconcile has only told of a failure, and left the rollout to this one.

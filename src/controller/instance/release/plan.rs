@@ -125,7 +125,7 @@ pub async fn show(
     }
     let plan = Plan { revision: newest.revision.revision.clone(), ..cached.plan.clone() };
     supervisor.status.edit(|status| {
-        status.plan = Some(plan);
+        status.plan = Some(plan.into());
         status.held_inputs.clone_from(&newest.inputs);
     });
     show_reason(supervisor, hold, None);
@@ -178,7 +178,8 @@ async fn planned<'c>(
     let mut hasher = DefaultHasher::new();
     status.inventory.as_ref().map(|inventory| &inventory.entries).hash(&mut hasher);
     let inventory = Some(hasher.finish());
-    let earlier = cache.plan.take().filter(|CachedPlan { plan, .. }| {
+    let earlier = cache.plan.take().filter(|cached| {
+        let plan = &cached.plan;
         plan.digest == plan_digest(&content, &plan.deletions_digest, status)
     });
     let is_stored = earlier.as_ref().is_some_and(|cached| cached.is_stored);
@@ -207,14 +208,14 @@ async fn planned<'c>(
         objects: objects.collect(),
     };
     let outdated = outdated.shared();
-    Ok(cache.plan.insert(CachedPlan {
+    Ok(cache.plan.insert(Box::new(CachedPlan {
         plan,
         inventory,
         deletable,
         is_applied,
         is_stored,
         outdated,
-    }))
+    })))
 }
 
 async fn make(supervisor: &mut InstanceSupervisor<'_>, newest: &Newest) -> Result<Planned, Abort> {
