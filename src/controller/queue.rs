@@ -94,6 +94,10 @@ where
         lock(&self.objects).remove(name);
     }
 
+    pub fn request(&self, name: &NamespacedName) {
+        let _ = self.triggered.unbounded_send(ObjectRef::from_obj(&named(name)));
+    }
+
     pub fn reconcile_on(&self, name: &NamespacedName, trigger: Trigger) -> ArmedTrigger {
         let request = ObjectRef::from_obj(&named(name));
         let triggered = self.triggered.clone();

@@ -34,7 +34,10 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::Instant,
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -64,7 +67,7 @@ struct Reconciler {
 /// An instance of this shard. A new one of the same name gets a new `Tracked`.
 struct Tracked {
     uid: Option<String>,
-    state: Mutex<InstanceState>,
+    state: Arc<Mutex<InstanceState>>,
 }
 
 /// A reconcile has failed. Its cause is in the status and the events already.
@@ -97,7 +100,10 @@ async fn reconcile(
     let _under_way = cx.reconciles.token();
     let name = NamespacedName::of(&object.metadata);
     let Some(tracked) = queue.get(&name) else { return Ok(Action::await_change()) };
-    let mut state = tracked.state.lock().await;
+    // The state is locked while the instance waits for its slot, which ends with a new request.
+    let Ok(mut state) = Arc::clone(&tracked.state).try_lock_owned() else {
+        return Ok(Action::await_change());
+    };
     state.end_interval_if_over(Instant::now());
     if let Some(instance) = cx.instances.get(&name)
         && let Some(interval) = state.idle_interval(&instance)
@@ -105,10 +111,10 @@ async fn reconcile(
         state.unload(&instance);
         return Ok(Action::requeue(state.rest_of_interval(jittered(cx, interval), Instant::now())));
     }
-    let idle = state.stop_waiting();
 
     // The slot comes first, so that the reconcile starts from the newest copy of everything.
-    let Some(slot) = turn::wait(cx, &name, idle, &mut state).await else {
+    let Some(slot) = state.slot.take() else {
+        tokio::spawn(wait_for_slot(Arc::clone(&reconciler), name, state));
         return Ok(Action::await_change());
     };
     let restores = cx.instances.restores();
@@ -150,6 +156,21 @@ async fn reconcile(
         Requeue::Failed(retry) => {
             Err(Failed { retry, failures: state.failures, retry_interval: timing.retry_interval })
         }
+    }
+}
+
+/// This is no part of the reconcile, since the `Controller` polls all running ones whenever one ends.
+/// With a whole fleet waiting there, a commit would take time that grows with the square of its size.
+async fn wait_for_slot(
+    reconciler: Arc<Reconciler>,
+    name: NamespacedName,
+    mut state: OwnedMutexGuard<InstanceState>,
+) {
+    let idle = state.stop_waiting();
+    state.slot = turn::wait(&reconciler.cx, &name, idle, &mut state).await;
+    drop(state);
+    if !reconciler.cx.shutdown.is_cancelled() {
+        reconciler.queue.request(&name);
     }
 }
 

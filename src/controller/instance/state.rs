@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::BuildKey, apply::LiveCache, controller::queue::ArmedTrigger, instances::Instance,
-    policy::ValidationCache, report::LastNotified,
+    policy::ValidationCache, report::LastNotified, runtime::Slot,
 };
 
 #[derive(Default)]
@@ -35,6 +35,8 @@ pub struct InstanceState {
     pub grace_ends: Option<Instant>,
     pub brake: Brake,
     pub audit: Audit,
+    /// The next reconcile begins in this slot.
+    pub slot: Option<Slot>,
     /// If the end of a soak waits for this reconcile, it began at this time.
     pub last_check: Option<Timestamp>,
     /// The interval ends at this time, whatever other reconciles come before it.

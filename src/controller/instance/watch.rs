@@ -50,7 +50,7 @@ fn track(Reconciler { cx, queue }: &Reconciler, name: &NamespacedName) {
         cx.forget(name);
     }
     if let Some(instance) = served {
-        let state = InstanceState::default().into();
+        let state = Arc::new(InstanceState::default().into());
         queue.insert(name, Tracked { uid: instance.metadata.uid.clone(), state });
     }
 }
