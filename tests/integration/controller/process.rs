@@ -40,9 +40,11 @@ fn both_probes_answer() {
 }
 
 #[test]
-fn metrics_are_plain_text_for_a_client_that_does_not_ask_for_gzip() {
+fn metrics_are_gzipped_only_for_a_client_that_asks_for_that() {
     let w = world_running(&[&config_map("a", "1")]);
-    for text in [w.controller.fetch("--metrics-addr", "/metrics"), w.controller.metrics()] {
+    for encoding in ["identity", "gzip"] {
+        let (text, is_gzipped) = w.controller.fetch_as("--metrics-addr", "/metrics", encoding);
+        assert_eq!(is_gzipped, encoding == "gzip");
         assert!(text.starts_with("# HELP ") && text.ends_with("# EOF\n"), "{text}");
     }
 }

@@ -63,10 +63,11 @@ impl Controller {
 
     /// Fetches a path from the listener that `flag` configures, such as `--health-addr`.
     pub fn fetch(&self, flag: &str, path: &str) -> String {
-        String::from_utf8(self.fetch_as(flag, path, "identity")).unwrap()
+        self.fetch_as(flag, path, "identity").0
     }
 
-    fn fetch_as(&self, flag: &str, path: &str, encoding: &str) -> Vec<u8> {
+    /// Also says whether the answer was gzipped.
+    pub fn fetch_as(&self, flag: &str, path: &str, encoding: &str) -> (String, bool) {
         let line: Value =
             serde_json::from_str(&self.await_log(&format!("\"flag\":\"{flag}\""))).unwrap();
         let request = reqwest::Client::builder()
@@ -76,14 +77,20 @@ impl Controller {
             .unwrap()
             .get(format!("http://{}{path}", line["address"].as_str().unwrap()))
             .header("Accept-Encoding", encoding);
-        let body = async { request.send().await?.error_for_status()?.bytes().await };
-        RUNTIME.block_on(body).unwrap().into()
+        let answer = RUNTIME.block_on(async { request.send().await?.error_for_status() }).unwrap();
+        let is_gzipped = answer.headers().contains_key("Content-Encoding");
+        let body = RUNTIME.block_on(answer.bytes()).unwrap();
+        let text = if is_gzipped {
+            std::io::read_to_string(flate2::read::GzDecoder::new(&body[..]))
+        } else {
+            std::io::read_to_string(&body[..])
+        };
+        (text.unwrap(), is_gzipped)
     }
 
     /// Scrapes as Prometheus does.
     pub fn metrics(&self) -> String {
-        let packed = self.fetch_as("--metrics-addr", "/metrics", "gzip");
-        std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap()
+        self.fetch_as("--metrics-addr", "/metrics", "gzip").0
     }
 
     /// Sums the series whose lines begin with `start`.

@@ -165,7 +165,7 @@ fn kustomized(folder: &str, name: &str, version: usize) -> [(String, String); 2]
 
 /// Returns a library that imports so much generated CUE that a build takes about a second.
 fn library() -> Files {
-    const FILES: usize = 100;
+    const FILES: usize = 200;
     const DEFINITIONS: usize = 50;
     const FIELDS: usize = 20;
     let definition = |number: usize| {
