@@ -25,6 +25,7 @@ pub type Labels = BTreeMap<String, String>;
 pub const GROUP: &str = "cue.contrib.flux.io";
 /// The API group of Flux's Kustomization, which starts the keys of its labels and annotations too.
 pub const FLUX_GROUP: &str = "kustomize.toolkit.fluxcd.io";
+pub const FLUX_API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 /// The field manager of applied objects, and the source of events.
 pub const CONTROLLER: &str = "cue-controller";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

@@ -8,12 +8,10 @@ use crate::{
     api::{API_VERSION, APPROVE, KIND, MIGRATING},
     cli::kube::text,
     object::{
-        FLUX_GROUP, FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE, OWNER_NAME, OWNER_NAMESPACE,
-        REQUESTED_AT,
+        FLUX_API_VERSION, FLUX_GROUP, FLUX_OWNER_NAME, FLUX_OWNER_NAMESPACE, OWNER_NAME,
+        OWNER_NAMESPACE, REQUESTED_AT,
     },
 };
-
-const FLUX_API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
 
 /// Both kinds have these fields, with the same meaning.
 const SHARED: [&str; 19] = [

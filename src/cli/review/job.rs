@@ -1,6 +1,7 @@
 //! Builds one instance of a review.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeSet, HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
@@ -26,7 +27,7 @@ use crate::{
         input::{BuildRequest, module_above, read_tree, spec_of},
         kube::{Kube, text},
     },
-    object::ObjectId,
+    object::{FLUX_API_VERSION, ObjectId},
     openapi::Definition,
     render::{self, Blame, Survey, has_stand_in, with_stand_ins},
     runtime::blocking,
@@ -48,15 +49,15 @@ pub struct Job {
 pub type Content = blake3::Hash;
 
 /// A build that declares something with these words bears on which instances there are.
-const APPLIERS: [&str; 3] = [KIND, POLICY_KIND, "kustomize.toolkit.fluxcd.io/v1"];
+const APPLIERS: [&str; 3] = [KIND, POLICY_KIND, FLUX_API_VERSION];
 
 /// What a job would read.
 pub struct Surveyed {
     tree: Arc<Tree>,
     survey: Survey,
     content: Content,
-    /// Whether its values, tags or data mention one of the [`APPLIERS`].
-    is_given_appliers: bool,
+    /// Whether its files, values, tags or data mention one of the [`APPLIERS`].
+    mentions_appliers: bool,
 }
 
 impl Surveyed {
@@ -78,14 +79,16 @@ impl Surveyed {
     /// Whether it may declare one of the [`APPLIERS`], or its own files mention one of the words.
     /// Generated schemas mention every other kind.
     pub fn mentions_any(&self, words: &BTreeSet<String>) -> bool {
-        let mentions = |file: &PathBuf| {
-            let is_generated = file.ancestors().any(|it| it.ends_with("cue.mod/gen"));
-            let words = words.iter().map(String::as_str).filter(|_| !is_generated);
-            let content = std::fs::read(self.tree.path().join(file)).unwrap_or_default();
-            words.chain(APPLIERS).any(|word| render::mentions(&content, word))
-        };
-        self.is_given_appliers || self.survey.files.iter().any(mentions)
+        let is_own = |file: &&PathBuf| !file.ancestors().any(|it| it.ends_with("cue.mod/gen"));
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        self.mentions_appliers
+            || self.survey.files.iter().filter(is_own).any(|it| mentions(&self.tree, it, &words))
     }
+}
+
+fn mentions(tree: &Tree, file: &Path, words: &[&str]) -> bool {
+    let content = LazyCell::new(|| std::fs::read(tree.path().join(file)).unwrap_or_default());
+    words.iter().any(|word| render::mentions(&content, word))
 }
 
 pub enum Plan {
@@ -196,7 +199,9 @@ impl Job {
         blocking(move || {
             let files = tree.digest(&survey.footprint).ok()?;
             let content = blake3::keyed_hash(files.as_bytes(), all.as_bytes());
-            Some(Surveyed { tree, survey, content, is_given_appliers })
+            let mentions_appliers =
+                is_given_appliers || survey.files.iter().any(|it| mentions(&tree, it, &APPLIERS));
+            Some(Surveyed { tree, survey, content, mentions_appliers })
         })
         .await
     }
