@@ -95,22 +95,29 @@ where
     }
 
     pub fn request(&self, name: &NamespacedName) {
-        let _ = self.triggered.unbounded_send(ObjectRef::from_obj(&named(name)));
+        request(&self.triggered, name);
     }
 
     pub fn reconcile_on(&self, name: &NamespacedName, trigger: Trigger) -> ArmedTrigger {
-        let request = ObjectRef::from_obj(&named(name));
-        let triggered = self.triggered.clone();
+        let (triggered, name) = (self.triggered.clone(), name.clone());
         let has_fired = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&has_fired);
         let task = tokio::spawn(async move {
             trigger.await;
             // The flag comes first, so that the reconcile which this requests finds it set.
             flag.store(true, Ordering::SeqCst);
-            let _ = triggered.unbounded_send(request);
+            request(&triggered, &name);
         });
         ArmedTrigger { has_fired, _task: AbortOnDropHandle::new(task) }
     }
+}
+
+fn request<K: Resource<DynamicType = ()>>(
+    triggered: &UnboundedSender<ObjectRef<Named<K>>>,
+    name: &NamespacedName,
+) {
+    // Sending fails only once the `Controller` has shut down.
+    let _ = triggered.unbounded_send(ObjectRef::from_obj(&named(name)));
 }
 
 fn named<K: Resource<DynamicType = ()>>(name: &NamespacedName) -> Named<K> {

@@ -22,7 +22,7 @@ use crate::{
     api::{CueInstance, InstanceSelection, RawObject},
     cluster::Error,
     object::{NamespacedName, ObjectId, is_name},
-    runtime::{Trigger, any_of, dynamic_api, lock},
+    runtime::{Sweep, Trigger, any_of, dynamic_api, lock},
 };
 
 pub struct InstanceStore {
@@ -41,8 +41,7 @@ pub(super) struct Instances {
     claims: ClaimIndex,
     pub siblings: SiblingIndex,
     soaks: SoakIndex,
-    /// So many instances have gone since the unused places were last dropped.
-    removed: usize,
+    sweep: Sweep,
     /// While a list is under way, these instances have been heard of since it began, and so may
     /// rightly be ahead of it.
     ahead_of_list: Option<HashSet<NamespacedName>>,
@@ -76,9 +75,8 @@ impl InstanceStore {
     pub fn remove(&self, name: &NamespacedName) {
         let mut instances = lock(&self.instances);
         instances.set(name, None);
-        instances.removed += 1;
-        if instances.removed > instances.by_name.len() / 8 {
-            instances.removed = 0;
+        let places = instances.by_name.len();
+        if instances.sweep.is_due_after_deletion(places) {
             instances.by_name.retain(|_, it| it.borrow().is_some() || it.receiver_count() > 0);
         }
         self.watched.send_modify(|_| {});

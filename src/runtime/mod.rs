@@ -5,6 +5,7 @@ pub mod backoff;
 mod fair_semaphore;
 mod held_slot;
 mod scratch;
+mod sweep;
 mod trigger;
 pub mod watch;
 
@@ -19,6 +20,7 @@ pub use fair_semaphore::{FairSemaphore, Priority, Slot};
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 pub use held_slot::HeldSlot;
 pub use scratch::Scratch;
+pub use sweep::Sweep;
 pub use trigger::{Trigger, any_of, at, on_the_clock};
 
 /// Locks a mutex even after a panic, so that a panic in one reconcile does not spread to others.

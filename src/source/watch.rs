@@ -19,7 +19,7 @@ use crate::{
     api::{RawObject, version_of},
     object::{NamespacedName, ObjectId, is_name},
     runtime::{
-        Trigger, dynamic_api, lock,
+        Sweep, Trigger, dynamic_api, lock,
         watch::{self, Fault, Need},
     },
 };
@@ -228,7 +228,7 @@ impl SourceCache {
     async fn follow(&self, api: Api<RawObject>) {
         let mut events = watch::follow(api, Need::Optional);
         let mut unlisted = HashSet::new();
-        let mut deleted = 0;
+        let mut sweep = Sweep::default();
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => {
@@ -242,10 +242,7 @@ impl SourceCache {
                 Ok(Event::Delete(source)) => {
                     self.note_watched(source.name(), Seen::absent(version_of(&source.metadata)));
                     let mut sources = lock(&self.sources);
-                    // A pass for each deletion would make deleting all of them take quadratic time.
-                    deleted += 1;
-                    if deleted > sources.len() / 8 {
-                        deleted = 0;
+                    if sweep.is_due_after_deletion(sources.len()) {
                         sources.retain(|_, seen| seen.receiver_count() > 0 || seen.borrow().exists);
                     }
                 }

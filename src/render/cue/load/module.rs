@@ -52,7 +52,7 @@ impl<'a> ImportPath<'a> {
 
     /// As in `cue`, only a path whose first element has no dot can be of the standard library.
     pub fn is_built_in(&self) -> bool {
-        !self.path.split('/').next().unwrap_or_default().contains('.')
+        !starts_with_domain(&self.path)
     }
 }
 
@@ -167,5 +167,9 @@ fn is_valid(path: &str) -> bool {
         !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
     };
     let is_part = |part: &str| part.split(['.', '_', '-']).all(is_word);
-    path.split('/').next().is_some_and(|host| host.contains('.')) && path.split('/').all(is_part)
+    starts_with_domain(path) && path.split('/').all(is_part)
+}
+
+fn starts_with_domain(path: &str) -> bool {
+    path.split('/').next().is_some_and(|first| first.contains('.'))
 }
