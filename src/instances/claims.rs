@@ -1,7 +1,7 @@
 //! Answers "which instances list this object" without a pass over every inventory.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
@@ -26,7 +26,8 @@ enum Key<'a> {
 #[derive(Default)]
 pub struct ClaimIndex {
     hasher: RandomState,
-    listed_by: HashMap<u64, BTreeSet<Arc<NamespacedName>>>,
+    /// Most keys have one name, for which a set of its own would take several times as much.
+    listed_by: BTreeSet<(u64, Arc<NamespacedName>)>,
 }
 
 impl ClaimIndex {
@@ -42,17 +43,11 @@ impl ClaimIndex {
         }
         let old = self.keys(old);
         let new = self.keys(new);
-        for key in old.difference(&new) {
-            let names = self.listed_by.entry(*key).or_default();
-            names.remove(name);
-            if names.is_empty() {
-                self.listed_by.remove(key);
-            }
-        }
         let name = Arc::new(name.clone());
-        for key in new.difference(&old) {
-            self.listed_by.entry(*key).or_default().insert(Arc::clone(&name));
+        for key in old.difference(&new) {
+            self.listed_by.remove(&(*key, Arc::clone(&name)));
         }
+        self.listed_by.extend(new.difference(&old).map(|key| (*key, Arc::clone(&name))));
     }
 
     /// Returns, sorted by name, the instances that may list the object or something inside it.
@@ -63,8 +58,12 @@ impl ClaimIndex {
             defined_group(id).map(Key::Group)
         };
         let keys = contents.into_iter().chain([Key::Object(id)]);
-        let names = keys.filter_map(|key| self.listed_by.get(&self.hasher.hash_one(key)));
-        names.flatten().map(Arc::as_ref).collect()
+        keys.flat_map(|key| self.names_under(self.hasher.hash_one(key))).collect()
+    }
+
+    fn names_under(&self, key: u64) -> impl Iterator<Item = &NamespacedName> {
+        let from = self.listed_by.range((key, Arc::new(NamespacedName::new("", "")))..);
+        from.take_while(move |(other, _)| *other == key).map(|(_, name)| name.as_ref())
     }
 
     fn keys(&self, instance: Option<&Instance>) -> HashSet<u64> {

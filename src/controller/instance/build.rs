@@ -63,7 +63,7 @@ pub async fn build(
     state: &mut InstanceState,
 ) -> Result<CachedBuild, Abort> {
     let instance = supervisor.instance;
-    let earlier = state.build.take();
+    let earlier = state.build.take().map(|earlier| *earlier);
     let dependencies_met_at = match &earlier {
         Some(earlier) => earlier.dependencies_met_at.clone(),
         None => instance.status.last_applied_revision.clone(),

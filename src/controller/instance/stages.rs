@@ -111,7 +111,7 @@ async fn build_newest(
         return Ok(None);
     }
     let build = Box::pin(build::build(supervisor, &request, state)).await?;
-    let build = state.build.insert(build);
+    let build = state.build.insert(Box::new(build)).as_mut();
     if depth == Depth::Full {
         build.dependencies_met_at = None;
     }

@@ -17,7 +17,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct InstanceState {
-    pub build: Option<CachedBuild>,
+    /// Most instances hold none, and the box keeps those small.
+    pub build: Option<Box<CachedBuild>>,
     /// These messages have been sent about the last build that this process has made.
     pub announced: Option<Vec<String>>,
     /// Whether that build took too long for a batch.

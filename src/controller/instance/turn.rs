@@ -38,9 +38,14 @@ pub async fn wait(
         cx.shutdown.run_until_cancelled(sleep(pause)).await?;
     }
     let queued = Instant::now();
-    let slot = cx.shutdown.run_until_cancelled(acquire(cx, name, idle, state)).await;
+    // A whole fleet may wait here, and `run_until_cancelled` would hold its future twice.
+    let slot = tokio::select! {
+        biased;
+        () = cx.shutdown.cancelled() => return None,
+        slot = acquire(cx, name, idle, state) => slot,
+    };
     cx.metrics.stage(Stage::Queue, queued.elapsed());
-    slot.filter(|_| !cx.shutdown.is_cancelled())
+    Some(slot)
 }
 
 /// The instance waits like any other until it turns out to have little to do, and again as soon as
