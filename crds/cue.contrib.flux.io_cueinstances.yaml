@@ -1094,6 +1094,7 @@ spec:
                     format: int64
                     type: integer
                 type: object
+                x-kubernetes-map-type: atomic
               conditions:
                 description: >-
                   Ready sums up the instance. Reconciling, Stalled, Pending, Drifted and

@@ -1145,6 +1145,7 @@ spec:
                     format: int64
                     type: integer
                 type: object
+                x-kubernetes-map-type: atomic
               conditions:
                 description: Ready sums up the instance. Reconciling, Stalled, Pending,
                   Drifted and PrunePending are present only while true. Healthy and

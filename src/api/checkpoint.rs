@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+// It is written as a whole, and listing its fields in `managedFields` would slow every write.
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Checkpoint {
     /// The version of this format. A checkpoint of another version is passed over.
     pub version: i64,

@@ -115,7 +115,9 @@ fn shutdown_on_signal() -> std::io::Result<CancellationToken> {
     Ok(shutdown)
 }
 
-/// Writes to our own kinds go under the field manager that Flux gives a status.
+/// Writes to our own kinds go under the field manager that Flux gives a status. Nothing reads
+/// their warnings, so the server is spared the search for unknown fields.
 fn patch_options() -> PatchParams {
     PatchParams { field_manager: Some(format!("gotk-{CONTROLLER}")), ..PatchParams::default() }
+        .validation_ignore()
 }

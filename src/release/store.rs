@@ -133,8 +133,9 @@ impl ReleaseStore {
     }
 
     async fn apply(&self, manager: &str, secret: Secret) -> Result<(), Error> {
-        let (name, options) = (secret.name_any(), PatchParams::apply(manager).force());
-        self.in_time(self.api.patch_metadata(&name, &options, &Patch::Apply(secret)))
+        // The server would parse the whole release once more, only to look for repeated fields.
+        let options = PatchParams::apply(manager).force().validation_ignore();
+        self.in_time(self.api.patch_metadata(&secret.name_any(), &options, &Patch::Apply(secret)))
             .await
             .map(drop)
     }
