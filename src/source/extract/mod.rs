@@ -131,8 +131,13 @@ impl Unpacker {
 
 /// Returns an entry's path within the tree. The error says what is wrong with its name.
 fn relative_path(name: &Path) -> Result<PathBuf, &'static str> {
-    if name.as_os_str().is_empty() || name.as_os_str().as_encoded_bytes().contains(&b'\\') {
+    if name.as_os_str().is_empty() {
         return Err("has an unusable name");
+    }
+    if name.as_os_str().as_encoded_bytes().contains(&b'\\') {
+        return Err(
+            "has an unusable name, with a backslash; rename it, or list it in .sourceignore",
+        );
     }
     if name.components().count() > MAX_COMPONENTS {
         return Err("lies more than 128 directories deep");
@@ -240,7 +245,7 @@ mod tests {
         for (entries, cause) in [
             (vec![("../out", file, &b""[..])], "leads out"),
             (vec![("/etc/out", file, b"")], "leads out"),
-            (vec![("a\\b", file, b"")], "unusable name"),
+            (vec![("a\\b", file, b"")], "with a backslash; rename it"),
             (vec![("a", EntryType::Link, b"")], "hard link"),
             (vec![("a", EntryType::Fifo, b"")], "special file"),
             (vec![("a", file, b""), ("a/b", file, b"")], "both a file and a directory"),
