@@ -3,6 +3,7 @@
 
 use std::future::pending;
 
+use futures::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -48,37 +49,49 @@ pub async fn wait(
     Some(slot)
 }
 
-/// The instance waits like any other until it turns out to have little to do, and again as soon as
-/// there may be more.
+/// The instance waits like any other until it turns out to have little to do. Drift does not wait
+/// for a queue of builds, and nor does a dependency that has given up its place in it.
 async fn acquire(
     cx: &Context,
     name: &NamespacedName,
     mut idle: Option<Box<Idle>>,
     state: &InstanceState,
 ) -> Slot {
+    let has_drifted = idle.is_some() && state.live.drift(&cx.instances).now_or_never().is_some();
+    if has_drifted {
+        return cx.slots.acquire(&name.namespace, Priority::Urgent).await;
+    }
     loop {
-        let more_to_do = tokio::select! {
+        let Reasons { urgent, other } = tokio::select! {
             biased;
             slot = cx.slots.acquire(&name.namespace, Priority::Normal) => return slot,
-            trigger = until_only_revision_moves(cx, idle.as_deref_mut(), state) => trigger,
+            reasons = until_only_revision_moves(cx, idle.as_deref_mut(), state) => reasons,
         };
         tokio::select! {
             biased;
             slot = cx.slots.acquire(&name.namespace, Priority::Minor) => return slot,
-            () = more_to_do => idle = None,
+            () = urgent => break,
+            () = other => idle = None,
             // A further commit may change nothing either.
             () = any_of(idle.as_ref().and_then(|it| it.triggers.inputs.source_changed())) => {}
         }
     }
+    cx.slots.acquire(&name.namespace, Priority::Urgent).await
+}
+
+/// These end when there is more to do than to move the revision.
+struct Reasons {
+    urgent: Trigger,
+    other: Trigger,
 }
 
 /// Ends if the source has a new artifact with the same files for this instance, once someone else has
-/// fetched it. Returns a trigger for any other reason to reconcile.
+/// fetched it.
 async fn until_only_revision_moves(
     cx: &Context,
     idle: Option<&mut Idle>,
     state: &InstanceState,
-) -> Trigger {
+) -> Reasons {
     let Some(Idle { triggers, stored }) = idle else { return pending().await };
     let earlier = state.build_key(stored).filter(|key| !key.reads_revision);
     let (Some(earlier), Some(artifact)) = (earlier, triggers.inputs.skip_to_latest_artifact())
@@ -90,10 +103,10 @@ async fn until_only_revision_moves(
     {
         return pending().await;
     }
-    any_of([
-        triggers.any_but_source(),
+    let urgent = any_of([
         state.live.drift(&cx.instances),
         cx.awaited.until_awaited(&stored.name),
         cx.last_checks.until_due(&stored.name),
-    ])
+    ]);
+    Reasons { urgent, other: triggers.any_but_source() }
 }
