@@ -19,8 +19,8 @@ pub struct FairSemaphore(Mutex<State>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
-    /// It comes before other work of its namespace, as work that has begun must.
-    Urgent,
+    /// Work that has begun comes before other work of its namespace.
+    Resumed,
     Normal,
     /// It lets the other work of all namespaces go first.
     Minor,
@@ -48,7 +48,7 @@ struct Turns {
 
 #[derive(Default)]
 struct Queue {
-    urgent: VecDeque<Waiter>,
+    resumed: VecDeque<Waiter>,
     new: VecDeque<Waiter>,
 }
 
@@ -62,7 +62,7 @@ impl FairSemaphore {
 
     pub async fn acquire(self: &Arc<Self>, namespace: &str, priority: Priority) -> Slot {
         self.wait(|state, waiter| match priority {
-            Priority::Urgent => state.normal.queue(namespace).urgent.push_back(waiter),
+            Priority::Resumed => state.normal.queue(namespace).resumed.push_back(waiter),
             Priority::Normal => state.normal.queue(namespace).new.push_back(waiter),
             Priority::Minor => state.minor.queue(namespace).new.push_back(waiter),
         })
@@ -139,10 +139,11 @@ impl Turns {
     fn dequeue(&mut self) -> Option<Waiter> {
         loop {
             let namespace = self.order.pop_front()?;
-            let Queue { urgent, new } = self.queues.get_mut(&namespace)?;
-            let mut waiters = std::iter::from_fn(|| urgent.pop_front().or_else(|| new.pop_front()));
+            let Queue { resumed, new } = self.queues.get_mut(&namespace)?;
+            let mut waiters =
+                std::iter::from_fn(|| resumed.pop_front().or_else(|| new.pop_front()));
             let waiter = waiters.find(|waiter| !waiter.is_closed());
-            if urgent.is_empty() && new.is_empty() {
+            if resumed.is_empty() && new.is_empty() {
                 self.queues.remove(&namespace);
             } else {
                 self.order.push_back(namespace);
@@ -187,21 +188,21 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn urgent_work_comes_first_and_minor_work_is_not_starved() {
+    async fn begun_work_comes_first_and_minor_work_is_not_starved() {
         let slots = FairSemaphore::new(1);
         let held = slots.acquire("a", Priority::Normal).await;
         let mut waiting = FuturesUnordered::new();
-        for name in "m1 m2 n1 n2 n3 n4 u1".split(' ') {
+        for name in "m1 m2 n1 n2 n3 n4 r1".split(' ') {
             let priority = match &name[..1] {
                 "m" => Priority::Minor,
                 "n" => Priority::Normal,
-                _ => Priority::Urgent,
+                _ => Priority::Resumed,
             };
             waiting.push(slots.acquire("a", priority).map(move |_| name));
             assert!(waiting.next().now_or_never().is_none());
         }
         assert!(slots.has_queued("a") && !slots.has_queued("b"));
         drop(held);
-        assert_eq!(waiting.collect::<Vec<_>>().await.join(" "), "u1 n1 n2 m1 n3 n4 m2");
+        assert_eq!(waiting.collect::<Vec<_>>().await.join(" "), "r1 n1 n2 m1 n3 n4 m2");
     }
 }

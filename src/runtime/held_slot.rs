@@ -35,7 +35,7 @@ impl HeldSlot {
     /// Waits for a slot, unless there is one here.
     pub async fn regain(&self) {
         if lock(&self.slot).is_none() {
-            self.put(self.slots.acquire(&self.namespace, Priority::Urgent).await);
+            self.put(self.slots.acquire(&self.namespace, Priority::Resumed).await);
         }
     }
 
