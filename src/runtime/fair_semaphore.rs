@@ -12,7 +12,8 @@ use tokio::sync::oneshot;
 
 use super::lock;
 
-/// Minor work gets a slot after this many have gone to other work, since prunes wait for it.
+/// Work of a lower priority gets a slot after this many have gone to that above it. Prunes wait for
+/// minor work, and constant drift must not stop a rollout.
 const MOST_PASSES: usize = 3;
 
 pub struct FairSemaphore(Mutex<State>);
@@ -21,6 +22,8 @@ pub struct FairSemaphore(Mutex<State>);
 pub enum Priority {
     /// Work that has begun comes before other work of its namespace.
     Resumed,
+    /// It comes before normal work of its namespace.
+    Urgent,
     Normal,
     /// It lets the other work of all namespaces go first.
     Minor,
@@ -49,7 +52,10 @@ struct Turns {
 #[derive(Default)]
 struct Queue {
     resumed: VecDeque<Waiter>,
+    urgent: VecDeque<Waiter>,
     new: VecDeque<Waiter>,
+    /// This many slots have gone to urgent work since new work got one.
+    passes: usize,
 }
 
 /// The right to do one piece of work. Dropping it passes it to the next waiter.
@@ -63,6 +69,7 @@ impl FairSemaphore {
     pub async fn acquire(self: &Arc<Self>, namespace: &str, priority: Priority) -> Slot {
         self.wait(|state, waiter| match priority {
             Priority::Resumed => state.normal.queue(namespace).resumed.push_back(waiter),
+            Priority::Urgent => state.normal.queue(namespace).urgent.push_back(waiter),
             Priority::Normal => state.normal.queue(namespace).new.push_back(waiter),
             Priority::Minor => state.minor.queue(namespace).new.push_back(waiter),
         })
@@ -139,11 +146,9 @@ impl Turns {
     fn dequeue(&mut self) -> Option<Waiter> {
         loop {
             let namespace = self.order.pop_front()?;
-            let Queue { resumed, new } = self.queues.get_mut(&namespace)?;
-            let mut waiters =
-                std::iter::from_fn(|| resumed.pop_front().or_else(|| new.pop_front()));
-            let waiter = waiters.find(|waiter| !waiter.is_closed());
-            if resumed.is_empty() && new.is_empty() {
+            let queue = self.queues.get_mut(&namespace)?;
+            let waiter = queue.dequeue();
+            if [&queue.resumed, &queue.urgent, &queue.new].iter().all(|it| it.is_empty()) {
                 self.queues.remove(&namespace);
             } else {
                 self.order.push_back(namespace);
@@ -153,6 +158,26 @@ impl Turns {
             }
         }
     }
+}
+
+impl Queue {
+    fn dequeue(&mut self) -> Option<Waiter> {
+        if let Some(waiter) = next_waiting(&mut self.resumed) {
+            return Some(waiter);
+        }
+        if self.passes < MOST_PASSES
+            && let Some(waiter) = next_waiting(&mut self.urgent)
+        {
+            self.passes += usize::from(!self.new.is_empty());
+            return Some(waiter);
+        }
+        self.passes = 0;
+        next_waiting(&mut self.new).or_else(|| next_waiting(&mut self.urgent))
+    }
+}
+
+fn next_waiting(waiters: &mut VecDeque<Waiter>) -> Option<Waiter> {
+    std::iter::from_fn(|| waiters.pop_front()).find(|waiter| !waiter.is_closed())
 }
 
 impl Drop for Slot {
@@ -188,21 +213,28 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn begun_work_comes_first_and_minor_work_is_not_starved() {
-        let slots = FairSemaphore::new(1);
-        let held = slots.acquire("a", Priority::Normal).await;
-        let mut waiting = FuturesUnordered::new();
-        for name in "m1 m2 n1 n2 n3 n4 r1".split(' ') {
-            let priority = match &name[..1] {
-                "m" => Priority::Minor,
-                "n" => Priority::Normal,
-                _ => Priority::Resumed,
-            };
-            waiting.push(slots.acquire("a", priority).map(move |_| name));
-            assert!(waiting.next().now_or_never().is_none());
+    async fn begun_work_comes_first_and_no_priority_starves_a_lower_one() {
+        for (arrivals, expected) in [
+            ("m1 m2 n1 n2 n3 n4 r1", "r1 n1 n2 m1 n3 n4 m2"),
+            ("n1 n2 u1 u2 u3 u4 r1", "r1 u1 u2 u3 n1 u4 n2"),
+            ("n1 u1 u2 u3 u4 u5 u6 u7", "u1 u2 u3 n1 u4 u5 u6 u7"),
+        ] {
+            let slots = FairSemaphore::new(1);
+            let held = slots.acquire("a", Priority::Normal).await;
+            let mut waiting = FuturesUnordered::new();
+            for name in arrivals.split(' ') {
+                let priority = match &name[..1] {
+                    "m" => Priority::Minor,
+                    "n" => Priority::Normal,
+                    "u" => Priority::Urgent,
+                    _ => Priority::Resumed,
+                };
+                waiting.push(slots.acquire("a", priority).map(move |_| name));
+                assert!(waiting.next().now_or_never().is_none());
+            }
+            assert!(slots.has_queued("a") && !slots.has_queued("b"));
+            drop(held);
+            assert_eq!(waiting.collect::<Vec<_>>().await.join(" "), expected);
         }
-        assert!(slots.has_queued("a") && !slots.has_queued("b"));
-        drop(held);
-        assert_eq!(waiting.collect::<Vec<_>>().await.join(" "), "r1 n1 n2 m1 n3 n4 m2");
     }
 }
