@@ -52,7 +52,7 @@ impl<'a> ImportPath<'a> {
 
     /// As in `cue`, only a path whose first element has no dot can be of the standard library.
     pub fn is_built_in(&self) -> bool {
-        !starts_with_domain(&self.path)
+        !starts_with_domain(self.path)
     }
 }
 
