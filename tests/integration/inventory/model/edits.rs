@@ -41,7 +41,10 @@ pub fn make(w: &World, random: &mut Rng, object: &str) -> Option<Edit> {
         (4, _) => remove("/metadata/labels").map(|_| Edit::Disown),
         (5, _) => send("DELETE", "", "json", json!({})).map(|_| Edit::Delete),
         (6, _) => {
-            let mut live = w.api.get(object)?;
+            // Without its manager, a field that was just added by hand would rightly be left alone.
+            let has_edit =
+                |it: &Value| it["metadata"]["managedFields"].to_string().contains("kubectl-");
+            let mut live = w.api.get(object).filter(|live| !has_edit(live))?;
             *live.pointer_mut(field)? = value;
             live["metadata"]["managedFields"] = json!([{}]);
             send("PUT", "kubectl-replace", "json", live)
