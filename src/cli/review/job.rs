@@ -1,7 +1,6 @@
 //! Builds one instance of a review.
 
 use std::{
-    cell::LazyCell,
     collections::{BTreeSet, HashMap, hash_map::Entry},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
@@ -87,7 +86,7 @@ impl Surveyed {
 }
 
 fn mentions(tree: &Tree, file: &Path, words: &[&str]) -> bool {
-    let content = LazyCell::new(|| std::fs::read(tree.path().join(file)).unwrap_or_default());
+    let content = std::fs::read(tree.path().join(file)).unwrap_or_default();
     words.iter().any(|word| render::mentions(&content, word))
 }
 
