@@ -245,7 +245,7 @@ mod tests {
         for (entries, cause) in [
             (vec![("../out", file, &b""[..])], "leads out"),
             (vec![("/etc/out", file, b"")], "leads out"),
-            (vec![("a\\b", file, b"")], "with a backslash; rename it"),
+            (vec![("a\\b", file, b"")], "unusable name, with a backslash; rename it"),
             (vec![("a", EntryType::Link, b"")], "hard link"),
             (vec![("a", EntryType::Fifo, b"")], "special file"),
             (vec![("a", file, b""), ("a/b", file, b"")], "both a file and a directory"),
