@@ -1195,6 +1195,34 @@ spec:
                   - type
                   type: object
                 type: array
+              drift:
+                description: The first 20 objects that the condition Drifted names,
+                  with who has changed each.
+                items:
+                  properties:
+                    change:
+                      description: The fields that differ, or `deleted`. Their values
+                        are never kept.
+                      type: string
+                    editors:
+                      description: The field managers that have set those fields.
+                        A deletion or a removed field has none.
+                      items:
+                        properties:
+                          manager:
+                            description: The name of the field manager, such as `kubectl-edit`.
+                            type: string
+                          time:
+                            description: When it last wrote to the object, as `managedFields`
+                              tells.
+                            type: string
+                        type: object
+                      type: array
+                    object:
+                      description: The object, as `Kind/namespace/name`.
+                      type: string
+                  type: object
+                type: array
               heldInputs:
                 description: What keeps a held build the same, if it uses `now` or
                   `rand`.

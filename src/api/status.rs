@@ -42,6 +42,8 @@ pub struct Status {
     pub violated_policies: Option<Vec<String>>,
     /// The first 50 violations in the current build. Each policy gets its turn.
     pub violations: Option<Vec<ListedViolation>>,
+    /// The first 20 objects that the condition Drifted names, with who has changed each.
+    pub drift: Option<Vec<ListedDrift>>,
     /// A keyed digest of the build that policy has last seen.
     pub last_validated_digest: Option<String>,
     /// The last five distinct results of applying a build, newest first.
@@ -172,6 +174,32 @@ pub struct ListedViolation {
 impl ListedViolation {
     /// A status lists no more than this many.
     pub const MOST: usize = 50;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ListedDrift {
+    /// The object, as `Kind/namespace/name`.
+    pub object: String,
+    /// The fields that differ, or `deleted`. Their values are never kept.
+    pub change: String,
+    /// The field managers that have set those fields. A deletion or a removed field has none.
+    pub editors: Vec<Editor>,
+}
+
+impl ListedDrift {
+    /// A status lists no more than this many.
+    pub const MOST: usize = 20;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Editor {
+    /// The name of the field manager, such as `kubectl-edit`.
+    pub manager: String,
+    /// When it last wrote to the object, as `managedFields` tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -329,6 +357,14 @@ mod tests {
         for field in ["lastValidatedDigest", "violations"] {
             assert_eq!(status[field], stored[field]);
         }
+    }
+
+    #[test]
+    fn drift_keeps_its_stored_names() {
+        let editors = serde_json::json!([{"manager": "m", "time": "2026-01-01T00:00:00Z"}]);
+        let stored = serde_json::json!([{"object": "Pod/a/b", "change": "c", "editors": editors}]);
+        let status: Status = serde_json::from_value(serde_json::json!({"drift": stored})).unwrap();
+        assert_eq!(serde_json::json!(status.drift), stored);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    api::Reason,
+    api::{Editor, Reason},
     object::{NamespacedName, ObjectId},
     text::short_list,
 };
@@ -47,13 +47,6 @@ pub struct Drift {
     pub kind: DriftKind,
     /// A deletion, a removed field and a new order leave no trace of who made them.
     pub editors: Vec<Editor>,
-}
-
-/// A field manager that has set a drifted field, as `managedFields` tells.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Editor {
-    pub manager: String,
-    pub time: Option<String>,
 }
 
 impl Drift {

@@ -6,10 +6,16 @@ use super::{
     Applied, Conditions, Event, LastNotified, Outcome, history, notify, release, violations,
 };
 use crate::{
-    api::{ConditionKind as Kind, Reason, Status},
-    apply::HealthCheckResult,
+    api::{ConditionKind as Kind, ListedDrift, Reason, Status},
+    apply::{Drift, HealthCheckResult},
     failure::Retry,
+    redact::Redactor,
+    text::head,
 };
+
+/// These bound what one drifted object adds to the status.
+const LONGEST_CHANGE: usize = 300;
+const MOST_EDITORS: usize = 3;
 
 pub struct Summary {
     pub status: Status,
@@ -124,6 +130,10 @@ fn set_fields(status: &mut Status, outcome: &Outcome) {
         status.violations = (!listed.is_empty()).then_some(listed);
         status.last_validated_digest.clone_from(&validation.build_digest);
     }
+    if let Some(drifted) = outcome.drifted() {
+        let listed = drifted.iter().take(ListedDrift::MOST).map(|it| listed(it, outcome.secrets));
+        status.drift = (!drifted.is_empty()).then(|| listed.collect());
+    }
     let new_request =
         outcome.requested_at.filter(|at| status.last_handled_reconcile_at.as_ref() != Some(at));
     if let (Some(revision), Some(applied)) = (reached.revision(), reached.applied()) {
@@ -138,6 +148,15 @@ fn set_fields(status: &mut Status, outcome: &Outcome) {
     }
     if let Some(requested_at) = new_request {
         status.last_handled_reconcile_at = Some(requested_at.clone());
+    }
+}
+
+/// Events are gone after an hour, and drift that is only reported may stay for weeks.
+fn listed(drift: &Drift, secrets: &Redactor) -> ListedDrift {
+    ListedDrift {
+        object: secrets.redact(&drift.id.to_string()),
+        change: head(&secrets.redact(&drift.kind.to_string()), LONGEST_CHANGE),
+        editors: drift.editors.iter().take(MOST_EDITORS).cloned().collect(),
     }
 }
 

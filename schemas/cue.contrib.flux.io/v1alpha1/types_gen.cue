@@ -676,6 +676,24 @@ _
 			type!: string
 		})]
 
+		// The first 20 objects that the condition Drifted names, with who has changed each.
+		drift?: [...close({
+			// The fields that differ, or `deleted`. Their values are never kept.
+			change?: string
+
+			// The field managers that have set those fields. A deletion or a removed field has none.
+			editors?: [...close({
+				// The name of the field manager, such as `kubectl-edit`.
+				manager?: string
+
+				// When it last wrote to the object, as `managedFields` tells.
+				time?: string
+			})]
+
+			// The object, as `Kind/namespace/name`.
+			object?: string
+		})]
+
 		// What keeps a held build the same, if it uses `now` or `rand`.
 		heldInputs?: close({
 			// A keyed digest of the spec, the artifact, and the ConfigMaps and Secrets.

@@ -19,7 +19,7 @@ use self::{
 };
 use super::{
     Applier, LiveCache,
-    changeset::{DriftKind, Editor},
+    changeset::DriftKind,
     decide::{
         self,
         drift::{Cause, Comparison, OwnerLabels, SyncAction, SyncStatus},
@@ -34,7 +34,7 @@ use super::{
     },
 };
 use crate::{
-    api::Inventory,
+    api::{Editor, Inventory},
     cluster::{Error, ObjectApi, ObjectWatch, Refusal, ServedKind},
     failure::{Failure, Retry},
     instances::Instance,

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 pub use self::versions::VersionKey;
 use super::{
     DesiredState, Drift,
-    changeset::{Editor, OwnershipConflict},
+    changeset::OwnershipConflict,
     decide::{
         drift::{DriftBackoff, SyncStatus},
         ownership::OtherOwner,
@@ -23,7 +23,7 @@ use super::{
     desired::{DesiredObject, Digest, Handling},
 };
 use crate::{
-    api::{DriftPolicy, Inventory},
+    api::{DriftPolicy, Editor, Inventory},
     cluster::{Cluster, ObjectWatch},
     health::assess,
     instances::InstanceStore,

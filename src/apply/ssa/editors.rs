@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    apply::changeset::Editor,
+    api::Editor,
     object::{Adopted, CONTROLLER, FieldManagers, managers::entries},
 };
 

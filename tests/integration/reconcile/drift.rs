@@ -52,7 +52,8 @@ fn an_edit_that_was_reverted_does_not_hide_the_next() {
         w.api.patch("ConfigMap/a", json!({"data": {"k": "edited"}}));
         w.await_condition("app", "Drifted", "data.k");
         w.api.patch("ConfigMap/a", json!({"data": {"k": "1"}}));
-        w.await_instance("app", |it| condition(it, "Drifted").is_null());
+        let reverted = w.await_instance("app", |it| condition(it, "Drifted").is_null());
+        assert!(reverted["status"]["drift"].is_null());
     }
 }
 
@@ -210,7 +211,7 @@ fn without_a_watch_every_interval_makes_a_full_check() {
 }
 
 #[test]
-fn a_drift_event_names_the_field_manager_and_the_time() {
+fn the_event_and_the_status_name_who_made_the_drift_and_when() {
     let w = world();
     w.declare(&[&app()]);
     for (policy, reason) in [("Correct", "DriftCorrected"), ("Report", "DriftDetected")] {
@@ -224,6 +225,11 @@ fn a_drift_event_names_the_field_manager_and_the_time() {
         let event = w.await_event("app", reason, "ConfigMap/$NS/a: data.k");
         let blame = format!("\nConfigMap/$NS/a was changed by script at {}", time.unwrap());
         assert!(event.ends_with(&w.expand(&blame)), "{event}");
+        let editors = json!([{"manager": "script", "time": time}]);
+        let object = w.expand("ConfigMap/$NS/a");
+        let listed = json!([{"object": object, "change": "data.k", "editors": editors}]);
+        let status = w.api.object("CueInstance/app")["status"].take();
+        assert_eq!(status["drift"], json!((policy == "Report").then_some(listed)));
     }
 }
 
