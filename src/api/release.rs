@@ -136,6 +136,14 @@ pub struct HeldInputs {
     pub now: String,
 }
 
+impl Plan {
+    /// Returns how many of its objects `objects` has no room for.
+    pub fn unlisted(&self) -> usize {
+        let all = self.summary.create + self.summary.change + self.summary.deletions();
+        all.saturating_sub(self.objects.len())
+    }
+}
+
 impl PlanSummary {
     pub fn count(&mut self, action: PlanAction) {
         *match action {

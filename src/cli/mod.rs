@@ -1,6 +1,7 @@
 //! The `flux-cue` program. It builds and applies with the controller's own pipeline and applier, so
 //! both give the same answers.
 
+mod actions;
 mod applying;
 mod args;
 mod build_error;
@@ -16,6 +17,7 @@ mod output;
 mod patch;
 mod preview;
 mod readiness;
+mod release_diff;
 mod releases;
 mod review;
 mod saves;

@@ -5,13 +5,7 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{
-    Answer, Error, Result,
-    args::Selection,
-    kube::Kube,
-    patch::{self, Awaiting},
-    readiness, term,
-};
+use super::{Answer, Error, Result, args::Selection, kube::Kube, patch::Awaiting, readiness, term};
 use crate::{instances::Instance, runtime::concurrently};
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -31,37 +25,26 @@ impl Selection {
         }
         Ok(listed.into_iter().map(|raw| Arc::new(raw.into())).collect())
     }
+}
 
-    /// Merges the change into each instance together with a request to reconcile it, and reports the
-    /// results. All are asked before any is awaited, since one may depend on another.
-    pub async fn reconcile(
-        &self,
-        kube: &Kube,
-        instances: &[Arc<Instance>],
-        change: &Value,
-    ) -> Result {
-        if let (Some(_), [instance]) = (&self.name, instances) {
-            let reconciled = patch::reconcile_instance(kube, instance, change.clone()).await?;
-            return Ok(readiness::report(&reconciled));
-        }
-        let awaiting = Awaiting::new(kube.timeout).keeping_rollback();
-        let api = |instance: &Instance| kube.instances_in(&instance.name.namespace);
-        let asked = for_each(instances, async |instance| {
-            awaiting.request(&api(instance), &instance.name.name, change.clone()).await
+/// Merges the change into each instance together with a request to reconcile it, and reports the
+/// results. All are asked before any is awaited, since one may depend on another.
+pub async fn reconcile_all(kube: &Kube, instances: &[Arc<Instance>], change: &Value) -> Result {
+    let awaiting = Awaiting::new(kube.timeout).keeping_rollback();
+    let api = |instance: &Instance| kube.instances_in(&instance.name.namespace);
+    let asked = for_each(instances, async |instance| {
+        awaiting.request(&api(instance), &instance.name.name, change.clone()).await
+    });
+    let mut results = Vec::new();
+    for (instance, asked) in instances.iter().zip(asked.await) {
+        let (api, name) = (api(instance), &instance.name);
+        let reconciled = async { awaiting.result(&api, &name.name).await };
+        results.push(match asked {
+            Ok(()) => reconciled.await.map(|it| readiness::report_of(&format!("{name}: "), &it)),
+            Err(error) => Err(error),
         });
-        let mut results = Vec::new();
-        for (instance, asked) in instances.iter().zip(asked.await) {
-            let (api, name) = (api(instance), &instance.name);
-            let reconciled = async { awaiting.result(&api, &name.name).await };
-            results.push(match asked {
-                Ok(()) => {
-                    reconciled.await.map(|it| readiness::report_of(&format!("{name}: "), &it))
-                }
-                Err(error) => Err(error),
-            });
-        }
-        sum_up(instances, results)
     }
+    sum_up(instances, results)
 }
 
 pub async fn for_each<T>(

@@ -7,11 +7,11 @@ use crate::{
         args::{Global, History},
         kube::Kube,
         output::{diff::show_objects, shorten_hashes, truncate},
-        releases::{Objects, StoredReleases, not_kept},
+        release_diff,
+        releases::not_kept,
         term::{self, BAD, GOOD, ODD, cell, paint},
     },
     instances::Instance,
-    release::Subject,
 };
 
 pub async fn run(global: &Global, args: &History) -> Result {
@@ -51,25 +51,14 @@ fn row(instance: &Instance, release: &Release) -> String {
 async fn show_changes(kube: &Kube, instance: &Instance, number: u32) -> Result {
     let status = &instance.status;
     let release = status.find_release(number).ok_or_else(|| not_kept(instance, number))?;
-    let mut stored = StoredReleases::new(kube, instance);
-    let after = stored.read(Subject::Release(number)).await?;
-    let after = after.ok_or_else(|| format!("release {number} is not stored"))?;
-    let before = match release.previous {
-        Some(previous) if status.find_release(previous).is_some() => {
-            stored.read(Subject::Release(previous)).await?
-        }
-        Some(_) => None,
-        None => Some(Objects::new()),
-    };
-    match (release.previous, &before) {
-        (Some(previous), None) => {
-            term::warn(&format!(
-                "release {previous}, which came before it, is no longer stored, so all of it is shown"
-            ));
-        }
-        (Some(previous), _) => term::step(&format!("from release {previous} to release {number}")),
-        (None, _) => {}
+    let diff = release_diff::between(kube, instance, release.previous, number).await?;
+    match release.previous {
+        Some(previous) if diff.lacks_start => term::warn(&format!(
+            "release {previous}, which came before it, is no longer stored, so all of it is shown"
+        )),
+        Some(previous) => term::step(&format!("from release {previous} to release {number}")),
+        None => {}
     }
-    show_objects(before.unwrap_or_default(), after, &[], &stored.secrets)?;
+    show_objects(&diff.objects)?;
     Ok(Answer::Yes)
 }

@@ -1,76 +1,13 @@
 //! `flux-cue rollback`: pins an instance to an earlier release, and reports the result.
 
-use serde_json::{Value, json};
-
-use crate::{
-    api::{Inventory, PIN, Reason},
-    cli::{
-        Answer, Result,
-        args::{Global, Rollback},
-        kube::{Kube, text},
-        patch::{merge, reconcile_instance},
-        readiness::{self, ready_condition},
-        releases::not_kept,
-        term,
-    },
-    release::history::last_healthy,
-    text::short_list,
+use crate::cli::{
+    Result, actions,
+    args::{Global, Rollback},
+    kube::Kube,
 };
 
 pub async fn run(global: &Global, args: &Rollback) -> Result {
     let kube = Kube::connect(global).await?;
     let instance = kube.instance(&args.name).await?;
-    let (name, status) = (&instance.name, &instance.status);
-    if instance.spec.history_limit() == 0 {
-        return Err(
-            format!("CueInstance {name} stores no release, as its historyLimit is 0").into()
-        );
-    }
-    if status.releases.is_empty() {
-        return Err(format!("CueInstance {name} has no release yet").into());
-    }
-    let release = match args.to {
-        Some(number) => status.find_release(number).ok_or_else(|| not_kept(&instance, number))?,
-        None => last_healthy(status, status.release.unwrap_or(0)).ok_or_else(|| {
-            format!(
-                "CueInstance {name} keeps no healthy release before the current one; \
-                 choose one from `flux-cue history` with --to"
-            )
-        })?,
-    };
-    let (number, revision) = (release.number, &release.revision);
-    term::step(&format!("pinning CueInstance {name} to release {number}, of revision {revision}"));
-    let api = kube.instances_in(&name.namespace);
-    let pin = |value| json!({"metadata": {"annotations": {PIN: value}}});
-    let number = number.to_string();
-    if instance.spec.suspend {
-        merge(&api, &name.name, pin(Some(&*number))).await?;
-        term::done("it is suspended, and applies that release once it is resumed");
-        return Ok(Answer::Yes);
-    }
-    let reconciled = reconcile_instance(&kube, &instance, pin(Some(&*number))).await?;
-    if let Some(why) = why_not_pinned(&reconciled, release.number) {
-        term::fail(why);
-        merge(&api, &name.name, pin(instance.pin())).await?;
-        term::warn("nothing was rolled back, so that pin is taken back");
-        return Ok(Answer::No);
-    }
-    let inventory = serde_json::from_value::<Inventory>(reconciled["status"]["inventory"].clone());
-    let entries = inventory.unwrap_or_default().entries;
-    let left = entries.iter().filter(|(_, entry)| entry.is_written() && entry.release.is_some());
-    let left = short_list(left.map(|(id, _)| id));
-    if !left.is_empty() {
-        term::warn(&format!("not rolled back: {left}; `flux-cue events` has the whole account"));
-    }
-    Ok(readiness::report(&reconciled))
-}
-
-fn why_not_pinned(reconciled: &Value, number: u32) -> Option<&str> {
-    let ready = ready_condition(reconciled);
-    if ready["reason"] == Reason::Pinned.to_string() {
-        let why = text(&ready["message"]);
-        return Some(why.rsplit_once('\n').map_or(why, |(cause, _cure)| cause));
-    }
-    let is_ignored = ready["status"] == "True" && reconciled["status"]["release"] != number;
-    is_ignored.then_some("the controller has ignored the pin; upgrade it")
+    actions::rollback(&kube, &instance, args.to).await
 }

@@ -6,28 +6,23 @@ use crate::{
     cli::{
         Result,
         kube::Kube,
-        releases::StoredReleases,
+        release_diff,
         term::{self, BOLD, paint, plain},
     },
     instances::Instance,
-    release::Subject,
 };
 
 pub async fn show(kube: &Kube, instance: &Instance, plan: &Plan) -> Result<()> {
-    let mut stored = StoredReleases::new(kube, instance);
-    if let Some(after) = stored.read(Subject::Plan).await? {
-        let before = stored.last_written().await?;
-        show_objects(before, after, &plan.objects, &stored.secrets)?;
-    } else {
-        term::warn("the plan is not stored, so there is no diff");
+    match release_diff::of_plan(kube, instance, plan).await? {
+        Some(objects) => show_objects(&objects)?,
+        None => term::warn("the plan is not stored, so there is no diff"),
     }
     let Plan { digest, revision, summary, objects, .. } = plan;
     term::show(&paint(BOLD, &format!("Plan {digest}, of revision {revision}: {summary}")))?;
     for planned in objects {
         term::show(&plain(&format!("  {} {}", planned.action, planned.object)))?;
     }
-    let all = summary.create + summary.change + summary.deletions();
-    if let more @ 1.. = all.saturating_sub(objects.len()) {
+    if let more @ 1.. = plan.unlisted() {
         term::show(&format!("  and {more} more"))?;
     }
     if instance.spec.suspend {
