@@ -226,6 +226,22 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_that_yaml_would_fold_or_indent_is_masked_on_either_side() {
+        let id = ObjectId::new("", "ConfigMap", "ns", "a");
+        for secret in ["pw1 pw2 pw3 pw4 pw5 pw6 pw7 pw8", "pw1\npw2\npw3", "pw1'\"pw2\tpw3"] {
+            let mut secrets = Redactor::default();
+            secrets.add(secret.as_bytes());
+            let text = format!("{}{secret}", "word ".repeat(13));
+            let (with, without) =
+                (Some(json!({"data": {"a": text, secret: ""}})), Some(json!({"data": {}})));
+            for sides in [[&with, &None], [&with, &without], [&None, &with], [&without, &with]] {
+                let masked = MaskedDiff::new(&id, sides.map(Clone::clone), &secrets).ok().unwrap();
+                assert!(!masked.diff.contains("pw"), "{}", masked.diff);
+            }
+        }
+    }
+
+    #[test]
     fn a_secret_shows_which_keys_change() {
         let secret = |data| Some(json!({"data": data}));
         let sides = [
