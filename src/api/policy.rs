@@ -170,7 +170,7 @@ impl PolicySpec {
         self.kinds.is_empty() || self.kinds.iter().any(|listed| listed.matches(kind))
     }
 
-    fn selector(&self) -> Result<Selector, InvalidNamespaceSelector> {
+    pub fn selector(&self) -> Result<Selector, InvalidNamespaceSelector> {
         let selector = self.namespace_selector.clone().unwrap_or_default();
         Selector::try_from(selector).map_err(InvalidNamespaceSelector)
     }

@@ -254,7 +254,7 @@ pub struct SnapshotMetadata {
 }
 
 /// The conditions, in the order in which a status lists them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, AsRefStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, AsRefStr, EnumString)]
 pub enum ConditionKind {
     Stalled,
     Reconciling,

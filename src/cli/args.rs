@@ -144,6 +144,11 @@ pub enum Command {
         /// The instance
         name: String,
     },
+    /// Serve a web page of the instances on this machine, with your own rights
+    #[command(after_help = "Examples:\
+        \n  flux-cue ui              # every namespace that you may see\
+        \n  flux-cue ui -n apps --read-only")]
+    Ui(Ui),
     /// Turn a Flux Kustomization into a CueInstance, or go back; or convert a Timoni bundle
     #[command(after_help = "Examples:\
         \n  flux-cue migrate apps -n flux-system            # print the instance\
@@ -548,6 +553,16 @@ pub struct Rollback {
     /// The release [default: the last healthy one before the current one that has other content]
     #[arg(long, value_name = "NUMBER")]
     pub to: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Ui {
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    /// Offer no action, and refuse any
+    #[arg(long)]
+    pub read_only: bool,
 }
 
 #[derive(Args)]

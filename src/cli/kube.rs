@@ -27,6 +27,8 @@ const FIRST_ANSWER: Duration = Duration::from_secs(20);
 pub struct Kube {
     pub clusters: Clusters,
     pub store: InstanceStore,
+    /// The user knows the cluster by this: the name of the context, or else the server's address.
+    pub name: String,
     pub namespace: String,
     pub timeout: Duration,
     audiences: Vec<String>,
@@ -56,11 +58,13 @@ impl Kube {
         })?;
         let namespace = global.namespace.clone().unwrap_or(config.default_namespace.clone());
         check_name(&namespace)?;
+        let name = context_name(global).unwrap_or_else(|| config.cluster_url.to_string());
         let clusters = Clusters::new(config, Trust::default(), FieldManagers::default())?;
         clusters.own(FIRST_ANSWER.min(global.timeout)).with_timeout().target().await?;
         Ok(Self {
             store: InstanceStore::new(clusters.client().clone()),
             clusters,
+            name,
             namespace,
             timeout: global.timeout,
             audiences: global.kubeconfig_audience.clone(),
@@ -97,16 +101,22 @@ impl Kube {
     }
 
     pub async fn instance(&self, name: &str) -> Result<Arc<Instance>> {
-        let instance = self.find_instance(name).await?;
-        let name = NamespacedName::new(&self.namespace, name);
+        self.instance_at(&NamespacedName::new(&self.namespace, name)).await
+    }
+
+    pub async fn instance_at(&self, name: &NamespacedName) -> Result<Arc<Instance>> {
+        let instance = self.read_instance(name).await?;
         Ok(instance
             .ok_or_else(|| format!("CueInstance {name} not found; `flux-cue get -A` lists them"))?)
     }
 
     pub async fn find_instance(&self, name: &str) -> Result<Option<Arc<Instance>>> {
-        let name = NamespacedName::new(&self.namespace, name);
-        let Some(instance) = self.store.read(&name).await? else { return Ok(None) };
-        match instance.bad_spec.as_ref().or(instance.bad_status.as_ref()) {
+        self.read_instance(&NamespacedName::new(&self.namespace, name)).await
+    }
+
+    async fn read_instance(&self, name: &NamespacedName) -> Result<Option<Arc<Instance>>> {
+        let Some(instance) = self.store.read(name).await? else { return Ok(None) };
+        match instance.problem() {
             Some(problem) => Err(format!("CueInstance {name} cannot be read: {problem}").into()),
             None => Ok(Some(instance)),
         }
@@ -196,6 +206,11 @@ impl Kube {
         cluster.check_available().await.map_err(|error| unusable(&error))?;
         Ok(cluster)
     }
+}
+
+fn context_name(global: &Global) -> Option<String> {
+    let file = || global.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    global.context.clone().or_else(|| file().ok()?.current_context)
 }
 
 /// Explains why the CueInstances could not be listed.

@@ -8,6 +8,7 @@ mod build_error;
 mod builder;
 mod changes;
 mod commands;
+mod events;
 mod input;
 mod installation;
 mod inventory;
@@ -23,14 +24,15 @@ mod review;
 mod saves;
 mod selection;
 mod term;
+mod ui;
 mod versions;
 
 use self::{
     args::{Cli, Command},
     commands::{
-        apply, approve, build, check, complete, completion, delete, diff, events, get, history,
-        init, install, migrate, plan, reconcile, resume, rollback, schemas, suspend, trace, tree,
-        unpin, vet, violations,
+        apply, approve, build, check, complete, completion, delete, diff, get, history, init,
+        install, migrate, plan, reconcile, resume, rollback, schemas, suspend, trace, tree, unpin,
+        vet, violations,
     },
 };
 use crate::{
@@ -154,11 +156,12 @@ fn run(cli: &Cli) -> Result {
     result
 }
 
-/// Returns the result of a command that Ctrl-C has ended. For a watch, that is the normal end.
+/// Returns the result of a command that Ctrl-C has ended. For a watch or a server, that is the normal end.
 fn interrupted(command: &Command) -> Result {
     match command {
         Command::Apply(args) if args.watch => Ok(Answer::Yes),
         Command::Get(args) if args.watch => Ok(Answer::Yes),
+        Command::Ui(_) => Ok(Answer::Yes),
         _ => Err("interrupted".into()),
     }
 }
@@ -174,7 +177,7 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Get(args) => get::run(global, args).await,
         Command::Tree { name } => tree::run(global, name).await,
         Command::Violations(args) => violations::run(global, args).await,
-        Command::Events { name } => events::run(global, name).await,
+        Command::Events { name } => commands::events::run(global, name).await,
         Command::Trace { object } => trace::run(global, object).await,
         Command::Reconcile(args) => reconcile::run(global, args).await,
         Command::Suspend(args) => suspend::run(global, args).await,
@@ -184,6 +187,7 @@ async fn dispatch(cli: &Cli, scratch: &Scratch) -> Result {
         Command::Approve(args) => approve::run(global, args).await,
         Command::Rollback(args) => rollback::run(global, args).await,
         Command::Unpin { name } => unpin::run(global, name).await,
+        Command::Ui(args) => commands::ui::run(global, args).await,
         Command::Migrate(args) => migrate::run(global, args, scratch).await,
         Command::Init { directory } => init::run(directory),
         Command::Schemas(args) => schemas::run(global, args, scratch).await,

@@ -52,16 +52,13 @@ pub async fn between(
 }
 
 /// Compares the plan with what was last written to each object. Returns nothing if it is not stored.
-pub async fn of_plan(
-    kube: &Kube,
-    instance: &Instance,
-    plan: &Plan,
-) -> Result<Option<Vec<ObjectDiff>>> {
+pub async fn of_plan(kube: &Kube, instance: &Instance, plan: &Plan) -> Result<Option<ReleaseDiff>> {
     let mut stored = StoredReleases::new(kube, instance);
     let Some(after) = stored.read(Subject::Plan).await? else { return Ok(None) };
     let before = stored.last_written().await?;
     let (planned, secrets) = (plan.objects.clone(), stored.secrets);
-    blocking(move || compare(before, after, &planned, &secrets)).await.map(Some)
+    let objects = blocking(move || compare(before, after, &planned, &secrets)).await?;
+    Ok(Some(ReleaseDiff { objects, lacks_start: false }))
 }
 
 /// `planned` tells what would be done with some of the objects.

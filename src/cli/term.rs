@@ -83,26 +83,64 @@ pub fn cell(text: &str) -> String {
     plain(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// The sort of a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    Step,
+    Waiting,
+    Done,
+    Warning,
+    Failure,
+}
+
+type Listener = Box<dyn Fn(Mark, &str) + Send + Sync>;
+
+tokio::task_local! {
+    static LISTENER: Listener;
+}
+
+/// Gives the messages of this work to the listener, in place of standard error.
+pub async fn redirect<T>(
+    listener: impl Fn(Mark, &str) + Send + Sync + 'static,
+    work: impl Future<Output = T>,
+) -> T {
+    LISTENER.scope(Box::new(listener), work).await
+}
+
+fn is_redirected() -> bool {
+    LISTENER.try_with(|_| ()).is_ok()
+}
+
 /// Prints a message to standard error. If that fails, there is nowhere left to report it.
-fn say(style: Style, mark: &str, text: &str) {
+fn say(mark: Mark, text: &str) {
+    if is_redirected() {
+        return LISTENER.with(|listener| listener(mark, text));
+    }
+    let (style, mark) = match mark {
+        Mark::Step => (FAINT, "►"),
+        Mark::Waiting => (FAINT, "◎"),
+        Mark::Done => (GOOD, "✔"),
+        Mark::Warning => (ODD, "!"),
+        Mark::Failure => (BAD, "✗"),
+    };
     let _ = writeln!(anstream::stderr(), "{} {}", paint(style, mark), plain(text));
 }
 
 /// Announces what the command does next.
 pub fn step(text: &str) {
-    say(FAINT, "►", text);
+    say(Mark::Step, text);
 }
 
 pub fn done(text: &str) {
-    say(GOOD, "✔", text);
+    say(Mark::Done, text);
 }
 
 pub fn warn(text: &str) {
-    say(ODD, "!", text);
+    say(Mark::Warning, text);
 }
 
 pub fn fail(text: &str) {
-    say(BAD, "✗", text);
+    say(Mark::Failure, text);
 }
 
 /// Asks a question whose answer is no unless the user says yes.
@@ -128,7 +166,7 @@ impl Spinner {
         if !spinner.is_hidden() {
             spinner.set_message(cell(text));
         } else if self.last != text {
-            say(FAINT, "◎", text);
+            say(Mark::Waiting, text);
             text.clone_into(&mut self.last);
         }
     }
@@ -148,7 +186,7 @@ pub fn progress(what: &str) -> ProgressBar {
 }
 
 fn start_spinner() -> ProgressBar {
-    let spinner = ProgressBar::new_spinner();
+    let spinner = if is_redirected() { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }

@@ -22,6 +22,8 @@ use crate::{
 /// A Pod is looked at this often, since one that stays unschedulable fails by time alone.
 const POD_CHECK: Duration = Duration::from_secs(15);
 
+const NOT_FOUND: &str = "not found";
+
 /// An object whose health counts.
 #[derive(Clone)]
 pub struct CheckedObject {
@@ -53,6 +55,10 @@ pub struct Assessment {
 impl Assessment {
     fn new(health: Health, watch: Option<ObjectWatch>) -> Self {
         Self { health, has_cause: false, watch, valid_until: None, pods: None }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(&self.health, Health::InProgress(why) if why == NOT_FOUND)
     }
 
     pub fn still_holds(&self) -> bool {
@@ -126,7 +132,7 @@ impl<'a> HealthChecker<'a> {
                 return assessed(Health::InProgress(why), None);
             }
             Ok((None, watch)) if object.expires => return assessed(Health::Current, watch),
-            Ok((None, watch)) => return assessed(Health::InProgress("not found".into()), watch),
+            Ok((None, watch)) => return assessed(Health::InProgress(NOT_FOUND.into()), watch),
             Err(error) => return assessed(Health::InProgress(error.to_string()), None),
         };
         match rule_for(&id.kind, self.rules) {

@@ -75,6 +75,11 @@ impl Instance {
         }
     }
 
+    /// Says why its spec or status does not parse, if one does not.
+    pub fn problem(&self) -> Option<&str> {
+        self.bad_spec.as_deref().or(self.bad_status.as_deref())
+    }
+
     pub fn version(&self) -> u64 {
         version_of(&self.metadata)
     }

@@ -22,7 +22,7 @@ pub use dependencies::{Dependencies, NotReady};
 pub use graph::{DeletionOrder, shortest_cycle};
 pub use instance::Instance;
 pub use last_checks::LastChecks;
-pub use parents::{going_with, may_yet_change};
+pub use parents::{ancestors, going_with, may_yet_change};
 pub use peers::{PeerSnapshot, Peers};
 pub use references::{ReferenceDigest, ReferenceDigests};
 pub use store::InstanceStore;

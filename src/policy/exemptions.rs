@@ -50,6 +50,11 @@ impl<'a> Exemptions<'a> {
         })
     }
 
+    /// Returns when an exemption ends, if it does. The error says why it is invalid.
+    pub fn expiry(exemption: &Exemption) -> Result<Option<Timestamp>, String> {
+        Ok(parse(exemption)?.expires.filter(|time| *time != Timestamp::MAX))
+    }
+
     /// Returns the reason for which the object is exempt, if it is.
     pub fn reason_for(&self, id: &ObjectId) -> Option<&'a str> {
         let parts = [namespace_of(id), &id.kind.kind, &id.name];

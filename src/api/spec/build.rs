@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use strum::{AsRefStr, Display};
 
 use super::{DNS_LABEL, or_own};
-use crate::object::ObjectId;
+use crate::object::{GroupKind, ObjectId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -27,17 +27,29 @@ pub struct SourceRef {
 impl SourceRef {
     pub fn id(&self, own_namespace: &str) -> ObjectId {
         let namespace = or_own(self.namespace.as_deref(), own_namespace);
-        ObjectId::new("source.toolkit.fluxcd.io", self.kind.as_ref(), namespace, &self.name)
+        ObjectId {
+            kind: self.kind.group_kind(),
+            namespace: namespace.to_owned(),
+            name: self.name.clone(),
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema, AsRefStr)]
+#[derive(
+    Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema, AsRefStr, strum::EnumIter,
+)]
 pub enum SourceKind {
     #[default]
     GitRepository,
     OCIRepository,
     Bucket,
     ExternalArtifact,
+}
+
+impl SourceKind {
+    pub fn group_kind(self) -> GroupKind {
+        GroupKind::new("source.toolkit.fluxcd.io", self.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -8,5 +8,5 @@ mod suspend;
 
 pub use approve::{approvable, approve};
 pub use reconcile::{fetch_source, reconcile};
-pub use rollback::{rollback, unpin};
+pub use rollback::{rollback, rollback_target, unpin};
 pub use suspend::{announce_resumption, resume, resumption, suspend};

@@ -3,24 +3,21 @@
 use anstyle::Style;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
-use kube::{Api, api::ListParams};
+use kube::Api;
 
-use crate::{
-    api::KIND,
-    cli::{
-        Answer, Result,
-        args::Global,
-        kube::{Kube, check_name},
-        term::{self, BAD, cell, paint},
-    },
+use crate::cli::{
+    Answer, Result,
+    args::Global,
+    events::{self, last_seen},
+    kube::{Kube, check_name},
+    term::{self, BAD, cell, paint},
 };
 
 pub async fn run(global: &Global, name: &str) -> Result {
     let kube = Kube::connect(global).await?;
     check_name(name)?;
     let api = Api::<Event>::namespaced(kube.clusters.client().clone(), &kube.namespace);
-    let selector = format!("involvedObject.kind={KIND},involvedObject.name={name}");
-    let mut events = api.list(&ListParams::default().fields(&selector)).await?.items;
+    let mut events = api.list(&events::of(name)).await?.items;
     if events.is_empty() {
         let instance = kube.instance(name).await?;
         term::warn(&format!(
@@ -29,17 +26,12 @@ pub async fn run(global: &Global, name: &str) -> Result {
         ));
         return Ok(Answer::Yes);
     }
-    // Timestamps have whole seconds. The name ends in the exact time, so it breaks ties.
-    events.sort_by_key(|event| (last_seen(event), event.metadata.name.clone()));
+    events::sort(&mut events);
     let now = Timestamp::now();
     let mut table = vec!["AGE\tTYPE\tREASON\tMESSAGE".to_owned()];
     table.extend(events.iter().flat_map(|event| rows(event, now)));
     term::table(&table)?;
     Ok(Answer::Yes)
-}
-
-fn last_seen(event: &Event) -> Option<Timestamp> {
-    event.last_timestamp.as_ref().map(|time| time.0)
 }
 
 /// Returns a row for each line of the event's message. Only the first has the other columns.

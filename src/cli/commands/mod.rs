@@ -22,6 +22,7 @@ pub mod schemas;
 pub mod suspend;
 pub mod trace;
 pub mod tree;
+pub mod ui;
 pub mod unpin;
 pub mod vet;
 pub mod violations;

@@ -14,7 +14,7 @@ use crate::{
 
 pub async fn show(kube: &Kube, instance: &Instance, plan: &Plan) -> Result<()> {
     match release_diff::of_plan(kube, instance, plan).await? {
-        Some(objects) => show_objects(&objects)?,
+        Some(diff) => show_objects(&diff.objects)?,
         None => term::warn("the plan is not stored, so there is no diff"),
     }
     let Plan { digest, revision, summary, objects, .. } = plan;

@@ -1,0 +1,206 @@
+//! Draws the graph of the fleet as SVG.
+
+use std::cmp::Ordering;
+
+use maud::{Markup, html};
+
+use super::{
+    Context,
+    icons::Icon,
+    parts::{self, tone},
+};
+use crate::{
+    cli::{
+        output::shorten_hashes,
+        ui::{
+            address::Address,
+            filter::Filter,
+            graph::{
+                Graph, Node,
+                layout::{Place, places},
+            },
+            state::{State, deployed_revision},
+        },
+    },
+    instances::Instance,
+    object::ObjectId,
+    text::counted,
+};
+
+const WIDTH: usize = 224;
+const HEIGHT: usize = 70;
+const COLUMN_GAP: usize = 48;
+const ROW_GAP: usize = 16;
+/// This leaves room for an edge that leads back to the first column.
+const MARGIN: usize = 24;
+/// A graph up to this width is made to fit the page. A wider one scrolls.
+const WIDEST_TO_SHRINK: usize = 1400;
+/// A browser is slow with more, and a person is lost.
+const MOST_NODES: usize = 1500;
+const MOST_EDGES: usize = 5000;
+
+/// What a node says.
+struct Label {
+    icon: Icon,
+    /// A node without a state has no colour.
+    state: Option<State>,
+    title: String,
+    subtitle: String,
+    revision: String,
+    /// This says how the revision stands to that of the source.
+    progress: String,
+    is_behind: bool,
+    link: Option<Address>,
+}
+
+pub fn draw(cx: &Context, filter: &Filter, chosen: &[&Instance]) -> Markup {
+    let Graph { nodes, edges } = Graph::of(chosen, &cx.fleet.instances.items);
+    if nodes.len() > MOST_NODES || edges.len() > MOST_EDGES {
+        return html! { div.panel { (parts::note("This graph is too large to draw. Search, or choose a state.")) } };
+    }
+    let places = places(nodes.len(), &edges);
+    let (right, bottom) =
+        places.iter().map(|it| corner(*it)).fold((0, 0), |a, b| (a.0.max(b.0), a.1.max(b.1)));
+    let (width, height) = (right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN);
+    let mut in_reading_order: Vec<_> = places.iter().zip(&nodes).collect();
+    in_reading_order.sort_by_key(|(place, _)| (place.row, place.column));
+    html! {
+        figure #graph .panel {
+            figcaption {
+                @for (relation, meaning) in [("source", "is the source of"), ("parent", "declares"), ("dependency", "comes before (dependsOn)")] {
+                    span { svg width="28" height="8" aria-hidden="true" { path.edge.(relation) d="M0 4h28" {} } (meaning) }
+                }
+            }
+            div.scroll tabindex="0" role="group" aria-label="Graph" {
+                svg.shrinks[width <= WIDEST_TO_SHRINK] width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
+                    g { @for edge in &edges {
+                        path.edge.(edge.relation.as_ref()) d=(route(places[edge.from], places[edge.to])) {}
+                    } }
+                    g { @for (place, node) in in_reading_order { (draw_node(*place, &label(cx, filter, node))) } }
+                }
+            }
+        }
+    }
+}
+
+fn corner(Place { column, row }: Place) -> (usize, usize) {
+    (MARGIN + column * (WIDTH + COLUMN_GAP), MARGIN + row * (HEIGHT + ROW_GAP))
+}
+
+/// An edge keeps to the gaps between the nodes, so that it never seems to end at another.
+fn route(from: Place, to: Place) -> String {
+    let ((from_x, from_y), (to_x, to_y)) = (corner(from), corner(to));
+    let (start_x, start_y, end_y) = (from_x + WIDTH, from_y + HEIGHT / 2, to_y + HEIGHT / 2);
+    let way = if to.column == from.column + 1 {
+        let middle = start_x + COLUMN_GAP / 2;
+        match to.row.cmp(&from.row) {
+            Ordering::Greater => format!("H{}q8 0 8 8V{}q0 8 8 8", middle - 8, end_y - 8),
+            Ordering::Less => format!("H{}q8 0 8-8V{}q0-8 8-8", middle - 16, end_y + 8),
+            Ordering::Equal => String::new(),
+        }
+    } else {
+        format!("h8V{}H{}V{end_y}", to_y - ROW_GAP / 2, to_x - 14)
+    };
+    format!("M{start_x} {start_y}{way}H{}m-5-4l5 4l-5 4", to_x - 2)
+}
+
+fn draw_node(place: Place, label: &Label) -> Markup {
+    let (x, y) = corner(place);
+    let Label { icon, state, title, subtitle, revision, progress, is_behind, link } = label;
+    let content = html! {
+        title { (title) "\n" (subtitle) "\n" (revision) " " (progress) }
+        rect width=(WIDTH) height=(HEIGHT) rx="9" {}
+        path.icon d=(icon.path()) transform="translate(12 11)" {}
+        text.title x="35" y="24" { (fit(title, 22)) }
+        text.subtitle x="12" y="42" { (fit(subtitle, 33)) }
+        text.revision x="12" y="59" { (fit(revision, 29_usize.saturating_sub(progress.len()))) }
+        text.progress.behind[*is_behind] x=(WIDTH - 12) y="59" text-anchor="end" { (progress) }
+    };
+    html! {
+        g.node.(state.map_or("plain".to_owned(), tone)) transform={ "translate(" (x) " " (y) ")" } {
+            @if let Some(link) = link { a href=(link) { (content) } } @else { (content) }
+        }
+    }
+}
+
+/// Cuts the middle out, since names and revisions often differ only at their end.
+fn fit(text: &str, most: usize) -> String {
+    let all: Vec<_> = text.chars().collect();
+    if all.len() <= most {
+        return text.to_owned();
+    }
+    let half = most.saturating_sub(1) / 2;
+    all[..half].iter().chain(&['…']).chain(&all[all.len() - half..]).collect()
+}
+
+fn label(cx: &Context, filter: &Filter, node: &Node) -> Label {
+    match node {
+        Node::Source(id) => of_source(cx, id),
+        Node::Instances(instances) => of_instances(cx, filter, instances),
+        Node::Other(id) => Label {
+            icon: Icon::Question,
+            revision: if id.kind.is_instance() { "not found".to_owned() } else { String::new() },
+            ..of_object(id)
+        },
+    }
+}
+
+fn of_object(id: &ObjectId) -> Label {
+    Label {
+        icon: Icon::Branch,
+        state: None,
+        title: id.name.clone(),
+        subtitle: format!("{} · {}", id.kind.kind, id.namespace),
+        revision: String::new(),
+        progress: String::new(),
+        is_behind: false,
+        link: None,
+    }
+}
+
+fn of_source(cx: &Context, id: &ObjectId) -> Label {
+    let filter = Filter { source: Some(id.to_string()), ..Filter::default() };
+    let mut label = Label { link: Some(Address::Fleet(filter)), ..of_object(id) };
+    let Some(source) = cx.fleet.source(id) else {
+        return Label { revision: "not found, or not yours to see".to_owned(), ..label };
+    };
+    let state = source.failure.as_ref().map(|_| State::Failing);
+    if let Some(state) = state.or(source.is_suspended.then_some(State::Suspended)) {
+        let subtitle = format!("{} · {}", state.as_ref(), label.subtitle);
+        label = Label { icon: Icon::of(state), state: Some(state), subtitle, ..label };
+    }
+    let Some(newest) = source.revision.as_deref() else {
+        return Label { revision: "no artifact".to_owned(), ..label };
+    };
+    let its: Vec<_> = cx.fleet.instances.items.values().filter(|it| it.source() == *id).collect();
+    let reached = its.iter().filter(|it| deployed_revision(it) == Some(newest)).count();
+    let progress = format!("{reached} of {}", its.len());
+    Label { revision: shorten_hashes(newest), progress, is_behind: reached < its.len(), ..label }
+}
+
+fn of_instances(cx: &Context, filter: &Filter, instances: &[&Instance]) -> Label {
+    let first = instances[0];
+    let (state, source, deployed) = (State::of(first), first.source(), deployed_revision(first));
+    let (title, place, link) = if instances.len() == 1 {
+        (first.name.name.clone(), first.name.namespace.clone(), Address::instance(&first.name))
+    } else {
+        let filter = Filter { source: Some(source.to_string()), ..filter.with_state(Some(state)) };
+        (
+            counted(instances.len(), "instance"),
+            format!("such as {}", first.name.name),
+            Address::Fleet(filter),
+        )
+    };
+    let newest = cx.fleet.source(&source).and_then(|source| source.revision.as_deref());
+    let is_behind = newest.is_some() && newest != deployed;
+    Label {
+        icon: Icon::of(state),
+        state: Some(state),
+        title,
+        subtitle: format!("{} · {place}", state.as_ref()),
+        revision: deployed.map_or("no revision yet".to_owned(), shorten_hashes),
+        progress: newest.map_or("", |_| if is_behind { "behind" } else { "newest" }).to_owned(),
+        is_behind,
+        link: Some(link),
+    }
+}

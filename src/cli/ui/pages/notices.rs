@@ -1,0 +1,113 @@
+//! The pages that have nothing to show, and say why and what to do.
+
+use http::StatusCode;
+use maud::{Markup, html};
+
+use super::{
+    Context, Page,
+    icons::Icon,
+    parts::{message, prose},
+};
+use crate::{
+    cli::ui::{
+        address::{Address, BadAddress},
+        filter::Filter,
+        read::Access,
+    },
+    instances::Instance,
+    object::NamespacedName,
+};
+
+pub fn notice(icon: Icon, title: &str, content: &Markup) -> Markup {
+    html! { section #notice { (icon) h1 { (title) } (content) } }
+}
+
+pub fn page(status: StatusCode, icon: Icon, title: &str, content: &Markup) -> Page {
+    Page { status, ..Page::new(title, notice(icon, title, content)) }
+}
+
+pub fn back(address: &Address, text: &str) -> Markup {
+    html! { p { a.button href=(address) { (text) } } }
+}
+
+/// Stands in for every page while there is no list of the instances.
+pub fn unlisted(cx: &Context) -> Page {
+    let instances = &cx.fleet.instances;
+    match (&instances.access, &instances.outage) {
+        (_, Some(why)) => {
+            let content = html! { p { "This page fills in as soon as it does." } (message(why)) };
+            page(StatusCode::BAD_GATEWAY, Icon::Warning, "The cluster does not answer", &content)
+        }
+        (Access::Forbidden(why), _) => {
+            let content = html! {
+                p { (prose("If you have rights in one namespace, start `flux-cue ui -n NAMESPACE`. Otherwise ask for the ClusterRole `view` or `cue-view`.")) }
+                (message(why))
+            };
+            page(StatusCode::FORBIDDEN, Icon::Minus, "You may not list CueInstances here", &content)
+        }
+        (Access::NotServed, _) => {
+            let content = html! {
+                p { (prose("This cluster does not serve CueInstance. Run `flux-cue install`, or choose another cluster with `--context`.")) }
+            };
+            page(StatusCode::NOT_FOUND, Icon::Question, "The controller is not installed", &content)
+        }
+        (Access::Loading | Access::Listed, _) => {
+            let content = html! { p { "This page fills in when the list has arrived." } };
+            page(StatusCode::OK, Icon::Turning, "Reading the cluster…", &content).loading_if(true)
+        }
+    }
+}
+
+pub fn no_instances(cx: &Context) -> Page {
+    let title = match &cx.fleet.instances.namespace {
+        Some(namespace) => format!("No CueInstance in namespace {namespace}"),
+        None => "No CueInstance yet".to_owned(),
+    };
+    let content = html! {
+        p { "This writes a module and an instance to start from. It shows here as soon as it is applied." }
+        (message("flux-cue init app"))
+    };
+    page(StatusCode::OK, Icon::Cluster, &title, &content)
+}
+
+pub fn missing(cx: &Context, name: &NamespacedName) -> Page {
+    let elsewhere = cx.fleet.instances.namespace.as_ref().filter(|it| **it != name.namespace);
+    let search = Filter { search: name.name.clone(), ..Filter::default() };
+    let content = html! {
+        @if let Some(namespace) = elsewhere {
+            p { "This page shows only namespace " (namespace) ". For the other, start " code { "flux-cue ui -n " (name.namespace) } "." }
+        } @else {
+            p { "It was deleted, or is not applied yet. If it appears, this page shows it." }
+        }
+        (back(&Address::Fleet(search), "Search the fleet"))
+    };
+    page(StatusCode::NOT_FOUND, Icon::Question, &format!("CueInstance {name} not found"), &content)
+}
+
+pub fn bad_address(error: &BadAddress) -> Page {
+    let is_missing = matches!(error, BadAddress::NoSuchPage);
+    let status = if is_missing { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
+    let content = html! { p { (error) } (back(&Address::fleet(), "Go to the fleet")) };
+    page(status, Icon::Question, "This address leads nowhere", &content)
+}
+
+pub fn read_only() -> Page {
+    let content = html! {
+        p { (prose("To act from here, start `flux-cue ui` without `--read-only`.")) }
+        (back(&Address::fleet(), "Go to the fleet"))
+    };
+    page(StatusCode::FORBIDDEN, Icon::Minus, "This page is read-only", &content)
+}
+
+pub fn may_only_view(instance: &Instance) -> Page {
+    let content = html! {
+        p { (prose("That needs `patch` on the CueInstance, which the ClusterRoles `edit` and `cue-edit` give.")) }
+        (back(&Address::instance(&instance.name), "Back to the instance"))
+    };
+    page(
+        StatusCode::FORBIDDEN,
+        Icon::Minus,
+        &format!("You may not act on {}", instance.name),
+        &content,
+    )
+}

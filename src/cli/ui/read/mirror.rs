@@ -1,0 +1,127 @@
+//! Holds all objects of one kind that the user may list, and keeps them up to date by a watch.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::StreamExt;
+use kube::{Api, runtime::watcher::Event};
+use tokio::sync::watch::{Receiver, Sender};
+
+use crate::{
+    api::RawObject,
+    cli::{Error, ui::Changes},
+    object::NamespacedName,
+    runtime::watch::{self, Fault, Need},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Access {
+    Loading,
+    Listed,
+    /// It holds the server's words.
+    Forbidden(String),
+    NotServed,
+}
+
+#[derive(Clone)]
+pub struct Listing<T> {
+    pub items: BTreeMap<NamespacedName, Arc<T>>,
+    pub access: Access,
+    /// Without a namespace, it covers all.
+    pub namespace: Option<String>,
+    /// This says why the items may be out of date.
+    pub outage: Option<String>,
+}
+
+impl<T> Default for Listing<T> {
+    fn default() -> Self {
+        Self { items: BTreeMap::new(), access: Access::Loading, namespace: None, outage: None }
+    }
+}
+
+pub type Mirror<T> = Receiver<Arc<Listing<T>>>;
+
+/// The end of a mirror that its watch writes to.
+pub struct Reflector<T> {
+    listing: Sender<Arc<Listing<T>>>,
+    changes: Changes,
+}
+
+impl<T: Clone + From<RawObject>> Reflector<T> {
+    pub fn new(changes: &Changes) -> (Self, Mirror<T>) {
+        let (listing, mirror) = tokio::sync::watch::channel(Arc::default());
+        (Self { listing, changes: changes.clone() }, mirror)
+    }
+
+    /// Watches the first of the namespaces that may be listed, or goes on asking for the last.
+    pub async fn follow(
+        self,
+        namespaces: Vec<Option<String>>,
+        api: impl Fn(Option<&str>) -> Api<RawObject>,
+    ) {
+        let mut namespaces = namespaces.into_iter().peekable();
+        while let Some(namespace) = namespaces.next() {
+            let mut events = watch::follow(api(namespace.as_deref()), Need::Required);
+            // This is the list that is under way. The pages keep the last one until it is whole.
+            let mut listed = None;
+            while let Some(event) = events.next().await {
+                let error = match event {
+                    Ok(event) => {
+                        self.take(event, &mut listed, namespace.as_ref());
+                        continue;
+                    }
+                    Err(error) => error,
+                };
+                let access = match (Fault::of(&error), listed.take()) {
+                    (Fault::Other, _) => {
+                        self.change(|listing| listing.outage = Some(explain(error)));
+                        continue;
+                    }
+                    // A list follows, and tells more. Someone who may not watch gets only those.
+                    (Fault::Expired, _) | (_, None) => continue,
+                    (Fault::Forbidden, _) if namespaces.peek().is_some() => break,
+                    (Fault::Forbidden, _) => Access::Forbidden(error.to_string()),
+                    (Fault::NotServed, _) => Access::NotServed,
+                };
+                let namespace = namespace.clone();
+                self.change(|listing| {
+                    *listing = Listing { access, namespace, ..Listing::default() }
+                });
+            }
+        }
+    }
+
+    fn take(
+        &self,
+        event: Event<RawObject>,
+        listed: &mut Option<BTreeMap<NamespacedName, Arc<T>>>,
+        namespace: Option<&String>,
+    ) {
+        match event {
+            Event::Init => *listed = Some(BTreeMap::new()),
+            Event::InitApply(raw) => {
+                listed.get_or_insert_default().insert(raw.name(), Arc::new(raw.into()));
+            }
+            Event::InitDone => self.change(|listing| {
+                let (items, namespace) = (listed.take().unwrap_or_default(), namespace.cloned());
+                *listing = Listing { items, access: Access::Listed, namespace, outage: None };
+            }),
+            Event::Apply(raw) => {
+                self.change(|listing| drop(listing.items.insert(raw.name(), Arc::new(raw.into()))));
+            }
+            Event::Delete(raw) => self.change(|listing| drop(listing.items.remove(&raw.name()))),
+        }
+    }
+
+    /// The listing is copied only if a page is being drawn from it just then.
+    fn change(&self, change: impl FnOnce(&mut Listing<T>)) {
+        self.listing.send_modify(|listing| change(Arc::make_mut(listing)));
+        self.changes.send_replace(());
+    }
+}
+
+fn explain(error: watch::Error) -> String {
+    match error {
+        watch::Error::Request(error) => Error::from(error).0,
+        other => other.to_string(),
+    }
+}
