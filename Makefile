@@ -7,20 +7,25 @@ CUE_VERSION := 0.17.1
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RUN := .tools/run/installed .tools/cue/$(CUE_VERSION)
 TEST := .tools/test/installed
+BROWSER_TOOLS := .tools/browser/installed
 NODE := .tools/node/installed
 
-.PHONY: demo up test e2e lint generate bench image rust root
+.PHONY: demo up screenshots test e2e lint generate bench image rust root
 
 demo: rust $(RUN) ## Show a deploy, drift, a rollback and a policy violation on a local control plane
 	cargo build --locked --workspace
 	"$(TARGET)/debug/kit" demo
 
-up: rust $(RUN) ## Keep that control plane up, to play with
+up: rust $(RUN) ## Keep that control plane up, with a small fleet and its web page
 	cargo build --locked --workspace
 	"$(TARGET)/debug/kit" up
 
+screenshots: rust $(RUN) $(BROWSER_TOOLS) ## Take pictures of that page, in both themes and at both widths
+	cargo build --locked --workspace
+	"$(TARGET)/debug/kit" screenshots
+
 # The tests mostly wait, so more of them run at once than there are cores. The second run has the oldest cue.
-test: rust $(RUN) $(TEST) ## Run every test, or those that match ONLY=name
+test: rust $(RUN) $(TEST) $(BROWSER_TOOLS) ## Run every test, or those that match ONLY=name
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace -- $(ONLY)
 	PATH="$(CURDIR)/.tools/test/bin:$$PATH" cargo test --locked --workspace --lib -- $(or $(ONLY),render::)
 
@@ -34,13 +39,14 @@ lint: rust $(TEST) ## Check formatting and lints
 	shellcheck .ci/run tests/e2e/isolate tools/unpack-debs
 	actionlint .github/workflows/* docs/ci/github.yaml
 	cppcheck --quiet --error-exitcode=1 --enable=style --inline-suppr tests/integration/render/small_disk.c
+	cd src/cli/ui/assets && export DENO_NO_UPDATE_CHECK=1 && deno fmt --check && deno lint && deno check live.js
 
 generate: rust $(RUN) $(TEST) ## Rewrite crds/, deploy/ and schemas/, which the tests check
 	GENERATE=1 cargo test --locked --workspace --lib generated_crds
 	GENERATE=1 cargo test --locked --workspace --test integration generated
 	GENERATE=1 cargo test --locked --workspace --lib generated_schemas
 
-bench: rust $(RUN) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet,tags picks parts
+bench: rust $(RUN) $(BROWSER_TOOLS) ## Measure; BASELINE=path or KUSTOMIZE_CONTROLLER=path adds a peer, ONLY=fleet,tags picks parts
 	cargo build --locked --release --workspace
 	"$(TARGET)/release/kit" bench
 

@@ -3,6 +3,7 @@
 //! Everything here blocks, and panics when it cannot go on, as befits tests.
 
 mod api;
+pub mod browser;
 mod controller;
 pub mod crds;
 mod flux;
@@ -12,7 +13,9 @@ mod plane;
 mod process;
 mod proxy;
 mod relay;
+pub mod sample;
 mod tls;
+mod ui;
 mod webhook;
 mod world;
 
@@ -22,6 +25,7 @@ use std::{
 };
 
 pub use api::{Api, ApiError, documents};
+pub use browser::Browser;
 pub use controller::Controller;
 pub use flux::{Flux, pack, read_tree};
 pub use json_patch::merge;
@@ -30,6 +34,7 @@ pub use process::{Daemon, run};
 pub use proxy::{Fault, Gate, Proxy, Request};
 pub use relay::Relay;
 pub use tls::serve_tls;
+pub use ui::Ui;
 pub use webhook::Webhook;
 pub use world::{Launch, World, condition};
 

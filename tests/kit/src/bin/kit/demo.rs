@@ -1,11 +1,14 @@
-//! `make demo` and `make up`.
+//! `make demo`, `make up` and `make screenshots`.
 
 use std::{
     path::{Path, PathBuf},
     process::Command,
 };
 
-use kit::{Controller, Flux, Plane, ROOT, condition, eventually, pack, read_tree, run};
+use kit::{
+    Browser, Controller, Flux, Plane, ROOT, Ui, condition, eventually, pack, read_tree, run,
+    sample::{PAGES, Sample},
+};
 use sha2::{Digest, Sha256};
 
 type Files = Vec<(String, Vec<u8>)>;
@@ -44,6 +47,12 @@ impl Stage {
             &archive,
         );
         revision
+    }
+
+    fn serve_sample(&self) -> (Sample, Ui) {
+        step("Deploying a small fleet, with something in each state");
+        let sample = Sample::deploy(&self.plane, &self.flux);
+        (sample, Ui::start(&self.cli, &self.plane.kubeconfig(&self.plane.admin_token), &[]))
     }
 
     fn kubectl(&self, arguments: &str) {
@@ -143,11 +152,34 @@ pub fn show(binaries: &Path) {
     step("Done; cleaning up. `make up` keeps such a cluster running");
 }
 
+/// Takes a picture of each page of the sample, in both themes and at both widths.
+pub fn screenshots(binaries: &Path) {
+    let stage = Stage::start(binaries);
+    let (_sample, ui) = stage.serve_sample();
+    let directory = binaries.with_file_name("screenshots");
+    std::fs::create_dir_all(&directory).unwrap();
+    let browser = Browser::start();
+    for (name, path) in PAGES {
+        browser.open(&ui.at(path));
+        browser.await_none(".loading");
+        for (screen, width) in [("wide", 1280), ("phone", 390)] {
+            browser.set_size(width, 720);
+            for theme in ["light", "dark"] {
+                browser.set_dark(theme == "dark");
+                browser.screenshot(&directory.join(format!("{name}-{screen}-{theme}.png")));
+            }
+        }
+    }
+    println!("The pictures are in {}", directory.display());
+}
+
 pub fn stay_up(binaries: &Path) {
     let stage = Stage::start(binaries);
     let mut files = examples();
     stage.publish(&files);
     let tools = std::fs::canonicalize(ROOT).unwrap().join(".tools").display().to_string();
+    let (_sample, ui) = stage.serve_sample();
+    println!("Its web page is at {}\n", ui.url);
     println!("In another shell:\n");
     println!(
         "  export KUBECONFIG='{}' PATH='{tools}/cue/bin':'{tools}/run/bin':'{}':\"$PATH\"",

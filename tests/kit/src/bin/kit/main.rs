@@ -1,4 +1,4 @@
-//! The programs behind `make demo`, `make up` and `make bench`.
+//! The programs behind `make demo`, `make up`, `make screenshots` and `make bench`.
 
 mod bench;
 mod demo;
@@ -10,7 +10,8 @@ fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("demo") => demo::show(binaries),
         Some("up") => demo::stay_up(binaries),
+        Some("screenshots") => demo::screenshots(binaries),
         Some("bench") => bench::measure(binaries),
-        _ => panic!("usage: kit demo|up|bench"),
+        _ => panic!("usage: kit demo|up|screenshots|bench"),
     }
 }

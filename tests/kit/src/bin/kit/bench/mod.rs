@@ -9,6 +9,7 @@
 
 mod fleet;
 mod meters;
+mod page;
 mod peers;
 mod remote;
 mod report;
@@ -29,7 +30,7 @@ const CLI: &str = "flux-cue";
 
 type Part = (&'static str, fn(&Options));
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 11] = [
     ("fleet", fleet),
     ("tags", |options| _ = compare(options, Layout::Tags, options.count)),
     ("changing", |options| _ = options.ours(Layout::Changing, options.count).revisions(OURS)),
@@ -39,6 +40,9 @@ const PARTS: [Part; 10] = [
     ("shapes", shapes),
     ("remote", |options| remote::targets(&options.program)),
     ("review", |options| review::vet(&options.program.with_file_name(CLI))),
+    ("ui", |options| {
+        page::open(&options.program, &options.program.with_file_name(CLI), options.count)
+    }),
     ("scale", scale),
 ];
 

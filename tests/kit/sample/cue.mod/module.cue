@@ -1,0 +1,2 @@
+module: "example.com/sample"
+language: version: "v0.16.0"
