@@ -15,4 +15,5 @@ mod render;
 mod review;
 mod rollout;
 mod support;
+mod ui;
 mod validation;

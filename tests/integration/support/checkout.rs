@@ -9,7 +9,7 @@ use kit::World;
 
 use super::assert_contains;
 
-const CLI: &str = env!("CARGO_BIN_EXE_flux-cue");
+pub const CLI: &str = env!("CARGO_BIN_EXE_flux-cue");
 
 /// A directory in which `flux-cue` is run. It is also the home directory.
 pub struct Checkout {

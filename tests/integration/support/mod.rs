@@ -9,6 +9,7 @@ mod fleet;
 mod kustomization;
 mod live;
 mod manifests;
+mod page;
 mod policies;
 mod rbac;
 mod refusals;
@@ -21,8 +22,8 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     checkout::*, cue_registry::*, deployed::*, encryption::*, examples::*, fleet::*,
-    kustomization::*, live::*, manifests::*, policies::*, rbac::*, refusals::*, releases::*,
-    remote::*, review::*,
+    kustomization::*, live::*, manifests::*, page::*, policies::*, rbac::*, refusals::*,
+    releases::*, remote::*, review::*,
 };
 
 pub const CONTROLLER: &str = env!("CARGO_BIN_EXE_cue-controller");
