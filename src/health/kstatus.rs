@@ -302,12 +302,13 @@ fn is_true(object: &Value, name: &str) -> bool {
 
 /// Quotes a condition's reason and message, or its status if it has neither.
 fn explain(condition: &Value) -> String {
-    let quote = match (text(&condition["reason"]), text(&condition["message"])) {
-        ("", "") => {
-            return format!("{} is {}", text(&condition["type"]), text(&condition["status"]));
-        }
-        (only, "") | ("", only) => only.to_owned(),
-        (reason, message) => format!("{reason}: {message}"),
+    let lead = match text(&condition["reason"]) {
+        "" => format!("{} is {}", text(&condition["type"]), text(&condition["status"])),
+        reason => reason.to_owned(),
+    };
+    let quote = match text(&condition["message"]) {
+        "" => lead,
+        message => format!("{lead}: {message}"),
     };
     head(&quote, LONGEST_QUOTE)
 }

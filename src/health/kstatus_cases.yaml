@@ -57,7 +57,7 @@
 - kind: ReplicaSet
   group: apps
   object: {status: {conditions: [{type: ReplicaFailure, status: 'True', message: quota}]}}
-  inProgress: quota
+  inProgress: 'ReplicaFailure is True: quota'
 
 - kind: DaemonSet
   group: apps

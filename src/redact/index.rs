@@ -10,6 +10,8 @@ use super::{SHORTEST, view::loosen};
 /// A longer text is looked for in pieces of this length. That bounds the work at each position, and
 /// masks most of a long secret that a message has cut short.
 const PIECE: usize = 64;
+/// This marks where a quotation was cut, which is between two words.
+const CUT: &[u8] = b"...";
 const FILTER_BITS_PER_PATTERN: usize = 16;
 
 pub struct Index {
@@ -43,8 +45,7 @@ impl Index {
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found: Vec<Range<usize>> = Vec::new();
         for (start, window) in text.windows(SHORTEST).enumerate() {
-            let (word, bit) = place_in_filter(window, self.filter.len());
-            if self.filter[word] & bit == 0 {
+            if !self.may_start_pattern(window) {
                 continue;
             }
             let Some(length) = self.longest_at_start(&text[start..]) else { continue };
@@ -53,7 +54,27 @@ impl Index {
                 _ => found.push(start..start + length),
             }
         }
+        let cuts = text
+            .windows(CUT.len())
+            .enumerate()
+            .filter(|(at, window)| *window == CUT && !text[at + 1..].starts_with(CUT));
+        found.extend(cuts.filter_map(|(end, _)| Some(self.start_of_cut(&text[..end])?..end)));
         found
+    }
+
+    fn may_start_pattern(&self, text: &[u8]) -> bool {
+        let (word, bit) = place_in_filter(text, self.filter.len());
+        self.filter[word] & bit != 0
+    }
+
+    /// Returns where a pattern starts whose first words end the text.
+    fn start_of_cut(&self, text: &[u8]) -> Option<usize> {
+        let starts = text.len().saturating_sub(PIECE)..=text.len().checked_sub(SHORTEST)?;
+        starts.filter(|start| self.may_start_pattern(&text[*start..])).find(|start| {
+            let words = [&text[*start..], b" "].concat();
+            let next = self.patterns.partition_point(|it| self.bytes[it.clone()] < *words);
+            self.patterns.get(next).is_some_and(|it| self.bytes[it.clone()].starts_with(&words))
+        })
     }
 
     /// Returns the length of the longest pattern that the text starts with.

@@ -63,6 +63,17 @@ fn a_long_secret_that_is_cut_short_is_masked_but_for_its_last_piece() {
 }
 
 #[test]
+fn a_secret_with_spaces_is_masked_wherever_a_quotation_is_cut() {
+    let secrets = redactor(&["correct horse battery staple"]);
+    for most in 0..40 {
+        let quote = crate::text::head("no: correct horse battery staple, sorry", most);
+        let redacted = secrets.redact(&quote);
+        assert!(!redacted.contains("correct") && !redacted.contains("horse"), "{redacted}");
+    }
+    assert_eq!(secrets.redact("correct me..."), "correct me...");
+}
+
+#[test]
 fn a_secret_is_masked_where_the_parts_of_a_long_message_meet() {
     for end in [STRIDE, STRIDE + OVERLAP] {
         let before = ".".repeat(end - 5);
