@@ -145,9 +145,12 @@ pub enum Command {
         name: String,
     },
     /// Serve a web page of the instances on this machine, with your own rights
-    #[command(after_help = "Examples:\
-        \n  flux-cue ui              # every namespace that you may see\
-        \n  flux-cue ui -n apps --read-only")]
+    #[command(
+        after_help = "Without -n, it shows every namespace, or the context's if you may not list all.\
+        \n\nExamples:\
+        \n  flux-cue ui\
+        \n  flux-cue ui -n apps --read-only"
+    )]
     Ui(Ui),
     /// Turn a Flux Kustomization into a CueInstance, or go back; or convert a Timoni bundle
     #[command(after_help = "Examples:\

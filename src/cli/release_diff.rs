@@ -26,7 +26,7 @@ pub struct ObjectDiff {
 
 pub struct ReleaseDiff {
     pub objects: Vec<ObjectDiff>,
-    /// Whether the release to start from is no longer stored, so that all of the other is shown.
+    /// Whether a release to start from is no longer stored, so that its objects are missing from that side.
     pub lacks_start: bool,
 }
 
@@ -56,9 +56,11 @@ pub async fn of_plan(kube: &Kube, instance: &Instance, plan: &Plan) -> Result<Op
     let mut stored = StoredReleases::new(kube, instance);
     let Some(after) = stored.read(Subject::Plan).await? else { return Ok(None) };
     let before = stored.last_written().await?;
+    let mut entries = instance.status.inventory.iter().flat_map(|inventory| &inventory.entries);
+    let lacks_start = entries.any(|(id, entry)| entry.is_written() && !before.contains_key(id));
     let (planned, secrets) = (plan.objects.clone(), stored.secrets);
     let objects = blocking(move || compare(before, after, &planned, &secrets)).await?;
-    Ok(Some(ReleaseDiff { objects, lacks_start: false }))
+    Ok(Some(ReleaseDiff { objects, lacks_start }))
 }
 
 /// `planned` tells what would be done with some of the objects.

@@ -14,7 +14,12 @@ use crate::{
 
 pub async fn show(kube: &Kube, instance: &Instance, plan: &Plan) -> Result<()> {
     match release_diff::of_plan(kube, instance, plan).await? {
-        Some(diff) => show_objects(&diff.objects)?,
+        Some(diff) => {
+            if diff.lacks_start {
+                term::warn("a release to compare with is not stored, so its objects show as new");
+            }
+            show_objects(&diff.objects)?;
+        }
         None => term::warn("the plan is not stored, so there is no diff"),
     }
     let Plan { digest, revision, summary, objects, .. } = plan;

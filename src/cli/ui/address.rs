@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::filter::Filter;
+use super::{action::Action, filter::Filter};
 use crate::object::{NamespacedName, is_name};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,18 +32,6 @@ pub enum InstanceView {
         object: Option<String>,
     },
     Confirm(Action),
-}
-
-/// An approval and a rollback always name what they are for, so that a page which is out of date
-/// cannot ask for something that it has not shown.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Reconcile { with_source: bool },
-    Suspend { reason: Option<String> },
-    Resume,
-    Approve { digest: String, ignore_windows: bool },
-    Rollback { to: u32 },
-    Unpin,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -145,6 +133,7 @@ impl InstanceView {
     fn parse(name: &str, query: &[u8]) -> Result<Self, BadAddress> {
         let it: Parameters = serde_urlencoded::from_bytes(query)?;
         let to = it.to.ok_or(BadAddress::Lacks("to"));
+        let digest = it.digest.ok_or(BadAddress::Lacks("digest"));
         Ok(match name {
             "" => Self::Overview { run: it.run, shows_all: it.all == Some(true) },
             "diff" => {
@@ -160,11 +149,11 @@ impl InstanceView {
             }
             "resume" => Self::Confirm(Action::Resume),
             "approve" => Self::Confirm(Action::Approve {
-                digest: it.digest.ok_or(BadAddress::Lacks("digest"))?,
+                digest: digest?,
                 ignore_windows: it.ignore_windows == Some(true),
             }),
-            "rollback" => Self::Confirm(Action::Rollback { to: to? }),
-            "unpin" => Self::Confirm(Action::Unpin),
+            "rollback" => Self::Confirm(Action::Rollback { to: to?, digest: digest? }),
+            "unpin" => Self::Confirm(Action::Unpin { digest: digest.ok() }),
             _ => return Err(BadAddress::NoSuchPage),
         })
     }
@@ -195,8 +184,11 @@ impl InstanceView {
                     ignore_windows: flag(ignore_windows),
                     ..none
                 },
-                Action::Rollback { to } => Parameters { to: Some(to), ..none },
-                Action::Resume | Action::Unpin => none,
+                Action::Rollback { to, digest } => {
+                    Parameters { to: Some(to), digest: Some(digest), ..none }
+                }
+                Action::Unpin { digest } => Parameters { digest, ..none },
+                Action::Resume => none,
             },
         }
     }
@@ -206,18 +198,6 @@ impl Action {
     /// Returns the address at which it is confirmed.
     pub fn of(self, name: &NamespacedName) -> Address {
         InstanceView::Confirm(self).of(name)
-    }
-
-    /// Returns the command of `flux-cue` that does the same.
-    pub fn command(&self) -> &'static str {
-        match self {
-            Self::Reconcile { .. } => "reconcile",
-            Self::Suspend { .. } => "suspend",
-            Self::Resume => "resume",
-            Self::Approve { .. } => "approve",
-            Self::Rollback { .. } => "rollback",
-            Self::Unpin => "unpin",
-        }
     }
 }
 
@@ -277,8 +257,8 @@ mod tests {
                 Action::Suspend { reason: some() }.of(&name),
                 Action::Resume.of(&name),
                 Action::Approve { digest: text.clone(), ignore_windows: is_set }.of(&name),
-                Action::Rollback { to }.of(&name),
-                Action::Unpin.of(&name),
+                Action::Rollback { to, digest: text.clone() }.of(&name),
+                Action::Unpin { digest: some() }.of(&name),
             ] {
                 prop_assert_eq!(parse(&address.to_string()).unwrap(), address);
             }

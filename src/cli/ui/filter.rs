@@ -26,16 +26,19 @@ impl Filter {
         Self { state, page: None, ..self.clone() }
     }
 
-    pub fn matches(&self, instance: &Instance) -> bool {
+    /// `newest` is the revision of its source, so that a commit also finds those that it has not reached.
+    pub fn matches(&self, instance: &Instance, newest: Option<&str>) -> bool {
         self.state.is_none_or(|state| state.holds_for(instance))
             && self.source.as_ref().is_none_or(|source| *source == instance.source().to_string())
             && self.policy.as_ref().is_none_or(|policy| instance.status.violates(policy))
-            && (self.search.is_empty() || self.finds(instance))
+            && (self.search.is_empty() || self.finds(instance, newest))
     }
 
-    fn finds(&self, instance: &Instance) -> bool {
+    fn finds(&self, instance: &Instance, newest: Option<&str>) -> bool {
         let mut parts = vec![instance.name.to_string(), instance.spec.source_ref.name.clone()];
-        parts.extend(deployed_revision(instance).map(str::to_owned));
+        parts
+            .extend([deployed_revision(instance), newest].into_iter().flatten().map(str::to_owned));
+        parts.extend(State::all_of(instance).map(|state| state.label(instance).to_owned()));
         let labels = instance.metadata.labels.iter().flatten();
         parts.extend(labels.map(|(key, value)| format!("{key}={value}")));
         // The message of a Ready instance has the same words for all.
@@ -66,6 +69,7 @@ mod tests {
             ("q=+", true),
             ("q=apps/web", true),
             ("q=WEB+team%3Dshop+abc1+buildfailed", true),
+            ("q=def456+failing", true),
             ("q=web+other", false),
             ("state=failing&source=Bucket/apps/a&policy=limits", true),
             ("state=ready", false),
@@ -73,7 +77,7 @@ mod tests {
             ("policy=limit", false),
         ] {
             let filter: Filter = serde_urlencoded::from_str(query).unwrap();
-            assert_eq!(filter.matches(&instance), expected, "{query}");
+            assert_eq!(filter.matches(&instance, Some("main@sha1:def456")), expected, "{query}");
         }
     }
 }

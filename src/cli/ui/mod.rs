@@ -4,6 +4,7 @@
 //! what `read` knows of the cluster, and the plain functions in `pages` turn it into HTML. `live`
 //! sends the page again whenever it changes. Only `runs` writes, through the CLI's own actions.
 
+mod action;
 mod address;
 mod filter;
 mod graph;

@@ -5,11 +5,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{Changes, address::Action};
+use super::{Changes, action::Action};
 use crate::{
     cli::{
         Answer, Error, Result, actions,
         kube::Kube,
+        release_diff,
         term::{self, Mark},
     },
     object::NamespacedName,
@@ -24,7 +25,14 @@ pub struct Run {
     pub action: Action,
     pub messages: Vec<(Mark, String)>,
     /// There is none until it has ended.
-    pub answer: Option<Answer>,
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    /// The action was taken. With a no, the instance is not well afterwards.
+    Answered(Answer),
+    Failed,
 }
 
 #[derive(Clone)]
@@ -47,7 +55,7 @@ impl Runs {
     /// work must still take its pin back.
     pub fn start(&self, instance: NamespacedName, action: Action) -> u64 {
         term::step(&format!("the page asks for `{}` of CueInstance {instance}", action.command()));
-        let run = Run { instance, action, messages: Vec::new(), answer: None };
+        let run = Run { instance, action, messages: Vec::new(), outcome: None };
         let mut all = lock(&self.by_number);
         let number = all.last_key_value().map_or(1, |(last, _)| last + 1);
         all.insert(number, run.clone());
@@ -63,11 +71,10 @@ impl Runs {
         let listener = move |mark, text: &str| runs.update(number, |run| run.say(mark, text));
         let result = term::redirect(listener, perform(&self.kube, &run.instance, run.action)).await;
         self.update(number, |run| {
-            let answer = result.unwrap_or_else(|Error(message)| {
-                run.say(Mark::Failure, &message);
-                Answer::No
-            });
-            run.answer = Some(answer);
+            if let Err(Error(message)) = &result {
+                run.say(Mark::Failure, message);
+            }
+            run.outcome = Some(result.map_or(Outcome::Failed, Outcome::Answered));
         });
     }
 
@@ -89,15 +96,18 @@ impl Run {
 
 async fn perform(kube: &Kube, name: &NamespacedName, action: Action) -> Result {
     let instance = &kube.instance_at(name).await?;
+    action.check(instance)?;
     match action {
         Action::Reconcile { with_source } => actions::reconcile(kube, instance, with_source).await,
         Action::Suspend { reason } => actions::suspend(kube, instance, reason.as_deref()).await,
         Action::Resume => actions::resume(kube, instance).await,
         Action::Approve { digest, ignore_windows } => {
             let plan = actions::approvable(instance, Some(&digest), ignore_windows)?;
+            // As with the command, a stored plan that cannot be shown cannot be approved.
+            release_diff::of_plan(kube, instance, plan).await?;
             actions::approve(kube, instance, plan, ignore_windows).await
         }
-        Action::Rollback { to } => actions::rollback(kube, instance, Some(to)).await,
-        Action::Unpin => actions::unpin(kube, instance).await,
+        Action::Rollback { to, .. } => actions::rollback(kube, instance, Some(to)).await,
+        Action::Unpin { .. } => actions::unpin(kube, instance).await,
     }
 }

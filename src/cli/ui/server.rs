@@ -118,7 +118,9 @@ async fn act(
 ) -> Response {
     let refusal = match Address::parse(&path, &form) {
         _ if app.site.is_read_only => pages::read_only(),
-        Ok(Address::Instance(name, InstanceView::Confirm(action))) => {
+        Ok(Address::Instance(name, InstanceView::Confirm(action)))
+            if !app.reader.fleet().instances.hides(&name.namespace) =>
+        {
             let run = app.runs.start(name.clone(), action);
             let result = InstanceView::Overview { run: Some(run), shows_all: false }.of(&name);
             return Redirect::to(&format!("{}{result}", app.site.base)).into_response();

@@ -51,6 +51,8 @@ impl State {
         match self {
             Self::Failing if instance.problem().is_some() => true,
             Self::Progressing if instance.is_deleting() => true,
+            // What these would say no longer matters.
+            Self::Pending | Self::Drifted | Self::Violating if instance.is_deleting() => false,
             Self::Progressing => is_at_work(instance),
             Self::Suspended => instance.spec.suspend,
             Self::Ready => Self::iter().all(|it| it == Self::Ready || !it.holds_for(instance)),
@@ -63,6 +65,7 @@ impl State {
         let status = &instance.status;
         let ready = status.condition(Kind::Ready);
         let reason = status.ready_reason();
+        let if_true = |kind| status.condition(kind).filter(|it| it.status == "True");
         match self {
             Self::Failing => ready.filter(|_| status.is_failing()),
             Self::Progressing => {
@@ -70,13 +73,12 @@ impl State {
             }
             Self::Pending => {
                 // After a rollback, Pending only repeats the failure.
-                let held =
-                    status.condition(Kind::Pending).filter(|_| reason != Some(Reason::RolledBack));
+                let held = if_true(Kind::Pending).filter(|_| reason != Some(Reason::RolledBack));
                 let waits =
                     reason.is_some_and(|it| it.is_waiting() && it != Reason::HealthCheckCanceled);
-                held.or(ready.filter(|_| waits)).or(status.condition(Kind::PrunePending))
+                held.or(ready.filter(|_| waits)).or(if_true(Kind::PrunePending))
             }
-            Self::Drifted => status.condition(Kind::Drifted),
+            Self::Drifted => if_true(Kind::Drifted),
             Self::Violating => status.condition(Kind::Validated).filter(|it| it.status == "False"),
             Self::Suspended => None,
             Self::Ready => ready,
@@ -90,7 +92,21 @@ impl State {
             Self::Suspended => instance.annotation(SUSPEND_REASON),
             _ => None,
         };
-        own.or(self.condition(instance).map(|it| it.message.as_str())).unwrap_or_default()
+        let message = self.condition(instance).map(|it| it.message.as_str()).unwrap_or_default();
+        // The last line of a hold names a command, for which the page has a button.
+        let is_held = instance.status.pending_reason().is_some() && !instance.is_on_trial();
+        let cause =
+            message.rsplit_once('\n').filter(|(_, cure)| is_held && cure.contains("`flux-cue "));
+        own.unwrap_or(cause.map_or(message, |(cause, _)| cause))
+    }
+
+    /// Returns the state's name, or a more exact one for this instance.
+    pub fn label(self, instance: &Instance) -> &'static str {
+        match self {
+            Self::Progressing if instance.is_deleting() => "Deleting",
+            Self::Pending if instance.status.pending_reason() == Some(Reason::Pinned) => "Pinned",
+            _ => self.into(),
+        }
     }
 }
 
@@ -154,7 +170,8 @@ pub mod tests {
             ("Ready=True Reconciling=True/Progressing", &plain, &[Progressing]),
             ("Ready=True", &json!({"metadata": {"generation": 2}}), &[Progressing]),
             ("Ready=False/HealthCheckCanceled", &plain, &[Progressing]),
-            ("Ready=True", &deleted, &[Progressing]),
+            ("Ready=True Pending=True/Pinned", &deleted, &[Progressing]),
+            ("Ready=True Drifted=False Pending=False", &plain, &[Ready]),
             ("Ready=False/BuildFailed Reconciling=True/ProgressingWithRetry", &plain, &[Failing]),
             ("Ready=False/OfALaterRelease", &plain, &[Failing]),
             ("Ready=False/RolledBack Pending=True/RolledBack", &plain, &[Failing]),

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{
     App,
-    address::{Action, Address, InstanceView},
+    action::Action,
+    address::{Address, InstanceView},
     pages::{self, Context, Details, Document, Page},
     read::Access,
 };
@@ -55,8 +56,8 @@ fn of_instance(app: &App, cx: &Context, instance: &Arc<Instance>, view: &Instanc
         InstanceView::Confirm(_) if may_act == Some(false) => pages::may_only_view(instance),
         InstanceView::Confirm(action) => {
             let diff = match action {
-                Action::Approve { .. } | Action::Unpin => reader.plan_diff(instance),
-                Action::Rollback { to } => {
+                Action::Approve { .. } | Action::Unpin { .. } => reader.plan_diff(instance),
+                Action::Rollback { to, .. } => {
                     reader.release_diff(instance, instance.status.release, *to)
                 }
                 _ => None,

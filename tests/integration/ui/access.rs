@@ -37,6 +37,15 @@ fn a_viewer_of_one_namespace_sees_that_and_is_offered_no_action() {
     assert!(!page.contains("/suspend"), "{page}");
     await_page(&ui, &format!("{app}/diff?to=1"), "needs `get` on Secrets");
     await_page(&ui, &format!("{app}/suspend"), "You may not act on");
+    await_page(&ui, "", &w.expand("You may not list GitRepository/$NS/source"));
+
+    let rbac =
+        |kind, rest: Value| object("rbac.authorization.k8s.io/v1", kind, "$NS", &rest.to_string());
+    w.api.apply(&rbac("ClusterRole", json!({"rules": rules})));
+    let mut binding = role_binding("$NS", "tenant");
+    binding["roleRef"]["kind"] = "ClusterRole".into();
+    w.api.apply(&rbac("ClusterRoleBinding", binding));
+    await_page(&ui, &other.expand("instances/$NS/app"), "The source is applied");
 }
 
 #[test]
@@ -77,11 +86,12 @@ fn what_does_not_exist_has_a_page_that_says_so() {
         ("instances/$NS/app/diff?to=7", 404, "keeps no release 7"),
         ("instances/$NS/app/diff?to=x", 400, "cannot be read"),
         ("instances/$NS/app/plan", 404, "holds no plan"),
-        ("instances/$NS/app/rollback?to=7", 409, "keeps no release 7"),
+        ("instances/$NS/app/rollback?to=7&digest=0", 409, "keeps no release 7"),
         ("?q=other&page=9", 200, "No instance matches"),
     ] {
         assert_eq!(await_page(&ui, &w.expand(path), &w.expand(text)).status, status, "{path}");
     }
+    assert_eq!(post_form(&ui, "instances/default/app/suspend", "").status, 404);
     let port = reqwest::Url::parse(&ui.url).unwrap().port().unwrap();
     Checkout::of(&w, &[]).run(
         &format!("ui --port {port}"),

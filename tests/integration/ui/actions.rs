@@ -28,13 +28,13 @@ fn an_approval_is_for_the_plan_that_was_on_screen() {
     // A page that has lost its connection would still send the first digest.
     let late = post_form(&ui, &w.expand("instances/$NS/app/approve"), &format!("digest={first}"));
     let result = late.headers["location"].to_str().unwrap().splitn(3, '/').nth(2).unwrap();
-    assert_contains(&await_page(&ui, result, "has not succeeded").text, &["review that one"]);
+    assert_contains(&await_page(&ui, result, "has failed").text, &["review that one"]);
     assert_eq!(live_value(&w.api, "a"), "1");
 
     browser.click("Review and approve");
     browser.await_text("ins", &["k: \"3\""]);
     browser.click(&format!("Approve plan {second}"));
-    browser.await_text("#result", &["has succeeded", "Applied revision"]);
+    browser.await_text("#result", &["is done", "Applied revision"]);
     assert_eq!(live_value(&w.api, "a"), "3");
 }
 
@@ -53,7 +53,7 @@ fn a_closed_window_is_passed_only_on_purpose() {
     assert_eq!(browser.run("return document.forms.confirm.checkValidity()"), false);
     browser.click("even if no change window is open");
     browser.click("Approve plan");
-    browser.await_text("#result", &["has succeeded"]);
+    browser.await_text("#result", &["is done"]);
     assert_eq!(live_value(&w.api, "a"), "2");
 }
 
@@ -66,22 +66,34 @@ fn any_two_releases_are_compared_and_one_is_pinned_and_unpinned() {
     }
     let (_ui, browser) = open_page(&w, "instances/$NS/app");
     browser.click_on("[name=from] [value='1']");
+    // The choice outlasts an update that adds an option.
+    w.instance("app", json!({"historyLimit": 5}));
+    w.declare(&[&config_map("a", "4")]);
+    browser.await_text("#releases li", &["Release 4", "Healthy"]);
+    browser.click_on("[name=to] [value='3']");
     browser.click("Compare");
     browser.await_text("main", &["From release 1 to 3", "−\n  k: \"1\"", "+\n  k: \"3\""]);
 
     browser.click(&w.expand("$NS/app"));
     browser.click_on("[id='release/1'] a[href*=rollback]");
-    browser.await_text("main", &["back to release 1?", "−\n  k: \"3\"", "+\n  k: \"1\""]);
-    assert_eq!(live_value(&w.api, "a"), "3");
+    browser.await_text("main", &["back to release 1?", "−\n  k: \"4\"", "+\n  k: \"1\""]);
+    assert_eq!(live_value(&w.api, "a"), "4");
     browser.click_on("#confirm button");
-    browser.await_text("#result", &["has succeeded"]);
+    browser.await_text("#result", &["is done"]);
     browser.await_text("#releases li", &["Release 1", "pinned"]);
     assert_eq!(live_value(&w.api, "a"), "1");
 
     browser.click_on("#unpin");
+    browser.await_text("ins", &["k: \"4\""]);
+    w.declare(&["not: [yaml"]);
+    browser.await_text("#notice", &["another build behind its pin"]);
+    browser.click("Review and unpin");
+    browser.await_text("#confirm", &["The source cannot be applied", "app.yaml"]);
+    w.declare(&[&config_map("a", "3")]);
+    browser.click("Review and unpin");
     browser.await_text("ins", &["k: \"3\""]);
     browser.click_on("#confirm button");
-    browser.await_text("#result", &["has succeeded"]);
+    browser.await_text("#result", &["is done"]);
     assert_eq!(live_value(&w.api, "a"), "3");
 }
 
@@ -98,14 +110,14 @@ fn an_instance_is_suspended_with_a_reason_resumed_and_reconciled() {
     w.declare(&[&config_map("a", "2")]);
     browser.click_on("#resume");
     browser.click_on("#confirm button");
-    browser.await_text("#result", &["resume has succeeded"]);
+    browser.await_text("#result", &["resume is done"]);
     assert_eq!(live_value(&w.api, "a"), "2");
 
     let handled = || w.api.object("CueInstance/app")["status"]["lastHandledReconcileAt"].take();
     let before = handled();
     browser.click_on("#reconcile");
     browser.click_on("#confirm button");
-    browser.await_text("#result", &["reconcile has succeeded"]);
+    browser.await_text("#result", &["reconcile is done"]);
     assert_ne!(handled(), before);
 }
 

@@ -137,11 +137,13 @@ fn no_page_holds_a_secret_value() {
 
     let ui = serve_page(&w, &[]);
     let earlier = current.as_u64().unwrap() - 1;
+    let releases = w.api.object("CueInstance/app")["status"]["releases"].take();
+    let digest = releases[1]["digest"].as_str().unwrap();
     for (view, masked) in [
         (String::new(), "*** and *** are refused"),
         (format!("/diff?to={current}"), "db://u:***@db"),
         (format!("/diff?from={earlier}&to={current}"), "***"),
-        (format!("/rollback?to={earlier}"), "***"),
+        (format!("/rollback?to={earlier}&digest={digest}"), "***"),
         ("/plan".to_owned(), "***"),
     ] {
         let page = await_page(&ui, &w.expand(&format!("instances/$NS/app{view}")), masked).text;

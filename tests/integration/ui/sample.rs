@@ -5,7 +5,7 @@ use std::process::Command;
 use kit::{
     Browser, Controller, Flux, Ui,
     browser::{ENTER, TAB},
-    sample::{PAGES, Sample},
+    sample::{self, PAGES, Sample},
 };
 
 use crate::support::*;
@@ -103,8 +103,7 @@ fn the_policies_list_violators_and_exemptions(ui: &Ui, browser: &Browser) {
 fn every_page_fits_a_phone_and_has_both_themes(ui: &Ui, browser: &Browser) {
     browser.set_size(360, 720);
     for (name, path) in PAGES {
-        browser.open(&ui.at(path));
-        browser.await_none(".loading");
+        sample::show(browser, ui, path);
         assert_eq!(
             browser.run("return document.documentElement.scrollWidth <= innerWidth"),
             true,
@@ -138,6 +137,9 @@ fn the_keyboard_leads_from_a_failing_pod_to_a_rollback(ui: &Ui, browser: &Browse
     browser.await_text("del", &["−", "memory: 32Mi"]);
     browser.await_text("ins", &["+", "memory: 256Mi"]);
     follow("Roll back to release 2");
-    browser.await_text("#result", &["has succeeded", "release 2 is pinned"]);
+    browser.await_text("#result", &["is done", "release 2 is pinned"]);
     browser.await_text("#objects li", &["Deployment", "Healthy"]);
+    browser.await_text(".titled", &["Pinned"]);
+    follow("Review and unpin");
+    browser.await_text("#confirm", &["This is the content of release 3, which has failed"]);
 }

@@ -18,6 +18,9 @@ fn drift_appears_with_who_made_it_and_goes_again() {
     w.api.patch_as("kubectl-edit", "ConfigMap/a", "", json!({"data": {"k": "edited"}}));
     browser.await_text("#drifted li", &[&w.expand("ConfigMap/$NS/a"), "data.k", "by kubectl-edit"]);
     browser.await_text("#events li", &["DriftDetected"]);
+    let declared = browser.run("return document.querySelector('#drifted a').href");
+    let manifest = request_page(declared.as_str().unwrap(), &[], None).text;
+    assert_contains(&manifest, &["Release 1"]);
     w.api.delete("ConfigMap/a");
     browser.await_text("#objects li", &["Missing"]);
     w.instance("app", json!({}));
@@ -69,6 +72,10 @@ fn health_follows_an_object_that_the_instance_does_not_wait_for() {
     let (_ui, browser) = open_page(&w, "instances/$NS/app");
     roll_out(&w.api, "web", 1);
     browser.await_text("#objects li", &["In progress", "1 of 2 replicas available"]);
+    let stuck =
+        json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+    w.api.set_status("Deployment/web", json!({"conditions": [stuck]}));
+    browser.await_text("#states > :first-child", &["1 unhealthy object", "Without wait: true"]);
     roll_out(&w.api, "web", 2);
     browser.await_text("#objects li", &["Healthy"]);
 }

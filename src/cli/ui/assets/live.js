@@ -11,6 +11,11 @@ let updates;
 let silence;
 /** @type {number | undefined} */
 let typing;
+/**
+ * What the user has chosen in each select, whose options an update may change.
+ * @type {Map<HTMLSelectElement, string>}
+ */
+const choices = new Map();
 
 function connect() {
   updates?.close();
@@ -47,6 +52,9 @@ function show(page) {
   const focused = document.activeElement;
   document.title = page.title;
   update(document.body, page.body);
+  for (const [select, value] of choices) {
+    if ([...select.options].some((option) => option.value === value)) select.value = value;
+  }
   // An element loses the focus when it moves.
   if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
 }
@@ -114,6 +122,9 @@ document.addEventListener("input", ({ target }) => {
     history.replaceState(null, "", address);
     connect();
   }, TYPING_PAUSE_MS);
+});
+document.addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLSelectElement) choices.set(target, target.value);
 });
 document.addEventListener("visibilitychange", connect);
 connect();

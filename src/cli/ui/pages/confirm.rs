@@ -7,18 +7,18 @@ use super::{
     Context, Page, diff,
     icons::Icon,
     notices,
-    parts::{ago, crumbs, prose, revision},
+    parts::{ago, crumbs, message, prose, revision, strip},
     releases,
 };
 use crate::{
-    api::Reason,
+    api::{Reason, ReleaseOutcome},
     cli::{
-        Error, Result,
-        actions::{approvable, rollback_target},
-        kube::refuse_suspended,
+        Error,
         ui::{
-            address::{Action, Address, InstanceView},
+            action::Action,
+            address::{Address, InstanceView},
             read::Diff,
+            state::State,
         },
     },
     instances::Instance,
@@ -35,34 +35,37 @@ struct Question {
 }
 
 impl Question {
-    fn new(title: String, button: &str, content: Markup) -> Self {
-        Self { title, content, button: Some(button.to_owned()), diff: None }
+    fn new(verb: &str, instance: &Instance, content: Markup) -> Self {
+        let title = format!("{verb} {}?", instance.name);
+        Self { title, content, button: Some(verb.to_owned()), diff: None }
     }
 }
 
 pub fn confirm(cx: &Context, instance: &Instance, action: &Action, diff: Option<&Diff>) -> Page {
     let name = &instance.name;
-    let question = match ask(cx, instance, action, diff) {
-        Ok(question) => question,
-        Err(Error(why)) => {
-            let content = html! {
-                p { (prose(&why)) "." }
-                @if matches!(action, Action::Approve { .. }) { p { (releases::approve_button(instance)) } }
-                (notices::back(&Address::instance(name), "Back to the instance"))
-            };
-            return notices::page(
-                StatusCode::CONFLICT,
-                Icon::Warning,
-                "That cannot be done now",
-                &content,
-            );
+    if let Err(Error(why)) = action.check(instance) {
+        return refusal(instance, action, &why);
+    }
+    let question = match action {
+        Action::Reconcile { with_source } => reconcile(instance, *with_source),
+        Action::Suspend { reason } => suspend(instance, reason.as_deref()),
+        Action::Resume => resume(instance),
+        Action::Approve { digest, ignore_windows } => {
+            approve(instance, digest, *ignore_windows, diff)
         }
+        Action::Rollback { to, digest } => rollback(cx, instance, *to, digest),
+        Action::Unpin { digest } => unpin(instance, digest.as_deref()),
     };
+    let gap = diff.and_then(|diff| match diff {
+        Ok(Some(diff)) => diff::gap(diff),
+        _ => Some("There is no diff to read first; the reason is below."),
+    });
     let main = html! {
         (crumbs(name))
         form #confirm .panel.padded method="post" action=(action.clone().of(name).path()) {
             h1 { (question.title) }
             (question.content)
+            @if let Some(gap) = gap { (strip(State::Pending, gap)) }
             p #buttons {
                 @if let Some(text) = &question.button { button.primary { (text) } }
                 a #cancel .button href=(Address::instance(name)) { "Cancel" }
@@ -70,117 +73,147 @@ pub fn confirm(cx: &Context, instance: &Instance, action: &Action, diff: Option<
             }
         }
         @if let Some(view) = &question.diff {
-            h2 {
-                @match view {
-                    InstanceView::Diff { from: Some(from), to, .. } => { "From release " (from) " to " (to) },
-                    _ => "What would change",
-                }
-            }
+            h2 { "What would change" }
             (diff::draw(diff, None, |object| view.clone().with_object(object).of(name)))
         }
     };
     Page::new(question.title, main).loading_if(question.diff.is_some() && diff.is_none())
 }
 
-/// The error is that of the CLI's command.
-fn ask(
-    cx: &Context,
-    instance: &Instance,
-    action: &Action,
-    diff: Option<&Diff>,
-) -> Result<Question> {
-    let name = &instance.name;
-    Ok(match action {
-        Action::Reconcile { with_source } => {
-            refuse_suspended(instance)?;
-            let content = html! {
-                p { "The controller builds the source and checks every object, without waiting for the interval." }
-                @if let Some(failed) = instance.status.rolled_back {
-                    p { strong { "This tries the content of release " (failed) " again, which has failed and was rolled back." } }
-                }
-                (checkbox("with-source", *with_source, false, &format!("Fetch {} first", instance.source())))
-            };
-            Question::new(format!("Reconcile {name}?"), "Reconcile", content)
+fn refusal(instance: &Instance, action: &Action, why: &str) -> Page {
+    let content = html! {
+        p { (prose(why)) "." }
+        @if matches!(action, Action::Approve { .. } | Action::Unpin { .. }) {
+            p { (releases::apply_button(instance)) }
         }
-        Action::Suspend { reason } => {
-            let content = html! {
-                p { "Nothing is applied, pruned or corrected until it is resumed. Its objects stay as they are." }
-                label #reason .field {
-                    span { "Reason " span.faint { "(optional)" } }
-                    input type="text" name="reason" maxlength="500" autocomplete="off" value=[reason];
-                }
-            };
-            Question::new(format!("Suspend {name}?"), "Suspend", content)
-        }
-        Action::Resume => {
-            let content = html! { p { "The controller takes it up again at once. That may apply new commits, and undo changes that were made by hand." } };
-            Question::new(format!("Resume {name}?"), "Resume", content)
-        }
-        Action::Approve { digest, ignore_windows } => {
-            approval(instance, digest, *ignore_windows, diff)?
-        }
-        Action::Rollback { to } => rollback(cx, instance, *to)?,
-        Action::Unpin => {
-            let plan = instance.status.plan.as_ref();
-            let content = html! {
-                p { "It follows its source again, and so applies the newest build" @if instance.spec.holds_plans() { ", unless that must wait for approval or a window" } "." }
-                @if let Some(plan) = plan { (releases::summary(instance, plan)) }
-            };
-            let diff = plan.map(|_| InstanceView::Plan { object: None });
-            Question { diff, ..Question::new(format!("Unpin {name}?"), "Unpin", content) }
-        }
-    })
+        (notices::back(&Address::instance(&instance.name), "Back to the instance"))
+    };
+    notices::page(StatusCode::CONFLICT, Icon::Warning, "That cannot be done now", &content)
 }
 
-/// The digest comes from the address. So a new plan takes the button away, and never slips in under it.
-fn approval(
+fn reconcile(instance: &Instance, with_source: bool) -> Question {
+    let fetch = format!("Fetch {} first", instance.source());
+    let content = html! {
+        p { "The controller builds the source and checks every object now, and not at the interval." }
+        @if let Some(failed) = instance.status.rolled_back {
+            (strip(State::Failing, html! {
+                "This tries the content of release " (failed) " again, which has failed."
+            }))
+        }
+        @if State::Drifted.holds_for(instance) {
+            (strip(State::Pending, "Drift that is only reported stays as it is."))
+        }
+        (checkbox("with-source", with_source, false, &fetch))
+    };
+    Question::new("Reconcile", instance, content)
+}
+
+fn suspend(instance: &Instance, reason: Option<&str>) -> Question {
+    let content = html! {
+        p { "Nothing is applied, pruned or corrected until it is resumed. Its objects stay." }
+        label #reason .field {
+            span { "Reason " span.faint { "(optional)" } }
+            input type="text" name="reason" maxlength="500" autocomplete="off" value=[reason];
+        }
+    };
+    Question::new("Suspend", instance, content)
+}
+
+fn resume(instance: &Instance) -> Question {
+    let content = html! {
+        p {
+            "The controller takes it up again at once. "
+            "That may apply new commits, and undo changes that were made by hand."
+        }
+    };
+    Question::new("Resume", instance, content)
+}
+
+fn approve(
     instance: &Instance,
     digest: &str,
     ignore_windows: bool,
     diff: Option<&Diff>,
-) -> Result<Question> {
-    let plan = approvable(instance, Some(digest), true)?;
+) -> Question {
     let awaits_window = instance.status.pending_reason() == Some(Reason::WindowClosed);
+    let expedite = "Apply it now, even if no change window is open";
     // As with `flux-cue approve`, a stored plan that cannot be shown cannot be approved.
-    let is_shown = diff.is_some_and(std::result::Result::is_ok);
+    let is_shown = diff.is_some_and(Result::is_ok);
     let content = html! {
         input type="hidden" name="digest" value=(digest);
-        (releases::summary(instance, plan))
+        @if let Some(plan) = &instance.status.plan { (releases::summary(instance, plan)) }
         @if !instance.spec.windows.is_empty() {
-            (checkbox("ignore-windows", ignore_windows, awaits_window, "Apply it now, even if no change window is open"))
+            (checkbox("ignore-windows", ignore_windows, awaits_window, expedite))
         }
         @if !is_shown { p.faint { "It can be approved once its diff is shown below." } }
     };
-    Ok(Question {
+    Question {
         title: format!("Approve the plan of {}?", instance.name),
         content,
         button: is_shown.then(|| format!("Approve plan {digest}")),
         diff: Some(InstanceView::Plan { object: None }),
-    })
+    }
 }
 
-fn rollback(cx: &Context, instance: &Instance, to: u32) -> Result<Question> {
-    let release = rollback_target(instance, Some(to))?;
+fn rollback(cx: &Context, instance: &Instance, to: u32, digest: &str) -> Question {
+    let (name, from) = (&instance.name, instance.status.release);
     let content = html! {
         input type="hidden" name="to" value=(to);
-        p {
-            "This pins release " (to) ", of revision " (revision(&release.revision)) ", first applied " (ago(cx, release.applied_at.0)) ". "
-            "New commits are not applied until it is unpinned."
+        input type="hidden" name="digest" value=(digest);
+        @if let Some(release) = instance.status.find_release(to) {
+            p {
+                "This pins release " (to) ", of revision " (revision(&release.revision))
+                ", first applied " (ago(cx, release.applied_at.0)) ". Until it is unpinned, "
+                "new commits are not applied, and the instances that depend on it wait."
+            }
+            @if release.outcome == ReleaseOutcome::Failed {
+                (strip(State::Failing, "That release has failed."))
+            } @else if release.healthy_at.is_none() {
+                (strip(State::Pending, "That release has never been healthy."))
+            }
         }
-        @if release.healthy_at.is_none() { p { strong { "That release has never been healthy." } } }
-        @if instance.spec.suspend { p { strong { "The instance is suspended, so nothing changes until it is resumed." } } }
+        @if instance.spec.suspend {
+            (strip(State::Pending, "It is suspended, so nothing changes until it is resumed."))
+        }
         p.faint {
-            "A rollback deletes only what this instance has created since. It leaves volume claims, Namespaces and CRDs "
-            "as they are, and runs no finished Job again. Secrets get their old content back."
+            "A rollback deletes only what this instance has created since. It leaves volume claims, "
+            "Namespaces and CRDs as they are, and runs no finished Job again. "
+            "Secrets get their old content back."
         }
     };
-    let diff = Some(InstanceView::Diff { from: instance.status.release, to, object: None });
-    let title = format!("Roll {} back to release {to}?", instance.name);
-    Ok(Question { diff, ..Question::new(title, &format!("Roll back to release {to}"), content) })
+    let (title, button) = if Some(to) < from {
+        (format!("Roll {name} back to release {to}?"), format!("Roll back to release {to}"))
+    } else {
+        (format!("Pin {name} to release {to}?"), format!("Pin release {to}"))
+    };
+    let diff = Some(InstanceView::Diff { from, to, object: None });
+    Question { title, content, button: Some(button), diff }
+}
+
+fn unpin(instance: &Instance, digest: Option<&str>) -> Question {
+    let plan = instance.status.plan.as_ref();
+    let content = html! {
+        @if let Some(digest) = digest { input type="hidden" name="digest" value=(digest); }
+        p {
+            "It follows its source again, and so applies the newest build"
+            @if instance.spec.holds_plans() { ", unless that must wait for approval or a window" }
+            "."
+        }
+        @match plan {
+            Some(plan) => (releases::summary(instance, plan)),
+            // That says so if the source does not build.
+            None => (message(State::Pending.message(instance))),
+        }
+    };
+    let diff = plan.map(|_| InstanceView::Plan { object: None });
+    Question { diff, ..Question::new("Unpin", instance, content) }
 }
 
 fn checkbox(name: &str, is_checked: bool, is_required: bool, text: &str) -> Markup {
     html! {
-        label.check id=(name) { input type="checkbox" name=(name) value="true" checked[is_checked] required[is_required]; span { (text) } }
+        label.check id=(name) {
+            input type="checkbox" name=(name) value="true" checked[is_checked] required[is_required];
+            span { (text) }
+        }
     }
 }

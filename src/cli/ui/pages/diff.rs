@@ -6,12 +6,23 @@ use maud::{Markup, html};
 
 use super::parts::{loading, message, note, prose};
 use crate::cli::{
-    release_diff::ObjectDiff,
+    release_diff::{ObjectDiff, ReleaseDiff},
     ui::{address::Address, read::Diff},
 };
 
 /// Objects beyond so many lines get a page of their own.
-const MOST_LINES: usize = 4000;
+const MOST_LINES: usize = 10_000;
+
+const LACKS_START: &str = "The release to start from is no longer stored. \
+                           So each object shows as new, and one that goes does not show.";
+
+/// Says what a diff on the same page leaves out, for whoever confirms it.
+pub fn gap(diff: &ReleaseDiff) -> Option<&'static str> {
+    let lines: usize = diff.objects.iter().map(|object| object.diff.lines().count()).sum();
+    let too_long =
+        "The diff is too long for one page. Some objects below have a link in its place.";
+    diff.lacks_start.then_some(LACKS_START).or((lines > MOST_LINES).then_some(too_long))
+}
 
 /// With `only`, it shows that one object. `alone` gives the address that does so.
 pub fn draw(diff: Option<&Diff>, only: Option<&str>, alone: impl Fn(String) -> Address) -> Markup {
@@ -31,7 +42,7 @@ pub fn draw(diff: Option<&Diff>, only: Option<&str>, alone: impl Fn(String) -> A
             } else {
                 return html! {
                     div #diff {
-                        @if diff.lacks_start { (note("The release to start from is no longer stored, so all of the other is shown.")) }
+                        @if diff.lacks_start { (note(LACKS_START)) }
                         (objects(&shown, only.is_some(), &alone))
                     }
                 };
@@ -62,7 +73,10 @@ fn objects(shown: &[&ObjectDiff], is_whole: bool, alone: &impl Fn(String) -> Add
                 } @else if fits(object) {
                     (lines(&object.diff))
                 } @else {
-                    (note(html! { "This page has no more room. " a href=(alone(object.id.to_string())) { "Show this object's diff" } }))
+                    (note(html! {
+                        "This page has no more room. "
+                        a href=(alone(object.id.to_string())) { "Show this object's diff" }
+                    }))
                 }
             }
         }
@@ -73,16 +87,22 @@ fn lines(diff: &str) -> Markup {
     let lines: Vec<_> =
         diff.lines().map(|line| line.split_at_checked(1).unwrap_or((" ", line))).collect();
     let runs: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0).collect();
+    // Where lines take each other's place one for one, each is compared with its counterpart.
+    let counterpart = |run: usize, line: usize| {
+        let (other, sign) = match runs[run][0].0 {
+            "-" => (runs.get(run + 1)?, "+"),
+            _ => (runs.get(run.checked_sub(1)?)?, "-"),
+        };
+        (other[0].0 == sign && other.len() == runs[run].len()).then(|| other[line].1)
+    };
     html! {
         div.lines {
-            @for (index, run) in runs.iter().enumerate() {
-                // Lines that take each other's place one for one have what differs marked.
-                @let beside = |index: usize, sign| runs.get(index).filter(|it| it[0].0 == sign && it.len() == run.len());
-                @for (at, (sign, text)) in run.iter().enumerate() {
+            @for (run, lines) in runs.iter().enumerate() {
+                @for (line, (sign, text)) in lines.iter().enumerate() {
                     @match *sign {
-                        "@" => @if index > 0 { div.gap { "⋯" } },
-                        "-" => del { span.sign { "−" } (marked(text, beside(index + 1, "+").map(|it| it[at].1))) },
-                        "+" => ins { span.sign { "+" } (marked(text, beside(index.wrapping_sub(1), "-").map(|it| it[at].1))) },
+                        "@" => @if run > 0 { div.gap { "⋯" } },
+                        "-" => del { span.sign { "−" } (marked(text, counterpart(run, line))) },
+                        "+" => ins { span.sign { "+" } (marked(text, counterpart(run, line))) },
                         _ => div { span.sign { " " } span { (text) } },
                     }
                 }
@@ -132,7 +152,8 @@ mod tests {
         #[test]
         fn what_is_not_marked_is_in_both_lines(text in "[aé :]{0,8}", other in "[aé :]{0,8}") {
             let Range { start, end } = difference(&text, &other);
-            prop_assert!(start <= end && other.starts_with(&text[..start]) && other.ends_with(&text[end..]));
+            prop_assert!(start <= end);
+            prop_assert!(other.starts_with(&text[..start]) && other.ends_with(&text[end..]));
         }
     }
 }

@@ -9,12 +9,13 @@ use super::{
     Context, Page, graph,
     icons::Icon,
     notices,
-    parts::{self, badges, instance_link, revision, tone},
+    parts::{self, badges, instance_link, revision, strip, tone},
     words,
 };
 use crate::{
+    api::Reason,
     cli::{
-        output::{shorten_hashes, truncate},
+        output::shorten_hashes,
         ui::{
             address::Address,
             filter::Filter,
@@ -22,11 +23,12 @@ use crate::{
         },
     },
     instances::Instance,
-    text::counted,
+    text::{counted, head, short_list},
 };
 
 const ROWS: usize = 200;
 const MOST_SOURCES: usize = 5;
+const LONGEST_MESSAGE: usize = 300;
 
 /// Makes the address of the present view, for another filter.
 type View = fn(Filter) -> Address;
@@ -50,15 +52,18 @@ fn around<'a>(
         return notices::no_instances(cx);
     }
     let in_any_state = filter.with_state(None);
-    let found: Vec<_> =
-        all.values().map(Arc::as_ref).filter(|it| in_any_state.matches(it)).collect();
+    let found: Vec<_> = all
+        .values()
+        .map(Arc::as_ref)
+        .filter(|it| in_any_state.matches(it, cx.fleet.newest_revision(it)))
+        .collect();
     let is_chosen =
         |instance: &&Instance| filter.state.is_none_or(|state| state.holds_for(instance));
     let chosen: Vec<_> = found.iter().copied().filter(is_chosen).collect();
     let main = html! {
         h1.unseen { "Fleet" }
         (counts(filter, view, &found))
-        (failing_sources(cx, view, &found))
+        (sources(cx, view, &found))
         (toolbar(filter, view))
         section #instances aria-label="Instances" {
             @if chosen.is_empty() {
@@ -86,7 +91,9 @@ fn counts(filter: &Filter, view: View, found: &[&Instance]) -> Markup {
             }
             @for state in State::iter() {
                 @let count = found.iter().filter(|it| state.holds_for(it)).count();
-                a.count.(tone(state)).none[count == 0] href=(view(filter.with_state(Some(state)))) aria-current=[current(Some(state))] {
+                a.count.(tone(state)).none[count == 0] href=(view(filter.with_state(Some(state))))
+                    aria-current=[current(Some(state))]
+                {
                     strong { (count) } " " span { (Icon::of(state)) (state.as_ref()) }
                 }
             }
@@ -95,21 +102,28 @@ fn counts(filter: &Filter, view: View, found: &[&Instance]) -> Markup {
 }
 
 /// An instance stays Ready while its source fails, though no commit reaches it any more.
-fn failing_sources(cx: &Context, view: View, found: &[&Instance]) -> Markup {
-    let sources: BTreeSet<_> = found.iter().map(|instance| instance.source()).collect();
-    let failing =
-        sources.iter().filter_map(|id| Some((id, cx.fleet.source(id)?.failure.as_ref()?)));
-    let failing: Vec<_> = failing.collect();
+fn sources(cx: &Context, view: View, found: &[&Instance]) -> Markup {
+    let all: BTreeSet<_> = found.iter().map(|instance| instance.source()).collect();
+    let failure = |id| Some((id, cx.fleet.source(id)?.failure.clone()?));
+    let failing: Vec<_> = all.iter().filter_map(failure).collect();
+    let hidden = short_list(all.iter().filter(|id| cx.fleet.hides(id)));
     html! {
         div #sources {
             @for (id, why) in failing.iter().take(MOST_SOURCES) {
                 @let its = Filter { source: Some(id.to_string()), ..Filter::default() };
-                p.strip.failing {
-                    (Icon::Warning) span { a href=(view(its)) { (id) } " is not Ready, so new commits may not arrive: " (truncate((*why).clone())) }
-                }
+                (strip(State::Failing, html! {
+                    a href=(view(its)) { (id) } " is not Ready, so new commits may not arrive: "
+                    (head(why, LONGEST_MESSAGE))
+                }))
             }
             @if let more @ 1.. = failing.len().saturating_sub(MOST_SOURCES) {
-                p.strip.failing { (Icon::Warning) span { "The same goes for " (counted(more, "more source")) "." } }
+                (strip(State::Failing, format!("The same goes for {}.", counted(more, "more source"))))
+            }
+            @if !hidden.is_empty() {
+                p.faint {
+                    "You may not list " (hidden) ". So this page cannot tell whether that fails, "
+                    "or which instances are behind it."
+                }
             }
         }
     }
@@ -126,22 +140,28 @@ fn toolbar(filter: &Filter, view: View) -> Markup {
         div #toolbar {
             form #search role="search" action=(view(Filter::default()).path()) {
                 (Icon::Search)
-                input #words type="search" name="q" value=(filter.search) autocomplete="off" spellcheck="false"
-                    aria-label="Search" placeholder="Search names, labels, revisions, errors";
-                @if let Some(state) = filter.state { input type="hidden" name="state" value=(tone(state)); }
+                input #words type="search" name="q" value=(filter.search)
+                    autocomplete="off" spellcheck="false" aria-label="Search"
+                    placeholder="Search names, labels, revisions, errors";
+                @if let Some(state) = filter.state {
+                    input type="hidden" name="state" value=(tone(state));
+                }
                 @for (name, value, _) in &chips {
                     @if let Some(value) = value { input type="hidden" name=(name) value=(value); }
                 }
             }
             @for (name, value, without) in chips {
                 @if let Some(value) = value {
-                    a.chip href=(view(without)) title="Remove this filter" { span { (name) " " (value) } span aria-hidden="true" { "×" } }
+                    a.chip href=(view(without)) title="Remove this filter" {
+                        span { (name) " " (value) } span aria-hidden="true" { "×" }
+                    }
                 }
             }
             nav #views aria-label="View" {
                 @for (name, other) in views {
                     @let address = other(here.clone());
-                    a href=(address) aria-current=[(address == view(here.clone())).then_some("page")] { (name) }
+                    @let is_current = address == view(here.clone());
+                    a href=(address) aria-current=[is_current.then_some("page")] { (name) }
                 }
             }
         }
@@ -167,7 +187,7 @@ fn table(cx: &Context, filter: &Filter, mut chosen: Vec<&Instance>) -> Markup {
         }
         @if pages > 1 {
             nav #pager aria-label="Pages" {
-                span.faint { (first + 1) "–" (first + shown.len()) " of " (chosen.len()) ", trouble first" }
+                span.faint { (first + 1) "–" (first + shown.len()) " of " (chosen.len()) }
                 @if page > 1 { a.button href=(to_page(page - 1)) rel="prev" { "Previous" } }
                 @if page < pages { a.button href=(to_page(page + 1)) rel="next" { "Next" } }
             }
@@ -181,7 +201,12 @@ fn row(cx: &Context, instance: &Instance) -> Markup {
     let created = instance.metadata.creation_timestamp.as_ref().map(|time| time.0);
     let since = since.or(created.filter(|_| state != State::Suspended));
     let deployed = deployed_revision(instance);
-    let newest = cx.fleet.source(&instance.source()).and_then(|source| source.revision.as_deref());
+    let is_ahead = |newest: &&str| deployed.is_some_and(|deployed| deployed != *newest);
+    let awaited = cx.fleet.newest_revision(instance).filter(is_ahead);
+    let why = match (state, instance.status.pending_reason(), &instance.status.plan) {
+        (State::Pending, Some(Reason::ApprovalRequired), Some(plan)) => plan.summary.to_string(),
+        _ => head(&shorten_hashes(state.message(instance)), LONGEST_MESSAGE),
+    };
     html! {
         tr id={ "row/" (instance.name) } {
             td.who {
@@ -189,16 +214,14 @@ fn row(cx: &Context, instance: &Instance) -> Markup {
                 @if state != State::Ready {
                     p.why {
                         span.headline { (words::explain(instance, state).0) } " "
-                        (truncate(shorten_hashes(state.message(instance))))
+                        (why)
                     }
                 }
             }
             td.state { (badges(instance)) }
             td.at {
-                @if let Some(deployed) = deployed { (revision(deployed)) } @else { span.faint { "none yet" } }
-                @if let Some(newest) = newest.filter(|it| deployed.is_some_and(|deployed| deployed != *it)) {
-                    p.behind { "behind " (revision(newest)) }
-                }
+                (deployed.map_or(html! { span.faint { "none yet" } }, revision))
+                @if let Some(awaited) = awaited { p.behind { "behind " (revision(awaited)) } }
             }
             td.age { @if let Some(since) = since { (parts::time(since, &words::span(since, cx.now))) } }
         }

@@ -5,7 +5,10 @@ use http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
 use super::{Context, Page, Site, icons::Icon};
-use crate::cli::ui::{address::Address, read::Access};
+use crate::cli::ui::{
+    address::Address,
+    read::{Access, Fleet},
+};
 
 pub struct Document {
     pub html: String,
@@ -22,8 +25,8 @@ impl IntoResponse for Document {
 impl Page {
     /// A page without a context never changes, and so gets no script.
     pub fn in_site(self, site: &Site, cx: Option<&Context>) -> Document {
-        let instances = cx.map(|cx| &cx.fleet.instances).filter(|it| it.access == Access::Listed);
-        let outage = instances.and_then(|it| it.outage.as_ref());
+        let fleet = cx.map(|cx| cx.fleet).filter(|it| it.instances.access == Access::Listed);
+        let outage = fleet.and_then(Fleet::outage);
         let document = html! {
             (DOCTYPE)
             html lang="en" {
@@ -38,24 +41,11 @@ impl Page {
                     @if cx.is_some() { script type="module" src="live.js" {} }
                 }
                 body {
-                    @if let Some(cx) = cx { a.skip href={ (cx.address) "#main" } { "Skip to the content" } }
-                    (top(site, cx))
-                    div #alerts role="alert" {
-                        p #lost .banner hidden {
-                            (Icon::Warning) span {
-                                strong { "The connection to flux-cue is lost, so this page is out of date. " }
-                                "If " code { "flux-cue ui" } " was started again, open its new address."
-                            }
-                        }
-                        @if let Some(why) = outage {
-                            p #outage .banner {
-                                (Icon::Warning) span {
-                                    strong { "The connection to the cluster is lost, so this page may be out of date. " }
-                                    (why)
-                                }
-                            }
-                        }
+                    @if let Some(cx) = cx {
+                        a.skip href={ (cx.address) "#main" } { "Skip to the content" }
                     }
+                    (top(site, cx))
+                    (alerts(outage))
                     main #main { (self.main) }
                 }
             }
@@ -68,19 +58,48 @@ impl Page {
     }
 }
 
+/// The script shows the first when it hears nothing from us.
+fn alerts(outage: Option<&String>) -> Markup {
+    html! {
+        div #alerts role="alert" {
+            p #lost .banner hidden {
+                (Icon::Warning)
+                span {
+                    strong { "The connection to flux-cue is lost, so this page is out of date. " }
+                    "If " code { "flux-cue ui" } " was started again, open its new address."
+                }
+            }
+            @if let Some(why) = outage {
+                p #outage .banner {
+                    (Icon::Warning)
+                    span {
+                        strong { "The connection to the cluster is lost, so this may be out of date: " }
+                        (why)
+                    }
+                }
+            }
+        }
+    }
+}
+
 fn top(site: &Site, cx: Option<&Context>) -> Markup {
     let is_policies = cx.is_some_and(|cx| *cx.address == Address::Policies);
     let is_fleet = cx.is_some_and(|cx| matches!(cx.address, Address::Fleet(_) | Address::Graph(_)));
     let namespace = cx.and_then(|cx| cx.fleet.instances.namespace.as_ref());
     html! {
         header #top {
-            a.brand href=(Address::fleet()) { img src="icon.svg" alt="" width="24" height="24"; span { "flux-cue" } }
+            a.brand href=(Address::fleet()) {
+                img src="icon.svg" alt="" width="24" height="24";
+                span { "flux-cue" }
+            }
             nav aria-label="Main" {
                 a href=(Address::fleet()) aria-current=[is_fleet.then_some("page")] { "Fleet" }
                 a href=(Address::Policies) aria-current=[is_policies.then_some("page")] { "Policies" }
             }
             p.where {
-                span.cluster title=(site.cluster) { span.unseen { "Cluster " } (Icon::Cluster) span { (site.cluster) } }
+                span.cluster title=(site.cluster) {
+                    span.unseen { "Cluster " } (Icon::Cluster) span { (site.cluster) }
+                }
                 @if let Some(namespace) = namespace { span.tag { "namespace " (namespace) } }
                 @if site.is_read_only { span.tag { "read-only" } }
             }

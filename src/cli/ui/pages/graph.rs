@@ -16,7 +16,7 @@ use crate::{
             address::Address,
             filter::Filter,
             graph::{
-                Graph, Node,
+                Edge, Graph, Node, Relation,
                 layout::{Place, places},
             },
             state::{State, deployed_revision},
@@ -56,7 +56,8 @@ struct Label {
 pub fn draw(cx: &Context, filter: &Filter, chosen: &[&Instance]) -> Markup {
     let Graph { nodes, edges } = Graph::of(chosen, &cx.fleet.instances.items);
     if nodes.len() > MOST_NODES || edges.len() > MOST_EDGES {
-        return html! { div.panel { (parts::note("This graph is too large to draw. Search, or choose a state.")) } };
+        let cure = "This graph is too large to draw. Search, or choose a state.";
+        return html! { div.panel { (parts::note(cure)) } };
     }
     let places = places(nodes.len(), &edges);
     let (right, bottom) =
@@ -66,19 +67,44 @@ pub fn draw(cx: &Context, filter: &Filter, chosen: &[&Instance]) -> Markup {
     in_reading_order.sort_by_key(|(place, _)| (place.row, place.column));
     html! {
         figure #graph .panel {
-            figcaption {
-                @for (relation, meaning) in [("source", "is the source of"), ("parent", "declares"), ("dependency", "comes before (dependsOn)")] {
-                    span { svg width="28" height="8" aria-hidden="true" { path.edge.(relation) d="M0 4h28" {} } (meaning) }
-                }
-            }
+            (legend())
             div.scroll tabindex="0" role="group" aria-label="Graph" {
-                svg.shrinks[width <= WIDEST_TO_SHRINK] width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
-                    g { @for edge in &edges {
-                        path.edge.(edge.relation.as_ref()) d=(route(places[edge.from], places[edge.to])) {}
-                    } }
-                    g { @for (place, node) in in_reading_order { (draw_node(*place, &label(cx, filter, node))) } }
+                svg.shrinks[width <= WIDEST_TO_SHRINK] width=(width) height=(height)
+                    viewBox={ "0 0 " (width) " " (height) }
+                {
+                    g {
+                        @for Edge { from, to, relation } in &edges {
+                            path.edge.(relation.as_ref()) d=(route(places[*from], places[*to])) {}
+                        }
+                    }
+                    g {
+                        @for (place, node) in in_reading_order {
+                            (draw_node(*place, &label(cx, filter, node)))
+                        }
+                    }
                 }
             }
+        }
+    }
+}
+
+fn legend() -> Markup {
+    let meanings = [
+        (Relation::Source, "is the source of"),
+        (Relation::Parent, "declares"),
+        (Relation::Dependency, "comes before (dependsOn)"),
+    ];
+    html! {
+        figcaption {
+            @for (relation, meaning) in meanings {
+                span {
+                    svg width="28" height="8" aria-hidden="true" {
+                        path.edge.(relation.as_ref()) d="M0 4h28" {}
+                    }
+                    (meaning)
+                }
+            }
+            span { "A source counts the instances that have its revision." }
         }
     }
 }
@@ -99,7 +125,8 @@ fn route(from: Place, to: Place) -> String {
             Ordering::Equal => String::new(),
         }
     } else {
-        format!("h8V{}H{}V{end_y}", to_y - ROW_GAP / 2, to_x - 14)
+        // It ends above the middle, apart from the edges that come from the column before.
+        format!("h8V{}H{}V{}q0 6 6 6", to_y - ROW_GAP / 2, to_x - 16, to_y + 10)
     };
     format!("M{start_x} {start_y}{way}H{}m-5-4l5 4l-5 4", to_x - 2)
 }
@@ -137,11 +164,18 @@ fn label(cx: &Context, filter: &Filter, node: &Node) -> Label {
     match node {
         Node::Source(id) => of_source(cx, id),
         Node::Instances(instances) => of_instances(cx, filter, instances),
-        Node::Other(id) => Label {
-            icon: Icon::Question,
-            revision: if id.kind.is_instance() { "not found".to_owned() } else { String::new() },
-            ..of_object(id)
-        },
+        Node::Other(id) if id.kind.is_instance() => unlisted(cx, id),
+        Node::Other(id) => Label { icon: Icon::Cluster, ..of_object(id) },
+    }
+}
+
+fn unlisted(cx: &Context, id: &ObjectId) -> Label {
+    let is_hidden = cx.fleet.hides(id);
+    Label {
+        icon: Icon::Question,
+        state: (!is_hidden).then_some(State::Failing),
+        revision: if is_hidden { "not visible from here" } else { "not found" }.to_owned(),
+        ..of_object(id)
     }
 }
 
@@ -162,7 +196,7 @@ fn of_source(cx: &Context, id: &ObjectId) -> Label {
     let filter = Filter { source: Some(id.to_string()), ..Filter::default() };
     let mut label = Label { link: Some(Address::Fleet(filter)), ..of_object(id) };
     let Some(source) = cx.fleet.source(id) else {
-        return Label { revision: "not found, or not yours to see".to_owned(), ..label };
+        return Label { link: label.link, ..unlisted(cx, id) };
     };
     let state = source.failure.as_ref().map(|_| State::Failing);
     if let Some(state) = state.or(source.is_suspended.then_some(State::Suspended)) {
@@ -191,13 +225,13 @@ fn of_instances(cx: &Context, filter: &Filter, instances: &[&Instance]) -> Label
             Address::Fleet(filter),
         )
     };
-    let newest = cx.fleet.source(&source).and_then(|source| source.revision.as_deref());
+    let newest = cx.fleet.newest_revision(first);
     let is_behind = newest.is_some() && newest != deployed;
     Label {
         icon: Icon::of(state),
         state: Some(state),
         title,
-        subtitle: format!("{} · {place}", state.as_ref()),
+        subtitle: format!("{} · {place}", state.label(first)),
         revision: deployed.map_or("no revision yet".to_owned(), shorten_hashes),
         progress: newest.map_or("", |_| if is_behind { "behind" } else { "newest" }).to_owned(),
         is_behind,

@@ -39,16 +39,15 @@ pub fn unlisted(cx: &Context) -> Page {
             page(StatusCode::BAD_GATEWAY, Icon::Warning, "The cluster does not answer", &content)
         }
         (Access::Forbidden(why), _) => {
-            let content = html! {
-                p { (prose("If you have rights in one namespace, start `flux-cue ui -n NAMESPACE`. Otherwise ask for the ClusterRole `view` or `cue-view`.")) }
-                (message(why))
-            };
+            let cure = "If you have rights in one namespace, start `flux-cue ui -n NAMESPACE`. \
+                        Otherwise ask for the ClusterRole `view` or `cue-view`.";
+            let content = html! { p { (prose(cure)) } (message(why)) };
             page(StatusCode::FORBIDDEN, Icon::Minus, "You may not list CueInstances here", &content)
         }
         (Access::NotServed, _) => {
-            let content = html! {
-                p { (prose("This cluster does not serve CueInstance. Run `flux-cue install`, or choose another cluster with `--context`.")) }
-            };
+            let cure = "This cluster does not serve CueInstance. Run `flux-cue install`, \
+                        or choose another cluster with `--context`.";
+            let content = html! { p { (prose(cure)) } };
             page(StatusCode::NOT_FOUND, Icon::Question, "The controller is not installed", &content)
         }
         (Access::Loading | Access::Listed, _) => {
@@ -75,7 +74,10 @@ pub fn missing(cx: &Context, name: &NamespacedName) -> Page {
     let search = Filter { search: name.name.clone(), ..Filter::default() };
     let content = html! {
         @if let Some(namespace) = elsewhere {
-            p { "This page shows only namespace " (namespace) ". For the other, start " code { "flux-cue ui -n " (name.namespace) } "." }
+            p {
+                "This page shows only namespace " (namespace) ". For the other, start "
+                code { "flux-cue ui -n " (name.namespace) } "."
+            }
         } @else {
             p { "It was deleted, or is not applied yet. If it appears, this page shows it." }
         }
@@ -100,8 +102,9 @@ pub fn read_only() -> Page {
 }
 
 pub fn may_only_view(instance: &Instance) -> Page {
+    let cure = "That needs `patch` on the CueInstance, which the ClusterRole `edit` gives.";
     let content = html! {
-        p { (prose("That needs `patch` on the CueInstance, which the ClusterRoles `edit` and `cue-edit` give.")) }
+        p { (prose(cure)) }
         (back(&Address::instance(&instance.name), "Back to the instance"))
     };
     page(

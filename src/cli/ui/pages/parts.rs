@@ -8,10 +8,13 @@ use crate::{
     api::{ListedViolation, Mode},
     cli::{
         output::shorten_hashes,
-        ui::{address::Address, state::State},
+        ui::{
+            address::{Address, InstanceView},
+            state::State,
+        },
     },
     instances::Instance,
-    object::NamespacedName,
+    object::{NamespacedName, ObjectId},
 };
 
 /// Returns the class that gives an element the colour of this state.
@@ -19,8 +22,8 @@ pub fn tone(state: State) -> String {
     state.as_ref().to_lowercase()
 }
 
-pub fn badge(state: State) -> Markup {
-    badge_with(state, Icon::of(state), state.as_ref())
+pub fn badge(instance: &Instance, state: State) -> Markup {
+    badge_with(state, Icon::of(state), state.label(instance))
 }
 
 pub fn badge_with(colour: State, icon: Icon, text: &str) -> Markup {
@@ -28,11 +31,19 @@ pub fn badge_with(colour: State, icon: Icon, text: &str) -> Markup {
 }
 
 pub fn badges(instance: &Instance) -> Markup {
-    html! { span.badges { @for state in State::all_of(instance) { (badge(state)) } } }
+    html! { span.badges { @for state in State::all_of(instance) { (badge(instance, state)) } } }
 }
 
 pub fn instance_link(name: &NamespacedName) -> Markup {
     html! { a.name href=(Address::instance(name)) { span.namespace { (name.namespace) "/" } (name.name) } }
+}
+
+/// Returns the address of the manifest that was last written to an object, if that is stored.
+pub fn manifest(instance: &Instance, id: &ObjectId) -> Option<Address> {
+    let entry =
+        instance.entry(id).filter(|it| it.is_written() && instance.spec.history_limit() > 0)?;
+    let to = entry.release.or(instance.status.release)?;
+    Some(InstanceView::Diff { from: None, to, object: Some(id.to_string()) }.of(&instance.name))
 }
 
 /// Draws the way back to an instance, above one of its further pages.
@@ -68,6 +79,11 @@ pub fn prose(text: &str) -> Markup {
 /// Draws a message from the cluster, whole and with its lines as they are.
 pub fn message(text: &str) -> Markup {
     html! { pre.message { (text.trim_end()) } }
+}
+
+/// Draws something of our own that must not be overlooked.
+pub fn strip(colour: State, content: impl maud::Render) -> Markup {
+    html! { p.strip.(tone(colour)) { (Icon::Warning) span { (content) } } }
 }
 
 /// Draws what stands in the place of a list or a diff.

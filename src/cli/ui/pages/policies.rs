@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{
     Context, Page,
     icons::Icon,
     notices,
-    parts::{self, badge_with, instance_link, message, note, prose, revision},
+    parts::{self, badge_with, instance_link, message, note, prose, revision, strip},
     words,
 };
 use crate::{
@@ -43,7 +44,8 @@ pub fn policies(cx: &Context) -> Page {
 
     let remark = match &listing.access {
         Access::Forbidden(_) => Some(
-            "You may not list CuePolicies, so only those show here that your instances violate. Listing them needs the ClusterRole `cue-view` for the whole cluster.",
+            "You may not list CuePolicies, so only those show here that your instances violate. \
+             Listing them needs the ClusterRole `cue-view` for the whole cluster.",
         ),
         Access::NotServed => {
             Some("This cluster does not serve CuePolicy. `flux-cue install` adds it.")
@@ -52,12 +54,13 @@ pub fn policies(cx: &Context) -> Page {
         Access::Listed => None,
     };
     let main = if all.is_empty() {
-        let text = remark.unwrap_or("A CuePolicy judges every object that the instances are about to apply, by a schema in CUE.");
+        let about = "A CuePolicy judges what the instances are about to apply, by a schema in CUE.";
+        let text = remark.unwrap_or(about);
         notices::notice(Icon::Shield, "No policy to show", &html! { p { (prose(text)) } })
     } else {
         html! {
             div #heading { h1 { "Policies" } }
-            @if let Some(remark) = remark { p.strip.suspended { (Icon::Question) span { (prose(remark)) } } }
+            @if let Some(remark) = remark { (strip(State::Suspended, prose(remark))) }
             @for listed in &all { (draw(cx, listed)) }
         }
     };
@@ -117,22 +120,19 @@ fn draw(cx: &Context, listed: &Listed) -> Markup {
         section.panel.policy id={ "policy/" (listed.name.unwrap_or_default()) } {
             header {
                 h2 { (listed.name.unwrap_or("The instances' own schemas")) }
-                span.badges {
-                    @if listed.failure().is_some() { (badge_with(State::Failing, Icon::Cross, "Not Ready")) }
-                    @if violators + unseen > 0 {
-                        (badge_with(State::Violating, Icon::Shield, &counted(violators + unseen, "violator")))
-                    } @else if listed.failure().is_none() {
-                        (badge_with(State::Ready, Icon::Check, "No violator"))
-                    }
-                }
+                (badges(listed.failure().is_none(), violators + unseen))
             }
             div.about {
                 @if let Some((policy, spec)) = listed.policy.zip(spec) { (about(policy, spec)) }
-                @if listed.name.is_none() { p.faint { (prose("An instance may judge its objects by `spec.validate`.")) } }
+                @if listed.name.is_none() {
+                    p.faint { (prose("An instance may judge its objects by `spec.validate`.")) }
+                }
                 @if let Some(why) = listed.failure() { (message(why)) }
             }
             (violations(listed))
-            @if unseen > 0 { (note(format!("It has {} in other namespaces.", counted(unseen, "violator")))) }
+            @if unseen > 0 {
+                (note(format!("It has {} in other namespaces.", counted(unseen, "violator"))))
+            }
             @if let Some(spec) = spec.filter(|spec| !spec.exemptions.is_empty()) {
                 h3 { "Exemptions" }
                 ul.rows.exemptions { @for it in &spec.exemptions { (exemption(cx, it)) } }
@@ -141,12 +141,27 @@ fn draw(cx: &Context, listed: &Listed) -> Markup {
     }
 }
 
+/// A policy that is not Ready may have judged nothing, so its lack of violators is no good news.
+fn badges(is_ready: bool, violators: usize) -> Markup {
+    html! {
+        span.badges {
+            @if !is_ready { (badge_with(State::Failing, Icon::Cross, "Not Ready")) }
+            @if violators > 0 {
+                (badge_with(State::Violating, Icon::Shield, &counted(violators, "violator")))
+            } @else if is_ready {
+                (badge_with(State::Ready, Icon::Check, "No violator"))
+            }
+        }
+    }
+}
+
 fn about(policy: &Policy, spec: &PolicySpec) -> Markup {
+    let kinds = short_list(spec.kinds.iter().map(|it| &it.kind));
     html! {
         p { strong { (spec.mode) ". " } (words::of_mode(spec.mode)) }
         p.faint {
             "It judges "
-            @if spec.kinds.is_empty() { "every kind" } @else { (short_list(spec.kinds.iter().map(|it| &it.kind))) }
+            @if kinds.is_empty() { "every kind" } @else { (kinds) }
             @match spec.selector().map(|it| it.to_string()).ok().filter(|it| !it.is_empty()) {
                 Some(selector) => { " in the namespaces with " code { (selector) } },
                 None => " in every namespace",
@@ -169,18 +184,31 @@ fn violations(listed: &Listed) -> Markup {
             h3 { "Violations" }
             ul.rows.violators {
                 @for (instance, its) in listed.instances.iter().take(MOST_VIOLATORS) {
-                    li {
-                        div { (instance_link(&instance.name)) }
-                        div {
-                            @for it in its.iter().take(MOST_OF_ONE) { div.violation { (parts::violation(it)) } }
-                            @if let more @ 1.. = its.len().saturating_sub(MOST_OF_ONE) { p.faint { "and " (more) " more" } }
-                        }
-                    }
+                    (violator(instance, its))
                 }
             }
         }
         @if let more @ 1.. = listed.instances.len().saturating_sub(MOST_VIOLATORS) {
-            (note(html! { "There are " (more) " more. " a href=(Address::Fleet(all)) { "Show the violators in the fleet" } }))
+            (note(html! {
+                "There are " (more) " more. "
+                a href=(Address::Fleet(all)) { "Show the violators in the fleet" }
+            }))
+        }
+    }
+}
+
+fn violator(instance: &Instance, violations: &[&ListedViolation]) -> Markup {
+    html! {
+        li {
+            div { (instance_link(&instance.name)) }
+            div {
+                @for it in violations.iter().take(MOST_OF_ONE) {
+                    div.violation { (parts::violation(it)) }
+                }
+                @if let more @ 1.. = violations.len().saturating_sub(MOST_OF_ONE) {
+                    p.faint { "and " (more) " more" }
+                }
+            }
         }
     }
 }
@@ -200,19 +228,23 @@ fn exemption(cx: &Context, exemption: &Exemption) -> Markup {
                 @match expiry {
                     Err(_) => (badge_with(State::Failing, Icon::Cross, "Invalid")),
                     Ok(None) => span.faint { "Never expires" },
-                    Ok(Some(end)) => {
-                        @let left = format!("Expires in {}", words::span(cx.now, end));
-                        @if end <= cx.now {
-                            (badge_with(State::Suspended, Icon::Minus, &format!("Expired {}", words::ago(end, cx.now))))
-                        } @else if end.duration_since(cx.now).as_hours() < SOON {
-                            (badge_with(State::Pending, Icon::Clock, &left))
-                        } @else {
-                            span { (left) }
-                        }
-                        p.faint { (parts::time(end, &end.strftime("%F %R UTC").to_string())) }
-                    },
+                    Ok(Some(end)) => (expires(end, cx.now)),
                 }
             }
         }
+    }
+}
+
+fn expires(end: Timestamp, now: Timestamp) -> Markup {
+    let left = format!("Expires in {}", words::span(now, end));
+    html! {
+        @if end <= now {
+            (badge_with(State::Suspended, Icon::Minus, &format!("Expired {}", words::ago(end, now))))
+        } @else if end.duration_since(now).as_hours() < SOON {
+            (badge_with(State::Pending, Icon::Clock, &left))
+        } @else {
+            span { (left) }
+        }
+        p.faint { (parts::time(end, &end.strftime("%F %R UTC").to_string())) }
     }
 }

@@ -7,18 +7,18 @@ use super::{
     Context, Page, diff,
     icons::Icon,
     notices,
-    parts::{ago, crumbs, revision},
+    parts::{ago, crumbs, revision, strip},
 };
 use crate::{
-    api::{Plan, PlanAction},
-    cli::{
-        actions::approvable,
-        ui::{
-            address::{Action, Address, InstanceView},
-            read::Diff,
-        },
+    api::{Plan, PlanAction, PlannedObject, Release, ReleaseOutcome, Status},
+    cli::ui::{
+        action::Action,
+        address::{Address, InstanceView},
+        read::Diff,
+        state::State,
     },
     instances::Instance,
+    release::plan_digest,
 };
 
 pub fn release_diff(
@@ -29,26 +29,25 @@ pub fn release_diff(
     only: Option<&str>,
 ) -> Page {
     let status = &instance.status;
-    if status.find_release(to).is_none() {
+    let start = from.and_then(|from| status.find_release(from));
+    let Some(end) = status.find_release(to) else {
         let why = format!("Its historyLimit keeps the last {}.", instance.spec.history_limit());
         return absent(instance, &format!("{} keeps no release {to}", instance.name), &why);
-    }
-    let title =
-        from.map_or(format!("All of release {to}"), |from| format!("From release {from} to {to}"));
+    };
+    let title = from.map_or(format!("Release {to}"), |from| format!("From release {from} to {to}"));
     let view = |object| InstanceView::Diff { from, to, object }.of(&instance.name);
-    let side = |number: Option<u32>| {
-        html! {
-            @if let Some(release) = number.and_then(|it| status.find_release(it)) {
-                span { (revision(&release.revision)) ", " (ago(cx, release.applied_at.0)) }
-            }
-        }
+    let side = |release: &Release| {
+        html! { span { (revision(&release.revision)) ", " (ago(cx, release.applied_at.0)) } }
     };
     let main = html! {
         (crumbs(&instance.name))
         div #heading {
             div {
                 h1 { (title) }
-                p.sides { (side(from)) @if from.is_some_and(|it| status.find_release(it).is_some()) { (Icon::Arrow) } (side(Some(to))) }
+                p.sides {
+                    @if let Some(start) = start { (side(start)) (Icon::Arrow) }
+                    (side(end))
+                }
             }
             (chooser(instance, from, to))
         }
@@ -63,12 +62,14 @@ pub fn chooser(instance: &Instance, from: Option<u32>, to: u32) -> Markup {
     let options = |chosen: Option<u32>| {
         html! {
             @for release in &instance.status.releases {
-                option value=(release.number) selected[chosen == Some(release.number)] { (release.number) }
+                @let number = release.number;
+                option value=(number) selected[chosen == Some(number)] { (number) }
             }
         }
     };
+    let address = InstanceView::Diff { from, to, object: None }.of(&instance.name);
     html! {
-        form #compare action=(InstanceView::Diff { from, to, object: None }.of(&instance.name).path()) {
+        form #compare action=(address.path()) {
             label { "From " select name="from" { option value="0" { "nothing" } (options(from)) } }
             label { "to " select name="to" { (options(Some(to))) } }
             button { "Compare" }
@@ -89,7 +90,7 @@ pub fn plan(instance: &Instance, diff: Option<&Diff>, only: Option<&str>, may_ac
         (crumbs(&instance.name))
         div #heading {
             h1 { "Plan " code { (plan.digest) } }
-            @if may_act { (approve_button(instance)) }
+            @if may_act { (apply_button(instance)) }
         }
         div.panel.padded { (summary(instance, plan)) }
         @if only.is_some() { p { a href=(view(None)) { "Show all objects" } } }
@@ -98,12 +99,13 @@ pub fn plan(instance: &Instance, diff: Option<&Diff>, only: Option<&str>, may_ac
     Page::new(format!("Plan · {}", instance.name), main).loading_if(diff.is_none())
 }
 
-/// Draws nothing unless the plan can be approved.
-pub fn approve_button(instance: &Instance) -> Markup {
+/// Draws the way to apply the plan, if there is one: an approval, or the end of a pin.
+pub fn apply_button(instance: &Instance) -> Markup {
+    let approve = Action::approve(instance).map(|action| (action, "Review and approve…"));
+    let unpin = Action::unpin(instance).map(|action| (action, "Review and unpin…"));
     html! {
-        @if let Ok(plan) = approvable(instance, None, true) {
-            @let action = Action::Approve { digest: plan.digest.clone(), ignore_windows: false };
-            a #approve .button.primary href=(action.of(&instance.name)) { "Review and approve…" }
+        @if let Some((action, text)) = unpin.or(approve).filter(|_| !instance.is_deleting()) {
+            a.button.primary href=(action.of(&instance.name)) { (text) }
         }
     }
 }
@@ -112,17 +114,32 @@ pub fn approve_button(instance: &Instance) -> Markup {
 pub fn summary(instance: &Instance, plan: &Plan) -> Markup {
     html! {
         div.plan {
-            p { "Revision " (revision(&plan.revision)) " has " strong { (plan.summary) } "." }
-            @if instance.spec.suspend { p.faint { "The instance is suspended, so the plan may be out of date." } }
+            p { "The plan for revision " (revision(&plan.revision)) ": " strong { (plan.summary) } }
             ul {
-                @for planned in &plan.objects {
-                    @let deletes = matches!(planned.action, PlanAction::Delete | PlanAction::Replace);
-                    li { span.verb.deletes[deletes] { (planned.action) } " " span.object { (planned.object) } }
+                @for PlannedObject { object, action } in &plan.objects {
+                    @let deletes = matches!(action, PlanAction::Delete | PlanAction::Replace);
+                    li { span.verb.deletes[deletes] { (action) } " " span.object { (object) } }
                 }
                 @if let more @ 1.. = plan.unlisted() { li.faint { "and " (more) " more" } }
             }
+            @if let Some(failed) = repeated_failure(&instance.status, plan) {
+                (strip(State::Failing, html! {
+                    "This is the content of release " (failed) ", which has failed."
+                }))
+            }
+            @if instance.spec.suspend {
+                p.faint { "The instance is suspended, so the plan may be out of date." }
+            }
         }
     }
+}
+
+/// Returns the newest release with the plan's content, if that has failed.
+fn repeated_failure(status: &Status, plan: &Plan) -> Option<u32> {
+    let is_planned =
+        |it: &&Release| plan_digest(&it.digest, &plan.deletions_digest, status) == plan.digest;
+    let release = status.releases.iter().find(is_planned)?;
+    (release.outcome == ReleaseOutcome::Failed).then_some(release.number)
 }
 
 fn absent(instance: &Instance, title: &str, why: &str) -> Page {

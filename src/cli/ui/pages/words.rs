@@ -12,6 +12,7 @@ use crate::{
 /// Returns what it means for this instance to be in this state, and what to do about it.
 pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str) {
     let condition = state.condition(instance);
+    let is_pinned = instance.status.pending_reason() == Some(Reason::Pinned);
     match state {
         State::Failing if instance.problem().is_some() => {
             ("It cannot be read", "Mend the field that the message names, or upgrade flux-cue.")
@@ -19,7 +20,8 @@ pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str
         State::Progressing if instance.is_deleting() => ("It is being deleted", ""),
         State::Progressing if condition.is_none() => (
             "No controller has seen it yet",
-            "If this lasts, run `flux-cue check`, and see that some controller serves its namespace and labels.",
+            "If this lasts, run `flux-cue check`, \
+             and see that some controller serves its namespace and labels.",
         ),
         State::Progressing => ("A reconcile is under way", ""),
         State::Pending
@@ -30,12 +32,18 @@ pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str
                 "They are no longer declared, and go when nothing holds them back.",
             )
         }
+        // The message of a pin has a second line only to say why the source does not build.
+        State::Pending if is_pinned && state.message(instance).contains('\n') => (
+            "It is pinned, and its source cannot be applied",
+            "Mend the source before you unpin it.",
+        ),
         State::Failing | State::Pending => {
             of_reason(condition.and_then(|it| it.reason.parse().ok()))
         }
         State::Drifted => (
             "The cluster differs from the release",
-            "These changes are reported, and left as they are. Undo them, or commit them to the source.",
+            "These changes are reported, and left as they are. \
+             Commit them to the source, or have them undone with `driftPolicy: Correct`.",
         ),
         State::Violating => (
             "The build violates policy",
@@ -82,9 +90,13 @@ fn of_reason(reason: Option<Reason>) -> (&'static str, &'static str) {
             "It refers to a namespace that it may not use",
             "Use a source, dependency or lookup in its own namespace.",
         ),
-        Reason::RolledBack => ("A release failed, and was rolled back", ""),
+        Reason::RolledBack => {
+            ("A release failed, and was rolled back", "Commit a fix, or reconcile to try it again.")
+        }
         Reason::GateClosed => ("A gate is closed", "Nothing is applied until every gate is true."),
-        Reason::DependencyNotReady => ("It waits for a dependency", ""),
+        Reason::DependencyNotReady => {
+            ("It waits for a dependency", "It goes on by itself once that exists and is ready.")
+        }
         Reason::ApprovalRequired => ("A plan waits for approval", ""),
         Reason::WindowClosed => ("A plan waits for a change window", ""),
         Reason::Pinned => {
@@ -120,7 +132,7 @@ pub fn of_condition(condition: &Condition) -> &str {
         (Ok(Healthy), _) => "It waits for its objects' health",
         (Ok(Validated), "True") => "Policy has no objection",
         (Ok(Validated), _) => "Policy is violated",
-        (Ok(Reconciling), _) => "The controller keeps at it",
+        (Ok(Reconciling), _) => "It is still being reconciled",
         (Ok(Stalled), _) => "It is not tried again",
         (Ok(Drifted), _) => "Drift is left in place",
         (Ok(PrunePending), _) => "A prune is put off",

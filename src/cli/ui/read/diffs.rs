@@ -48,9 +48,9 @@ pub async fn read(kube: Arc<Kube>, instance: Arc<Instance>, compared: Compared, 
             }
             (Compared::Plan { .. }, None) => Ok(None),
         };
-        let is_whole = matches!(&diff, Ok(Some(diff)) if !diff.lacks_start);
+        let is_read = matches!(diff, Ok(Some(_)));
         feed.publish(diff);
-        if is_whole {
+        if is_read {
             return;
         }
         sleep(RETRY).await;

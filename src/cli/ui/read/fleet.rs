@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 use tokio::time::sleep;
 
-use super::mirror::{Listing, Mirror, Reflector};
+use super::mirror::{Listing, Mirror, Reflector, Scope};
 use crate::{
     api::{CuePolicy, PolicySpec, PolicyStatus, RawObject, SourceKind},
     cli::{
@@ -73,6 +73,29 @@ impl Fleet {
         sources.items.get(&NamespacedName::new(&id.namespace, &id.name)).map(Arc::as_ref)
     }
 
+    /// Returns the revision of the instance's source.
+    pub fn newest_revision(&self, instance: &Instance) -> Option<&str> {
+        self.source(&instance.source())?.revision.as_deref()
+    }
+
+    /// Whether a source or an instance may exist without being listed here.
+    pub fn hides(&self, id: &ObjectId) -> bool {
+        match self.sources.iter().find(|(kind, _)| *kind == id.kind) {
+            Some((_, sources)) => sources.hides(&id.namespace),
+            None => self.instances.hides(&id.namespace),
+        }
+    }
+
+    /// Says why some of it may be out of date.
+    pub fn outage(&self) -> Option<&String> {
+        let of_sources = self.sources.iter().map(|(_, sources)| &sources.outage);
+        [&self.instances.outage, &self.policies.outage]
+            .into_iter()
+            .chain(of_sources)
+            .flatten()
+            .next()
+    }
+
     pub fn instance(&self, id: &ObjectId) -> Option<&Arc<Instance>> {
         let name = NamespacedName::new(&id.namespace, &id.name);
         self.instances.items.get(&name).filter(|_| id.kind.is_instance())
@@ -88,15 +111,15 @@ pub struct FleetWatch {
 impl FleetWatch {
     /// Without a namespace, it watches all of them, or else that of the kubeconfig's context.
     pub fn start(kube: &Arc<Kube>, namespace: Option<String>, changes: &Changes) -> Self {
-        let all_or_own = vec![None, Some(kube.namespace.clone())];
-        let namespaces = namespace.map_or_else(|| all_or_own.clone(), |it| vec![Some(it)]);
+        let all_or_own = Scope::AllOr(kube.namespace.clone());
+        let scope = namespace.map_or_else(|| all_or_own.clone(), |it| Scope::Only(Some(it)));
         let (reflector, instances) = Reflector::new(changes);
         let owned = Arc::clone(kube);
-        tokio::spawn(reflector.follow(namespaces, move |namespace| owned.store.api(namespace)));
+        tokio::spawn(reflector.follow(scope, move |namespace| owned.store.api(namespace)));
 
         let (reflector, policies) = Reflector::new(changes);
         let api = dynamic_api(kube.clusters.client(), None, &ApiResource::erase::<CuePolicy>(&()));
-        tokio::spawn(reflector.follow(vec![None], move |_| api.clone()));
+        tokio::spawn(reflector.follow(Scope::Only(None), move |_| api.clone()));
 
         // An instance's source may be in another namespace than the one that was asked for.
         let sources = SourceKind::iter().map(SourceKind::group_kind).map(|kind| {
@@ -125,7 +148,7 @@ impl FleetWatch {
 async fn follow_sources(
     kube: Arc<Kube>,
     kind: GroupKind,
-    namespaces: Vec<Option<String>>,
+    scope: Scope,
     reflector: Reflector<Source>,
 ) {
     let served = loop {
@@ -136,5 +159,5 @@ async fn follow_sources(
     };
     let api =
         |namespace: Option<&str>| dynamic_api(kube.clusters.client(), namespace, &served.resource);
-    reflector.follow(namespaces, api).await;
+    reflector.follow(scope, api).await;
 }

@@ -7,7 +7,7 @@ use crate::{
     api::DataKind,
     cli::{Result, kube::Kube, releases::StoredReleases},
     instances::Instance,
-    object::{GroupKind, NamespacedName},
+    object::NamespacedName,
     redact::Redactor,
     release::Subject,
 };
@@ -37,18 +37,17 @@ impl Masks {
             }
         }
         self.secrets.extend(&stored.secrets);
-        let current = instance.status.current_release();
-        self.has_gaps =
-            has_secrets(instance) && current.is_none_or(|it| !self.read.contains(&it.digest));
+        let releases = &instance.status.releases;
+        let lacks_one =
+            releases.is_empty() || releases.iter().any(|it| !self.read.contains(&it.digest));
+        self.has_gaps = lacks_one && (has_secrets(instance) || !self.secrets.is_empty());
         Ok(())
     }
 
-    /// With gaps, no quotation is kept. The health of a built-in kind has one only after a colon.
-    pub fn apply(&self, kind: &GroupKind, message: &str) -> String {
+    /// With gaps, no quotation is kept. A health message has one only after a colon.
+    pub fn apply(&self, message: &str) -> String {
         let message = self.secrets.redact(message);
-        match message.split_once(": ") {
-            _ if !self.has_gaps => message,
-            _ if !kind.is_built_in() => WITHHELD.to_owned(),
+        match message.split_once(": ").filter(|_| self.has_gaps) {
             Some((own_words, _)) => format!("{own_words}: {WITHHELD}"),
             None => message,
         }
@@ -70,18 +69,15 @@ mod tests {
 
     #[test]
     fn a_quotation_is_left_out_if_some_secret_is_not_known() {
-        let (pod, widget) = (GroupKind::new("", "Pod"), GroupKind::new("example.com", "Widget"));
         let withheld = format!("in ImagePullBackOff: {WITHHELD}");
-        for (has_gaps, kind, message, expected) in [
-            (false, &pod, "in ImagePullBackOff: app:hunter22", "in ImagePullBackOff: app:***"),
-            (false, &widget, "hunter22 is refused", "*** is refused"),
-            (true, &pod, "in ImagePullBackOff: app:unknown", &withheld),
-            (true, &pod, "in CrashLoopBackOff", "in CrashLoopBackOff"),
-            (true, &widget, "unknown is refused", WITHHELD),
+        for (has_gaps, message, expected) in [
+            (false, "in ImagePullBackOff: app:hunter22", "in ImagePullBackOff: app:***"),
+            (true, "in ImagePullBackOff: app:unknown", &withheld),
+            (true, "in CrashLoopBackOff", "in CrashLoopBackOff"),
         ] {
             let mut masks = Masks { has_gaps, ..Masks::default() };
             masks.secrets.add(b"hunter22");
-            assert_eq!(masks.apply(kind, message), expected);
+            assert_eq!(masks.apply(message), expected);
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::EntryState,
     cli::{Error, Result, kube::Kube},
-    cluster::Cluster,
+    cluster::{Cluster, ObjectWatch},
     health::{Assessment, CheckedObject, Evaluator, Health, HealthChecker},
     instances::Instance,
     object::{NamespacedName, ObjectId},
@@ -27,6 +27,8 @@ const CONCURRENT_READS: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Changes gather for this long before the objects are looked at again.
 const PAUSE: Duration = Duration::from_millis(300);
+/// Objects that cannot be watched are read at each look, so they get no more than ten reads a second.
+const PAUSE_PER_POLLED: Duration = Duration::from_millis(100);
 
 /// An object that has not been read yet is left out.
 pub type Objects = Result<BTreeMap<ObjectId, ObjectHealth>>;
@@ -69,7 +71,7 @@ pub async fn follow(
             () = outdated => {}
             _ = changed => {}
         }
-        sleep(PAUSE).await;
+        sleep(follower.pause()).await;
     }
 }
 
@@ -92,6 +94,12 @@ struct Target {
 }
 
 impl Follower {
+    fn pause(&self) -> Duration {
+        let is_watched = |it: &&Assessment| it.watch.as_ref().is_some_and(ObjectWatch::is_working);
+        let polled = self.assessments.values().filter(|it| !is_watched(it));
+        polled.fold(PAUSE, |pause, _| pause + PAUSE_PER_POLLED)
+    }
+
     /// Publishes the objects' health, and returns a trigger for when that may no longer hold.
     async fn look(&mut self, instance: &Instance) -> Trigger {
         match self.assess_all(instance).await {
@@ -151,7 +159,7 @@ impl Follower {
             self.masks.update(&self.kube, &instance.name).await?;
         }
         for (id, assessment) in assessed {
-            let mask = |why: &str| self.masks.apply(&id.kind, why);
+            let mask = |why: &str| self.masks.apply(why);
             let health = match &assessment.health {
                 Health::Current => ObjectHealth::Healthy,
                 _ if assessment.is_not_found() => ObjectHealth::NotFound,

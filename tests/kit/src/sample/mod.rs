@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::workloads::Workloads;
-use crate::{Api, Flux, Plane, ROOT, condition, merge, pack, read_tree};
+use crate::{Api, Browser, Flux, Plane, ROOT, Ui, condition, merge, pack, read_tree};
 
 /// Each commit replaces the `app` of these folders.
 const COMMITS: [&[(&str, &str)]; 3] = [
@@ -35,8 +35,9 @@ const COMMITS: [&[(&str, &str)]; 3] = [
     ],
 ];
 
-/// The pages that between them show all there is, each with a name for its picture.
-pub const PAGES: [(&str, &str); 15] = [
+/// The pages that between them show all there is, each with a name for its picture. A `|` is
+/// followed by a link to click there.
+pub const PAGES: [(&str, &str); 17] = [
     ("fleet", ""),
     ("graph", "graph"),
     ("policies", "policies"),
@@ -48,11 +49,24 @@ pub const PAGES: [(&str, &str); 15] = [
     ("parent", "instances/flux-system/platform"),
     ("diff", "instances/shop/checkout/diff?from=1&to=3"),
     ("plan", "instances/shop/billing/plan"),
-    ("rollback", "instances/shop/checkout/rollback?to=2"),
+    ("rollback", "instances/shop/checkout|Roll back to release 2"),
+    ("approve", "instances/shop/billing|Review and approve"),
+    ("refused", "instances/shop/reports/reconcile"),
     ("suspend", "instances/shop/catalog/suspend"),
     ("no-match", "?q=nothing&policy=memory-limits"),
     ("missing", "instances/shop/basket"),
 ];
+
+/// Shows one of [`PAGES`], and waits until all of it is read.
+pub fn show(browser: &Browser, ui: &Ui, page: &str) {
+    let (path, link) = page.split_once('|').unwrap_or((page, ""));
+    browser.open(&ui.at(path));
+    if !link.is_empty() {
+        browser.click(link);
+        browser.await_text("#confirm", &[]);
+    }
+    browser.await_none(".loading");
+}
 
 /// Its Deployments get a status for as long as this lives.
 pub struct Sample {

@@ -9,13 +9,13 @@ use crate::{
         graph::{Upstream, dependencies, parent},
         pages::{
             Context,
-            parts::{ago, badge, instance_link, revision},
+            icons::Icon,
+            parts::{ago, badge, badge_with, instance_link, revision},
             words,
         },
         state::State,
     },
     instances::Instance,
-    object::NamespacedName,
 };
 
 const MOST_NEIGHBOURS: usize = 10;
@@ -28,7 +28,10 @@ pub fn conditions(cx: &Context, instance: &Instance) -> Markup {
                 ul.rows {
                     @for it in &instance.status.conditions {
                         li { details id={ "condition/" (it.type_) } {
-                            summary { (words::of_condition(it)) span.faint { (it.type_) "=" (it.status) } }
+                            summary {
+                                (words::of_condition(it))
+                                span.faint { (it.type_) "=" (it.status) }
+                            }
                             p.detail { (it.message) }
                             p.faint { (it.reason) " · " (ago(cx, it.last_transition_time.0)) }
                         } }
@@ -40,57 +43,80 @@ pub fn conditions(cx: &Context, instance: &Instance) -> Markup {
 }
 
 pub fn draw(cx: &Context, instance: &Instance) -> Markup {
-    let (spec, source, all) = (&instance.spec, instance.source(), &cx.fleet.instances.items);
-    let siblings = Filter { source: Some(source.to_string()), ..Filter::default() };
+    let (spec, all) = (&instance.spec, &cx.fleet.instances.items);
     let folders = [&spec.root, &spec.path].map(|it| it.trim_start_matches("./").trim_matches('/'));
-    let path =
-        folders.into_iter().filter(|it| !["", "."].contains(it)).collect::<Vec<_>>().join("/");
-    let is_dependant = |other: &&_| Instance::dependencies(other).any(|it| instance.is_in(&it));
-    let others = all.values().map(|it| &**it).filter(|it| it.name != instance.name);
-    let dependants = others.filter(|it| is_dependant(it)).map(|it| Upstream::Instance(&it.name));
+    let folders: Vec<_> = folders.into_iter().filter(|it| !["", "."].contains(it)).collect();
+    let remote = instance.status.target.as_ref().filter(|_| spec.kube_config.is_some());
+    let parent: Vec<_> = parent(instance, all).map(Upstream::Instance).into_iter().collect();
+    let dependants = all.values().filter(|other| {
+        other.name != instance.name && other.dependencies().any(|it| instance.is_in(&it))
+    });
+    let dependants: Vec<_> = dependants.map(|it| Upstream::Instance(&it.name)).collect();
     html! {
         section #facts .panel {
             header { h2 { "Details" } }
             dl {
                 dt { "Source" }
-                dd {
-                    a href=(Address::Graph(siblings)) { (source) }
-                    @if let Some(known) = cx.fleet.source(&source) {
-                        @if let Some(newest) = &known.revision { p.faint { "at " (revision(newest)) } }
-                        @if known.is_suspended { (badge(State::Suspended)) }
-                    }
-                }
-                @if !path.is_empty() { dt { "Path" } dd { code { (path) } } }
-                @if let Some(target) = instance.status.target.as_ref().filter(|_| spec.kube_config.is_some()) {
-                    dt { "Cluster" } dd { (target.server) }
-                }
-                @if let Some(account) = &spec.service_account_name { dt { "Account" } dd { (account) } }
-                (neighbours(cx, "Declared by", &Vec::from_iter(parent(instance, all).map(Upstream::Instance))))
+                dd { (source(cx, instance)) }
+                @if !folders.is_empty() { dt { "Path" } dd { code { (folders.join("/")) } } }
+                @if let Some(remote) = remote { dt { "Cluster" } dd { (remote.server) } }
+                @if let Some(name) = &spec.service_account_name { dt { "Account" } dd { (name) } }
+                (neighbours(cx, "Declared by", &parent))
                 (neighbours(cx, "Depends on", &dependencies(instance, all)))
-                (neighbours(cx, "Needed by", &dependants.collect::<Vec<_>>()))
-                @if let Some(created) = &instance.metadata.creation_timestamp { dt { "Created" } dd { (ago(cx, created.0)) } }
+                (neighbours(cx, "Needed by", &dependants))
+                @if let Some(created) = &instance.metadata.creation_timestamp {
+                    dt { "Created" }
+                    dd { (ago(cx, created.0)) }
+                }
             }
         }
     }
 }
 
+fn source(cx: &Context, instance: &Instance) -> Markup {
+    let id = instance.source();
+    let siblings = Filter { source: Some(id.to_string()), ..Filter::default() };
+    html! {
+        a href=(Address::Graph(siblings)) { (id) }
+        @if let Some(newest) = cx.fleet.newest_revision(instance) {
+            p.faint { "at " (revision(newest)) }
+        }
+        @if cx.fleet.source(&id).is_some_and(|it| it.is_suspended) {
+            (badge_with(State::Suspended, Icon::Pause, "Suspended"))
+        }
+        @if cx.fleet.hides(&id) { p.faint { "You may not list it." } }
+    }
+}
+
 fn neighbours(cx: &Context, relation: &str, all: &[Upstream]) -> Markup {
-    let state = |name: &NamespacedName| cx.fleet.instances.items.get(name).map(|it| State::of(it));
     html! {
         @if !all.is_empty() {
             dt { (relation) }
             dd {
-                @for neighbour in all.iter().take(MOST_NEIGHBOURS) {
-                    @match neighbour {
-                        Upstream::Instance(name) => p {
-                            (instance_link(name))
-                            @if let Some(state) = state(name).filter(|it| *it != State::Ready) { " " (badge(state)) }
-                        },
-                        Upstream::Source(id) | Upstream::Other(id) => p { (id) },
-                    }
+                @for it in all.iter().take(MOST_NEIGHBOURS) { p { (neighbour(cx, it)) } }
+                @if let more @ 1.. = all.len().saturating_sub(MOST_NEIGHBOURS) {
+                    p.faint { "and " (more) " more" }
                 }
-                @if let more @ 1.. = all.len().saturating_sub(MOST_NEIGHBOURS) { p.faint { "and " (more) " more" } }
             }
+        }
+    }
+}
+
+fn neighbour(cx: &Context, neighbour: &Upstream) -> Markup {
+    html! {
+        @match neighbour {
+            Upstream::Instance(name) => {
+                (instance_link(name))
+                @if let Some(it) = cx.fleet.instances.items.get(name) {
+                    @if State::of(it) != State::Ready { " " (badge(it, State::of(it))) }
+                }
+            },
+            Upstream::Source(id) | Upstream::Other(id) => {
+                (id)
+                @if id.kind.is_instance() && !cx.fleet.hides(id) {
+                    " " (badge_with(State::Failing, Icon::Question, "Not found"))
+                }
+            },
         }
     }
 }

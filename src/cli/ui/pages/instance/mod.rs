@@ -2,6 +2,7 @@
 
 mod events;
 mod facts;
+mod findings;
 mod objects;
 mod states;
 mod timeline;
@@ -22,10 +23,11 @@ use crate::{
         output::shorten_hashes,
         term::Mark,
         ui::{
-            address::{Action, Address, InstanceView},
+            action::Action,
+            address::{Address, InstanceView},
             filter::Filter,
             read::{Events, Objects},
-            runs::Run,
+            runs::{Outcome, Run},
             state::State,
         },
     },
@@ -46,12 +48,13 @@ pub fn instance(cx: &Context, instance: &Instance, details: &Details) -> Page {
     let neighbours = Filter { search: format!("{}/", name.namespace), ..Filter::default() };
     let main = html! {
         nav.crumbs aria-label="Breadcrumb" {
-            a href=(Address::fleet()) { "Fleet" } a href=(Address::Fleet(neighbours)) { (name.namespace) }
+            a href=(Address::fleet()) { "Fleet" }
+            a href=(Address::Fleet(neighbours)) { (name.namespace) }
         }
         div #heading {
             div.titled { h1 { (name.name) } (badges(instance)) }
             @if details.may_act {
-                (actions(instance))
+                @if !instance.is_deleting() { (actions(instance)) }
             } @else if !cx.site.is_read_only {
                 p.faint { "You may view this instance, and not act on it." }
             }
@@ -70,7 +73,7 @@ pub fn instance(cx: &Context, instance: &Instance, details: &Details) -> Page {
             }
         }
     };
-    let title = format!("{name} · {}", State::of(instance).as_ref());
+    let title = format!("{name} · {}", State::of(instance).label(instance));
     Page::new(title, main).loading_if(details.objects.is_none() || details.events.is_none())
 }
 
@@ -94,18 +97,19 @@ fn actions(instance: &Instance) -> Markup {
                 (button(Action::Suspend { reason: None }, Icon::Pause, "Suspend"))
             }
             @if let Ok(release) = rollback_target(instance, None) {
-                (button(Action::Rollback { to: release.number }, Icon::Back, "Roll back"))
+                (button(Action::rollback(release), Icon::Back, "Roll back"))
             }
-            @if instance.pin().is_some() { (button(Action::Unpin, Icon::Arrow, "Unpin")) }
+            @if let Some(unpin) = Action::unpin(instance) { (button(unpin, Icon::Arrow, "Unpin")) }
         }
     }
 }
 
 fn result(run: &Run) -> Markup {
-    let (state, outcome) = match run.answer {
+    let (state, outcome) = match run.outcome {
         None => (State::Progressing, "is under way"),
-        Some(Answer::Yes) => (State::Ready, "has succeeded"),
-        Some(Answer::No) => (State::Failing, "has not succeeded"),
+        Some(Outcome::Answered(Answer::Yes)) => (State::Ready, "is done"),
+        Some(Outcome::Answered(Answer::No)) => (State::Failing, "has run, and reports trouble"),
+        Some(Outcome::Failed) => (State::Failing, "has failed"),
     };
     let icon = |mark| match mark {
         Mark::Step => Icon::Arrow,
@@ -120,7 +124,11 @@ fn result(run: &Run) -> Markup {
                 h2 { (prose(&format!("`flux-cue {}` {outcome}", run.action.command()))) }
                 a href=(Address::instance(&run.instance)) { "Dismiss" }
             }
-            ul { @for (mark, text) in &run.messages { li { (icon(*mark)) span { (shorten_hashes(text)) } } } }
+            ul {
+                @for (mark, text) in &run.messages {
+                    li { (icon(*mark)) span { (shorten_hashes(text)) } }
+                }
+            }
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         pages::{
             Context,
             icons::Icon,
-            parts::{message, note, tone},
+            parts::{manifest, message, note, tone},
             words,
         },
         read::ObjectHealth,
@@ -41,6 +41,7 @@ pub fn draw(cx: &Context, instance: &Instance, details: &Details) -> Markup {
     let mut waves = BTreeMap::<_, Vec<_>>::new();
     for (id, entry) in instance.status.inventory.iter().flat_map(|it| &it.entries) {
         let mut row = row(id, entry, read.and_then(|it| it.as_ref().ok()?.get(id)));
+        row.link = manifest(instance, id);
         if read.is_some_and(Result::is_err) {
             (row.icon, row.health) = (Icon::Question, "Unknown");
         }
@@ -65,8 +66,12 @@ pub fn draw(cx: &Context, instance: &Instance, details: &Details) -> Markup {
             }
             @for (wave, rows) in &waves {
                 @if waves.len() > 1 || *wave != 0 { h3 { "Wave " (wave) } }
-                ul.rows id={ "wave/" (wave) } { @for row in rows.iter().take(most) { (draw_row(instance, row)) } }
-                @if let more @ 1.. = rows.len().saturating_sub(most) { (show_all(instance, "objects", more)) }
+                ul.rows id={ "wave/" (wave) } {
+                    @for row in rows.iter().take(most) { (draw_row(instance, row)) }
+                }
+                @if let more @ 1.. = rows.len().saturating_sub(most) {
+                    (show_all(instance, "objects", more))
+                }
             }
         }
     }
@@ -95,7 +100,7 @@ fn of_child<'a>(row: &Row<'a>, child: &'a Instance) -> Row<'a> {
     let state = State::of(child);
     let why = if state == State::Ready { "" } else { words::explain(child, state).0 };
     let link = Some(Address::instance(&child.name));
-    Row { colour: state, icon: Icon::of(state), health: state.into(), why, link, ..*row }
+    Row { colour: state, icon: Icon::of(state), health: state.label(child), why, link, ..*row }
 }
 
 fn draw_row(instance: &Instance, row: &Row) -> Markup {

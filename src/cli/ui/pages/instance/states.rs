@@ -2,41 +2,47 @@
 
 use maud::{Markup, html};
 
-use super::Details;
+use super::{Details, findings};
 use crate::{
-    api::{ListedDrift, ListedViolation, Reason},
+    api::Reason,
     cli::{
         actions::rollback_target,
         ui::{
-            address::{Action, Address, InstanceView},
+            action::Action,
+            address::InstanceView,
             pages::{
                 Context,
                 icons::Icon,
-                parts::{self, ago, badge_with, message, prose, revision, tone},
+                parts::{ago, message, prose, revision, tone},
                 releases, words,
             },
+            read::ObjectHealth,
             state::{State, deployed_revision},
         },
     },
     instances::Instance,
+    text::counted,
 };
 
 pub fn draw(cx: &Context, instance: &Instance, details: &Details) -> Markup {
-    let source = instance.source();
     let lists_violations = instance.status.violations.iter().flatten().next().is_some();
+    let (ready, troubles): (Vec<_>, _) =
+        State::all_of(instance).partition(|it| *it == State::Ready);
     html! {
-        @for state in State::all_of(instance) { (card(cx, instance, state, details.may_act)) }
-        @if let Some(why) = cx.fleet.source(&source).and_then(|it| it.failure.as_ref()) {
+        @for state in troubles { (card(cx, instance, state, details.may_act)) }
+        (unhealthy(instance, details))
+        @if let Some(why) = cx.fleet.source(&instance.source()).and_then(|it| it.failure.as_ref()) {
             section #source .card.failing {
                 header { h2 { (Icon::Warning) "Its source is not Ready" } }
-                p { "New commits may not arrive from " (source) "." }
+                p { "New commits may not arrive from " (instance.source()) "." }
                 (message(why))
             }
         }
+        @for state in ready { (card(cx, instance, state, details.may_act)) }
         @if lists_violations && !State::Violating.holds_for(instance) {
             section #exempt .card.suspended {
                 header { h2 { (Icon::Shield) "Some violations are exempt or ignored" } }
-                (violations(instance))
+                (findings::violations(instance))
             }
         }
     }
@@ -44,31 +50,50 @@ pub fn draw(cx: &Context, instance: &Instance, details: &Details) -> Markup {
 
 fn card(cx: &Context, instance: &Instance, state: State, may_act: bool) -> Markup {
     let (headline, advice) = words::explain(instance, state);
-    let status = &instance.status;
-    let text = state.message(instance);
+    // Most advice tells what the controller will do, and it does nothing for a suspended instance.
+    let is_apt = !advice.is_empty() && (!instance.spec.suspend || state == State::Suspended);
+    let (status, text) = (&instance.status, state.message(instance));
     html! {
         section.card.(tone(state)) id=(tone(state)) {
             header {
                 h2 { (Icon::of(state)) (headline) }
-                @if let Some(condition) = state.condition(instance) { span.faint { (ago(cx, condition.last_transition_time.0)) } }
+                @if let Some(condition) = state.condition(instance) {
+                    span.faint { (ago(cx, condition.last_transition_time.0)) }
+                }
             }
-            @match (state, &status.drift, &status.plan) {
-                (State::Ready, ..) if deployed_revision(instance).is_some() => (applied(instance, text)),
-                (State::Drifted, Some(listed), _) => (drift(cx, listed, text)),
-                (State::Violating, ..) if status.violations.is_some() => (violations(instance)),
-                (State::Pending, _, Some(plan)) if status.pending_reason().is_some() => {
-                    // The buttons say all that the message of an approval would.
-                    @if status.pending_reason() != Some(Reason::ApprovalRequired) || instance.is_on_trial() { (message(text)) }
-                    (releases::summary(instance, plan))
-                    p.buttons {
-                        @if may_act { (releases::approve_button(instance)) }
-                        a.button href=(InstanceView::Plan { object: None }.of(&instance.name)) { "Show the plan" }
-                    }
-                },
+            @match state {
+                State::Ready if deployed_revision(instance).is_some() => (applied(instance, text)),
+                State::Pending if status.pending_reason().is_some() => (held(instance, text, may_act)),
+                State::Drifted if status.drift.is_some() => (findings::drift(cx, instance, text)),
+                State::Violating if status.violations.is_some() => (findings::violations(instance)),
                 _ => @if !text.is_empty() { (message(text)) },
             }
-            @if !advice.is_empty() { p.faint { (prose(advice)) } }
-            @if matches!(state, State::Failing | State::Progressing) { (way_back(instance, state, may_act)) }
+            @if is_apt { p.faint { (prose(advice)) } }
+            @if matches!(state, State::Failing | State::Progressing) {
+                (way_back(instance, state, may_act))
+            }
+        }
+    }
+}
+
+/// Ready does not cover the health of objects that the instance does not wait for.
+fn unhealthy(instance: &Instance, details: &Details) -> Markup {
+    let healths = details.objects.iter().flat_map(|it| it.as_ref().iter().flatten());
+    let count = healths.filter(|(_, it)| matches!(it, ObjectHealth::Unhealthy(_))).count();
+    let is_told = instance.status.ready_reason() == Some(Reason::HealthCheckFailed)
+        || State::Progressing.holds_for(instance);
+    html! {
+        @if count > 0 && !is_told {
+            section #unhealthy .card.failing {
+                header { h2 { (Icon::Warning) (counted(count, "unhealthy object")) } }
+                p {
+                    "The list below says why. "
+                    @if !instance.spec.wait {
+                        (prose("Without `wait: true`, that does not show in the instance's state."))
+                    }
+                }
+                @if !State::Failing.holds_for(instance) { (buttons_back(instance, details.may_act)) }
+            }
         }
     }
 }
@@ -77,85 +102,75 @@ fn card(cx: &Context, instance: &Instance, state: State, may_act: bool) -> Marku
 fn applied(instance: &Instance, text: &str) -> Markup {
     html! {
         p {
-            "Revision " (revision(deployed_revision(instance).unwrap_or_default())) " is in the cluster"
+            "Revision " (revision(deployed_revision(instance).unwrap_or_default()))
+            " is in the cluster"
             @if let Some((_, more)) = text.split_once("; ") { "; " (more) }
             "."
         }
     }
 }
 
+fn held(instance: &Instance, text: &str, may_act: bool) -> Markup {
+    let (status, plan) = (&instance.status, instance.status.plan.as_ref());
+    // The message of these says no more than the plan does.
+    let is_plain =
+        matches!(status.pending_reason(), Some(Reason::ApprovalRequired | Reason::Pinned));
+    html! {
+        @if !is_plain || plan.is_none() || instance.is_on_trial() { (message(text)) }
+        @if let Some(plan) = plan { (releases::summary(instance, plan)) }
+        p.buttons {
+            @if may_act { (releases::apply_button(instance)) }
+            @if plan.is_some() {
+                @let address = InstanceView::Plan { object: None }.of(&instance.name);
+                a.button href=(address) { "Show the plan" }
+            }
+        }
+    }
+}
+
 /// Going back helps only if the trouble has come with the current release.
 fn way_back(instance: &Instance, state: State, may_act: bool) -> Markup {
-    let (status, name) = (&instance.status, &instance.name);
+    let status = &instance.status;
     let Some(current) = status.current_release().filter(|_| !instance.is_deleting()) else {
         return html! {};
     };
-    let changes = |number| {
-        let from = status.find_release(number).and_then(|it| it.previous);
-        let address = InstanceView::Diff { from, to: number, object: None }.of(name);
-        html! { a.button href=(address) { "What release " (number) " changed" } }
-    };
+    let attempted = status.last_attempted_revision.as_deref();
     html! {
-        @if let Some(failed) = status.rolled_back.filter(|it| status.find_release(*it).is_some()) {
-            p.buttons { (changes(failed)) }
+        @if let Some(failed) = status.rolled_back {
+            p.buttons { (changes(instance, failed)) }
         } @else if status.ready_reason().is_some_and(Reason::precedes_apply) {
             p.faint {
-                @if let Some(attempted) = status.last_attempted_revision.as_deref().filter(|it| Some(*it) != deployed_revision(instance)) {
+                @if let Some(attempted) = attempted.filter(|_| attempted != deployed_revision(instance)) {
                     "Revision " (revision(attempted)) " is not applied. "
                 }
                 "Release " (current.number) " stays in place."
             }
         } @else if state == State::Failing || current.healthy_at.is_none() {
-            p.buttons {
-                (changes(current.number))
-                @if let Some(earlier) = rollback_target(instance, None).ok().filter(|_| may_act) {
-                    a.button.primary href=(Action::Rollback { to: earlier.number }.of(name)) { (Icon::Back) "Roll back to release " (earlier.number) "…" }
+            (buttons_back(instance, may_act))
+        }
+    }
+}
+
+fn buttons_back(instance: &Instance, may_act: bool) -> Markup {
+    html! {
+        p.buttons {
+            @if let Some(current) = instance.status.release { (changes(instance, current)) }
+            @if let Some(earlier) = rollback_target(instance, None).ok().filter(|_| may_act) {
+                a.button.primary href=(Action::rollback(earlier).of(&instance.name)) {
+                    (Icon::Back) "Roll back to release " (earlier.number) "…"
                 }
             }
         }
     }
 }
 
-/// The condition has a line for each object, also for those that the list has no room for.
-fn drift(cx: &Context, listed: &[ListedDrift], condition: &str) -> Markup {
-    let more: Vec<_> = condition.lines().skip(ListedDrift::MOST).collect();
+fn changes(instance: &Instance, number: u32) -> Markup {
+    let release =
+        instance.status.find_release(number).filter(|_| instance.spec.history_limit() > 0);
     html! {
-        ul.rows {
-            @for ListedDrift { object, change, editors } in listed {
-                li {
-                    div { p.object { (object) } p.detail { code { (change) } } }
-                    div.editors {
-                        @for editor in editors {
-                            p { "by " strong { (editor.manager) }
-                                @if let Some(time) = editor.time.as_ref().and_then(|it| it.parse().ok()) { ", " (ago(cx, time)) }
-                            }
-                        }
-                        @if editors.is_empty() { p.faint { "Kubernetes has no record of who" } }
-                    }
-                }
-            }
+        @if let Some(release) = release {
+            @let view = InstanceView::Diff { from: release.previous, to: number, object: None };
+            a.button href=(view.of(&instance.name)) { "What release " (number) " changed" }
         }
-        @if !more.is_empty() { (message(&more.join("\n"))) }
-    }
-}
-
-fn violations(instance: &Instance) -> Markup {
-    let all = instance.status.violations.as_deref().unwrap_or_default();
-    html! {
-        ul.rows {
-            @for violation in all {
-                li {
-                    div { (parts::violation(violation)) }
-                    div.rule {
-                        @match &violation.policy {
-                            Some(policy) => a href={ (Address::Policies) "#policy/" (policy) } { (policy) },
-                            None => code { "spec.validate" },
-                        }
-                        @if violation.exemption.is_some() { (badge_with(State::Suspended, Icon::Minus, "Exempt")) } @else { (parts::mode(violation.mode)) }
-                    }
-                }
-            }
-        }
-        @if all.len() >= ListedViolation::MOST { p.faint { (prose("There may be more, which `flux-cue vet --fleet` finds.")) } }
     }
 }

@@ -5,7 +5,8 @@ use maud::{Markup, html};
 use crate::{
     api::{Release, ReleaseOutcome},
     cli::ui::{
-        address::{Action, InstanceView},
+        action::Action,
+        address::InstanceView,
         pages::{
             Context,
             icons::Icon,
@@ -26,7 +27,7 @@ pub fn draw(cx: &Context, instance: &Instance, may_act: bool) -> Markup {
             @if releases.is_empty() {
                 (note("There is none yet."))
             } @else {
-                ol { @for release in releases { (entry(cx, instance, release, is_stored, may_act)) } }
+                ol { @for it in releases { (entry(cx, instance, it, is_stored, may_act)) } }
             }
             @if !is_stored {
                 (note("Its historyLimit is 0, so there is no diff and no rollback."))
@@ -50,23 +51,31 @@ fn entry(
         ReleaseOutcome::Healthy => State::Ready,
         ReleaseOutcome::Failed => State::Failing,
     };
-    let is_current = instance.status.release == Some(number);
+    let current = instance.status.release;
     let changes = InstanceView::Diff { from: release.previous, to: number, object: None };
+    let rollback = Action::rollback(release);
+    let may_pin = may_act && current != Some(number) && rollback.check(instance).is_ok();
     html! {
         li.(tone(state)) id={ "release/" (number) } {
             (Icon::of(state))
             div {
                 p {
                     strong { "Release " (number) } " " span.outcome { (release.outcome) }
-                    @if is_current { " " span.tag { @if instance.pinned_release() == Some(number) { "pinned" } @else { "current" } } }
+                    @if current == Some(number) { " " span.tag { "current" } }
+                    @if instance.pinned_release() == Some(number) { " " span.tag { "pinned" } }
                 }
                 p.faint { (revision(&release.revision)) " · " (ago(cx, release.applied_at.0)) }
-                @if let Some(last) = &release.last_revision { p.faint.since { "the same up to " (revision(last)) } }
+                @if let Some(last) = &release.last_revision {
+                    p.faint.since { "unchanged in " (revision(last)) }
+                }
                 @if is_stored {
                     p.links {
                         a href=(changes.of(name)) { "Changes" span.unseen { " of release " (number) } }
-                        @if may_act && !is_current {
-                            a href=(Action::Rollback { to: number }.of(name)) { "Roll back" span.unseen { " to release " (number) } "…" }
+                        @if may_pin {
+                            a href=(rollback.of(name)) {
+                                @if Some(number) < current { "Roll back" } @else { "Pin" }
+                                span.unseen { " to release " (number) } "…"
+                            }
                         }
                     }
                 }

@@ -7,7 +7,7 @@ use std::{
 
 use kit::{
     Browser, Controller, Flux, Plane, ROOT, Ui, condition, eventually, pack, read_tree, run,
-    sample::{PAGES, Sample},
+    sample::{self, PAGES, Sample},
 };
 use sha2::{Digest, Sha256};
 
@@ -160,8 +160,7 @@ pub fn screenshots(binaries: &Path) {
     std::fs::create_dir_all(&directory).unwrap();
     let browser = Browser::start();
     for (name, path) in PAGES {
-        browser.open(&ui.at(path));
-        browser.await_none(".loading");
+        sample::show(&browser, &ui, path);
         for (screen, width) in [("wide", 1280), ("phone", 390)] {
             browser.set_size(width, 720);
             for theme in ["light", "dark"] {
