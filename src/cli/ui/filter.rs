@@ -38,7 +38,9 @@ impl Filter {
         let mut parts = vec![instance.name.to_string(), instance.spec.source_ref.name.clone()];
         parts
             .extend([deployed_revision(instance), newest].into_iter().flatten().map(str::to_owned));
-        parts.extend(State::all_of(instance).map(|state| state.label(instance).to_owned()));
+        parts.extend(
+            State::all_of(instance).map(|it| format!("{} {}", it.name(), it.label(instance))),
+        );
         let labels = instance.metadata.labels.iter().flatten();
         parts.extend(labels.map(|(key, value)| format!("{key}={value}")));
         // The message of a Ready instance has the same words for all.

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
-use strum::{AsRefStr, EnumIter, IntoEnumIterator, IntoStaticStr};
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use crate::{
     api::{ConditionKind as Kind, Reason, ReleaseOutcome, SUSPEND_REASON},
@@ -20,7 +20,6 @@ use crate::{
     Ord,
     Serialize,
     Deserialize,
-    AsRefStr,
     IntoStaticStr,
     EnumIter,
 )]
@@ -53,6 +52,8 @@ impl State {
             Self::Progressing if instance.is_deleting() => true,
             // What these would say no longer matters.
             Self::Pending | Self::Drifted | Self::Violating if instance.is_deleting() => false,
+            // The status of a suspended instance does not follow its pin.
+            Self::Pending if instance.pin().is_some() => true,
             Self::Progressing => is_at_work(instance),
             Self::Suspended => instance.spec.suspend,
             Self::Ready => Self::iter().all(|it| it == Self::Ready || !it.holds_for(instance)),
@@ -72,8 +73,11 @@ impl State {
                 reconciling(instance).filter(|_| status.ready().is_some()).or(ready)
             }
             Self::Pending => {
-                // After a rollback, Pending only repeats the failure.
-                let held = if_true(Kind::Pending).filter(|_| reason != Some(Reason::RolledBack));
+                let held = if_true(Kind::Pending).filter(|_| match status.pending_reason() {
+                    Some(Reason::Pinned) => instance.pin().is_some(),
+                    // After a rollback, Pending only repeats the failure.
+                    _ => reason != Some(Reason::RolledBack),
+                });
                 let waits =
                     reason.is_some_and(|it| it.is_waiting() && it != Reason::HealthCheckCanceled);
                 held.or(ready.filter(|_| waits)).or(if_true(Kind::PrunePending))
@@ -100,12 +104,16 @@ impl State {
         own.unwrap_or(cause.map_or(message, |(cause, _)| cause))
     }
 
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
     /// Returns the state's name, or a more exact one for this instance.
     pub fn label(self, instance: &Instance) -> &'static str {
         match self {
             Self::Progressing if instance.is_deleting() => "Deleting",
-            Self::Pending if instance.status.pending_reason() == Some(Reason::Pinned) => "Pinned",
-            _ => self.into(),
+            Self::Pending if instance.pin().is_some() => "Pinned",
+            _ => self.name(),
         }
     }
 }
@@ -139,7 +147,7 @@ pub mod tests {
     use serde_json::{Value, json};
 
     use super::{State::*, *};
-    use crate::api::RawObject;
+    use crate::api::{PIN, RawObject};
 
     /// Returns the instance `apps/NAME`. Each condition is written as `Ready=False/BuildFailed`.
     pub fn instance(name: &str, conditions: &str, fields: &Value) -> Instance {
@@ -163,6 +171,7 @@ pub mod tests {
     fn an_instance_is_in_every_state_that_its_status_shows() {
         let (plain, suspended) = (json!({}), json!({"spec": {"suspend": true}}));
         let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        let pinned = json!({"metadata": {"annotations": {PIN: "1"}}});
         let cases: &[(_, _, &[State])] = &[
             ("Ready=True Validated=True", &plain, &[Ready]),
             ("", &plain, &[Progressing]),
@@ -176,7 +185,9 @@ pub mod tests {
             ("Ready=False/OfALaterRelease", &plain, &[Failing]),
             ("Ready=False/RolledBack Pending=True/RolledBack", &plain, &[Failing]),
             ("Ready=True", &json!({"spec": {"prune": "x"}}), &[Failing]),
-            ("Ready=True Pending=True/Pinned", &plain, &[Pending]),
+            ("Ready=True Pending=True/Pinned", &pinned, &[Pending]),
+            ("Ready=True", &pinned, &[Pending]),
+            ("Ready=True Pending=True/Pinned", &suspended, &[Suspended]),
             ("Ready=False/ApprovalRequired Pending=True/ApprovalRequired", &plain, &[Pending]),
             ("Ready=False/DependencyNotReady", &plain, &[Pending]),
             ("Ready=True PrunePending=True", &plain, &[Pending]),

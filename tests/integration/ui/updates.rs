@@ -81,6 +81,31 @@ fn health_follows_an_object_that_the_instance_does_not_wait_for() {
 }
 
 #[test]
+fn health_follows_the_kubeconfig_of_a_remote_instance() {
+    let w = world();
+    let relay = kit::Relay::start(&w.plane.url);
+    let reach_by = |server: &str| {
+        let mut kubeconfig = w.plane.kubeconfig(&w.plane.admin_token);
+        kubeconfig["clusters"][0]["cluster"]["server"] = server.into();
+        w.api.apply(&secret("remote", &json!({"value": kubeconfig.to_string()})));
+    };
+    reach_by(&relay.url);
+    w.declare(&[&config_map("a", "1")]);
+    w.instance(
+        "app",
+        json!({"kubeConfig": {"secretRef": {"name": "remote"}}, "driftPolicy": "Report"}),
+    );
+    let (ui, app) = (serve_page(&w, &[]), w.expand("instances/$NS/app"));
+    await_page(&ui, &app, "health ready");
+
+    reach_by(&w.plane.url);
+    w.reconcile("app");
+    drop(relay);
+    w.api.delete("ConfigMap/a");
+    assert!(!await_page(&ui, &app, "Missing").text.contains(&w.plane.admin_token));
+}
+
+#[test]
 fn a_lost_connection_is_told_and_what_was_known_stays() {
     let plane = Plane::start().with_crds();
     let w = World::start(&plane, Launch::new(CONTROLLER));

@@ -191,18 +191,23 @@ fn rollback(cx: &Context, instance: &Instance, to: u32, digest: &str) -> Questio
 }
 
 fn unpin(instance: &Instance, digest: Option<&str>) -> Question {
-    let plan = instance.status.plan.as_ref();
+    let (plan, why) = (instance.status.plan.as_ref(), State::Pending.message(instance));
     let content = html! {
         @if let Some(digest) = digest { input type="hidden" name="digest" value=(digest); }
         p {
-            "It follows its source again, and so applies the newest build"
+            "It follows its source again"
+            @if instance.spec.suspend { " once it is resumed" }
+            ", and so applies the newest build"
             @if instance.spec.holds_plans() { ", unless that must wait for approval or a window" }
             "."
+            @if let Some(failed) = instance.status.rolled_back {
+                " Only a reconcile tries the content of release " (failed) " again."
+            }
         }
         @match plan {
             Some(plan) => (releases::summary(instance, plan)),
             // That says so if the source does not build.
-            None => (message(State::Pending.message(instance))),
+            None => @if !why.is_empty() { (message(why)) },
         }
     };
     let diff = plan.map(|_| InstanceView::Plan { object: None });

@@ -94,7 +94,7 @@ fn counts(filter: &Filter, view: View, found: &[&Instance]) -> Markup {
                 a.count.(tone(state)).none[count == 0] href=(view(filter.with_state(Some(state))))
                     aria-current=[current(Some(state))]
                 {
-                    strong { (count) } " " span { (Icon::of(state)) (state.as_ref()) }
+                    strong { (count) } " " span { (Icon::of(state)) (state.name()) }
                 }
             }
         }

@@ -200,7 +200,7 @@ fn of_source(cx: &Context, id: &ObjectId) -> Label {
     };
     let state = source.failure.as_ref().map(|_| State::Failing);
     if let Some(state) = state.or(source.is_suspended.then_some(State::Suspended)) {
-        let subtitle = format!("{} · {}", state.as_ref(), label.subtitle);
+        let subtitle = format!("{} · {}", state.name(), label.subtitle);
         label = Label { icon: Icon::of(state), state: Some(state), subtitle, ..label };
     }
     let Some(newest) = source.revision.as_deref() else {

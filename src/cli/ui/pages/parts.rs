@@ -19,7 +19,7 @@ use crate::{
 
 /// Returns the class that gives an element the colour of this state.
 pub fn tone(state: State) -> String {
-    state.as_ref().to_lowercase()
+    state.name().to_lowercase()
 }
 
 pub fn badge(instance: &Instance, state: State) -> Markup {

@@ -12,7 +12,7 @@ use crate::{
 /// Returns what it means for this instance to be in this state, and what to do about it.
 pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str) {
     let condition = state.condition(instance);
-    let is_pinned = instance.status.pending_reason() == Some(Reason::Pinned);
+    let is_pinned = instance.pin().is_some();
     match state {
         State::Failing if instance.problem().is_some() => {
             ("It cannot be read", "Mend the field that the message names, or upgrade flux-cue.")
@@ -24,6 +24,12 @@ pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str
              and see that some controller serves its namespace and labels.",
         ),
         State::Progressing => ("A reconcile is under way", ""),
+        // The message of a pin has a second line only to say why the source does not build.
+        State::Pending if is_pinned && state.message(instance).contains('\n') => (
+            "It is pinned, and its source cannot be applied",
+            "Mend the source before you unpin it.",
+        ),
+        State::Pending if is_pinned => of_reason(Some(Reason::Pinned)),
         State::Pending
             if condition.is_some_and(|it| it.type_ == ConditionKind::PrunePending.as_ref()) =>
         {
@@ -32,11 +38,6 @@ pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str
                 "They are no longer declared, and go when nothing holds them back.",
             )
         }
-        // The message of a pin has a second line only to say why the source does not build.
-        State::Pending if is_pinned && state.message(instance).contains('\n') => (
-            "It is pinned, and its source cannot be applied",
-            "Mend the source before you unpin it.",
-        ),
         State::Failing | State::Pending => {
             of_reason(condition.and_then(|it| it.reason.parse().ok()))
         }

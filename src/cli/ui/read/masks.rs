@@ -7,7 +7,7 @@ use crate::{
     api::DataKind,
     cli::{Result, kube::Kube, releases::StoredReleases},
     instances::Instance,
-    object::NamespacedName,
+    object::{GroupKind, NamespacedName},
     redact::Redactor,
     release::Subject,
 };
@@ -44,10 +44,13 @@ impl Masks {
         Ok(())
     }
 
-    /// With gaps, no quotation is kept. A health message has one only after a colon.
-    pub fn apply(&self, message: &str) -> String {
+    /// With gaps, no quotation is kept. The health of a built-in kind has one only after a colon,
+    /// while an operator chooses the reason too.
+    pub fn apply(&self, kind: &GroupKind, message: &str) -> String {
         let message = self.secrets.redact(message);
-        match message.split_once(": ").filter(|_| self.has_gaps) {
+        match message.split_once(": ") {
+            _ if !self.has_gaps => message,
+            _ if !kind.is_built_in() => WITHHELD.to_owned(),
             Some((own_words, _)) => format!("{own_words}: {WITHHELD}"),
             None => message,
         }
@@ -69,15 +72,18 @@ mod tests {
 
     #[test]
     fn a_quotation_is_left_out_if_some_secret_is_not_known() {
+        let (pod, widget) = (GroupKind::new("", "Pod"), GroupKind::new("example.com", "Widget"));
         let withheld = format!("in ImagePullBackOff: {WITHHELD}");
-        for (has_gaps, message, expected) in [
-            (false, "in ImagePullBackOff: app:hunter22", "in ImagePullBackOff: app:***"),
-            (true, "in ImagePullBackOff: app:unknown", &withheld),
-            (true, "in CrashLoopBackOff", "in CrashLoopBackOff"),
+        for (has_gaps, kind, message, expected) in [
+            (false, &pod, "in ImagePullBackOff: app:hunter22", "in ImagePullBackOff: app:***"),
+            (false, &widget, "hunter22", "***"),
+            (true, &pod, "in ImagePullBackOff: app:unknown", &withheld),
+            (true, &pod, "in CrashLoopBackOff", "in CrashLoopBackOff"),
+            (true, &widget, "unknown", WITHHELD),
         ] {
             let mut masks = Masks { has_gaps, ..Masks::default() };
             masks.secrets.add(b"hunter22");
-            assert_eq!(masks.apply(message), expected);
+            assert_eq!(masks.apply(kind, message), expected);
         }
     }
 }

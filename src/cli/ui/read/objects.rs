@@ -25,6 +25,8 @@ use crate::{
 const BATCH: usize = 100;
 const CONCURRENT_READS: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(30);
+/// No watch tells of a changed kubeconfig.
+const KUBECONFIG_CHECK: Duration = Duration::from_secs(30);
 /// Changes gather for this long before the objects are looked at again.
 const PAUSE: Duration = Duration::from_millis(300);
 /// Objects that cannot be watched are read at each look, so they get no more than ten reads a second.
@@ -69,6 +71,7 @@ pub async fn follow(
             instances.wait_for(|it| address(it.items.get(&name)) != address(instance.as_ref()));
         tokio::select! {
             () = outdated => {}
+            () = sleep(KUBECONFIG_CHECK) => {}
             _ = changed => {}
         }
         sleep(follower.pause()).await;
@@ -93,6 +96,12 @@ struct Target {
     credentials: Redactor,
 }
 
+impl Target {
+    fn is(&self, other: &Self) -> bool {
+        self.spec == other.spec && self.cluster.shares_connection(&other.cluster)
+    }
+}
+
 impl Follower {
     fn pause(&self) -> Duration {
         let is_watched = |it: &&Assessment| it.watch.as_ref().is_some_and(ObjectWatch::is_working);
@@ -113,13 +122,10 @@ impl Follower {
     }
 
     async fn assess_all(&mut self, instance: &Instance) -> Result<()> {
-        let spec = (instance.metadata.uid.clone(), instance.generation());
-        let target = if let Some(target) = self.target.take().filter(|target| target.spec == spec) {
-            target
-        } else {
+        let target = patiently(connect(&self.kube, instance)).await?;
+        if !self.target.as_ref().is_some_and(|last| last.is(&target)) {
             self.assessments.clear();
-            patiently(connect(&self.kube, instance, spec)).await?
-        };
+        }
         self.assessments.retain(|id, _| instance.entry(id).is_some());
         self.healths.retain(|id, _| instance.entry(id).is_some());
         let entries = instance.status.inventory.iter().flat_map(|inventory| &inventory.entries);
@@ -159,7 +165,7 @@ impl Follower {
             self.masks.update(&self.kube, &instance.name).await?;
         }
         for (id, assessment) in assessed {
-            let mask = |why: &str| self.masks.apply(why);
+            let mask = |why: &str| self.masks.apply(&id.kind, why);
             let health = match &assessment.health {
                 Health::Current => ObjectHealth::Healthy,
                 _ if assessment.is_not_found() => ObjectHealth::NotFound,
@@ -178,12 +184,16 @@ impl Follower {
     }
 }
 
-async fn connect(kube: &Kube, instance: &Instance, spec: (Option<String>, i64)) -> Result<Target> {
+/// It makes no request for our own cluster, and keeps the connection of an unchanged kubeconfig.
+async fn connect(kube: &Kube, instance: &Instance) -> Result<Target> {
+    let spec = (instance.metadata.uid.clone(), instance.generation());
     let mut credentials = Redactor::default();
     // Only a writable cluster has watches. Nothing here writes to it.
     let cluster = kube.writable_cluster_of(instance, &mut credentials).await;
     let cluster = cluster.map_err(|Error(why)| credentials.redact(&why))?;
-    cluster.check_available().await.map_err(|why| credentials.redact(&why.to_string()))?;
+    if instance.spec.kube_config.is_some() {
+        cluster.check_available().await.map_err(|why| credentials.redact(&why.to_string()))?;
+    }
     Ok(Target { spec, cluster, credentials })
 }
 
