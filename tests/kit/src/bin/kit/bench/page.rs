@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kit::{Browser, Ui};
+use kit::{Browser, RUNTIME, Ui};
 use serde_json::json;
 
 use super::{
@@ -49,6 +49,11 @@ pub fn open(controller: &Path, cli: &Path, count: usize) {
             started.push(ui);
         },
     );
+    measure("Of that, the API server's list alone", &mut || {
+        let url = format!("{}{}", rig.plane.url, rig.api.path("CueInstance/"));
+        let request = rig.plane.http().get(url).bearer_auth(&rig.plane.admin_token);
+        RUNTIME.block_on(async { request.send().await.unwrap().bytes().await.unwrap() });
+    });
     let ui = started.pop().unwrap();
     drop(started);
     measure("Opening the fleet again", &mut || show(&ui, "", ".count", &all));
