@@ -1,7 +1,6 @@
 //! Serves the web page for a test's namespace, and asks it as a browser or another program would.
 
 use kit::{Browser, RUNTIME, Ui, World, browser::SharedBrowser};
-use serde_json::{Value, json};
 
 use super::CLI;
 
@@ -15,13 +14,6 @@ pub fn open_page(w: &World, path: &str) -> (Ui, SharedBrowser) {
     let (ui, browser) = (serve_page(w, &[]), Browser::shared());
     browser.open(&ui.at(&w.expand(path)));
     (ui, browser)
-}
-
-/// Returns the kubeconfig of the ServiceAccount `tenant`.
-pub fn tenant_kubeconfig(w: &World) -> Value {
-    let path = w.api.path("ServiceAccount/tenant") + "/token";
-    let answer = w.api.send("POST", &path, "json", &json!({"spec": {}}).to_string()).unwrap();
-    w.plane.kubeconfig(answer["status"]["token"].as_str().unwrap())
 }
 
 pub struct PageAnswer {

@@ -11,8 +11,8 @@ fn a_viewer_of_one_namespace_sees_that_and_is_offered_no_action() {
     grant_tenant(&w.api, &["cueinstances", "configmaps"]);
     let rules = json!([{"apiGroups": ["*"], "resources": ["cueinstances", "configmaps"], "verbs": ["get", "list", "watch"]}]);
     w.api.patch("Role/tenant", json!({"rules": rules}));
-    let mut kubeconfig = tenant_kubeconfig(&w);
-    let tenant = w.api.with_token(kubeconfig["users"][0]["user"]["token"].as_str().unwrap());
+    let token = w.api.token_of("tenant");
+    let (mut kubeconfig, tenant) = (w.plane.kubeconfig(&token), w.api.with_token(&token));
     let dry_run = w.api.path("CueInstance/app") + "?dryRun=All";
     until("the rights to end", || {
         tenant.send("PATCH", &dry_run, "merge-patch+json", "{}").is_err()

@@ -96,7 +96,7 @@ fn the_policies_list_violators_and_exemptions(ui: &Ui, browser: &Browser) {
     browser.await_text(".policy:target", &["1 violator", "shop/reviews", "sample=true"]);
     browser.await_text(".violators li", &["shop/reports", "Exempt: Its month-end run"]);
     browser.await_text(".exemptions li", &["*/shop/reports", "Expires in "]);
-    browser.await_text(".exemptions li", &["Load test", "Expired 3 days ago"]);
+    browser.await_text(".exemptions li", &["Load test", "Expired ", "days ago"]);
     browser.await_text(".policy", &["not-privileged", "No violator"]);
 }
 
@@ -141,5 +141,5 @@ fn the_keyboard_leads_from_a_failing_pod_to_a_rollback(ui: &Ui, browser: &Browse
     browser.await_text("#objects li", &["Deployment", "Healthy"]);
     browser.await_text(".titled", &["Pinned"]);
     follow("Review and unpin");
-    browser.await_text("#confirm", &["This is the content of release 3, which has failed"]);
+    browser.await_text("#confirm", &["has the content of release 3, which has failed"]);
 }

@@ -169,6 +169,12 @@ impl Api {
         text.replace("$NS", &self.namespace)
     }
 
+    pub fn token_of(&self, account: &str) -> String {
+        let path = self.path(&format!("ServiceAccount/{account}")) + "/token";
+        let answer = self.send("POST", &path, "json", r#"{"spec": {}}"#).unwrap();
+        answer["status"]["token"].as_str().unwrap().to_owned()
+    }
+
     /// Applies CRDs, and waits until they are served.
     pub fn define(&self, definitions: &[Value]) {
         for definition in definitions {

@@ -124,7 +124,7 @@ pub fn summary(instance: &Instance, plan: &Plan) -> Markup {
             }
             @if let Some(failed) = repeated_failure(&instance.status, plan) {
                 (strip(State::Failing, html! {
-                    "This is the content of release " (failed) ", which has failed."
+                    "The plan has the content of release " (failed) ", which has failed."
                 }))
             }
             @if instance.spec.suspend {

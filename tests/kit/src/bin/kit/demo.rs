@@ -159,8 +159,7 @@ pub fn screenshots(binaries: &Path) {
     let directory = binaries.with_file_name("screenshots");
     std::fs::create_dir_all(&directory).unwrap();
     let browser = Browser::start();
-    for (name, path) in PAGES {
-        sample::show(&browser, &ui, path);
+    let take = |name: &str| {
         for (screen, width) in [("wide", 1280), ("phone", 390)] {
             browser.set_size(width, 720);
             for theme in ["light", "dark"] {
@@ -168,7 +167,23 @@ pub fn screenshots(binaries: &Path) {
                 browser.screenshot(&directory.join(format!("{name}-{screen}-{theme}.png")));
             }
         }
+    };
+    for (name, page) in PAGES {
+        sample::show(&browser, &ui, page);
+        take(name);
     }
+    sample::show(&browser, &ui, "instances/shop/checkout|Roll back to release 2");
+    browser.click_on("#confirm button");
+    browser.await_text("#result", &["is done"]);
+    take("result");
+    let token = stage.plane.api("shop").token_of("default");
+    let powerless = Ui::start(&stage.cli, &stage.plane.kubeconfig(&token), &[]);
+    sample::show(&browser, &powerless, "");
+    take("forbidden");
+    sample::show(&browser, &ui, "");
+    drop(ui);
+    browser.await_text("#lost", &[]);
+    take("lost");
     println!("The pictures are in {}", directory.display());
 }
 
