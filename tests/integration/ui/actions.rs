@@ -122,6 +122,21 @@ fn an_instance_is_suspended_with_a_reason_resumed_and_reconciled() {
 }
 
 #[test]
+fn a_suspended_instance_shows_its_pin_as_it_is_now_and_dates_the_rest() {
+    let w = world_running(&[&config_map("a", "1")]);
+    let (ui, app) = (serve_page(&w, &[]), w.expand("instances/$NS/app"));
+    annotate(&w, "app", "pin", Some("99"));
+    assert_contains(
+        &await_page(&ui, &app, "Its pin cannot be applied").text,
+        &["names no release"],
+    );
+    w.instance("app", json!({"suspend": true}));
+    annotate(&w, "app", "pin", Some("1"));
+    let page = await_page(&ui, &app, "The pin names release 1").text;
+    assert_contains(&page, &["This dates from before it was suspended"]);
+}
+
+#[test]
 fn a_read_only_page_offers_no_action_and_refuses_each() {
     let (w, digest) = world_with_plan();
     let ui = serve_page(&w, &["--read-only"]);

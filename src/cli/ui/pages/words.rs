@@ -29,7 +29,9 @@ pub fn explain(instance: &Instance, state: State) -> (&'static str, &'static str
             "It is pinned, and its source cannot be applied",
             "Mend the source before you unpin it.",
         ),
-        State::Pending if is_pinned => of_reason(Some(Reason::Pinned)),
+        State::Pending if is_pinned => {
+            ("It is pinned", "New commits are not applied until it is unpinned.")
+        }
         State::Pending
             if condition.is_some_and(|it| it.type_ == ConditionKind::PrunePending.as_ref()) =>
         {
@@ -100,9 +102,7 @@ fn of_reason(reason: Option<Reason>) -> (&'static str, &'static str) {
         }
         Reason::ApprovalRequired => ("A plan waits for approval", ""),
         Reason::WindowClosed => ("A plan waits for a change window", ""),
-        Reason::Pinned => {
-            ("It is pinned to a release", "New commits are not applied until it is unpinned.")
-        }
+        Reason::Pinned => ("Its pin cannot be applied", "Pin another release, or unpin it."),
         // Ready is never False with these, except while a reconcile is under way.
         Reason::Succeeded
         | Reason::Progressing

@@ -50,9 +50,11 @@ pub fn draw(cx: &Context, instance: &Instance, details: &Details) -> Markup {
 
 fn card(cx: &Context, instance: &Instance, state: State, may_act: bool) -> Markup {
     let (headline, advice) = words::explain(instance, state);
-    // Most advice tells what the controller will do, and it does nothing for a suspended instance.
-    let is_apt = !advice.is_empty() && (!instance.spec.suspend || state == State::Suspended);
+    // The controller does nothing for a suspended instance, and so leaves its conditions as they were.
+    let is_dated = instance.spec.suspend && state.condition(instance).is_some();
+    let advice = if is_dated { "This dates from before it was suspended." } else { advice };
     let (status, text) = (&instance.status, state.message(instance));
+    let is_held = status.pending_reason().is_some() || instance.pin().is_some();
     html! {
         section.card.(tone(state)) id=(tone(state)) {
             header {
@@ -63,12 +65,12 @@ fn card(cx: &Context, instance: &Instance, state: State, may_act: bool) -> Marku
             }
             @match state {
                 State::Ready if deployed_revision(instance).is_some() => (applied(instance, text)),
-                State::Pending if status.pending_reason().is_some() => (held(instance, text, may_act)),
+                State::Pending if is_held => (held(instance, text, may_act)),
                 State::Drifted if status.drift.is_some() => (findings::drift(cx, instance, text)),
                 State::Violating if status.violations.is_some() => (findings::violations(instance)),
                 _ => @if !text.is_empty() { (message(text)) },
             }
-            @if is_apt { p.faint { (prose(advice)) } }
+            @if !advice.is_empty() { p.faint { (prose(advice)) } }
             @if matches!(state, State::Failing | State::Progressing) {
                 (way_back(instance, state, may_act))
             }
@@ -115,8 +117,15 @@ fn held(instance: &Instance, text: &str, may_act: bool) -> Markup {
     // The message of these says no more than the plan does.
     let is_plain =
         matches!(status.pending_reason(), Some(Reason::ApprovalRequired | Reason::Pinned));
+    let says_more = !is_plain || plan.is_none() || instance.is_on_trial();
     html! {
-        @if !is_plain || plan.is_none() || instance.is_on_trial() { (message(text)) }
+        @if let Some(pin) = instance.pin() {
+            @match instance.pinned_release().and_then(|it| status.find_release(it)) {
+                Some(release) => p { "The pin names release " (release.number) "." },
+                None => p { "The pin, " code { (pin) } ", names no release that is kept." },
+            }
+        }
+        @if says_more && !text.is_empty() { (message(text)) }
         @if let Some(plan) = plan { (releases::summary(instance, plan)) }
         p.buttons {
             @if may_act { (releases::apply_button(instance)) }
