@@ -27,8 +27,7 @@ const FIRST_ANSWER: Duration = Duration::from_secs(20);
 pub struct Kube {
     pub clusters: Clusters,
     pub store: InstanceStore,
-    /// The user knows the cluster by this: the name of the context, or else the server's address.
-    pub name: String,
+    pub server: String,
     pub namespace: String,
     pub timeout: Duration,
     audiences: Vec<String>,
@@ -58,13 +57,13 @@ impl Kube {
         })?;
         let namespace = global.namespace.clone().unwrap_or(config.default_namespace.clone());
         check_name(&namespace)?;
-        let name = context_name(global).unwrap_or_else(|| config.cluster_url.to_string());
+        let server = config.cluster_url.to_string();
         let clusters = Clusters::new(config, Trust::default(), FieldManagers::default())?;
         clusters.own(FIRST_ANSWER.min(global.timeout)).with_timeout().target().await?;
         Ok(Self {
             store: InstanceStore::new(clusters.client().clone()),
             clusters,
-            name,
+            server,
             namespace,
             timeout: global.timeout,
             audiences: global.kubeconfig_audience.clone(),
@@ -206,11 +205,6 @@ impl Kube {
         cluster.check_available().await.map_err(|error| unusable(&error))?;
         Ok(cluster)
     }
-}
-
-fn context_name(global: &Global) -> Option<String> {
-    let file = || global.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    global.context.clone().or_else(|| file().ok()?.current_context)
 }
 
 /// Explains why the CueInstances could not be listed.

@@ -300,7 +300,7 @@ fn is_true(object: &Value, name: &str) -> bool {
     true_condition(object, name).is_some()
 }
 
-/// Quotes a condition's reason and message, or its status if it has neither.
+/// Quotes a condition's reason and message. Its status stands in for a missing reason.
 fn explain(condition: &Value) -> String {
     let lead = match text(&condition["reason"]) {
         "" => format!("{} is {}", text(&condition["type"]), text(&condition["status"])),

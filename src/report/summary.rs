@@ -38,6 +38,8 @@ pub fn summarize(mut status: Status, outcome: &Outcome, last: LastNotified) -> S
     set_validated(&mut conditions, outcome);
     if let Some(drifted) = outcome.drifted() {
         conditions.flag(Kind::Drifted, Reason::DriftDetected, &outcome.lines(&drifted));
+        let listed = drifted.iter().take(ListedDrift::MOST).map(|it| listed(it, outcome.secrets));
+        status.drift = (!drifted.is_empty()).then(|| listed.collect());
     }
     if let Some(Applied { summary, .. }) = outcome.reached.applied() {
         // What an earlier prune has kept is still there after a failure that came before this one.
@@ -129,10 +131,6 @@ fn set_fields(status: &mut Status, outcome: &Outcome) {
         let listed = violations::listed(validation, outcome.secrets);
         status.violations = (!listed.is_empty()).then_some(listed);
         status.last_validated_digest.clone_from(&validation.build_digest);
-    }
-    if let Some(drifted) = outcome.drifted() {
-        let listed = drifted.iter().take(ListedDrift::MOST).map(|it| listed(it, outcome.secrets));
-        status.drift = (!drifted.is_empty()).then(|| listed.collect());
     }
     let new_request =
         outcome.requested_at.filter(|at| status.last_handled_reconcile_at.as_ref() != Some(at));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::state::{State, deployed_revision};
-use crate::instances::Instance;
+use crate::{instances::Instance, object::ObjectId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn of_source(id: &ObjectId) -> Self {
+        Self { source: Some(id.to_string()), ..Self::default() }
+    }
+
     /// Returns the same filter for another state, at its first page.
     pub fn with_state(&self, state: Option<State>) -> Self {
         Self { state, page: None, ..self.clone() }
@@ -28,10 +32,14 @@ impl Filter {
 
     /// `newest` is the revision of its source, so that a commit also finds those that it has not reached.
     pub fn matches(&self, instance: &Instance, newest: Option<&str>) -> bool {
-        self.state.is_none_or(|state| state.holds_for(instance))
+        self.matches_state(instance)
             && self.source.as_ref().is_none_or(|source| *source == instance.source().to_string())
             && self.policy.as_ref().is_none_or(|policy| instance.status.violates(policy))
             && (self.search.is_empty() || self.finds(instance, newest))
+    }
+
+    pub fn matches_state(&self, instance: &Instance) -> bool {
+        self.state.is_none_or(|state| state.holds_for(instance))
     }
 
     fn finds(&self, instance: &Instance, newest: Option<&str>) -> bool {

@@ -25,6 +25,8 @@ use self::{pages::Site, read::Reader, runs::Runs};
 use super::kube::Kube;
 
 pub struct Options {
+    /// The user knows the cluster by this: the name of the context, or else the server's address.
+    pub cluster: String,
     /// Without a namespace, it shows as many as the user may see.
     pub namespace: Option<String>,
     pub is_read_only: bool,
@@ -45,7 +47,7 @@ impl App {
     fn start(kube: Kube, options: Options, base: String) -> Self {
         let (kube, changes) = (Arc::new(kube), Changes::default());
         Self {
-            site: Site { base, cluster: kube.name.clone(), is_read_only: options.is_read_only },
+            site: Site { base, cluster: options.cluster, is_read_only: options.is_read_only },
             reader: Reader::start(&kube, options.namespace, &changes),
             runs: Runs::new(kube, changes.clone()),
             changes,

@@ -92,9 +92,7 @@ fn a_token_that_would_be_good_here_is_never_sent() {
           roleRef: {kind: ClusterRole, name: cluster-admin},
           subjects: [{kind: ServiceAccount, name: deployer, namespace: $NS}]}",
     );
-    let path = format!("{}/token", w.api.path("ServiceAccount/deployer"));
-    let issued = w.api.send("POST", &path, "json", r#"{"spec": {}}"#).unwrap();
-    let kubeconfig = w.plane.kubeconfig(issued["status"]["token"].as_str().unwrap());
+    let kubeconfig = w.plane.kubeconfig(&w.api.token_of("deployer"));
     let mut command = std::process::Command::new(CONTROLLER);
     command
         .arg(w.expand("--watch-label-selector=test=$NS"))

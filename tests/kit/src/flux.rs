@@ -99,6 +99,14 @@ impl Flux {
         path
     }
 
+    /// Publishes the files as a commit that is named after their content. Returns its revision.
+    pub fn publish_files(&self, api: &Api, source: &str, files: &[(String, Vec<u8>)]) -> String {
+        let archive = pack(files);
+        let revision = format!("main@sha1:{}", &hex::encode(Sha256::digest(&archive))[..40]);
+        self.publish(api, source, &revision, &archive);
+        revision
+    }
+
     /// Writes the source's status alone, creating the source if need be.
     pub fn announce(&self, api: &Api, source: &str, revision: &str, path: &str, digest: &str) {
         let (kind, name) = source.split_once('/').unwrap();

@@ -57,9 +57,7 @@ fn around<'a>(
         .map(Arc::as_ref)
         .filter(|it| in_any_state.matches(it, cx.fleet.newest_revision(it)))
         .collect();
-    let is_chosen =
-        |instance: &&Instance| filter.state.is_none_or(|state| state.holds_for(instance));
-    let chosen: Vec<_> = found.iter().copied().filter(is_chosen).collect();
+    let chosen: Vec<_> = found.iter().copied().filter(|it| filter.matches_state(it)).collect();
     let main = html! {
         h1.unseen { "Fleet" }
         (counts(filter, view, &found))
@@ -110,9 +108,8 @@ fn sources(cx: &Context, view: View, found: &[&Instance]) -> Markup {
     html! {
         div #sources {
             @for (id, why) in failing.iter().take(MOST_SOURCES) {
-                @let its = Filter { source: Some(id.to_string()), ..Filter::default() };
                 (strip(State::Failing, html! {
-                    a href=(view(its)) { (id) } " is not Ready, so new commits may not arrive: "
+                    a href=(view(Filter::of_source(id))) { (id) } " is not Ready, so new commits may not arrive: "
                     (head(why, LONGEST_MESSAGE))
                 }))
             }

@@ -1,6 +1,6 @@
 //! Draws the graph of the fleet as SVG.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use maud::{Markup, html};
 
@@ -53,6 +53,8 @@ struct Label {
     link: Option<Address>,
 }
 
+type BySource<'a> = BTreeMap<ObjectId, Vec<&'a Instance>>;
+
 pub fn draw(cx: &Context, filter: &Filter, chosen: &[&Instance]) -> Markup {
     let Graph { nodes, edges } = Graph::of(chosen, &cx.fleet.instances.items);
     if nodes.len() > MOST_NODES || edges.len() > MOST_EDGES {
@@ -65,6 +67,10 @@ pub fn draw(cx: &Context, filter: &Filter, chosen: &[&Instance]) -> Markup {
     let (width, height) = (right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN);
     let mut in_reading_order: Vec<_> = places.iter().zip(&nodes).collect();
     in_reading_order.sort_by_key(|(place, _)| (place.row, place.column));
+    let mut by_source = BySource::new();
+    for instance in cx.fleet.instances.items.values() {
+        by_source.entry(instance.source()).or_default().push(instance);
+    }
     html! {
         figure #graph .panel {
             (legend())
@@ -79,7 +85,7 @@ pub fn draw(cx: &Context, filter: &Filter, chosen: &[&Instance]) -> Markup {
                     }
                     g {
                         @for (place, node) in in_reading_order {
-                            (draw_node(*place, &label(cx, filter, node)))
+                            (draw_node(*place, &label(cx, filter, &by_source, node)))
                         }
                     }
                 }
@@ -160,9 +166,9 @@ fn fit(text: &str, most: usize) -> String {
     all[..half].iter().chain(&['…']).chain(&all[all.len() - half..]).collect()
 }
 
-fn label(cx: &Context, filter: &Filter, node: &Node) -> Label {
+fn label(cx: &Context, filter: &Filter, by_source: &BySource, node: &Node) -> Label {
     match node {
-        Node::Source(id) => of_source(cx, id),
+        Node::Source(id) => of_source(cx, id, by_source.get(id).map_or(&[], Vec::as_slice)),
         Node::Instances(instances) => of_instances(cx, filter, instances),
         Node::Other(id) if id.kind.is_instance() => unlisted(cx, id),
         Node::Other(id) => Label { icon: Icon::Cluster, ..of_object(id) },
@@ -192,9 +198,8 @@ fn of_object(id: &ObjectId) -> Label {
     }
 }
 
-fn of_source(cx: &Context, id: &ObjectId) -> Label {
-    let filter = Filter { source: Some(id.to_string()), ..Filter::default() };
-    let mut label = Label { link: Some(Address::Fleet(filter)), ..of_object(id) };
+fn of_source(cx: &Context, id: &ObjectId, its: &[&Instance]) -> Label {
+    let mut label = Label { link: Some(Address::Fleet(Filter::of_source(id))), ..of_object(id) };
     let Some(source) = cx.fleet.source(id) else {
         return Label { link: label.link, ..unlisted(cx, id) };
     };
@@ -206,7 +211,6 @@ fn of_source(cx: &Context, id: &ObjectId) -> Label {
     let Some(newest) = source.revision.as_deref() else {
         return Label { revision: "no artifact".to_owned(), ..label };
     };
-    let its: Vec<_> = cx.fleet.instances.items.values().filter(|it| it.source() == *id).collect();
     let reached = its.iter().filter(|it| deployed_revision(it) == Some(newest)).count();
     let progress = format!("{reached} of {}", its.len());
     Label { revision: shorten_hashes(newest), progress, is_behind: reached < its.len(), ..label }

@@ -4,10 +4,9 @@ mod workloads;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use self::workloads::Workloads;
-use crate::{Api, Browser, Flux, Plane, ROOT, Ui, condition, merge, pack, read_tree};
+use crate::{Api, Browser, Flux, Plane, ROOT, Ui, condition, merge, read_tree};
 
 /// Each commit replaces the `app` of these folders.
 const COMMITS: [&[(&str, &str)]; 3] = [
@@ -140,10 +139,7 @@ fn publish(flux: &Flux, api: &Api, source: &str, apps: &[(&str, &str)]) -> Strin
         let text = format!("package apps\n\napp: {{name: \"{name}\", {fields}}}\n");
         files.push((format!("apps/{name}/app.cue"), text.into()));
     }
-    let archive = pack(&files);
-    let revision = format!("main@sha1:{}", &hex::encode(Sha256::digest(&archive))[..40]);
-    flux.publish(api, &format!("GitRepository/{source}"), &revision, &archive);
-    revision
+    flux.publish_files(api, &format!("GitRepository/{source}"), &files)
 }
 
 fn instance(api: &Api, name: &str, fields: Value) {

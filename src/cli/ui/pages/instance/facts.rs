@@ -75,9 +75,8 @@ pub fn draw(cx: &Context, instance: &Instance) -> Markup {
 
 fn source(cx: &Context, instance: &Instance) -> Markup {
     let id = instance.source();
-    let siblings = Filter { source: Some(id.to_string()), ..Filter::default() };
     html! {
-        a href=(Address::Graph(siblings)) { (id) }
+        a href=(Address::Graph(Filter::of_source(&id))) { (id) }
         @if let Some(newest) = cx.fleet.newest_revision(instance) {
             p.faint { "at " (revision(newest)) }
         }

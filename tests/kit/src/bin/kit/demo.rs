@@ -6,10 +6,9 @@ use std::{
 };
 
 use kit::{
-    Browser, Controller, Flux, Plane, ROOT, Ui, condition, eventually, pack, read_tree, run,
+    Browser, Controller, Flux, Plane, ROOT, Ui, condition, eventually, read_tree, run,
     sample::{self, PAGES, Sample},
 };
-use sha2::{Digest, Sha256};
 
 type Files = Vec<(String, Vec<u8>)>;
 
@@ -38,15 +37,7 @@ impl Stage {
 
     /// Publishes the files, and returns their revision.
     fn publish(&self, files: &Files) -> String {
-        let archive = pack(files);
-        let revision = format!("main@sha1:{}", &hex::encode(Sha256::digest(&archive))[..40]);
-        self.flux.publish(
-            &self.plane.api("default"),
-            "GitRepository/examples",
-            &revision,
-            &archive,
-        );
-        revision
+        self.flux.publish_files(&self.plane.api("default"), "GitRepository/examples", files)
     }
 
     fn serve_sample(&self) -> (Sample, Ui) {

@@ -29,9 +29,7 @@ pub fn targets(program: &Path) {
     for (index, server) in (0..TARGETS).zip(servers.iter().cycle()) {
         let (api, name) = (server.api("remote"), format!("target-{index}"));
         api.apply(&format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}}}}}"));
-        let path = api.path(&format!("ServiceAccount/{name}")) + "/token";
-        let issued = api.send("POST", &path, "json", r#"{"spec": {}}"#).unwrap();
-        let kubeconfig = server.kubeconfig(issued["status"]["token"].as_str().unwrap());
+        let kubeconfig = server.kubeconfig(&api.token_of(&name));
         let data = json!({"value": kubeconfig.to_string()});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
         rig.api.try_apply(&secret).unwrap();
